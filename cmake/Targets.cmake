@@ -1,0 +1,40 @@
+# The build tree has the layout of an installed one, and programs find each other relative to
+# their own path (common/layout.h), so both work from anywhere.
+set(DAVIT_PRIVATE_DIR lib/davit)
+
+function(davit_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LINK" ${ARGN})
+  add_library(${name} STATIC ${ARG_SOURCES})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PUBLIC ${ARG_LINK})
+endfunction()
+
+function(davit_program name)
+  cmake_parse_arguments(ARG "" "INTO" "SOURCES;LINK" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  target_link_libraries(${name} PRIVATE ${ARG_LINK})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${ARG_INTO})
+  install(TARGETS ${name} DESTINATION ${ARG_INTO})
+endfunction()
+
+# A shared object that is loaded into other people's processes. It carries its own C++ runtime,
+# since loading the shared one costs each of them a millisecond, and exports only what the
+# linker script EXPORTS lists.
+function(davit_module name)
+  cmake_parse_arguments(ARG "" "EXPORTS" "SOURCES;LINK" ${ARGN})
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/${ARG_EXPORTS})
+  add_library(${name} MODULE ${ARG_SOURCES})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PRIVATE ${ARG_LINK})
+  target_compile_options(${name} PRIVATE -ffunction-sections -fdata-sections)
+  target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections
+                      LINKER:--version-script=${exports})
+  set_target_properties(${name} PROPERTIES PREFIX "" LINK_DEPENDS ${exports}
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${DAVIT_PRIVATE_DIR})
+  install(TARGETS ${name} DESTINATION ${DAVIT_PRIVATE_DIR})
+endfunction()
+
+function(davit_data file)
+  configure_file(${file} ${PROJECT_BINARY_DIR}/share/davit/${file} COPYONLY)
+  install(FILES ${file} DESTINATION share/davit)
+endfunction()

@@ -1,0 +1,47 @@
+#include "common/agent_calls.h"
+
+#include "common/local.h"
+
+namespace davit {
+namespace {
+
+// The agent acknowledges a call before it works on it, which tells a busy agent from a stopped one.
+constexpr Duration kAcknowledgeTimeout = 3s;
+
+Result<LocalMessage> call_agent(const RunDir& run_dir, const Json& request, Instant deadline) {
+  const Instant soon = std::min(now() + kAcknowledgeTimeout, deadline);
+  LocalConnection agent = TRY(LocalConnection::connect(run_dir.socket(), soon));
+  TRY(agent.send(request, soon));
+  TRY(agent.receive(soon));
+  return agent.receive(deadline);
+}
+
+}  // namespace
+
+Result<> ask_agent_to_prepare(const RunDir& run_dir, JobId job, Instant deadline) {
+  // The agent needs a moment after its own deadline to requeue the job and answer.
+  const Duration left = time_left(deadline);
+  const Duration budget = left - std::min<Duration>(left / 4, 5s);
+  TRY(call_agent(run_dir,
+                 {{"call", agent_call::kPrepare}, {"job", job}, {"budget_ms", budget.count()}},
+                 deadline));
+  return {};
+}
+
+Result<> ask_agent_to_release(const RunDir& run_dir, JobId job, Instant deadline) {
+  TRY(call_agent(run_dir, {{"call", agent_call::kRelease}, {"job", job}}, deadline));
+  return {};
+}
+
+Result<> tell_agent_slurmd_started(const RunDir& run_dir) {
+  TRY(call_agent(run_dir, {{"call", agent_call::kSlurmdStarted}}, now() + 1s));
+  return {};
+}
+
+Result<std::string> ask_agent_for_cluster(const RunDir& run_dir, Instant deadline) {
+  const LocalMessage answer =
+      TRY(call_agent(run_dir, {{"call", agent_call::kGetCluster}}, deadline));
+  return read_rest(answer.attachment);
+}
+
+}  // namespace davit

@@ -1,0 +1,24 @@
+// What other processes of a host can ask of its agent.
+#pragma once
+
+#include "common/launch_files.h"
+
+namespace davit {
+
+namespace agent_call {
+inline constexpr std::string_view kPrepare = "prepare";
+inline constexpr std::string_view kRelease = "release";
+inline constexpr std::string_view kSlurmdStarted = "slurmd_started";
+inline constexpr std::string_view kGetCluster = "get_cluster";
+}  // namespace agent_call
+
+// Success means that the job's file now says what it got, which may be nothing or an error.
+// Fails quickly if the agent is down or stopped.
+Result<> ask_agent_to_prepare(const RunDir& run_dir, JobId job, Instant deadline);
+Result<> ask_agent_to_release(const RunDir& run_dir, JobId job, Instant deadline);
+Result<> tell_agent_slurmd_started(const RunDir& run_dir);
+
+// Open to every user. Returns a serialized davit.v1.GetClusterResponse.
+Result<std::string> ask_agent_for_cluster(const RunDir& run_dir, Instant deadline);
+
+}  // namespace davit

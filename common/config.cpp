@@ -1,0 +1,174 @@
+#include "common/config.h"
+
+#include <toml++/toml.h>
+
+#include <map>
+
+namespace davit {
+
+struct ConfigTable::Document {
+  Path file;
+  toml::table root;
+  toml::table absent;
+  std::map<const toml::table*, Strings> asked;
+  std::multimap<unsigned, std::string> mistakes;
+
+  void complain(unsigned line, const std::string& message) {
+    const std::string place = line == 0 ? file.native() : fmt::format("{}:{}", file.native(), line);
+    mistakes.emplace(line, fmt::format("{}: {}", place, printable(message)));
+  }
+
+  const toml::node* find(const void* opaque, std::string_view key) {
+    const auto* table = static_cast<const toml::table*>(opaque);
+    asked[table].emplace_back(key);
+    return table->get(key);
+  }
+
+  void complain_of_unknown_keys() {
+    for (const auto& [table, known] : asked) {
+      for (const auto& [key, node] : *table) {
+        if (contains(known, key.str())) continue;
+        std::string hint = did_you_mean(key.str(), known);
+        if (hint.empty()) hint = "; known here: " + join(unique(known), ", ");
+        complain(key.source().begin.line, fmt::format(R"(unknown key "{}"{})", key.str(), hint));
+      }
+    }
+  }
+
+  static Strings unique(Strings keys) {
+    std::ranges::sort(keys);
+    keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
+    return keys;
+  }
+};
+
+Result<> ConfigTable::load(const Path& file, const std::function<void(ConfigTable&)>& describe) {
+  const std::string text = TRY(read_file(file));
+  Document document{.file = file};
+  try {
+    document.root = toml::parse(text);
+    ConfigTable root(document, &document.root, "");
+    describe(root);
+    document.complain_of_unknown_keys();
+  } catch (const toml::parse_error& error) {
+    document.complain(error.source().begin.line, std::string(error.description()));
+  }
+  Strings lines;
+  for (const auto& [line, mistake] : document.mistakes) lines.push_back(mistake);
+  if (!lines.empty()) return fail(ErrorKind::invalid, "{}", join(lines, "\n"));
+  return {};
+}
+
+std::string ConfigTable::full_name(std::string_view key) const {
+  return name_.empty() ? std::string(key) : fmt::format("{}.{}", name_, key);
+}
+
+void ConfigTable::check(std::string_view key, const Result<>& result) {
+  if (result) return;
+  const toml::node* node = document_->find(table_, key);
+  if (node == nullptr) node = static_cast<const toml::table*>(table_);
+  document_->complain(node->source().begin.line,
+                      fmt::format("{}: {}", full_name(key), result.error().message));
+}
+
+void ConfigTable::require(std::string_view key) {
+  if (document_->find(table_, key) == nullptr) check(key, fail("this key is required"));
+}
+
+ConfigTable ConfigTable::table(std::string_view key) {
+  const toml::node* node = document_->find(table_, key);
+  if (node != nullptr && !node->is_table()) check(key, fail("expected a table, [{}]", key));
+  const bool found = node != nullptr && node->is_table();
+  return {*document_, found ? node->as_table() : &document_->absent, full_name(key)};
+}
+
+std::vector<ConfigTable> ConfigTable::tables(std::string_view key) {
+  std::vector<ConfigTable> found;
+  const toml::node* node = document_->find(table_, key);
+  if (node == nullptr) return found;
+  if (!node->is_array_of_tables()) {
+    check(key, fail("expected tables written as [[{}]]", full_name(key)));
+    return found;
+  }
+  for (const toml::node& element : *node->as_array()) {
+    found.push_back({*document_, element.as_table(), full_name(key)});
+  }
+  return found;
+}
+
+template <class T>
+std::optional<T> ConfigTable::value(std::string_view key, std::string_view expected) {
+  const toml::node* node = document_->find(table_, key);
+  if (node == nullptr) return std::nullopt;
+  auto found = node->value_exact<T>();
+  if (!found) check(key, fail("expected {}", expected));
+  return found;
+}
+
+void ConfigTable::read(std::string_view key, bool& target) {
+  target = value<bool>(key, "true or false").value_or(target);
+}
+
+void ConfigTable::read(std::string_view key, std::string& target) {
+  target = value<std::string>(key, "a string in quotes").value_or(target);
+}
+
+void ConfigTable::read(std::string_view key, std::optional<Strings>& target) {
+  const toml::node* node = document_->find(table_, key);
+  if (node == nullptr) return;
+  const toml::array* array = node->as_array();
+  if (array == nullptr || !(array->empty() || array->is_homogeneous<std::string>())) {
+    check(key, fail(R"(expected a list of strings, such as ["a", "b"])"));
+    return;
+  }
+  target.emplace();
+  for (const toml::node& element : *array) target->push_back(element.as_string()->get());
+}
+
+void ConfigTable::read(std::string_view key, Strings& target) {
+  std::optional<Strings> found;
+  read(key, found);
+  if (found) target = std::move(*found);
+}
+
+void ConfigTable::read(std::string_view key, Path& target) {
+  const auto text = value<std::string>(key, "a path in quotes");
+  if (!text) return;
+  if (text->empty()) check(key, fail("the path is empty"));
+  target = (document_->file.parent_path() / *text).lexically_normal();
+}
+
+void ConfigTable::read(std::string_view key, Duration& target) {
+  const auto text = value<std::string>(key, R"(a duration in quotes, such as "30s")");
+  if (!text) return;
+  const auto duration = parse_duration(*text);
+  if (!duration) {
+    check(key, fail(duration.error()));
+  } else if (*duration == 0ms) {
+    check(key, fail("must be at least 1ms"));
+  } else {
+    target = *duration;
+  }
+}
+
+void ConfigTable::read(std::string_view key, log::Level& target) {
+  constexpr std::string_view kChoices = R"("debug", "info", "warning" or "error")";
+  const auto text = value<std::string>(key, kChoices);
+  if (!text) return;
+  const auto level = log::parse_level(*text);
+  if (!level) check(key, fail("expected {}", kChoices));
+  target = level.value_or(target);
+}
+
+void ConfigTable::read(std::string_view key, int& target, int least, int most) {
+  const std::string expected = fmt::format("a whole number from {} to {}", least, most);
+  const auto found = value<std::int64_t>(key, expected);
+  if (!found) return;
+  if (*found < least || *found > most) {
+    check(key, fail("expected {}", expected));
+  } else {
+    target = static_cast<int>(*found);
+  }
+}
+
+}  // namespace davit

@@ -1,0 +1,12 @@
+// JSON forms of the values that both the launch files and the agent's state hold.
+#pragma once
+
+#include "common/json.h"
+#include "common/launch_files.h"
+
+namespace davit {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FirmwareId, name, version)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceFile, path, major_number, minor_number)
+
+}  // namespace davit

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "common/clock.h"
+#include "common/result.h"
+#include "common/text.h"
+
+namespace davit {
+
+struct Command {
+  Strings arguments;    // The first is looked up in PATH. No shell is involved.
+  Strings environment;  // NAME=VALUE, over this process's own.
+};
+
+struct Finished {
+  int status = 0;  // 128 + N after signal N.
+  std::string out;
+  std::string err;
+};
+
+// Runs `command` in a process group of its own, with no input, and keeps the last MiB of each
+// output. At the deadline the group is killed and the call fails with `timeout`.
+Result<Finished> run_command(const Command& command, Instant deadline);
+
+// Also fails if the status is not 0, with what the command wrote to standard error.
+Result<std::string> output_of(const Command& command, Instant deadline);
+
+// The null-terminated array that exec takes. It points into `strings`.
+std::vector<char*> exec_array(const Strings& strings);
+Strings environment_with(const Strings& overrides);
+
+}  // namespace davit
