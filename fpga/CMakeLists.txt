@@ -1,0 +1,10 @@
+davit_library(davit_fpga
+  SOURCES allocation.cpp card.cpp device_access.cpp holders.cpp pci_address.cpp shell.cpp
+          xclbin.cpp xrt_driver.cpp
+  LINK davit_common pugixml::pugixml PkgConfig::acl ${FDT_LIBRARY})
+
+if(DAVIT_XRT)
+  davit_program(davit-xrt INTO ${DAVIT_PRIVATE_DIR} SOURCES xrt_main.cpp LINK davit_fpga xrt)
+  target_compile_definitions(davit-xrt PRIVATE DAVIT_XRT_LIBRARY_DIR="${XRT_LIBRARY_DIR}")
+  set_target_properties(davit-xrt PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()

@@ -1,0 +1,35 @@
+#include "fpga/card.h"
+
+#include <array>
+
+namespace davit::fpga {
+namespace {
+constexpr std::array<std::string_view, 5> kStateNames{"free", "leased", "programming", "drained",
+                                                      "faulty"};
+}
+
+std::string_view state_name(CardState state) {
+  return kStateNames.at(static_cast<std::size_t>(state));
+}
+
+std::optional<CardState> parse_card_state(std::string_view name) {
+  const auto* found = std::ranges::find(kStateNames, name);
+  if (found == kStateNames.end()) return std::nullopt;
+  return static_cast<CardState>(found - kStateNames.begin());
+}
+
+CardState Card::state() const {
+  if (!fault.empty()) return CardState::faulty;
+  if (activity == Activity::programming) return CardState::programming;
+  if (lease) return CardState::leased;
+  return in_service() ? CardState::free : CardState::drained;
+}
+
+std::string Card::reason() const {
+  if (!fault.empty()) return fault;
+  if (drain) return lease ? "draining: " + *drain : *drain;
+  if (!holder.empty()) return "held open by " + holder;
+  return activity == Activity::scrubbing ? "scrubbing" : "";
+}
+
+}  // namespace davit::fpga

@@ -1,0 +1,50 @@
+#include "fpga/device_access.h"
+
+#include <acl/libacl.h>
+#include <sys/acl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <memory>
+
+namespace davit::fpga {
+namespace {
+
+struct FreeAcl {
+  void operator()(void* acl) const { acl_free(acl); }
+};
+using Acl = std::unique_ptr<std::remove_pointer_t<acl_t>, FreeAcl>;
+
+// Built by number: acl_from_text would look the user up, which can wait on a directory server.
+Acl acl_for(std::optional<uid_t> user) {
+  acl_t acl = acl_from_mode(0600);
+  acl_entry_t entry = nullptr;
+  acl_permset_t permissions = nullptr;
+  const bool built =
+      acl != nullptr &&
+      (!user ||
+       (acl_create_entry(&acl, &entry) == 0 && acl_set_tag_type(entry, ACL_USER) == 0 &&
+        acl_set_qualifier(entry, &*user) == 0 && acl_get_permset(entry, &permissions) == 0 &&
+        acl_add_perm(permissions, ACL_READ | ACL_WRITE) == 0 && acl_calc_mask(&acl) == 0));
+  Acl owned(acl);
+  return built ? std::move(owned) : nullptr;
+}
+
+}  // namespace
+
+Result<> restrict_device(const Path& device, std::optional<uid_t> user) {
+  struct stat status{};
+  if (::stat(device.c_str(), &status) != 0) return fail_errno("cannot find {}", device.native());
+  if (status.st_uid != 0 && ::chown(device.c_str(), 0, 0) != 0) {
+    return fail_errno("cannot take over {}", device.native());
+  }
+  const Acl wanted = acl_for(user);
+  const Acl current(acl_get_file(device.c_str(), ACL_TYPE_ACCESS));
+  if (wanted && current && acl_cmp(wanted.get(), current.get()) == 0) return {};
+  if (!wanted || acl_set_file(device.c_str(), ACL_TYPE_ACCESS, wanted.get()) != 0) {
+    return fail_errno("cannot set the ACL of {}", device.native());
+  }
+  return {};
+}
+
+}  // namespace davit::fpga

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+
+#include "common/files.h"
+
+namespace davit::fpga {
+
+// Lets root and `user`, if given, open `device`, and nobody else. Root stays the owner, since an
+// owner's chmod would outlive the lease. Changes nothing if that is already so.
+Result<> restrict_device(const Path& device, std::optional<uid_t> user);
+
+}  // namespace davit::fpga

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "common/clock.h"
+#include "common/launch_files.h"
+#include "fpga/pci_address.h"
+#include "fpga/shell.h"
+
+namespace davit::fpga {
+
+struct Sensors {
+  std::optional<double> celsius;
+  std::optional<double> watts;
+  bool operator==(const Sensors&) const = default;
+};
+
+struct Reading {
+  Shell shell;
+  std::vector<DeviceFile> devices;  // Every file through which a user can reach the card.
+  std::string uuid;                 // Of the loaded image. Empty if there is none.
+  std::string trouble;              // Why the card says that it cannot be used.
+  Sensors sensors;
+};
+
+enum class Wipe : bool { no, yes };
+
+// One vendor's way to find and program cards. Calls for different cards may run at once; calls for
+// one card come one at a time. A call that passes its deadline fails with `timeout`.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  virtual std::vector<PciAddress> discover() = 0;
+  // Fails if the card is gone.
+  virtual Result<Reading> read(const PciAddress& card) = 0;
+  // Programs the card even if it claims to hold this image, then zeroes its memory if asked.
+  // Success proves nothing: read the card.
+  virtual Result<> load(const PciAddress& card, const Path& image, Wipe wipe, Instant deadline) = 0;
+  virtual Result<> reset(const PciAddress& card, Instant deadline) = 0;
+};
+
+}  // namespace davit::fpga

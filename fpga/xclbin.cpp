@@ -1,0 +1,247 @@
+#include "fpga/xclbin.h"
+
+#include <fcntl.h>
+#include <libfdt.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <pugixml.hpp>
+
+#include <array>
+#include <cstring>
+#include <map>
+
+namespace davit::fpga {
+namespace {
+
+// The layout is spelled out here, so that reading an image does not need XRT installed.
+constexpr std::string_view kXclbinMagic{"xclbin2\0", 8};
+constexpr std::size_t kLengthAt = 304;
+constexpr std::size_t kPlatformAt = 352;
+constexpr std::size_t kUuidAt = 416;
+constexpr std::size_t kSectionCountAt = 448;
+constexpr std::size_t kHeaderSize = 456;
+constexpr std::size_t kSectionEntrySize = 40;
+constexpr std::uint32_t kMostSections = 0x10000;
+constexpr std::uint64_t kLargestMetadata = 16 << 20;
+
+enum SectionKind : std::uint32_t {
+  kMetadata = 2,
+  kMemoryTopology = 6,
+  kConnectivity = 7,
+  kIpLayout = 8,
+  kDebugIpLayout = 9,
+  kClockTopology = 11,
+  kPartitionMetadata = 20,
+  kGroupTopology = 26,
+  kGroupConnectivity = 27,
+};
+
+// A section that is a count followed by rows of one size.
+struct TableLayout {
+  SectionKind kind;
+  std::string_view name;
+  std::size_t count_size;
+  std::size_t first_row;
+  std::size_t row_size;
+};
+constexpr std::array<TableLayout, 7> kTables{{
+    {kMemoryTopology, "memory topology", 4, 8, 40},
+    {kGroupTopology, "group topology", 4, 8, 40},
+    {kConnectivity, "connectivity", 4, 4, 12},
+    {kGroupConnectivity, "group connectivity", 4, 4, 12},
+    {kIpLayout, "IP layout", 4, 8, 80},
+    {kDebugIpLayout, "debug IP layout", 2, 8, 144},
+    {kClockTopology, "clock topology", 2, 2, 136},
+}};
+
+using Sections = std::map<std::uint32_t, std::string>;
+using Tables = std::map<SectionKind, std::vector<std::string_view>>;
+
+template <class... Args>
+Failure damaged(fmt::format_string<Args...> format, Args&&... args) {
+  return fail(ErrorKind::invalid, "damaged xclbin: {}",
+              fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <class Integer>
+Integer field_at(std::string_view bytes, std::size_t offset) {
+  Integer value{};
+  std::memcpy(&value, bytes.data() + offset, sizeof value);
+  return value;
+}
+
+std::string text_at(std::string_view bytes, std::size_t offset, std::size_t size) {
+  const std::string_view field = bytes.substr(offset, size);
+  return printable(field.substr(0, field.find('\0')));
+}
+
+Result<std::string> read_range(const Fd& fd, std::uint64_t offset, std::size_t size) {
+  std::string bytes(size, '\0');
+  const ssize_t count = ::pread(fd.get(), bytes.data(), size, static_cast<off_t>(offset));
+  if (count < 0) return fail_errno("cannot read");
+  if (static_cast<std::size_t>(count) != size) return damaged("the file ends too early");
+  return bytes;
+}
+
+Result<std::string> read_header(const Fd& fd, std::uint64_t file_size) {
+  std::string header = TRY(read_range(fd, 0, std::min<std::uint64_t>(file_size, kHeaderSize)));
+  if (!header.starts_with(kXclbinMagic)) {
+    return fail(ErrorKind::invalid, R"(not an xclbin: it does not start with "xclbin2")");
+  }
+  const auto length =
+      header.size() == kHeaderSize ? field_at<std::uint64_t>(header, kLengthAt) : kHeaderSize;
+  if (length > file_size) {
+    return fail(ErrorKind::invalid, "truncated xclbin: it has {} of {} bytes; copy it again",
+                file_size, length);
+  }
+  if (length < kHeaderSize) return damaged("its header gives a length of {} bytes", length);
+  return header;
+}
+
+// Checks the place of every section, and returns the content of those that are looked into.
+Result<Sections> read_sections(const Fd& fd, std::string_view header) {
+  const auto length = field_at<std::uint64_t>(header, kLengthAt);
+  const auto count = field_at<std::uint32_t>(header, kSectionCountAt);
+  const std::uint64_t table_end = kHeaderSize + (std::uint64_t{count} * kSectionEntrySize);
+  if (count == 0 || count > kMostSections || table_end > length) {
+    return damaged("it claims {} sections", count);
+  }
+  const std::string table = TRY(read_range(fd, kHeaderSize, table_end - kHeaderSize));
+  Sections sections;
+  for (std::size_t i = 0; i < count; ++i) {
+    const std::string_view entry = std::string_view(table).substr(i * kSectionEntrySize);
+    const auto kind = field_at<std::uint32_t>(entry, 0);
+    const auto offset = field_at<std::uint64_t>(entry, 24);
+    const auto size = field_at<std::uint64_t>(entry, 32);
+    if (offset < table_end || offset > length || size > length - offset) {
+      return damaged("section {} lies outside the file", i);
+    }
+    const bool wanted = kind == kMetadata || kind == kPartitionMetadata ||
+                        std::ranges::find(kTables, kind, &TableLayout::kind) != kTables.end();
+    if (!wanted) continue;
+    if (sections.contains(kind)) return damaged("section {} repeats an earlier one", i);
+    if (size > kLargestMetadata) return damaged("section {} is implausibly large", i);
+    sections[kind] = TRY(read_range(fd, offset, size));
+  }
+  return sections;
+}
+
+Result<Tables> split_tables(const Sections& sections) {
+  Tables tables;
+  for (const TableLayout& layout : kTables) {
+    const auto found = sections.find(layout.kind);
+    if (found == sections.end()) continue;
+    const std::string_view bytes = found->second;
+    if (bytes.size() < layout.count_size) return damaged("its {} is cut short", layout.name);
+    const std::uint64_t count = layout.count_size == 2 ? field_at<std::uint16_t>(bytes, 0)
+                                                       : field_at<std::uint32_t>(bytes, 0);
+    if (count > 0 && layout.first_row + (count * layout.row_size) > bytes.size()) {
+      return damaged("its {} has no room for {} entries", layout.name, count);
+    }
+    auto& rows = tables[layout.kind];
+    for (std::size_t i = 0; i < count; ++i) {
+      rows.push_back(bytes.substr(layout.first_row + (i * layout.row_size), layout.row_size));
+    }
+  }
+  return tables;
+}
+
+Result<> check_connections(Tables& tables) {
+  constexpr std::uint32_t kMostArguments = 0x10000;
+  const std::size_t banks = tables[kMemoryTopology].size();
+  const std::size_t groups =
+      tables.contains(kGroupTopology) ? tables[kGroupTopology].size() : banks;
+  for (const auto& [kind, memories] :
+       {std::pair(kConnectivity, std::min(banks, groups)), std::pair(kGroupConnectivity, groups)}) {
+    for (const std::string_view row : tables[kind]) {
+      if (field_at<std::uint32_t>(row, 0) >= kMostArguments ||
+          field_at<std::uint32_t>(row, 4) >= tables[kIpLayout].size() ||
+          field_at<std::uint32_t>(row, 8) >= memories) {
+        return damaged("a connection names an argument, kernel or memory that does not exist");
+      }
+    }
+  }
+  return {};
+}
+
+Result<std::vector<MemoryBank>> card_banks(const std::vector<std::string_view>& topology) {
+  constexpr std::array<std::uint8_t, 6> kCardMemoryTypes{0, 1, 2, 6, 7, 8};  // DDR, HBM, on-chip
+  std::vector<MemoryBank> banks;
+  for (const std::string_view row : topology) {
+    const std::string name = text_at(row, 24, 16);
+    const bool used = row[1] != 0;
+    // Windows onto host memory are typed as DRAM too.
+    if (!used || !contains(kCardMemoryTypes, row[0]) || name.starts_with("HOST")) continue;
+    const auto kibibytes = field_at<std::uint64_t>(row, 8);
+    const auto address = field_at<std::uint64_t>(row, 16);
+    if (kibibytes > (UINT64_MAX - address) / 1024) return damaged("memory {} is too large", name);
+    banks.push_back({name, address, kibibytes * 1024});
+  }
+  return banks;
+}
+
+Result<Strings> kernel_names(std::string_view xml) {
+  pugi::xml_document document;
+  if (const auto parsed = document.load_buffer(xml.data(), xml.size()); !parsed) {
+    return damaged("its kernel metadata is not XML ({} at byte {})", parsed.description(),
+                   parsed.offset);
+  }
+  const pugi::xml_node core = document.first_element_by_path("project/platform/device/core");
+  if (!core) return damaged("its kernel metadata describes no device");
+  Strings names;
+  for (const pugi::xml_node kernel : core.children("kernel")) {
+    names.push_back(printable(kernel.attribute("name").value()));
+    if (names.back().empty()) return damaged("a kernel has no name");
+  }
+  return names;
+}
+
+// The partition metadata is a device tree. Its first interface is the one to the shell.
+Result<std::string> interface_uuid(const std::string& tree) {
+  if (tree.size() < sizeof(fdt_header) || fdt_check_full(tree.data(), tree.size()) != 0) {
+    return damaged("its partition metadata is not a device tree");
+  }
+  const int interfaces = fdt_path_offset(tree.data(), "/interfaces");
+  if (interfaces < 0) return "";
+  int size = 0;
+  const auto* value = static_cast<const char*>(fdt_getprop(
+      tree.data(), fdt_first_subnode(tree.data(), interfaces), "interface_uuid", &size));
+  if (value == nullptr) return "";
+  return lowercase(text_at({value, static_cast<std::size_t>(size)}, 0, size));
+}
+
+std::string dashed_uuid(std::string_view bytes) {
+  std::string text = to_hex(bytes);
+  for (const std::size_t at : {8, 13, 18, 23}) text.insert(at, "-");
+  return text;
+}
+
+Result<Xclbin> parse_xclbin(const Fd& fd) {
+  struct stat status{};
+  if (::fstat(fd.get(), &status) != 0) return fail_errno("cannot read");
+  if (!S_ISREG(status.st_mode)) return fail(ErrorKind::invalid, "not a regular file");
+  Xclbin image{.size = static_cast<std::uint64_t>(status.st_size)};
+  const std::string header = TRY(read_header(fd, image.size));
+  image.uuid = dashed_uuid(header.substr(kUuidAt, 16));
+  image.platform.name = text_at(header, kPlatformAt, 64);
+
+  const Sections sections = TRY(read_sections(fd, header));
+  Tables tables = TRY(split_tables(sections));
+  TRY(check_connections(tables));
+  image.banks = TRY(card_banks(tables[kMemoryTopology]));
+  if (sections.contains(kMetadata)) image.kernels = TRY(kernel_names(sections.at(kMetadata)));
+  if (sections.contains(kPartitionMetadata)) {
+    image.platform.interface_uuid = TRY(interface_uuid(sections.at(kPartitionMetadata)));
+  }
+  return image;
+}
+
+}  // namespace
+
+Result<Xclbin> read_xclbin(const Path& path) {
+  // Without O_NONBLOCK, a FIFO would hang the caller.
+  const Fd fd = TRY(open_file(path, O_RDONLY | O_NONBLOCK));
+  return parse_xclbin(fd);
+}
+
+}  // namespace davit::fpga

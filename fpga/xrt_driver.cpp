@@ -1,0 +1,124 @@
+#include "fpga/xrt_driver.h"
+
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "common/subprocess.h"
+
+namespace davit::fpga {
+namespace {
+
+// Sub-device folders have varying suffixes, and many attributes exist only on some shells.
+std::string attribute(const Path& folder, std::string_view pattern) {
+  for (const Path& path : expand_glob(folder / pattern)) {
+    if (const auto text = read_file(path)) return std::string(trim(*text));
+  }
+  return "";
+}
+
+std::optional<std::uint64_t> number_attribute(const Path& folder, std::string_view pattern) {
+  const std::string text = attribute(folder, pattern);
+  return text.starts_with("0x") ? parse_integer<std::uint64_t>(text.substr(2), 16)
+                                : parse_integer<std::uint64_t>(text);
+}
+
+// A card without the sensor reads 0.
+std::optional<double> sensor(const Path& folder, std::string_view pattern, double per_unit) {
+  const std::uint64_t value = number_attribute(folder, pattern).value_or(0);
+  return value == 0 ? std::nullopt : std::optional(static_cast<double>(value) / per_unit);
+}
+
+std::string loaded_uuid(const Path& folder) {
+  // Later drivers list "SLOT UUID" lines.
+  for (const std::string& word : split(attribute(folder, "xclbinuuid"), " \n")) {
+    if (word.size() == 36 && word.find_first_not_of("0-") != std::string::npos) {
+      return lowercase(word);
+    }
+  }
+  return "";
+}
+
+std::string trouble_of(const Path& folder, const Reading& reading) {
+  if (number_attribute(folder, "dev_offline").value_or(0) != 0) return "the card is offline";
+  if (number_attribute(folder, "ready").value_or(0) == 0) return "the card is not ready";
+  if (reading.shell.name.empty()) return "the card reports no shell";
+  if (reading.devices.empty()) return "the card has no device file";
+  return "";
+}
+
+// The number by which xocl names a function's files in /dev/xfpga.
+std::uint64_t instance_number(const PciAddress& card) {
+  std::uint64_t instance = 0;
+  const Strings fields = split(card.text(), ":.");
+  for (const auto& [field, shift] : {std::pair(0, 16), {1, 8}, {2, 3}, {3, 0}}) {
+    instance += parse_integer<std::uint64_t>(fields.at(field), 16).value_or(0) << shift;
+  }
+  return instance;
+}
+
+}  // namespace
+
+std::vector<PciAddress> XrtDriver::discover() {
+  std::vector<PciAddress> cards;
+  for (const Path& link : list_folder(places_.sysfs / "bus/pci/drivers/xocl")) {
+    const auto address = PciAddress::parse(link.filename().native());
+    if (address && path_exists(link / "user_pf")) cards.push_back(*address);
+  }
+  return cards;
+}
+
+Result<Reading> XrtDriver::read(const PciAddress& card) {
+  const Path folder = places_.sysfs / "bus/pci/drivers/xocl" / card.text();
+  if (!path_exists(folder / "user_pf")) {
+    return fail(ErrorKind::not_found, "the card has vanished from the PCI bus");
+  }
+  Reading reading{.shell = {printable(attribute(folder, "rom.*/VBNV")),
+                            split(lowercase(attribute(folder, "interface_uuids")), " \n")},
+                  .devices = device_files(card, folder),
+                  .uuid = loaded_uuid(folder),
+                  .sensors = {sensor(folder, "xmc.*/xmc_fpga_temp", 1),
+                              sensor(folder, "xmc.*/xmc_power", 1e6)}};
+  reading.trouble = trouble_of(folder, reading);
+  return reading;
+}
+
+std::vector<DeviceFile> XrtDriver::device_files(const PciAddress& card, const Path& folder) const {
+  std::vector<Path> paths;
+  for (const char* kind : {"drm/renderD*", "drm/card*"}) {
+    for (const Path& entry : expand_glob(folder / kind)) {
+      paths.push_back(places_.dev / "dri" / entry.filename());
+    }
+  }
+  const auto subdevices =
+      expand_glob(places_.dev / fmt::format("xfpga/*.u{}.*", instance_number(card)));
+  paths.insert(paths.end(), subdevices.begin(), subdevices.end());
+
+  std::vector<DeviceFile> devices;
+  for (const Path& path : paths) {
+    struct stat status{};
+    if (::lstat(path.c_str(), &status) == 0 && S_ISCHR(status.st_mode)) {
+      devices.push_back({path, major(status.st_rdev), minor(status.st_rdev)});
+    }
+  }
+  return devices;
+}
+
+Result<> XrtDriver::load(const PciAddress& card, const Path& image, Wipe wipe, Instant deadline) {
+  return run_helper({wipe == Wipe::yes ? "load-and-wipe" : "load", card.text(), image}, deadline);
+}
+
+Result<> XrtDriver::reset(const PciAddress& card, Instant deadline) {
+  return run_helper({"reset", card.text()}, deadline);
+}
+
+Result<> XrtDriver::run_helper(Strings arguments, Instant deadline) const {
+  arguments.insert(arguments.begin(), {places_.helper, places_.scratch});
+  const Finished finished = TRY(run_command({arguments}, deadline));
+  if (finished.status == 0) return {};
+  if (finished.status > 128) return fail("XRT crashed with signal {}", finished.status - 128);
+  // XRT's own messages come first. The helper's verdict is the last line.
+  const Strings lines = split(finished.err, "\n");
+  return fail("{}", lines.empty() ? "XRT failed without a message" : printable(lines.back()));
+}
+
+}  // namespace davit::fpga
