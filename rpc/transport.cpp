@@ -1,0 +1,109 @@
+#include "rpc/transport.h"
+
+#include <grpc/grpc_security_constants.h>
+#include <grpc/support/log.h>
+
+#include <array>
+
+#include "common/log.h"
+
+namespace davit::rpc {
+namespace {
+
+constexpr int kKeepaliveMs = 20000;
+constexpr int kLargestAnswer = 64 << 20;
+constexpr int kLongestReconnectMs = 2000;
+
+constexpr std::array<std::pair<ErrorKind, grpc::StatusCode>, 7> kStatusCodes{{
+    {ErrorKind::failed, grpc::StatusCode::INTERNAL},
+    {ErrorKind::invalid, grpc::StatusCode::INVALID_ARGUMENT},
+    {ErrorKind::not_found, grpc::StatusCode::NOT_FOUND},
+    {ErrorKind::conflict, grpc::StatusCode::FAILED_PRECONDITION},
+    {ErrorKind::denied, grpc::StatusCode::PERMISSION_DENIED},
+    {ErrorKind::unavailable, grpc::StatusCode::UNAVAILABLE},
+    {ErrorKind::timeout, grpc::StatusCode::DEADLINE_EXCEEDED},
+}};
+
+// Marks a status that Davit's own code gave, whose message needs no explaining.
+constexpr const char* kOwnStatus = "davit";
+
+void route_grpc_log(log::Level level) {
+  if (level == log::Level::debug) {
+    gpr_set_log_function([](gpr_log_func_args* line) { log::debug("gRPC: {}", line->message); });
+  } else {
+    gpr_set_log_function([](gpr_log_func_args* line) { log::warning("gRPC: {}", line->message); });
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<grpc::Channel> connect(const std::string& address, const Credentials& credentials) {
+  // A client gets the same news through its calls' errors.
+  route_grpc_log(log::Level::debug);
+  grpc::ChannelArguments arguments;
+  arguments.SetSslTargetNameOverride(kManagerName);
+  arguments.SetMaxReceiveMessageSize(kLargestAnswer);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kLongestReconnectMs);
+  const grpc::SslCredentialsOptions tls{credentials.ca, credentials.credential,
+                                        credentials.credential};
+  return grpc::CreateCustomChannel("dns:///" + address, grpc::SslCredentials(tls), arguments);
+}
+
+Result<std::unique_ptr<grpc::Server>> listen(const std::string& address,
+                                             const Credentials& credentials,
+                                             std::initializer_list<grpc::Service*> services) {
+  route_grpc_log(log::Level::warning);
+  grpc::SslServerCredentialsOptions tls(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  tls.pem_root_certs = credentials.ca;
+  tls.pem_key_cert_pairs.push_back({credentials.credential, credentials.credential});
+
+  grpc::ServerBuilder builder;
+  builder.AddListeningPort(address, grpc::SslServerCredentials(tls));
+  // By default two servers could share the port and split the agents between them.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                             kKeepaliveMs / 2);
+  for (grpc::Service* service : services) builder.RegisterService(service);
+  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
+  if (!server) return fail("cannot listen on {}; is another davitd running?", address);
+  return server;
+}
+
+Result<Identity> authorize(const grpc::ServerContext& context,
+                           std::initializer_list<Role> allowed) {
+  for (const auto& name : context.auth_context()->FindPropertyValues(GRPC_X509_SAN_PROPERTY_NAME)) {
+    const auto identity = Identity::from_uri({name.data(), name.size()});
+    if (!identity) continue;
+    if (contains(allowed, identity->role)) return *identity;
+    return fail(ErrorKind::denied, R"(this needs the role {}, but "{}" has the role {})",
+                role_name(*allowed.begin()), identity->name, role_name(identity->role));
+  }
+  return fail(ErrorKind::denied, "the certificate names no role; see: davit pki issue");
+}
+
+grpc::Status to_status(const Result<>& result) {
+  if (result) return grpc::Status::OK;
+  const auto* found = std::ranges::find(kStatusCodes, result.error().kind,
+                                        [](const auto& pair) { return pair.first; });
+  // The message travels as metadata, which gRPC limits to 8 KiB after escaping.
+  return {found->second, printable(result.error().message.substr(0, 2000)), kOwnStatus};
+}
+
+Result<> from_status(const grpc::Status& status) {
+  if (status.ok()) return {};
+  const auto* found = std::ranges::find(kStatusCodes, status.error_code(),
+                                        [](const auto& pair) { return pair.second; });
+  const ErrorKind kind = found != kStatusCodes.end() ? found->first : ErrorKind::failed;
+  if (status.error_details() == kOwnStatus) return fail(kind, "{}", status.error_message());
+  if (kind == ErrorKind::timeout) return fail(kind, "the manager did not answer in time");
+  return fail(ErrorKind::unavailable, "cannot reach the manager ({})", status.error_message());
+}
+
+void set_timeout(grpc::ClientContext& context, Duration timeout) {
+  context.set_deadline(std::chrono::system_clock::now() + timeout);
+}
+
+}  // namespace davit::rpc

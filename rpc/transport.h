@@ -1,0 +1,43 @@
+// gRPC as Davit uses it: always with mutual TLS, always with a deadline.
+#pragma once
+
+#include <grpcpp/grpcpp.h>
+#include <grpcpp/impl/service_type.h>
+
+#include <initializer_list>
+#include <memory>
+
+#include "rpc/settings.h"
+
+namespace davit::rpc {
+
+inline constexpr Duration kCallTimeout = 30s;
+inline constexpr Duration kTransferTimeout = 1h;
+inline constexpr std::size_t kChunkSize = 256 << 10;
+
+std::shared_ptr<grpc::Channel> connect(const std::string& address, const Credentials& credentials);
+
+Result<std::unique_ptr<grpc::Server>> listen(const std::string& address,
+                                             const Credentials& credentials,
+                                             std::initializer_list<grpc::Service*> services);
+
+// Who is calling, if their role is among `allowed`.
+Result<Identity> authorize(const grpc::ServerContext& context, std::initializer_list<Role> allowed);
+
+grpc::Status to_status(const Result<>& result);
+Result<> from_status(const grpc::Status& status);
+
+void set_timeout(grpc::ClientContext& context, Duration timeout);
+
+template <class Stub, class Request, class Response>
+Result<Response> call(Stub& stub,
+                      grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+                      const Request& request, Duration timeout = kCallTimeout) {
+  grpc::ClientContext context;
+  set_timeout(context, timeout);
+  Response response;
+  TRY(from_status((stub.*method)(&context, request, &response)));
+  return response;
+}
+
+}  // namespace davit::rpc

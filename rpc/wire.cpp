@@ -1,0 +1,45 @@
+#include "rpc/wire.h"
+
+#include "common/text.h"
+
+namespace davit::rpc {
+
+v1::FirmwareId to_wire(const FirmwareId& id) {
+  v1::FirmwareId wire;
+  wire.set_name(id.name);
+  wire.set_version(id.version);
+  return wire;
+}
+
+FirmwareId from_wire(const v1::FirmwareId& id) {
+  return {printable(id.name()), printable(id.version())};
+}
+
+v1::Event to_wire(const Event& event) {
+  v1::Event wire;
+  wire.set_id(event.id);
+  wire.set_time(unix_ms(event.time));
+  wire.set_level(std::string(log::level_name(event.level)));
+  wire.set_kind(event.kind);
+  wire.set_node(event.node);
+  if (event.card) wire.set_card(*event.card);
+  if (event.job) wire.set_job(number(*event.job));
+  wire.set_actor(event.actor);
+  wire.set_message(printable(event.message));
+  return wire;
+}
+
+Event from_wire(const v1::Event& wire) {
+  Event event{.id = wire.id(),
+              .time = from_unix_ms(wire.time()),
+              .level = log::parse_level(wire.level()).value_or(log::Level::info),
+              .kind = printable(wire.kind()),
+              .node = printable(wire.node()),
+              .actor = printable(wire.actor()),
+              .message = printable(wire.message())};
+  if (wire.has_card()) event.card = static_cast<int>(wire.card());
+  if (wire.has_job()) event.job = JobId{wire.job()};
+  return event;
+}
+
+}  // namespace davit::rpc

@@ -1,0 +1,15 @@
+// The wire forms of the values that both the agent and the manager have.
+#pragma once
+
+#include "common/event.h"
+#include "davit/v1/types.pb.h"
+
+namespace davit::rpc {
+
+v1::FirmwareId to_wire(const FirmwareId& id);
+FirmwareId from_wire(const v1::FirmwareId& id);
+
+v1::Event to_wire(const Event& event);
+Event from_wire(const v1::Event& wire);
+
+}  // namespace davit::rpc
