@@ -1,0 +1,62 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <vector>
+
+#include "batch/offer.h"
+#include "common/clock.h"
+
+namespace davit::batch {
+
+struct Job {
+  enum class State { pending, active, ended };  // Active until the last epilog has run.
+
+  JobId id{};
+  std::uint32_t run = 0;  // How often it has been requeued.
+  uid_t user = 0;
+  State state = State::pending;
+  // The batch system held it because no node could serve it. It will not release it by itself.
+  bool held_as_unrunnable = false;
+  std::uint32_t node_count = 1;
+  std::string admin_comment;
+  std::string constraint;
+  bool on_node = false;  // These two are about the node that was asked for.
+  CardCounts granted;
+};
+
+struct Node {
+  std::string name;
+  std::string state;  // For display.
+  bool down = false;
+  bool drained = false;
+  std::string reason;
+  std::int64_t started_at = 0;  // Changes when the node's batch daemon restarts.
+  Offer offer;
+  bool operator==(const Node&) const = default;
+};
+
+// Any thread may call any of these. They fail with `unavailable` if the controller does not
+// answer, and with `not_found` for a job or node that it does not know.
+class BatchSystem {
+ public:
+  virtual ~BatchSystem() = default;
+
+  virtual Result<Job> job(JobId id, const std::string& node) = 0;
+  virtual Result<std::vector<Job>> jobs() = 0;
+  virtual Result<> requeue(JobId id) = 0;
+  virtual Result<> release(JobId id) = 0;
+
+  virtual Result<Node> node(const std::string& name) = 0;
+  virtual Result<std::vector<Node>> nodes() = 0;
+  // Runs on the node itself. Keeps the site's own features and resources. Returns what it wrote,
+  // which has fewer cards than `offer` if the batch system is configured for fewer.
+  virtual Result<Offer> publish(const std::string& node, const Offer& offer) = 0;
+  virtual Result<> drain(const std::string& node, const std::string& reason) = 0;
+  virtual Result<> undrain(const std::string& node) = 0;
+
+  // How long a prolog may run before it is killed. Zero if for ever.
+  virtual Result<Duration> prolog_limit() = 0;
+};
+
+}  // namespace davit::batch

@@ -1,0 +1,38 @@
+#include "batch/offer.h"
+
+namespace davit::batch {
+namespace {
+
+constexpr std::string_view kCanRunPrefix = "davit_can_";
+constexpr std::string_view kLoadedPrefix = "davit_fw_";
+
+bool is_own_feature(std::string_view feature) {
+  return feature.starts_with(kCanRunPrefix) || feature.starts_with(kLoadedPrefix);
+}
+
+}  // namespace
+
+std::string can_run_feature(const FirmwareId& firmware) {
+  return std::string(kCanRunPrefix) + firmware.text();
+}
+
+std::string loaded_feature(const FirmwareId& firmware) {
+  return std::string(kLoadedPrefix) + firmware.text();
+}
+
+std::set<std::string> own_features(std::string_view list) {
+  std::set<std::string> own;
+  for (auto& feature : split(list, ",")) {
+    if (is_own_feature(feature)) own.insert(std::move(feature));
+  }
+  return own;
+}
+
+std::string merge_features(std::string_view list, const std::set<std::string>& own) {
+  Strings features = split(list, ",");
+  std::erase_if(features, is_own_feature);
+  features.insert(features.end(), own.begin(), own.end());
+  return join(features, ",");
+}
+
+}  // namespace davit::batch

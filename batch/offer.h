@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "common/names.h"
+#include "common/text.h"
+
+namespace davit::batch {
+
+// Cards by board. Boards with none are left out.
+using CardCounts = std::map<std::string, int>;
+
+// Davit's part of what a node advertises.
+struct Offer {
+  std::set<std::string> features;
+  CardCounts cards;
+  bool operator==(const Offer&) const = default;
+};
+
+// The node's cards can run the firmware.
+std::string can_run_feature(const FirmwareId& firmware);
+// One of the node's cards holds it.
+std::string loaded_feature(const FirmwareId& firmware);
+
+// Davit's features in a comma-separated list.
+std::set<std::string> own_features(std::string_view list);
+// `list` with the site's features kept and Davit's replaced by `own`.
+std::string merge_features(std::string_view list, const std::set<std::string>& own);
+
+}  // namespace davit::batch

@@ -1,0 +1,67 @@
+#include "batch/request.h"
+
+#include "common/sha256.h"
+
+namespace davit::batch {
+namespace {
+
+constexpr std::string_view kPinPrefix = "davit:";
+
+Result<int> bounded_number(std::string_view key, std::string_view text, int most) {
+  const auto value = parse_integer<int>(text);
+  if (value && *value >= 0 && *value <= most) return *value;
+  return fail(ErrorKind::invalid, R"({} is "{}")", key, printable(text));
+}
+
+Result<> read_pin_field(Request& request, std::string_view field) {
+  const std::string_view key = field.substr(0, field.find('='));
+  const std::string_view value = field.substr(std::min(key.size() + 1, field.size()));
+  if (key == "cards") {
+    request.cards = TRY(bounded_number(key, value, 1024));
+  } else if (key == "board") {
+    request.board = value;
+  } else if (key == "fw") {
+    request.firmware = TRY(FirmwareId::parse(value));
+  } else if (key == "image") {
+    TRY(check_digest(value));
+    request.digests.emplace_back(value);
+  } else if (key == "sl") {
+    request.service_level = TRY(bounded_number(key, value, 15));
+  } else if (key == "class") {
+    request.service_class = value;
+  } else {
+    // Ignoring it would run the job on less than it asked for.
+    return fail(ErrorKind::invalid, R"("{}" is unknown to this release)", printable(key));
+  }
+  return {};
+}
+
+Result<Request> parse_pin(std::string_view pin) {
+  const Strings fields = split(pin.substr(kPinPrefix.size()), ";");
+  if (fields.empty() || fields[0] != "1") {
+    return fail(ErrorKind::invalid, "its format is unknown to this release");
+  }
+  Request request;
+  for (std::size_t i = 1; i < fields.size(); ++i) TRY(read_pin_field(request, fields[i]));
+  const bool programs = !request.firmware.name.empty();
+  if (programs == request.digests.empty() || (programs && request.cards == 0) ||
+      (request.cards > 0 && request.board.empty())) {
+    return fail(ErrorKind::invalid, "it is incomplete");
+  }
+  return request;
+}
+
+}  // namespace
+
+Result<std::optional<Request>> parse_request(std::string_view admin_comment) {
+  constexpr std::string_view kSubject = "cannot use the request in the job's AdminComment";
+  std::optional<Request> request;
+  for (const std::string& word : split(admin_comment, " \t\n")) {
+    if (!word.starts_with(kPinPrefix)) continue;
+    if (request) return fail(ErrorKind::invalid, "{}: there are two", kSubject);
+    request = TRY(about(kSubject, parse_pin(word)));
+  }
+  return request;
+}
+
+}  // namespace davit::batch

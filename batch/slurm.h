@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "batch/batch_system.h"
+#include "common/files.h"
+
+namespace davit::batch {
+
+// An empty `slurm_conf` is looked for where Slurm's own commands look. libslurm keeps its
+// configuration in globals, so call this once in a process.
+Result<std::unique_ptr<BatchSystem>> open_slurm(Path slurm_conf);
+
+}  // namespace davit::batch
