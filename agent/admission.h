@@ -1,0 +1,36 @@
+// The first and last steps of a job's prolog, which the agent shares with its stand-in.
+#pragma once
+
+#include "batch/batch_system.h"
+#include "batch/request.h"
+#include "common/launch_files.h"
+
+namespace davit::agent {
+
+struct Arrival {
+  batch::Job job;
+  batch::Request request;
+};
+
+class Admission {
+ public:
+  Admission(batch::BatchSystem& batch, RunDir run_dir, std::string node)
+      : batch_(batch), run_dir_(std::move(run_dir)), node_(std::move(node)) {}
+
+  // Asks Slurm about the job, and settles it if that takes no card. Otherwise returns it.
+  // Fails only if Slurm did not answer, or the job's file could not be written.
+  Result<std::optional<Arrival>> receive(JobId id, Instant deadline) const;
+
+  Result<> admit(JobId id, const batch::Request& request, Strings cards, std::string image) const;
+  // The job fails with this cause, since it would fare no better elsewhere.
+  Result<> refuse(JobId id, const std::string& cause) const;
+  // The job is requeued. One that cannot be, such as srun's, fails with this cause.
+  Result<> turn_away(JobId id, const std::string& cause) const;
+
+ private:
+  batch::BatchSystem& batch_;
+  RunDir run_dir_;
+  std::string node_;
+};
+
+}  // namespace davit::agent

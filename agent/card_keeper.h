@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "agent/tender.h"
+
+namespace davit::agent {
+
+// Finds the cards that the allow-list admits, and keeps a tender running for each.
+class CardKeeper {
+ public:
+  explicit CardKeeper(Workshop workshop);
+  ~CardKeeper();
+
+  // Returns once the cards that are there now are in the ledger.
+  void start();
+  void rescan() { worker_.wake(); }
+
+ private:
+  void update_list();
+  void add_card(const fpga::PciAddress& address);
+  void update_tenders();
+
+  const Workshop workshop_;
+  std::mutex mutex_;
+  std::map<int, std::unique_ptr<Tender>> tenders_;
+  Worker worker_;
+};
+
+}  // namespace davit::agent

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+
+#include "agent/node_state.h"
+#include "batch/offer.h"
+#include "common/worker.h"
+
+namespace davit::agent {
+
+// The manager's catalog as last heard. It is kept on disk, so that the node can tell Slurm what
+// it runs while the manager is down. Any thread may read it; one may replace it.
+class Catalog {
+ public:
+  Catalog(Path file, std::vector<CatalogEntry> entries)
+      : file_(std::move(file)), entries_(std::move(entries)) {}
+
+  std::vector<CatalogEntry> entries() const { return entries_.get(); }
+  void replace(const std::vector<CatalogEntry>& entries);
+
+ private:
+  const Path file_;
+  Shared<std::vector<CatalogEntry>> entries_;
+};
+
+// What Slurm should know of these cards.
+batch::Offer offer_of(std::span<const fpga::Card> cards, std::span<const CatalogEntry> catalog);
+
+}  // namespace davit::agent

@@ -1,0 +1,267 @@
+#include "agent/launcher.h"
+
+#include "fpga/allocation.h"
+
+namespace davit::agent {
+namespace {
+
+using Phase = fpga::Lease::Phase;
+
+std::size_t count_claimed(const NodeState& state, const fpga::Lease& lease,
+                          std::optional<Phase> phase = std::nullopt) {
+  return std::ranges::count_if(state.cards, [&](const fpga::Card& card) {
+    return card.lease && card.lease->claim == lease.claim && (!phase || card.lease->phase == phase);
+  });
+}
+
+// A slurmctld that loses its state gives out job ids again, so the id alone is not enough.
+bool is_granted_to(const fpga::Card& card, const Arrival& arrival) {
+  if (!card.in_use()) return false;
+  const fpga::Lease& lease = *card.lease;
+  return lease.job == arrival.job.id && lease.run == arrival.job.run &&
+         lease.user == arrival.job.user &&
+         lease.image.value_or(fpga::Image()).firmware == arrival.request.firmware;
+}
+
+Failure too_few_cards(const std::vector<fpga::Card>& cards) {
+  std::string causes;
+  for (const fpga::Card& card : cards) {
+    if (!card.in_service()) causes += fmt::format("; card {}: {}", card.index, card.reason());
+  }
+  return fail(ErrorKind::unavailable, "too few cards are free{}", causes);
+}
+
+}  // namespace
+
+Launcher::Launcher(Ledger& ledger, ImageCache& cache, const Catalog& catalog, Publisher& publisher,
+                   batch::BatchSystem& batch, const Shared<Settings>& settings)
+    : ledger_(ledger),
+      cache_(cache),
+      catalog_(catalog),
+      publisher_(publisher),
+      batch_(batch),
+      settings_(settings),
+      node_(settings.get().fixed.node),
+      run_dir_(settings.get().fixed.run_dir),
+      admission_(batch, run_dir_, node_) {}
+
+void Launcher::start() {
+  worker_.start([this] {
+    release_orphans();
+    return jittered(settings_.get().sync_interval);
+  });
+}
+
+Result<> Launcher::prepare(JobId id, Instant deadline) {
+  const std::optional<Arrival> arrival = TRY(admission_.receive(id, deadline));
+  if (!arrival) return {};
+
+  std::unique_lock lock(mutex_);
+  if (!finished_.wait_until(lock, deadline, [&] { return !preparing_.contains(id); })) {
+    return fail(ErrorKind::timeout, "job {} is still being prepared", number(id));
+  }
+  preparing_.insert(id);
+  lock.unlock();
+  const Result<> served = serve(*arrival, deadline);
+  if (!served) drop_leases([&](const fpga::Lease& lease) { return lease.job == id; });
+  lock.lock();
+  preparing_.erase(id);
+  finished_.notify_all();
+  lock.unlock();
+  if (served) return {};
+
+  const auto& [kind, cause] = served.error();
+  const bool passing = kind == ErrorKind::unavailable || kind == ErrorKind::timeout;
+  std::ignore = ledger_.update([&, &message = cause](NodeState& state) {
+    state.note({.level = log::Level::warning,
+                .kind = passing ? "job_turned_away" : "job_failed",
+                .job = id,
+                .message = message});
+  });
+  if (!passing) return admission_.refuse(id, cause);
+  // Slurm must know of a lost card before it places the job again.
+  publisher_.flush();
+  publisher_.rewrite();
+  return admission_.turn_away(id, cause);
+}
+
+Result<> Launcher::serve(const Arrival& arrival, Instant deadline) {
+  const auto& [job, request] = arrival;
+  const auto already_granted = std::ranges::count_if(
+      ledger_.cards(), [&](const fpga::Card& card) { return is_granted_to(card, arrival); });
+  if (already_granted == request.cards) return admit(arrival);
+  drop_leases([&](const fpga::Lease& lease) { return lease.job == arrival.job.id; });
+
+  if (job.state != batch::Job::State::active || !job.on_node) {
+    return fail("the job is no longer running here");
+  }
+  // Slurm may grant more, as with --exclusive, but less means that the job was edited.
+  const int granted = job.granted.contains(request.board) ? job.granted.at(request.board) : 0;
+  if (granted < request.cards) {
+    return fail("the job was submitted with fpga:{}:{} but its GRES was changed; submit it again",
+                request.board, request.cards);
+  }
+  fpga::Lease lease{.job = job.id, .run = job.run, .user = job.user, .claim = ++last_claim_};
+  if (!request.firmware.name.empty()) lease.image = TRY(choose_image(arrival, deadline));
+  TRY(gather_cards(request, lease, deadline));
+  TRY(grant(lease));
+  return admit(arrival);
+}
+
+Result<fpga::Image> Launcher::choose_image(const Arrival& arrival, Instant deadline) {
+  const batch::Request& request = arrival.request;
+  const std::vector<fpga::Card> cards = ledger_.cards();
+  const std::vector<CatalogEntry> catalog = catalog_.entries();
+  const auto runs_here = [&](const fpga::Platform& platform) {
+    return std::ranges::any_of(cards, [&](const fpga::Card& card) {
+      return card.shell.board() == request.board && card.shell.runs(platform);
+    });
+  };
+  for (const std::string& digest : request.digests) {
+    const auto listed = std::ranges::find(catalog, digest, &CatalogEntry::digest);
+    if (listed != catalog.end() && !runs_here(listed->platform)) continue;
+    fpga::Image image =
+        TRY(about("cannot fetch " + request.firmware.text(), obtain_patiently(digest, deadline)));
+    image.firmware = request.firmware;
+    if (runs_here(image.platform)) return image;
+  }
+  // If the job still has its constraint, Slurm placed it on old news and will do better next time.
+  const std::string feature = batch::can_run_feature(request.firmware);
+  const bool misled = contains(split(arrival.job.constraint, "&|()[]"), feature) &&
+                      !offer_of(cards, catalog).features.contains(feature);
+  return fail(misled ? ErrorKind::unavailable : ErrorKind::failed,
+              "no card here has a shell for {}{}", request.firmware.text(),
+              misled ? "" : "; was the job's constraint changed?");
+}
+
+Result<fpga::Image> Launcher::obtain_patiently(const std::string& digest, Instant deadline) {
+  const Instant give_up = std::min(deadline, now() + settings_.get().fetch_patience);
+  auto image = cache_.obtain(digest, deadline);
+  while (!image && image.error().kind == ErrorKind::unavailable && now() < give_up) {
+    std::this_thread::sleep_for(250ms);
+    image = cache_.obtain(digest, deadline);
+  }
+  // This node's own trouble, such as a full disk, is no reason to fail the job.
+  if (!image && image.error().kind == ErrorKind::failed) {
+    image.error().kind = ErrorKind::unavailable;
+  }
+  return image;
+}
+
+// A card that turns out faulty drops its lease, and is replaced by another while there is one.
+Result<> Launcher::gather_cards(const batch::Request& request, const fpga::Lease& lease,
+                                Instant deadline) {
+  const auto wanted = static_cast<std::size_t>(request.cards);
+  while (true) {
+    if (claim_cards(request, lease) < wanted) {
+      release_orphans();
+      if (claim_cards(request, lease) < wanted) return too_few_cards(ledger_.cards());
+    }
+    std::size_t ready = 0;
+    std::string error;
+    const bool settled = ledger_.await(
+        [&](const NodeState& state) {
+          for (const fpga::Card& card : state.cards) {
+            if (card.lease && card.lease->claim == lease.claim && error.empty()) {
+              error = card.lease->error;
+            }
+          }
+          ready = count_claimed(state, lease, Phase::ready);
+          return !error.empty() || ready == wanted || count_claimed(state, lease) < wanted;
+        },
+        deadline);
+    if (!error.empty()) return fail("{}", error);
+    if (ready == wanted) return {};
+    if (!settled) return fail(ErrorKind::timeout, "the cards were not ready before the deadline");
+  }
+}
+
+std::size_t Launcher::claim_cards(const batch::Request& request, const fpga::Lease& lease) {
+  std::size_t claimed = 0;
+  std::ignore = ledger_.update([&](NodeState& state) {
+    const std::size_t missing = request.cards - count_claimed(state, lease);
+    const std::vector<int> chosen = choose_cards(state.cards, request.board, lease, missing);
+    // All or none, so that a job that cannot start causes no load.
+    if (chosen.size() == missing) {
+      for (const int index : chosen) state.find(index)->lease = lease;
+    }
+    claimed = count_claimed(state, lease);
+  });
+  return claimed;
+}
+
+Result<> Launcher::grant(const fpga::Lease& lease) {
+  const Result<> stored = ledger_.update([&](NodeState& state) {
+    for (fpga::Card& card : state.cards) {
+      if (!card.lease || card.lease->claim != lease.claim) continue;
+      card.lease->phase = Phase::granted;
+      card.scrubbed = false;
+      card.last_user = lease.user;
+      card.holders_checked = false;
+      card.last_used = wall_now();
+      state.note({.kind = "lease",
+                  .card = card.index,
+                  .job = lease.job,
+                  .message = fmt::format(
+                      "leased to uid {} {}", lease.user,
+                      lease.image ? "with " + lease.image->firmware.text() : "unprogrammed")});
+    }
+  });
+  if (!stored) return fail(ErrorKind::unavailable, "{}", stored.error().message);
+  return {};
+}
+
+Result<> Launcher::admit(const Arrival& arrival) {
+  const std::vector<fpga::Card> cards = ledger_.cards();
+  Strings addresses;
+  std::string image;
+  for (const fpga::Card& card : cards) {
+    if (!is_granted_to(card, arrival) || !card.fault.empty()) continue;
+    addresses.push_back(card.address.text());
+    if (card.lease->image) image = card.lease->image->path;
+  }
+  if (std::ssize(addresses) != arrival.request.cards) return too_few_cards(cards);
+  const Result<> written = admission_.admit(arrival.job.id, arrival.request, addresses, image);
+  if (!written) return fail(ErrorKind::unavailable, "{}", written.error().message);
+  return {};
+}
+
+void Launcher::release(JobId id) {
+  drop_leases([&](const fpga::Lease& lease) { return lease.job == id; });
+}
+
+void Launcher::drop_leases(const std::function<bool(const fpga::Lease&)>& selected) {
+  const auto is_selected = [&](const fpga::Card& card) {
+    return card.lease && selected(*card.lease);
+  };
+  if (std::ranges::none_of(ledger_.cards(), is_selected)) return;
+  bool count_falls = false;
+  std::ignore = ledger_.update([&](NodeState& state) {
+    for (fpga::Card& card : state.cards) {
+      if (!is_selected(card)) continue;
+      if (card.in_use()) {
+        card.last_used = wall_now();
+        count_falls = count_falls || !card.in_service();
+        state.note(
+            {.kind = "release", .card = card.index, .job = card.lease->job, .message = "released"});
+      }
+      card.lease.reset();
+    }
+  });
+  // Slurm hands the card's count to the next job as soon as the epilog returns.
+  if (count_falls) publisher_.flush();
+}
+
+void Launcher::release_orphans() {
+  for (const fpga::Card& card : ledger_.cards()) {
+    if (!card.in_use()) continue;
+    const fpga::Lease held = *card.lease;
+    const Result<batch::Job> job = batch_.job(held.job, node_);
+    if (!job && job.error().kind != ErrorKind::not_found) return;
+    // A requeue counts up the run while the old run's processes are still being ended.
+    if (job && job->state == batch::Job::State::active && job->on_node) continue;
+    drop_leases([&](const fpga::Lease& lease) { return lease == held; });
+  }
+}
+
+}  // namespace davit::agent

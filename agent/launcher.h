@@ -1,0 +1,52 @@
+#pragma once
+
+#include "agent/admission.h"
+#include "agent/image_cache.h"
+#include "agent/publisher.h"
+
+namespace davit::agent {
+
+// Gives jobs their cards and takes them back. Thread-safe.
+class Launcher {
+ public:
+  Launcher(Ledger& ledger, ImageCache& cache, const Catalog& catalog, Publisher& publisher,
+           batch::BatchSystem& batch, const Shared<Settings>& settings);
+
+  // Starts to check the leases against Slurm, now and then.
+  void start();
+
+  // Leaves the outcome in the job's file. Asking twice for one run of a job leases nothing twice.
+  Result<> prepare(JobId id, Instant deadline);
+  void release(JobId id);
+  // Releases the cards of jobs whose epilog did not reach the agent.
+  void release_orphans();
+
+ private:
+  // An `unavailable` or `timeout` error means that another node, or a later try, may do better.
+  Result<> serve(const Arrival& arrival, Instant deadline);
+  Result<fpga::Image> choose_image(const Arrival& arrival, Instant deadline);
+  Result<fpga::Image> obtain_patiently(const std::string& digest, Instant deadline);
+  Result<> gather_cards(const batch::Request& request, const fpga::Lease& lease, Instant deadline);
+  std::size_t claim_cards(const batch::Request& request, const fpga::Lease& lease);
+  Result<> grant(const fpga::Lease& lease);
+  Result<> admit(const Arrival& arrival);
+  void drop_leases(const std::function<bool(const fpga::Lease&)>& selected);
+
+  Ledger& ledger_;
+  ImageCache& cache_;
+  const Catalog& catalog_;
+  Publisher& publisher_;
+  batch::BatchSystem& batch_;
+  const Shared<Settings>& settings_;
+  const std::string node_;
+  const RunDir run_dir_;
+  const Admission admission_;
+
+  std::atomic<std::uint64_t> last_claim_{0};
+  std::mutex mutex_;
+  std::condition_variable finished_;
+  std::set<JobId> preparing_;
+  Worker worker_;
+};
+
+}  // namespace davit::agent

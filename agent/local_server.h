@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "common/launch_files.h"
+#include "common/local.h"
+#include "common/worker.h"
+
+namespace davit::agent {
+
+// Answers the calls of common/agent_calls.h, each on a thread of its own.
+class LocalServer {
+ public:
+  struct Handlers {
+    // These three are for root, and are empty on a host that only relays.
+    std::function<Result<>(JobId, Instant deadline)> prepare;
+    std::function<void(JobId)> release;
+    std::function<void()> slurmd_started;
+    std::function<Result<std::string>()> get_cluster;
+  };
+
+  LocalServer(LocalListener listener, Handlers handlers);
+  ~LocalServer();
+
+ private:
+  void accept_one();
+  Result<> answer(LocalConnection& connection, uid_t user) const;
+  Result<> answer_root(const std::string& call, const Json& request) const;
+
+  LocalListener listener_;
+  const Handlers handlers_;
+  std::mutex mutex_;
+  std::condition_variable call_ended_;
+  std::map<uid_t, int> calls_by_user_;
+  Worker worker_;
+};
+
+}  // namespace davit::agent

@@ -1,0 +1,170 @@
+#include "agent/manager_link.h"
+
+#include "davit/v1/agent.grpc.pb.h"
+#include "davit/v1/query.grpc.pb.h"
+#include "rpc/transport.h"
+#include "rpc/wire.h"
+
+namespace davit::agent {
+namespace {
+
+constexpr Duration kDirectiveTimeout = 90s;  // The manager answers within 60.
+constexpr Duration kRetryPause = 500ms;
+
+v1::Card card_to_wire(const fpga::Card& card) {
+  v1::Card wire;
+  wire.set_index(card.index);
+  wire.set_bdf(card.address.text());
+  wire.set_shell(card.shell.name);
+  for (const auto& uuid : card.shell.interface_uuids) wire.add_interface_uuids(printable(uuid));
+  wire.set_state(std::string(state_name(card.state())));
+  wire.set_reason(printable(card.reason()));
+  if (card.image && !card.image->firmware.name.empty()) {
+    *wire.mutable_firmware() = rpc::to_wire(card.image->firmware);
+  }
+  wire.set_uuid(printable(card.uuid));
+  if (card.lease) {
+    wire.set_job(number(card.lease->job));
+    wire.set_user(card.lease->user);
+  }
+  wire.set_loads(card.loads);
+  wire.set_scrubs(card.scrubs);
+  if (card.sensors.celsius) wire.set_celsius(*card.sensors.celsius);
+  if (card.sensors.watts) wire.set_watts(*card.sensors.watts);
+  return wire;
+}
+
+std::vector<CatalogEntry> catalog_from_wire(const v1::Directive& directive) {
+  std::vector<CatalogEntry> entries;
+  for (const v1::Firmware& firmware : directive.catalog()) {
+    for (const v1::Image& image : firmware.images()) {
+      entries.push_back({rpc::from_wire(firmware.id()),
+                         image.digest(),
+                         {image.platform(), image.interface_uuid()}});
+    }
+  }
+  return entries;
+}
+
+void apply_directive(const v1::Directive& directive, fpga::Card& card) {
+  const auto drained = directive.drained_cards().find(card.address.text());
+  card.drain.reset();
+  if (drained != directive.drained_cards().end()) card.drain = drained->second;
+  card.order.reset();
+  for (const v1::Order& order : directive.orders()) {
+    const bool reset = order.kind() == v1::Order::KIND_RESET;
+    if (order.bdf() != card.address.text()) continue;
+    if (!reset && order.kind() != v1::Order::KIND_REPROGRAM) continue;
+    card.order = {order.id(), reset ? fpga::Order::Kind::reset : fpga::Order::Kind::reprogram,
+                  rpc::from_wire(order.firmware()), order.digest()};
+  }
+}
+
+}  // namespace
+
+struct ManagerClient::Stubs {
+  explicit Stubs(const std::shared_ptr<grpc::Channel>& channel) : agent(channel), query(channel) {}
+  v1::AgentService::Stub agent;
+  v1::QueryService::Stub query;
+};
+
+ManagerClient::ManagerClient(const std::string& address, const rpc::Credentials& credentials)
+    : stubs_(std::make_unique<Stubs>(rpc::connect(address, credentials))) {}
+
+ManagerClient::~ManagerClient() = default;
+
+Result<> ManagerClient::fetch_image(const std::string& digest, StagedFile& into, Instant deadline) {
+  grpc::ClientContext context;
+  rpc::set_timeout(context, time_left(deadline));
+  v1::FetchImageRequest request;
+  request.set_digest(digest);
+  const auto stream = stubs_->agent.FetchImage(&context, request);
+  Result<> written;
+  for (v1::FetchImageResponse piece; stream->Read(&piece);) {
+    if (written) written = into.append(piece.chunk());
+    if (!written) context.TryCancel();
+  }
+  const Result<> fetched = rpc::from_status(stream->Finish());
+  return written ? fetched : written;
+}
+
+Result<std::string> ManagerClient::get_cluster() {
+  return TRY(rpc::call(stubs_->query, &v1::QueryService::Stub::GetCluster, v1::GetClusterRequest()))
+      .SerializeAsString();
+}
+
+ManagerLink::ManagerLink(ManagerClient& client, Ledger& ledger, Catalog& catalog,
+                         Publisher& publisher, const Shared<Settings>& settings)
+    : client_(client),
+      ledger_(ledger),
+      catalog_(catalog),
+      publisher_(publisher),
+      settings_(settings) {
+  ledger_.listen([this](const auto&) { report_soon(); });
+}
+
+void ManagerLink::start() {
+  reporter_.start([this] {
+    const bool reported = outage_.observe(report());
+    publisher_.set_watched(reported);
+    return reported ? settings_.get().heartbeat : jittered(kRetryPause);
+  });
+  follower_.start([this] {
+    if (follow_directive()) return 0ms;
+    report_soon();
+    return jittered(kRetryPause);
+  });
+}
+
+Result<> ManagerLink::report() {
+  const Settings settings = settings_.get();
+  // In this order, so that the cards are no older than the revision that the report confirms.
+  const Publisher::Status status = publisher_.status();
+  const NodeState state = ledger_.snapshot();
+
+  v1::ReportRequest request;
+  request.set_node(settings.fixed.node);
+  request.set_version(std::string(version()));
+  request.set_heartbeat_ms(static_cast<std::uint32_t>(settings.heartbeat.count()));
+  for (const fpga::Card& card : state.cards) {
+    *request.add_cards() = card_to_wire(card);
+    if (card.last_order.id == 0) continue;
+    v1::OrderResult& result = *request.add_order_results();
+    result.set_id(card.last_order.id);
+    result.set_error(printable(card.last_order.error));
+  }
+  for (const std::string& feature : status.published.features) request.add_features(feature);
+  request.mutable_card_counts()->insert(status.published.cards.begin(),
+                                        status.published.cards.end());
+  request.set_problem(printable(status.problem));
+  request.set_applied_revision(status.revision);
+  request.set_event_epoch(state.event_epoch);
+  for (const Event& event : state.outbox) *request.add_events() = rpc::to_wire(event);
+
+  TRY(rpc::call(client_.stubs_->agent, &v1::AgentService::Stub::Report, request));
+  if (state.outbox.empty()) return {};
+  std::ignore = ledger_.update([&](NodeState& current) {
+    std::erase_if(current.outbox, [&](const Event& event) { return event.id <= state.last_event; });
+  });
+  return {};
+}
+
+Result<> ManagerLink::follow_directive() {
+  v1::AwaitDirectiveRequest request;
+  request.set_node(settings_.get().fixed.node);
+  request.set_known_revision(revision_);
+  const auto response = TRY(rpc::call(
+      client_.stubs_->agent, &v1::AgentService::Stub::AwaitDirective, request, kDirectiveTimeout));
+  if (!response.has_directive()) return {};
+
+  const v1::Directive& directive = response.directive();
+  catalog_.replace(catalog_from_wire(directive));
+  std::ignore = ledger_.update([&](NodeState& state) {
+    for (fpga::Card& card : state.cards) apply_directive(directive, card);
+  });
+  revision_ = directive.revision();
+  publisher_.rewrite_for(revision_);
+  return {};
+}
+
+}  // namespace davit::agent

@@ -1,0 +1,50 @@
+// All of the agent's gRPC.
+#pragma once
+
+#include <memory>
+
+#include "agent/publisher.h"
+
+namespace davit::agent {
+
+// Calls to the manager. Thread-safe.
+class ManagerClient {
+ public:
+  ManagerClient(const std::string& address, const rpc::Credentials& credentials);
+  ~ManagerClient();
+
+  Result<> fetch_image(const std::string& digest, StagedFile& into, Instant deadline);
+  // A serialized davit.v1.GetClusterResponse.
+  Result<std::string> get_cluster();
+
+ private:
+  friend class ManagerLink;
+  struct Stubs;
+  std::unique_ptr<Stubs> stubs_;
+};
+
+// Sends the manager the node's state, and applies the directives that come back.
+class ManagerLink {
+ public:
+  ManagerLink(ManagerClient& client, Ledger& ledger, Catalog& catalog, Publisher& publisher,
+              const Shared<Settings>& settings);
+
+  void start();
+  void report_soon() { reporter_.wake(); }
+
+ private:
+  Result<> report();
+  Result<> follow_directive();
+
+  ManagerClient& client_;
+  Ledger& ledger_;
+  Catalog& catalog_;
+  Publisher& publisher_;
+  const Shared<Settings>& settings_;
+  std::uint64_t revision_ = 0;
+  log::Outage outage_{"reporting to the manager"};
+  Worker reporter_;
+  Worker follower_;
+};
+
+}  // namespace davit::agent

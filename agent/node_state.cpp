@@ -1,0 +1,140 @@
+#include "agent/node_state.h"
+
+#include "common/launch_json.h"
+
+template <>
+struct nlohmann::adl_serializer<davit::WallTime> {
+  static void to_json(json& out, davit::WallTime time) { out = davit::unix_ms(time); }
+  static void from_json(const json& in, davit::WallTime& time) { time = davit::from_unix_ms(in); }
+};
+
+template <>
+struct nlohmann::adl_serializer<davit::Duration> {
+  static void to_json(json& out, davit::Duration duration) { out = duration.count(); }
+  static void from_json(const json& in, davit::Duration& duration) {
+    duration = davit::Duration(in.get<std::int64_t>());
+  }
+};
+
+namespace davit::log {
+NLOHMANN_JSON_SERIALIZE_ENUM(Level, {{Level::info, "info"},
+                                     {Level::warning, "warning"},
+                                     {Level::error, "error"}})
+}
+
+namespace davit {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Event, id, time, level, kind, card, job, message)
+}
+
+namespace davit::fpga {
+inline void to_json(Json& out, const PciAddress& address) { out = address.text(); }
+inline void from_json(const Json& in, PciAddress& address) {
+  address = PciAddress::parse(in.get<std::string>()).value_or(PciAddress());
+}
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Platform, name, interface_uuid)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shell, name, interface_uuids)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Image, firmware, digest, uuid, platform, path)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Lease, job, run, user, image)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OrderResult, id, error)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Card, index, address, shell, devices, present, uuid, image,
+                                   scrubbed, last_user, last_used, loads, scrubs, lease, fault,
+                                   drain, last_order)
+}  // namespace davit::fpga
+
+namespace davit::agent {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CatalogEntry, firmware, digest, platform)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeState, boot_id, cards, proven, prolog_limit, outbox,
+                                   event_epoch, last_event)
+
+namespace {
+
+constexpr int kStateVersion = 1;
+constexpr std::size_t kMostQueuedEvents = 500;
+constexpr std::size_t kMostProven = 32;
+
+// A crash of the machine can leave a file empty, and nothing in these files outlives a boot that
+// the manager or the cards cannot tell again.
+template <class Content>
+Result<Content> read_or_set_aside(const Path& file) {
+  auto content = read_versioned_as<Content>(file, kStateVersion);
+  if (content) return content;
+  if (content.error().kind == ErrorKind::not_found) return Content{};
+  if (content.error().kind != ErrorKind::invalid) return content;
+  const std::string aside = file.native() + ".damaged";
+  if (::rename(file.c_str(), aside.c_str()) != 0) return fail_errno("cannot create {}", aside);
+  log::warning("{}; moved it to {}", content.error().message, aside);
+  return Content{};
+}
+
+struct CatalogFile {
+  std::vector<CatalogEntry> images;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CatalogFile, images)
+
+}  // namespace
+
+fpga::Card* NodeState::find(int index) {
+  const auto found = std::ranges::find(cards, index, &fpga::Card::index);
+  return found == cards.end() ? nullptr : &*found;
+}
+
+void NodeState::note(Event event) {
+  log::write(event.level, (event.card ? fmt::format("card {}: ", *event.card) : "") +
+                              (event.job ? fmt::format("job {}: ", number(*event.job)) : "") +
+                              event.message);
+  event.id = ++last_event;
+  outbox.push_back(std::move(event));
+  if (outbox.size() > kMostQueuedEvents) outbox.pop_front();
+}
+
+void NodeState::fault(fpga::Card& card, const std::string& cause) {
+  if (!card.in_use()) card.lease.reset();
+  if (card.fault == cause) return;
+  card.fault = cause;
+  note({.level = log::Level::error, .kind = "card_faulty", .card = card.index, .message = cause});
+}
+
+void NodeState::prove(const std::string& digest) {
+  std::erase(proven, digest);
+  proven.push_back(digest);
+  if (proven.size() > kMostProven) proven.erase(proven.begin());
+}
+
+Result<NodeState> load_node_state(const Path& file, const std::string& boot_id) {
+  NodeState state = TRY(read_or_set_aside<NodeState>(file));
+  std::erase_if(state.cards, [](const auto& card) { return card.address.text().empty(); });
+  const bool rebooted = state.boot_id != boot_id;
+  for (fpga::Card& card : state.cards) {
+    if (card.lease) card.lease->phase = fpga::Lease::Phase::granted;
+    if (!rebooted) continue;
+    // The last writes before a crash may be lost, while the card's memory may not be.
+    card.lease.reset();
+    card.image.reset();
+    card.last_user.reset();
+    card.scrubbed = false;
+    card.present = false;
+  }
+  if (rebooted) state.event_epoch = unix_ms(wall_now());
+  state.boot_id = boot_id;
+  return state;
+}
+
+std::string stored_form(const NodeState& state) {
+  Json json = state;
+  for (std::size_t i = 0; i < state.cards.size(); ++i) {
+    if (!state.cards[i].in_use()) json["cards"][i]["lease"] = nullptr;
+  }
+  json["version"] = kStateVersion;
+  return to_text(json) + "\n";
+}
+
+Result<std::vector<CatalogEntry>> load_catalog(const Path& file) {
+  return TRY(read_or_set_aside<CatalogFile>(file)).images;
+}
+
+Result<> save_catalog(const Path& file, const std::vector<CatalogEntry>& entries) {
+  return write_versioned(file, kStateVersion, CatalogFile{entries});
+}
+
+}  // namespace davit::agent

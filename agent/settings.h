@@ -1,0 +1,45 @@
+#pragma once
+
+#include "common/launch_files.h"
+#include "common/layout.h"
+#include "fpga/pci_address.h"
+#include "rpc/settings.h"
+
+namespace davit::agent {
+
+struct CardSettings {
+  std::optional<std::vector<fpga::PciAddress>> allow;  // Without it, every card.
+  // Xilinx's shell packages bring a self-test image.
+  Strings reference_images{"/opt/xilinx/firmware/*/*/*/test/verify.xclbin",
+                           "/opt/xilinx/xsa/*/test/verify.xclbin"};
+  Duration load_timeout = 2min;
+  Duration poll_interval = 10s;
+  Duration recheck_interval = 5min;
+  Duration scrub_delay = 5min;
+};
+
+// What only a restart can change.
+struct FixedSettings {
+  std::string node = short_host_name();
+  std::string manager;
+  bool relay_only = false;
+  Path state_dir = "/var/lib/davit-agent";
+  Path run_dir = kDefaultRunDir;
+  Path slurm_conf;
+  int cache_mib = 8192;
+  rpc::TlsFiles tls{.credential = "/etc/davit/agent.pem"};
+  bool operator==(const FixedSettings&) const = default;
+};
+
+struct Settings {
+  FixedSettings fixed;
+  log::Level log_level = log::Level::info;
+  Duration heartbeat = 10s;
+  Duration sync_interval = 5min;
+  Duration fetch_patience = 1min;
+  CardSettings cards;
+};
+
+Result<Settings> load_settings(const Path& file);
+
+}  // namespace davit::agent

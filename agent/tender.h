@@ -1,0 +1,72 @@
+#pragma once
+
+#include <atomic>
+
+#include "agent/catalog.h"
+#include "agent/image_cache.h"
+#include "agent/ledger.h"
+#include "agent/settings.h"
+
+namespace davit::agent {
+
+struct Workshop {
+  Ledger& ledger;
+  fpga::Driver& driver;
+  ImageCache& cache;
+  const Catalog& catalog;
+  const Shared<Settings>& settings;
+};
+
+// The only code that touches one card. It reads the card, asks `next_chore` what the ledger wants
+// of it, and does that. With a thread for each card, cards are programmed side by side and a hung
+// one delays no other.
+class Tender {
+ public:
+  Tender(int index, fpga::PciAddress address, Workshop workshop);
+
+  void wake() { worker_.wake(); }
+  // Whether reading the card has blocked for longer than a load may take.
+  bool stuck() const;
+
+ private:
+  enum class Purpose { load, scrub };
+
+  Duration step();
+  Result<fpga::Reading> read();
+  void observe();
+
+  bool evict_holders(const fpga::Card& card);
+  void prepare_lease(const fpga::Card& card, const fpga::Lease& lease);
+  Result<> run_order(const fpga::Card& card, const fpga::Order& order);
+  void recheck(const fpga::Card& card);
+  Result<> scrub(const fpga::Card& card);
+
+  // Also decides whether a failure is the card's fault, and faults it if so.
+  Result<> load_or_blame(const fpga::Card& card, const fpga::Image& image, fpga::Wipe wipe,
+                         Purpose purpose);
+  Result<> self_test(const fpga::Image& known_good, bool reset_first);
+  Result<> program(const fpga::Image& image, fpga::Wipe wipe, Purpose purpose);
+  Result<> reset();
+  std::optional<fpga::Image> known_good(const fpga::Shell& shell);
+  Result<fpga::Image> scrub_image(const fpga::Card& card);
+  void fault(const std::string& cause);
+  void clear_fault();
+
+  CardSettings settings() const { return workshop_.settings.get().cards; }
+  void update(const std::function<void(NodeState&, fpga::Card&)>& change) const {
+    workshop_.ledger.update_card(index_, change);
+  }
+
+  const int index_;
+  const fpga::PciAddress address_;
+  const Workshop workshop_;
+  Instant next_recheck_;
+  Instant scrub_paused_since_ = now();
+  std::atomic<Instant> reading_since_{Instant::max()};
+  Worker worker_;
+};
+
+// Copies what a reading says into the card's record.
+void record_reading(NodeState& state, fpga::Card& card, const Result<fpga::Reading>& reading);
+
+}  // namespace davit::agent
