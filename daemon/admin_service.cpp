@@ -1,0 +1,178 @@
+#include "daemon/administration.h"
+#include "daemon/event_log.h"
+#include "daemon/services.h"
+#include "daemon/wire.h"
+#include "davit/v1/admin.grpc.pb.h"
+
+namespace davit::manager {
+namespace {
+
+using Context = grpc::ServerContext;
+using grpc::Status;
+
+constexpr std::size_t kMostEventsInAnAnswer = 50000;
+
+Strings strings_of(const google::protobuf::RepeatedPtrField<std::string>& wire) {
+  return {wire.begin(), wire.end()};
+}
+
+std::vector<CardId> cards_of(const google::protobuf::RepeatedPtrField<v1::CardId>& wire) {
+  std::vector<CardId> cards;
+  for (const v1::CardId& card : wire)
+    cards.push_back({card.node(), static_cast<int>(card.index())});
+  return cards;
+}
+
+Result<> answer(const Result<Strings>& warnings, v1::ChangeResponse& response) {
+  if (!warnings) return fail(warnings.error());
+  response.mutable_warnings()->Assign(warnings->begin(), warnings->end());
+  return {};
+}
+
+Result<> answer(const Result<Operation>& operation, v1::Operation& response) {
+  if (!operation) return fail(operation.error());
+  response.set_id(operation->id);
+  for (const Step& step : operation->steps) {
+    v1::Operation::Step& wire = *response.add_steps();
+    wire.mutable_card()->set_node(step.card.node);
+    wire.mutable_card()->set_index(step.card.index);
+    wire.set_bdf(step.bdf);
+    wire.set_state(step.state);
+    wire.set_detail(step.detail);
+  }
+  return {};
+}
+
+Status as_admin(const Context* context, const std::function<Result<>(const std::string&)>& work) {
+  return guarded(context, {rpc::Role::admin}, work);
+}
+
+class AdminService final : public v1::AdminService::Service {
+ public:
+  explicit AdminService(const Manager& manager) : manager_(manager) {}
+
+  Status UploadImage(Context* context, grpc::ServerReader<v1::UploadImageRequest>* stream,
+                     v1::UploadImageResponse* response) override {
+    return as_admin(context, [&](const std::string&) -> Result<> {
+      Upload upload = TRY(manager_.catalog.begin_upload());
+      std::string digest;
+      for (v1::UploadImageRequest piece; stream->Read(&piece); digest = piece.digest()) {
+        TRY(upload.append(piece.chunk()));
+      }
+      const Image image = TRY(manager_.catalog.finish_upload(std::move(upload), digest));
+      *response->mutable_image() = to_wire(image);
+      return {};
+    });
+  }
+
+  Status AddFirmware(Context* context, const v1::AddFirmwareRequest* request,
+                     v1::AddFirmwareResponse* response) override {
+    return as_admin(context, [&](const std::string& actor) -> Result<> {
+      const auto [added, warnings] =
+          TRY(add_firmware(manager_, {rpc::from_wire(request->id()), strings_of(request->digests()),
+                                      request->description(), actor}));
+      *response->mutable_firmware() = to_wire(added.firmware);
+      response->set_changed(added.changed);
+      response->mutable_warnings()->Assign(warnings.begin(), warnings.end());
+      return {};
+    });
+  }
+
+  Status RemoveFirmware(Context* context, const v1::RemoveFirmwareRequest* request,
+                        v1::RemoveFirmwareResponse* response) override {
+    return as_admin(context, [&](const std::string& actor) -> Result<> {
+      const FirmwareId removed =
+          TRY(remove_firmware(manager_, rpc::from_wire(request->id()), actor));
+      *response->mutable_removed() = rpc::to_wire(removed);
+      return {};
+    });
+  }
+
+  Status DrainNodes(Context* context, const v1::DrainNodesRequest* request,
+                    v1::ChangeResponse* response) override {
+    return change_nodes(context, strings_of(request->nodes()), request->reason(), *response);
+  }
+
+  Status ResumeNodes(Context* context, const v1::ResumeNodesRequest* request,
+                     v1::ChangeResponse* response) override {
+    return change_nodes(context, strings_of(request->nodes()), std::nullopt, *response);
+  }
+
+  Status DrainCards(Context* context, const v1::DrainCardsRequest* request,
+                    v1::ChangeResponse* response) override {
+    return change_cards(context, cards_of(request->cards()), request->reason(), *response);
+  }
+
+  Status ResumeCards(Context* context, const v1::ResumeCardsRequest* request,
+                     v1::ChangeResponse* response) override {
+    return change_cards(context, cards_of(request->cards()), std::nullopt, *response);
+  }
+
+  Status ReprogramNodes(Context* context, const v1::ReprogramNodesRequest* request,
+                        v1::Operation* response) override {
+    return as_admin(context, [&](const std::string& actor) -> Result<> {
+      const std::vector<Firmware> catalog = TRY(manager_.catalog.list());
+      const Firmware firmware = TRY(find_firmware(catalog, rpc::from_wire(request->firmware())));
+      return answer(manager_.operations.reprogram(strings_of(request->nodes()), firmware,
+                                                  {Duration(request->timeout_ms()), actor}),
+                    *response);
+    });
+  }
+
+  Status ResetCards(Context* context, const v1::ResetCardsRequest* request,
+                    v1::Operation* response) override {
+    return as_admin(context, [&](const std::string& actor) {
+      return answer(manager_.operations.reset(cards_of(request->cards()),
+                                              {Duration(request->timeout_ms()), actor}),
+                    *response);
+    });
+  }
+
+  Status GetOperation(Context* context, const v1::GetOperationRequest* request,
+                      v1::Operation* response) override {
+    return as_admin(context, [&](const std::string&) {
+      return answer(manager_.operations.get(static_cast<std::int64_t>(request->id())), *response);
+    });
+  }
+
+  Status ListEvents(Context* context, const v1::ListEventsRequest* request,
+                    v1::ListEventsResponse* response) override {
+    return as_admin(context, [&](const std::string&) -> Result<> {
+      EventFilter filter{.nodes = strings_of(request->nodes()),
+                         .since = from_unix_ms(request->since()),
+                         .limit = std::min<std::size_t>(request->limit(), kMostEventsInAnAnswer)};
+      if (request->has_job()) filter.job = JobId{request->job()};
+      for (const Event& event : TRY(list_events(manager_.database, filter))) {
+        *response->add_events() = rpc::to_wire(event);
+      }
+      return {};
+    });
+  }
+
+ private:
+  Status change_nodes(const Context* context, const Strings& nodes,
+                      const std::optional<std::string>& reason,
+                      v1::ChangeResponse& response) const {
+    return as_admin(context, [&](const std::string& actor) {
+      return answer(set_node_drains(manager_, nodes, {reason, actor}), response);
+    });
+  }
+
+  Status change_cards(const Context* context, const std::vector<CardId>& cards,
+                      const std::optional<std::string>& reason,
+                      v1::ChangeResponse& response) const {
+    return as_admin(context, [&](const std::string& actor) {
+      return answer(set_card_drains(manager_, cards, {reason, actor}), response);
+    });
+  }
+
+  const Manager manager_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> make_admin_service(const Manager& manager) {
+  return std::make_unique<AdminService>(manager);
+}
+
+}  // namespace davit::manager

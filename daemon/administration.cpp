@@ -1,0 +1,96 @@
+#include "daemon/administration.h"
+
+#include "common/hostlist.h"
+
+namespace davit::manager {
+namespace {
+
+constexpr Duration kEffectTimeout = 10s;
+
+Strings await_agents(const Manager& manager, const Strings& nodes) {
+  const Strings behind = manager.registry.await_applied(nodes, now() + kEffectTimeout);
+  if (behind.empty()) return {};
+  return {fmt::format("{} will get the change when the agent answers", compress_hostlist(behind))};
+}
+
+Strings announce_catalog(const Manager& manager) {
+  manager.registry.revise_all();
+  Strings nodes;
+  for (const Node& node : manager.registry.nodes()) nodes.push_back(node.name);
+  Strings warnings = await_agents(manager, nodes);
+  if (const Result<> written = manager.reconciler.write_snapshot(); !written) {
+    warnings.push_back("submissions do not see the change yet: " + written.error().message);
+  }
+  return warnings;
+}
+
+bool any_card_runs(const Registry& registry, const Firmware& firmware) {
+  return std::ranges::any_of(registry.nodes(), [&](const Node& node) {
+    return std::ranges::any_of(
+        node.cards, [&](const Card& card) { return firmware.image_for(card.shell) != nullptr; });
+  });
+}
+
+}  // namespace
+
+Result<FirmwareOutcome> add_firmware(const Manager& manager, const Catalog::Addition& addition) {
+  FirmwareOutcome outcome;
+  outcome.added = TRY(manager.catalog.add(addition));
+  outcome.warnings = announce_catalog(manager);
+  if (!any_card_runs(manager.registry, outcome.added.firmware)) {
+    outcome.warnings.push_back(fmt::format("no card has a shell for {}, so jobs cannot use it yet",
+                                           outcome.added.firmware.id.text()));
+  }
+  return outcome;
+}
+
+Result<FirmwareId> remove_firmware(const Manager& manager, const FirmwareId& id,
+                                   const std::string& actor) {
+  const std::vector<Firmware> catalog = TRY(manager.catalog.list());
+  const FirmwareId removed = TRY(find_firmware(catalog, id)).id;
+  const auto versions = std::ranges::count(catalog, id.name, [](auto& one) { return one.id.name; });
+  if (id.version.empty() && versions > 1) {
+    return fail(ErrorKind::invalid, "{} has {} versions; name one, as in {}", id.name, versions,
+                removed.text());
+  }
+  const auto jobs = TRY(about("cannot tell whether jobs need it", manager.batch.jobs()));
+  if (const std::vector<JobId> users = jobs_using(jobs, removed); !users.empty()) {
+    return fail(ErrorKind::conflict, "{} is needed by {}, such as job {}; wait, or cancel them",
+                removed.text(), counted(users.size(), "job"), number(users[0]));
+  }
+  TRY(manager.catalog.remove(removed, actor));
+  log::if_failed(manager.reconciler.write_snapshot());
+  announce_catalog(manager);
+  return removed;
+}
+
+Result<Strings> set_node_drains(const Manager& manager, const Strings& nodes,
+                                const DrainChange& change) {
+  TRY(change_node_drains(manager.database, manager.registry, nodes, change));
+  if (const Result<> done = manager.reconciler.reconcile_now(now() + kEffectTimeout); !done) {
+    return Strings{"stored, and Slurm will get it later: " + done.error().message};
+  }
+  const SlurmNodes slurm = manager.reconciler.view().nodes;
+  Strings warnings;
+  for (const std::string& node : nodes) {
+    const auto shown = slurm.find(node);
+    if (shown == slurm.end()) {
+      warnings.push_back(fmt::format("Slurm has no node {}", node));
+    } else if (shown->second.drained && !is_own_reason(shown->second.reason)) {
+      warnings.push_back(fmt::format(R"({} is drained in Slurm for "{}"; only scontrol lifts that)",
+                                     node, shown->second.reason));
+    }
+  }
+  return warnings;
+}
+
+Result<Strings> set_card_drains(const Manager& manager, std::span<const CardId> cards,
+                                const DrainChange& change) {
+  TRY(change_card_drains(manager.database, manager.registry, cards, change));
+  Strings nodes;
+  for (const CardId& card : cards) nodes.push_back(card.node);
+  manager.registry.revise(nodes);
+  return await_agents(manager, nodes);
+}
+
+}  // namespace davit::manager

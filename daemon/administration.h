@@ -1,0 +1,26 @@
+// An administrator's changes, from the store to the point where they have taken effect.
+// Each returns warnings: what is stored but not in force yet, and why.
+#pragma once
+
+#include "daemon/drains.h"
+#include "daemon/server.h"
+
+namespace davit::manager {
+
+struct FirmwareOutcome {
+  Catalog::Added added;
+  Strings warnings;
+};
+
+// On return, jobs can ask for it.
+Result<FirmwareOutcome> add_firmware(const Manager& manager, const Catalog::Addition& addition);
+// Refuses while a job has this version, since that job could never start again.
+Result<FirmwareId> remove_firmware(const Manager& manager, const FirmwareId& id,
+                                   const std::string& actor);
+
+Result<Strings> set_node_drains(const Manager& manager, const Strings& nodes,
+                                const DrainChange& change);
+Result<Strings> set_card_drains(const Manager& manager, std::span<const CardId> cards,
+                                const DrainChange& change);
+
+}  // namespace davit::manager

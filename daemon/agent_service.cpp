@@ -1,0 +1,112 @@
+#include "daemon/drains.h"
+#include "daemon/services.h"
+#include "daemon/wire.h"
+#include "davit/v1/agent.grpc.pb.h"
+
+namespace davit::manager {
+namespace {
+
+constexpr Duration kLongestDirectiveWait = 60s;
+constexpr int kMostCardsOfANode = 256;
+
+Result<> check_speaks_for(const std::string& caller, const std::string& node) {
+  if (caller == node) return {};
+  return fail(ErrorKind::denied, R"(the agent of "{}" cannot speak for "{}")", caller, node);
+}
+
+Result<Report> report_from_wire(const v1::ReportRequest& wire) {
+  if (wire.cards_size() > kMostCardsOfANode) return fail(ErrorKind::invalid, "too many cards");
+  Report report{.node = {.name = wire.node(),
+                         .agent_version = printable(wire.version()),
+                         .problem = printable(wire.problem())},
+                .heartbeat = std::clamp<Duration>(Duration(wire.heartbeat_ms()), 1s, 1h),
+                .applied_revision = wire.applied_revision(),
+                .event_epoch = wire.event_epoch()};
+  for (const v1::Card& card : wire.cards()) {
+    Card parsed = TRY(from_wire(card));
+    report.node.cards.push_back(std::move(parsed));
+  }
+  for (const auto& feature : wire.features())
+    report.node.published.features.insert(printable(feature));
+  for (const auto& [board, count] : wire.card_counts()) {
+    report.node.published.cards[board] = static_cast<int>(count);
+  }
+  for (const v1::Event& event : wire.events()) report.events.push_back(rpc::from_wire(event));
+  return report;
+}
+
+class AgentService final : public v1::AgentService::Service {
+ public:
+  explicit AgentService(const Manager& manager) : manager_(manager) {}
+
+  grpc::Status Report(grpc::ServerContext* context, const v1::ReportRequest* request,
+                      v1::ReportResponse* /*response*/) override {
+    return guarded(context, {rpc::Role::agent}, [&](const std::string& caller) -> Result<> {
+      TRY(check_speaks_for(caller, request->node()));
+      const auto report = TRY(report_from_wire(*request));
+      TRY(manager_.registry.take(report));
+      std::vector<fpga::OrderResult> results;
+      for (const auto& result : request->order_results()) {
+        results.push_back({result.id(), printable(result.error())});
+      }
+      return manager_.operations.take_results(caller, results);
+    });
+  }
+
+  grpc::Status AwaitDirective(grpc::ServerContext* context,
+                              const v1::AwaitDirectiveRequest* request,
+                              v1::AwaitDirectiveResponse* response) override {
+    return guarded(context, {rpc::Role::agent}, [&](const std::string& caller) -> Result<> {
+      TRY(check_speaks_for(caller, request->node()));
+      const std::uint64_t revision = manager_.registry.await_revision(
+          caller, request->known_revision(), now() + kLongestDirectiveWait);
+      if (revision == request->known_revision()) return {};
+      response->mutable_directive()->set_revision(revision);
+      return fill_directive(caller, *response->mutable_directive());
+    });
+  }
+
+  grpc::Status FetchImage(grpc::ServerContext* context, const v1::FetchImageRequest* request,
+                          grpc::ServerWriter<v1::FetchImageResponse>* stream) override {
+    return guarded(context, {rpc::Role::agent}, [&](const std::string& caller) -> Result<> {
+      const Fd image = TRY(manager_.catalog.open_image(request->digest()));
+      log::info("{} is fetching image {}", caller, request->digest().substr(0, 12));
+      std::vector<char> buffer(rpc::kChunkSize);
+      for (v1::FetchImageResponse piece;;) {
+        const std::string_view bytes = TRY(read_some(image, buffer));
+        if (bytes.empty()) return {};
+        piece.set_chunk(bytes.data(), bytes.size());
+        if (!stream->Write(piece)) return fail(ErrorKind::unavailable, "the agent hung up");
+      }
+    });
+  }
+
+ private:
+  Result<> fill_directive(const std::string& node, v1::Directive& directive) const {
+    for (const Firmware& firmware : TRY(manager_.catalog.list())) {
+      *directive.add_catalog() = to_wire(firmware);
+    }
+    const auto drains = TRY(card_drains(manager_.database, node));
+    directive.mutable_drained_cards()->insert(drains.begin(), drains.end());
+    for (const auto& [bdf, order] : TRY(manager_.operations.orders_for(node))) {
+      v1::Order& wire = *directive.add_orders();
+      wire.set_id(order.id);
+      wire.set_bdf(bdf);
+      wire.set_kind(order.kind == fpga::Order::Kind::reset ? v1::Order::KIND_RESET
+                                                           : v1::Order::KIND_REPROGRAM);
+      *wire.mutable_firmware() = rpc::to_wire(order.firmware);
+      wire.set_digest(order.digest);
+    }
+    return {};
+  }
+
+  const Manager manager_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> make_agent_service(const Manager& manager) {
+  return std::make_unique<AgentService>(manager);
+}
+
+}  // namespace davit::manager

@@ -1,0 +1,245 @@
+#include "daemon/catalog.h"
+
+#include <fcntl.h>
+
+#include <set>
+
+#include "daemon/event_log.h"
+#include "fpga/xclbin.h"
+
+namespace davit::manager {
+namespace {
+
+constexpr std::size_t kLongestDescription = 200;
+
+std::vector<Firmware> read_catalog(Sql& sql) {
+  std::vector<Firmware> catalog;
+  auto row = sql.query(
+      "SELECT * FROM firmware JOIN images ON images.firmware = firmware.id "
+      "ORDER BY name, firmware.id, platform");
+  const auto text = [&](const char* name) { return row.getColumn(name).getString(); };
+  while (row.executeStep()) {
+    const FirmwareId id{text("name"), text("version")};
+    if (catalog.empty() || catalog.back().id != id) {
+      if (!catalog.empty() && catalog.back().id.name == id.name) catalog.back().current = false;
+      catalog.push_back({.id = id,
+                         .description = text("description"),
+                         .added_by = text("added_by"),
+                         .added_at = from_unix_ms(row.getColumn("added_at").getInt64()),
+                         .current = true});
+    }
+    catalog.back().images.push_back(
+        {.digest = text("digest"),
+         .size = static_cast<std::uint64_t>(row.getColumn("size").getInt64()),
+         .uuid = text("uuid"),
+         .platform = {text("platform"), text("interface_uuid")},
+         .kernels = split(text("kernels"), "\n")});
+  }
+  return catalog;
+}
+
+std::set<std::string> digests_of(std::span<const Image> images) {
+  std::set<std::string> digests;
+  for (const Image& image : images) digests.insert(image.digest);
+  return digests;
+}
+
+// The current version if it has just these images, so that repeating a command adds nothing.
+std::string default_version(std::span<const Firmware> catalog, const std::string& name,
+                            std::span<const Image> images) {
+  std::uint64_t highest = 0;
+  for (const Firmware& firmware : catalog) {
+    if (firmware.id.name != name) continue;
+    if (firmware.current && digests_of(firmware.images) == digests_of(images)) {
+      return firmware.id.version;
+    }
+    highest = std::max<std::uint64_t>(
+        highest, parse_integer<std::uint32_t>(firmware.id.version).value_or(0));
+  }
+  return std::to_string(highest + 1);
+}
+
+bool same_platform(const fpga::Platform& a, const fpga::Platform& b) {
+  const bool by_interface = !a.interface_uuid.empty() && !b.interface_uuid.empty();
+  return by_interface ? a.interface_uuid == b.interface_uuid : a.name == b.name;
+}
+
+// Those of `images` that `present` does not have yet.
+Result<std::vector<Image>> new_images(const FirmwareId& id, std::vector<Image> present,
+                                      std::span<const Image> images) {
+  const auto old_count = std::ssize(present);
+  for (const Image& image : images) {
+    const auto rival = std::ranges::find_if(
+        present, [&](const Image& other) { return same_platform(other.platform, image.platform); });
+    if (rival == present.end()) {
+      present.push_back(image);
+    } else if (rival->digest != image.digest) {
+      return fail(ErrorKind::conflict,
+                  "{} would have two images for {}; add this one as another version", id.text(),
+                  image.platform.name);
+    }
+  }
+  return std::vector(present.begin() + old_count, present.end());
+}
+
+void insert_firmware(Sql& sql, const FirmwareId& id, const Catalog::Addition& addition,
+                     std::span<const Image> images) {
+  sql.run(
+      "INSERT OR IGNORE INTO firmware (name, version, description, added_by, added_at) "
+      "VALUES (?, ?, '', ?, ?)",
+      id.name, id.version, addition.actor, unix_ms(wall_now()));
+  if (!addition.description.empty()) {
+    sql.run("UPDATE firmware SET description = ? WHERE name = ? AND version = ?",
+            printable(addition.description), id.name, id.version);
+  }
+  for (const Image& image : images) {
+    sql.run(
+        "INSERT INTO images SELECT id, ?, ?, ?, ?, ?, ? FROM firmware "
+        "WHERE name = ? AND version = ?",
+        image.digest, image.size, image.uuid, image.platform.name, image.platform.interface_uuid,
+        join(image.kernels, "\n"), id.name, id.version);
+    record_event(sql, {.kind = "firmware_added",
+                       .actor = addition.actor,
+                       .message = fmt::format("added {} for {}", id.text(), image.platform.name)});
+  }
+}
+
+Result<Image> describe_file(const Path& path, const std::string& digest) {
+  const fpga::Xclbin xclbin = TRY(fpga::read_xclbin(path));
+  if (xclbin.platform == fpga::Platform()) {
+    return fail(ErrorKind::invalid, "the image names no platform, so no card can be chosen for it");
+  }
+  return Image{digest, xclbin.size, xclbin.uuid, xclbin.platform, xclbin.kernels};
+}
+
+}  // namespace
+
+Result<> Upload::append(std::string_view bytes) {
+  size_ += bytes.size();
+  if (size_ > kLargestImage) {
+    return fail(ErrorKind::invalid, "an image may have at most {}", format_bytes(kLargestImage));
+  }
+  hash_.add(bytes);
+  return file_.append(bytes);
+}
+
+Catalog::Catalog(Database& database, Path folder)
+    : database_(database), folder_(std::move(folder)) {
+  StagedFile::sweep(folder_);
+}
+
+Result<Upload> Catalog::begin_upload() const {
+  return Upload(TRY(StagedFile::create(folder_, 0600)));
+}
+
+Result<Image> Catalog::finish_upload(Upload upload, const std::string& digest) {
+  if (upload.hash_.finish() != digest) {
+    return fail(ErrorKind::invalid, "the upload is incomplete: it does not match its digest");
+  }
+  Image image = TRY(describe_file(upload.file_.path(), digest));
+  const std::scoped_lock lock(files_);
+  TRY(upload.file_.commit(path_of(digest), Survives::power_loss));
+  return image;
+}
+
+Result<Fd> Catalog::open_image(const std::string& digest) const {
+  TRY(check_digest(digest));
+  auto fd = open_file(path_of(digest), O_RDONLY);
+  if (!fd && fd.error().kind == ErrorKind::not_found) {
+    return fail(ErrorKind::not_found, "image {} is not in the catalog", digest.substr(0, 12));
+  }
+  return fd;
+}
+
+Result<Image> Catalog::describe(const std::string& digest) const {
+  TRY(open_image(digest));
+  return describe_file(path_of(digest), digest);
+}
+
+Result<std::vector<Firmware>> Catalog::list() const {
+  return database_.transact(
+      [](Sql& sql) { return Result<std::vector<Firmware>>(read_catalog(sql)); });
+}
+
+Result<Catalog::Added> Catalog::add(const Addition& addition) {
+  TRY(check_name("firmware name", addition.id.name));
+  if (!addition.id.version.empty()) TRY(check_name("firmware version", addition.id.version));
+  if (addition.digests.empty()) return fail(ErrorKind::invalid, "a firmware needs an image");
+  if (addition.description.size() > kLongestDescription) {
+    return fail(ErrorKind::invalid, "a description may have at most {} bytes", kLongestDescription);
+  }
+  const std::scoped_lock lock(files_);
+  std::vector<Image> images;
+  for (const std::string& digest : addition.digests) {
+    Image image = TRY(describe(digest));
+    images.push_back(std::move(image));
+  }
+  return database_.transact([&](Sql& sql) -> Result<Added> {
+    const std::vector<Firmware> catalog = read_catalog(sql);
+    FirmwareId id = addition.id;
+    if (id.version.empty()) id.version = default_version(catalog, id.name, images);
+    const Firmware present = find_firmware(catalog, id).value_or(Firmware());
+    const std::vector<Image> fresh = TRY(new_images(id, present.images, images));
+    insert_firmware(sql, id, addition, fresh);
+    Firmware stored = TRY(find_firmware(read_catalog(sql), id));
+    const bool changed = !fresh.empty() || stored.description != present.description;
+    return Added{std::move(stored), changed};
+  });
+}
+
+Result<> Catalog::remove(const FirmwareId& id, const std::string& actor) {
+  const std::scoped_lock lock(files_);
+  const auto unused = TRY(database_.transact([&](Sql& sql) -> Result<std::set<std::string>> {
+    const Firmware removed = TRY(find_firmware(read_catalog(sql), id));
+    sql.run("DELETE FROM firmware WHERE name = ? AND version = ?", removed.id.name,
+            removed.id.version);
+    record_event(
+        sql,
+        {.kind = "firmware_removed", .actor = actor, .message = "removed " + removed.id.text()});
+    std::set<std::string> digests = digests_of(removed.images);
+    for (const Firmware& other : read_catalog(sql)) {
+      for (const Image& image : other.images) digests.erase(image.digest);
+    }
+    return digests;
+  }));
+  for (const std::string& digest : unused) remove_file(path_of(digest));
+  return {};
+}
+
+Result<> Catalog::collect_garbage() {
+  const std::scoped_lock lock(files_);
+  std::set<std::string> used;
+  for (const Firmware& firmware : TRY(list())) used.merge(digests_of(firmware.images));
+  // An empty catalog beside images may be a lost database, and those files are the way back.
+  if (used.empty()) return {};
+  const auto stale = std::filesystem::file_time_type::clock::now() - 24h;
+  for (const Path& path : list_folder(folder_)) {
+    std::error_code error;
+    const auto written = std::filesystem::last_write_time(path, error);
+    if (!error && written < stale && check_digest(path.stem().native()) &&
+        !used.contains(path.stem())) {
+      remove_file(path);
+    }
+  }
+  return {};
+}
+
+Result<Firmware> find_firmware(std::span<const Firmware> catalog, const FirmwareId& id) {
+  Strings names;
+  Strings versions;
+  for (const Firmware& firmware : catalog) {
+    names.push_back(firmware.id.name);
+    if (firmware.id.name != id.name) continue;
+    if (id.version.empty() ? firmware.current : firmware.id.version == id.version) return firmware;
+    versions.push_back(firmware.id.version);
+  }
+  if (!versions.empty()) {
+    return fail(ErrorKind::not_found, R"(firmware "{}" has no version "{}"; it has: {})", id.name,
+                id.version, join(versions, ", "));
+  }
+  const std::string hint = did_you_mean(id.name, names);
+  return fail(ErrorKind::not_found, R"(unknown firmware "{}"{} See: davit fw list)", id.name,
+              hint.empty() ? "." : hint);
+}
+
+}  // namespace davit::manager

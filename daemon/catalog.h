@@ -1,0 +1,67 @@
+#pragma once
+
+#include <span>
+
+#include "common/sha256.h"
+#include "daemon/database.h"
+#include "daemon/model.h"
+
+namespace davit::manager {
+
+inline constexpr std::uint64_t kLargestImage = 4ULL << 30;
+
+// An image on its way in. It is hashed and written as it arrives.
+class Upload {
+ public:
+  explicit Upload(StagedFile file) : file_(std::move(file)) {}
+  Result<> append(std::string_view bytes);
+
+ private:
+  friend class Catalog;
+  StagedFile file_;
+  Sha256 hash_;
+  std::uint64_t size_ = 0;
+};
+
+// The firmwares, in the database, and their images, in files named by digest. Thread-safe.
+class Catalog {
+ public:
+  struct Addition {
+    FirmwareId id;
+    Strings digests;
+    std::string description;
+    std::string actor;
+  };
+  struct Added {
+    Firmware firmware;
+    bool changed = false;
+  };
+
+  Catalog(Database& database, Path folder);
+
+  Result<Upload> begin_upload() const;
+  // Keeps it if it has this digest and is a sound image.
+  Result<Image> finish_upload(Upload upload, const std::string& digest);
+  Result<Fd> open_image(const std::string& digest) const;
+
+  // By name, and then oldest first.
+  Result<std::vector<Firmware>> list() const;
+  // A version can gain images for further platforms, but an image never changes.
+  Result<Added> add(const Addition& addition);
+  Result<> remove(const FirmwareId& id, const std::string& actor);
+  // Deletes the uploads that no firmware has taken up for a day.
+  Result<> collect_garbage();
+
+ private:
+  Result<Image> describe(const std::string& digest) const;
+  Path path_of(const std::string& digest) const { return folder_ / (digest + ".xclbin"); }
+
+  Database& database_;
+  const Path folder_;
+  std::mutex files_;  // Keeps a file from being deleted while a firmware takes it up.
+};
+
+// An empty version finds the current one.
+Result<Firmware> find_firmware(std::span<const Firmware> catalog, const FirmwareId& id);
+
+}  // namespace davit::manager

@@ -1,0 +1,56 @@
+#include "daemon/event_log.h"
+
+#include <set>
+
+namespace davit::manager {
+
+void record_event(Sql& sql, const Event& event) {
+  constexpr std::size_t kLongestMessage = 1000;
+  sql.run(
+      "INSERT INTO events (time, level, kind, node, card, job, actor, message) "
+      "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+      unix_ms(event.time), log::level_name(event.level), event.kind.substr(0, 64), event.node,
+      event.card, event.job, event.actor, printable(event.message.substr(0, kLongestMessage)));
+  sql.run("DELETE FROM events WHERE id <= ?", sql.last_row() - kMostEvents);
+  // An agent's routine events are in its own log.
+  if (event.id == 0 || event.level != log::Level::info) {
+    log::write(event.level,
+               fmt::format("{}{}{}", event.node.empty() ? "" : event.node + ": ",
+                           event.actor.empty() ? "" : event.actor + " ", event.message));
+  }
+}
+
+void record_event(Database& database, const Event& event) {
+  log::if_failed(database.transact([&](Sql& sql) {
+    record_event(sql, event);
+    return Result<>();
+  }));
+}
+
+Result<std::vector<Event>> list_events(Database& database, const EventFilter& filter) {
+  const std::set<std::string> nodes(filter.nodes.begin(), filter.nodes.end());
+  return database.transact([&](Sql& sql) -> Result<std::vector<Event>> {
+    auto row = sql.query(
+        "SELECT id, time, level, kind, node, card, job, actor, message FROM events "
+        "WHERE time >= ?1 AND (?2 IS NULL OR job = ?2) ORDER BY id DESC",
+        unix_ms(filter.since), filter.job);
+    std::vector<Event> events;
+    while (events.size() < filter.limit && row.executeStep()) {
+      if (!nodes.empty() && !nodes.contains(row.getColumn(4).getString())) continue;
+      events.push_back(
+          {.id = static_cast<std::uint64_t>(row.getColumn(0).getInt64()),
+           .time = from_unix_ms(row.getColumn(1).getInt64()),
+           .level = log::parse_level(row.getColumn(2).getString()).value_or(log::Level::info),
+           .kind = row.getColumn(3).getString(),
+           .node = row.getColumn(4).getString(),
+           .card = optional_column<int>(row.getColumn(5)),
+           .job = optional_column<JobId>(row.getColumn(6)),
+           .actor = row.getColumn(7).getString(),
+           .message = row.getColumn(8).getString()});
+    }
+    std::ranges::reverse(events);
+    return events;
+  });
+}
+
+}  // namespace davit::manager

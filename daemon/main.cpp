@@ -1,0 +1,50 @@
+#include "batch/slurm.h"
+#include "common/layout.h"
+#include "common/service.h"
+#include "daemon/server.h"
+
+namespace davit::manager {
+namespace {
+
+Result<> run(const ServiceArguments& arguments) {
+  Shared<Settings> settings(TRY(load_settings(arguments.config)));
+  const FixedSettings fixed = settings.get().fixed;
+  const rpc::Credentials credentials = TRY(rpc::load_credentials(fixed.tls, rpc::Role::manager));
+  if (arguments.check_only) return {};
+  log::set_level(settings.get().log_level);
+
+  // The folder itself stays open, for slurmctld reads the snapshot there.
+  const Path private_dir = fixed.state_dir / "store";
+  TRY(make_folder(private_dir, 0700));
+  TRY(make_folder(private_dir / "images"));
+  TRY(make_folder(fixed.snapshot.parent_path()));
+  const Fd lock = TRY(lock_folder(private_dir));
+  const auto database = TRY(Database::open(private_dir / "davit.db"));
+  const auto slurm = TRY(batch::open_slurm(fixed.slurm_conf));
+
+  Registry registry(*database);
+  TRY(registry.load());
+  Catalog catalog(*database, private_dir / "images");
+  Operations operations(*database, registry);
+  Reconciler reconciler(*database, registry, catalog, operations, *slurm, settings);
+  TRY(reconciler.write_snapshot());
+  const auto server = TRY(start_server(
+      {*database, registry, catalog, operations, reconciler, *slurm, settings}, credentials));
+  reconciler.start();
+
+  log::info("davitd {} is listening on {}", version(), fixed.listen);
+  serve({.reload = [&] { return reload_settings(load_settings(arguments.config), settings); },
+         .probe =
+             [&] {
+               std::ignore = registry.node("");
+               std::ignore = database->transact([](Sql&) { return Result<>(); });
+             }});
+}
+
+}  // namespace
+}  // namespace davit::manager
+
+int main(int argc, char** argv) {
+  using namespace davit;
+  return exit_status(manager::run(begin_service({argv, argv + argc}, "/etc/davit/manager.toml")));
+}

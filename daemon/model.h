@@ -1,0 +1,72 @@
+// What the manager knows, as plain values.
+#pragma once
+
+#include "batch/offer.h"
+#include "fpga/card.h"
+
+namespace davit::manager {
+
+struct Image {
+  std::string digest;
+  std::uint64_t size = 0;
+  std::string uuid;
+  fpga::Platform platform;
+  Strings kernels;
+};
+
+struct Firmware {
+  FirmwareId id;
+  std::vector<Image> images;
+  std::string description;
+  std::string added_by;
+  WallTime added_at;
+  bool current = false;
+
+  // Null if it has none for that shell.
+  const Image* image_for(const fpga::Shell& shell) const {
+    const auto found = std::ranges::find_if(
+        images, [&](const Image& image) { return shell.runs(image.platform); });
+    return found == images.end() ? nullptr : &*found;
+  }
+};
+
+struct CardId {
+  std::string node;
+  int index = 0;
+  std::string text() const { return fmt::format("{}:{}", node, index); }
+};
+
+// A card as its agent last reported it.
+struct Card {
+  int index = 0;
+  std::string bdf;
+  fpga::Shell shell;
+  fpga::CardState state = fpga::CardState::free;
+  std::string reason;
+  FirmwareId firmware;
+  std::string uuid;
+  std::optional<std::uint32_t> job;
+  std::optional<uid_t> user;
+  std::uint64_t loads = 0;
+  std::uint64_t scrubs = 0;
+  fpga::Sensors sensors;
+  bool operator==(const Card&) const = default;
+};
+
+struct Node {
+  std::string name;
+  std::string agent_version;
+  std::vector<Card> cards;
+  WallTime last_seen;
+  bool agent_up = false;
+  batch::Offer published;
+  std::string problem;
+};
+
+struct NodeDrain {
+  std::string node;
+  std::string reason;
+  bool lifting = false;  // Resumed, but Slurm may not know yet.
+};
+
+}  // namespace davit::manager

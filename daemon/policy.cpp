@@ -1,0 +1,86 @@
+#include "daemon/policy.h"
+
+#include "batch/request.h"
+
+namespace davit::manager {
+namespace {
+
+constexpr std::string_view kReasonPrefix = "davit: ";
+
+std::optional<batch::Request> request_of(const batch::Job& job) {
+  return batch::parse_request(job.admin_comment).value_or(std::nullopt);
+}
+
+bool can_serve(const batch::Offer& offer, const batch::Request& request) {
+  const auto cards = offer.cards.find(request.board);
+  return cards != offer.cards.end() && cards->second >= request.cards &&
+         (request.firmware.name.empty() ||
+          offer.features.contains(batch::can_run_feature(request.firmware)));
+}
+
+}  // namespace
+
+Strings nodes_to_republish(std::span<const Node> nodes, const SlurmNodes& slurm,
+                           const SlurmNodes& before) {
+  Strings names;
+  for (const Node& node : nodes) {
+    const auto shown = slurm.find(node.name);
+    if (!node.agent_up || shown == slurm.end()) continue;
+    const auto earlier = before.find(node.name);
+    const bool came_back =
+        earlier != before.end() && (earlier->second.started_at != shown->second.started_at ||
+                                    (earlier->second.down && !shown->second.down) ||
+                                    (earlier->second.drained && !shown->second.drained));
+    if (came_back || shown->second.offer != node.published) names.push_back(node.name);
+  }
+  return names;
+}
+
+bool is_own_reason(std::string_view slurm_reason) {
+  return slurm_reason.starts_with(kReasonPrefix);
+}
+
+std::vector<DrainRepair> plan_drain_repairs(std::span<const NodeDrain> drains,
+                                            const SlurmNodes& slurm) {
+  using Kind = DrainRepair::Kind;
+  std::vector<DrainRepair> repairs;
+  for (const NodeDrain& drain : drains) {
+    const auto shown = slurm.find(drain.node);
+    const bool known = shown != slurm.end();
+    const bool drained = known && shown->second.drained;
+    const bool ours = drained && is_own_reason(shown->second.reason);
+    const std::string reason = std::string(kReasonPrefix) + drain.reason;
+    if (drain.lifting) {
+      repairs.push_back({ours ? Kind::undrain : Kind::forget, drain.node});
+    } else if (known && (!drained || (ours && !shown->second.reason.starts_with(reason)))) {
+      repairs.push_back({Kind::drain, drain.node, reason});
+    }
+  }
+  return repairs;
+}
+
+std::vector<JobId> jobs_to_release(std::span<const batch::Job> jobs, const SlurmNodes& slurm) {
+  std::vector<JobId> ids;
+  for (const batch::Job& job : jobs) {
+    if (!job.held_as_unrunnable) continue;
+    const auto request = request_of(job);
+    if (!request || request->cards == 0) continue;
+    const auto able = std::ranges::count_if(
+        slurm, [&](const auto& node) { return can_serve(node.second.offer, *request); });
+    if (able >= std::max(job.node_count, 1U)) ids.push_back(job.id);
+  }
+  return ids;
+}
+
+std::vector<JobId> jobs_using(std::span<const batch::Job> jobs, const FirmwareId& firmware) {
+  std::vector<JobId> ids;
+  for (const batch::Job& job : jobs) {
+    const auto request = request_of(job);
+    if (job.state != batch::Job::State::ended && request && request->firmware == firmware) {
+      ids.push_back(job.id);
+    }
+  }
+  return ids;
+}
+
+}  // namespace davit::manager

@@ -1,0 +1,37 @@
+// What the manager should do about what it sees. Nothing here has an effect.
+#pragma once
+
+#include <span>
+
+#include "batch/batch_system.h"
+#include "daemon/model.h"
+
+namespace davit::manager {
+
+using SlurmNodes = std::map<std::string, batch::Node>;
+
+// The nodes whose agents should write to Slurm again: it shows something else than they wrote, or
+// something has happened since `before` that can undo a count without showing.
+Strings nodes_to_republish(std::span<const Node> nodes, const SlurmNodes& slurm,
+                           const SlurmNodes& before);
+
+struct DrainRepair {
+  enum class Kind { drain, undrain, forget };
+  Kind kind = Kind::drain;
+  std::string node;
+  std::string reason;
+  bool operator==(const DrainRepair&) const = default;
+};
+
+// Never touches a drain whose reason is somebody else's.
+std::vector<DrainRepair> plan_drain_repairs(std::span<const NodeDrain> drains,
+                                            const SlurmNodes& slurm);
+bool is_own_reason(std::string_view slurm_reason);
+
+// The jobs that Slurm held for want of cards or features that are now there.
+std::vector<JobId> jobs_to_release(std::span<const batch::Job> jobs, const SlurmNodes& slurm);
+
+// The jobs that have not ended and were given this version.
+std::vector<JobId> jobs_using(std::span<const batch::Job> jobs, const FirmwareId& firmware);
+
+}  // namespace davit::manager

@@ -1,0 +1,160 @@
+#include "daemon/reconciler.h"
+
+#include "daemon/drains.h"
+#include "daemon/event_log.h"
+#include "daemon/snapshot.h"
+
+namespace davit::manager {
+namespace {
+
+// Bounds the traffic for a node whose agent cannot get Slurm to agree.
+constexpr Duration kRepublishPause = 3s;
+
+// Whether some node offers something that it did not before.
+bool supply_grew(const SlurmNodes& slurm, const SlurmNodes& before) {
+  return std::ranges::any_of(slurm, [&](const auto& entry) {
+    const auto earlier = before.find(entry.first);
+    if (earlier == before.end()) return true;
+    const batch::Offer& had = earlier->second.offer;
+    const batch::Offer& has = entry.second.offer;
+    const auto is_new = [&](const std::string& feature) {
+      return feature.starts_with(batch::can_run_feature({})) && !had.features.contains(feature);
+    };
+    return has.cards != had.cards || std::ranges::any_of(has.features, is_new);
+  });
+}
+
+}  // namespace
+
+Reconciler::Reconciler(Database& database, Registry& registry, Catalog& catalog,
+                       Operations& operations, batch::BatchSystem& batch,
+                       const Shared<Settings>& settings)
+    : database_(database),
+      registry_(registry),
+      catalog_(catalog),
+      operations_(operations),
+      batch_(batch),
+      settings_(settings) {}
+
+void Reconciler::start() {
+  slurm_worker_.start([this] { return tend_slurm(); });
+  house_worker_.start([this] { return keep_house(); });
+}
+
+Result<> Reconciler::reconcile_now(Instant deadline) {
+  std::unique_lock lock(mutex_);
+  const std::uint64_t wanted = passes_started_ + 1;
+  slurm_worker_.wake();
+  if (!pass_ended_.wait_until(lock, deadline, [&] { return passes_ended_ >= wanted; })) {
+    return fail(ErrorKind::timeout, "Slurm does not answer");
+  }
+  const std::string problem = view_.get().problem;
+  return problem.empty() ? Result<>() : fail("{}", problem);
+}
+
+Result<> Reconciler::write_snapshot() {
+  const std::scoped_lock lock(snapshot_mutex_);
+  const Settings settings = settings_.get();
+  const std::vector<Firmware> catalog = TRY(catalog_.list());
+  const std::string text = snapshot_text(catalog, registry_.nodes(), settings.classes);
+  if (read_file(settings.fixed.snapshot).value_or("") == text) return {};
+  return replace_file(settings.fixed.snapshot, text, 0644, Survives::power_loss);
+}
+
+Duration Reconciler::keep_house() {
+  registry_.expire();
+  Result<> done = write_snapshot();
+  if (const Result<> expired = operations_.expire(wall_now()); !expired) done = expired;
+  if (now() >= next_collection_) {
+    next_collection_ = now() + 1h;
+    log::if_failed(catalog_.collect_garbage());
+  }
+  house_outage_.observe(done);
+  return settings_.get().node_poll_interval;
+}
+
+Duration Reconciler::tend_slurm() {
+  {
+    const std::scoped_lock lock(mutex_);
+    ++passes_started_;
+  }
+  const Result<> done = reconcile();
+  slurm_outage_.observe(done);
+  const bool unreachable = !done && done.error().kind == ErrorKind::unavailable;
+  view_.set({unreachable ? SlurmNodes() : last_seen_, done ? "" : done.error().message});
+  const std::scoped_lock lock(mutex_);
+  ++passes_ended_;
+  pass_ended_.notify_all();
+  return settings_.get().node_poll_interval;
+}
+
+Result<> Reconciler::reconcile() {
+  SlurmNodes slurm;
+  for (batch::Node& node : TRY(batch_.nodes())) slurm[node.name] = std::move(node);
+  republish(slurm, last_seen_);
+  if (supply_grew(slurm, last_seen_)) next_job_poll_ = now();
+  last_seen_ = std::move(slurm);
+
+  const std::vector<NodeDrain> drains = TRY(node_drains(database_));
+  Result<> drained = repair_drains(drains, last_seen_);
+  if (now() >= next_job_poll_) TRY(release_jobs(last_seen_));
+  return drained;
+}
+
+void Reconciler::republish(const SlurmNodes& slurm, const SlurmNodes& before) {
+  std::map<std::string, Instant> asked;
+  Strings due;
+  for (const std::string& node : nodes_to_republish(registry_.nodes(), slurm, before)) {
+    const auto last = republished_at_.find(node);
+    const bool wait = last != republished_at_.end() && now() < last->second + kRepublishPause &&
+                      slurm.at(node) == before.at(node);
+    asked[node] = wait ? last->second : now();
+    if (!wait) due.push_back(node);
+  }
+  republished_at_ = std::move(asked);
+  registry_.revise(due);
+}
+
+Result<> Reconciler::repair_drains(std::span<const NodeDrain> drains, SlurmNodes& slurm) {
+  Result<> all;
+  for (const auto& [kind, node, reason] : plan_drain_repairs(drains, slurm)) {
+    Result<> done;
+    if (kind == DrainRepair::Kind::drain) done = batch_.drain(node, reason);
+    if (kind == DrainRepair::Kind::undrain) done = batch_.undrain(node);
+    if (done && kind != DrainRepair::Kind::drain) done = forget_lifted_drain(database_, node);
+    if (!done) {
+      if (done.error().kind == ErrorKind::unavailable) return done;
+      all = done;
+    } else if (kind != DrainRepair::Kind::forget) {
+      // So that `node list` shows the change at once.
+      if (auto fresh = batch_.node(node)) slurm[node] = std::move(*fresh);
+      // A resumed node registers again, which can undo a lowered count.
+      if (kind == DrainRepair::Kind::undrain) registry_.revise({node});
+    }
+  }
+  return all;
+}
+
+Result<> Reconciler::release_jobs(const SlurmNodes& slurm) {
+  const std::vector<batch::Job> jobs = TRY(batch_.jobs());
+  next_job_poll_ = now() + settings_.get().job_poll_interval;
+  std::set<JobId> released;
+  for (const JobId job : jobs_to_release(jobs, slurm)) {
+    if (const Result<> done = batch_.release(job); !done) {
+      log::warning("{}", done.error().message);
+      continue;
+    }
+    released.insert(job);
+    // Slurm holds it again if its user's own constraint is the trouble. Say so only once.
+    if (released_.contains(job)) continue;
+    record_event(database_, {.kind = "job_released",
+                             .job = job,
+                             .message = fmt::format("released job {}, which Slurm held while no "
+                                                    "node had its cards or firmware",
+                                                    number(job))});
+  }
+  released_ = std::move(released);
+  return {};
+}
+
+}  // namespace davit::manager

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "common/worker.h"
+#include "daemon/catalog.h"
+#include "daemon/operations.h"
+#include "daemon/policy.h"
+#include "daemon/settings.h"
+
+namespace davit::manager {
+
+// Compares what should be with what Slurm shows, and repairs the difference. Thread-safe.
+class Reconciler {
+ public:
+  struct View {
+    SlurmNodes nodes;
+    std::string problem = "not asked yet";
+  };
+
+  Reconciler(Database& database, Registry& registry, Catalog& catalog, Operations& operations,
+             batch::BatchSystem& batch, const Shared<Settings>& settings);
+
+  void start();
+  // Waits for a whole pass that starts after this call.
+  Result<> reconcile_now(Instant deadline);
+  Result<> write_snapshot();
+  View view() const { return view_.get(); }
+
+ private:
+  Duration tend_slurm();
+  Duration keep_house();
+  Result<> reconcile();
+  void republish(const SlurmNodes& slurm, const SlurmNodes& before);
+  Result<> repair_drains(std::span<const NodeDrain> drains, SlurmNodes& slurm);
+  Result<> release_jobs(const SlurmNodes& slurm);
+
+  Database& database_;
+  Registry& registry_;
+  Catalog& catalog_;
+  Operations& operations_;
+  batch::BatchSystem& batch_;
+  const Shared<Settings>& settings_;
+  Shared<View> view_;
+
+  std::mutex mutex_;
+  std::condition_variable pass_ended_;
+  std::uint64_t passes_started_ = 0;
+  std::uint64_t passes_ended_ = 0;
+
+  std::mutex snapshot_mutex_;
+
+  SlurmNodes last_seen_;
+  std::map<std::string, Instant> republished_at_;
+  std::set<JobId> released_;
+  Instant next_job_poll_;
+  log::Outage slurm_outage_{"reconciling with Slurm"};
+  Worker slurm_worker_;
+
+  // A thread of its own, because a dead slurmctld stalls the other for many seconds.
+  Instant next_collection_;
+  log::Outage house_outage_{"housekeeping"};
+  Worker house_worker_;
+};
+
+}  // namespace davit::manager

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "daemon/reconciler.h"
+
+namespace davit::manager {
+
+// What the services work on.
+struct Manager {
+  Database& database;
+  Registry& registry;
+  Catalog& catalog;
+  Operations& operations;
+  Reconciler& reconciler;
+  batch::BatchSystem& batch;
+  const Shared<Settings>& settings;
+};
+
+// Serves for as long as the result lives.
+Result<std::shared_ptr<void>> start_server(const Manager& manager,
+                                           const rpc::Credentials& credentials);
+
+}  // namespace davit::manager

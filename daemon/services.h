@@ -1,0 +1,25 @@
+// One service for each kind of caller. Protobuf's types stop here.
+#pragma once
+
+#include "daemon/server.h"
+#include "rpc/transport.h"
+
+namespace davit::manager {
+
+std::unique_ptr<grpc::Service> make_admin_service(const Manager& manager);
+std::unique_ptr<grpc::Service> make_agent_service(const Manager& manager);
+std::unique_ptr<grpc::Service> make_query_service(const Manager& manager);
+
+// Runs `work` with the caller's name, if the caller has one of the roles.
+inline grpc::Status guarded(const grpc::ServerContext* context,
+                            std::initializer_list<rpc::Role> roles,
+                            const std::function<Result<>(const std::string& caller)>& work) {
+  const Result<rpc::Identity> caller = rpc::authorize(*context, roles);
+  const Result<> done = caller ? work(caller->name) : fail(caller.error());
+  if (!done && done.error().kind == ErrorKind::denied) {
+    log::warning("refused {}: {}", context->peer(), done.error().message);
+  }
+  return rpc::to_status(done);
+}
+
+}  // namespace davit::manager

@@ -1,0 +1,49 @@
+#include "daemon/settings.h"
+
+#include "common/names.h"
+
+namespace davit::manager {
+namespace {
+
+void read_class(ConfigTable& table, std::vector<ServiceClass>& classes) {
+  ServiceClass added{.service_level = -1};
+  table.require("name");
+  table.require("sl");
+  table.read("name", added.name);
+  table.read("sl", added.service_level, 0, 15);
+  if (added.name.empty() && added.service_level < 0) return;
+  table.check("name", check_name("class name", added.name));
+  if (parse_integer<std::uint64_t>(added.name)) {
+    table.check("name", fail("must not be a number, which --ib-sl would take for an SL"));
+  }
+  for (const ServiceClass& other : classes) {
+    if (other.name == added.name) table.check("name", fail("another class has this name"));
+    if (other.service_level == added.service_level && added.service_level >= 0) {
+      table.check("sl", fail(R"(class "{}" has this SL)", other.name));
+    }
+  }
+  classes.push_back(added);
+}
+
+}  // namespace
+
+Result<Settings> load_settings(const Path& file) {
+  Settings settings;
+  FixedSettings& fixed = settings.fixed;
+  TRY(ConfigTable::load(file, [&](ConfigTable& root) {
+    rpc::read_address(root, "listen", fixed.listen);
+    root.read("state_dir", fixed.state_dir);
+    root.read("snapshot", fixed.snapshot);
+    root.read("slurm_conf", fixed.slurm_conf);
+    rpc::read_tls(root, fixed.tls);
+    root.read("log_level", settings.log_level);
+    root.read("node_poll_interval", settings.node_poll_interval);
+    root.read("job_poll_interval", settings.job_poll_interval);
+    for (ConfigTable& table : root.table("qos").tables("class"))
+      read_class(table, settings.classes);
+  }));
+  if (fixed.snapshot.empty()) fixed.snapshot = fixed.state_dir / "snapshot";
+  return settings;
+}
+
+}  // namespace davit::manager

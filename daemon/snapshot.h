@@ -1,0 +1,15 @@
+#pragma once
+
+#include <span>
+
+#include "daemon/model.h"
+#include "daemon/settings.h"
+
+namespace davit::manager {
+
+// All that davit.lua needs to judge a submission, in the format of docs/formats.md. It counts
+// cards whatever their state, so that a passing fault does not change what can be asked for.
+std::string snapshot_text(std::span<const Firmware> catalog, std::span<const Node> nodes,
+                          std::span<const ServiceClass> classes);
+
+}  // namespace davit::manager
