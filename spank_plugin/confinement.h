@@ -1,0 +1,25 @@
+// Keeps a step away from the cards of other jobs. The cards' ACLs tell users apart; this tells
+// apart the jobs of one user, and holds for root's jobs too.
+#pragma once
+
+#include <span>
+
+#include "common/launch_files.h"
+
+namespace davit::plugin {
+
+std::vector<DeviceFile> foreign_devices(const NodeFile& node, const JobFile& job);
+
+struct StepCgroup {
+  Path path;
+  bool unified = false;  // cgroup v2.
+};
+
+// From the text of /proc/PID/cgroup. Nothing if Slurm made no device cgroup for the step: a rule
+// anywhere else would hit slurmd or other jobs.
+std::optional<StepCgroup> find_step_cgroup(std::string_view membership, const Path& cgroup_root);
+
+// Whatever was denied before stays denied.
+Result<> deny_devices(const StepCgroup& cgroup, std::span<const DeviceFile> devices);
+
+}  // namespace davit::plugin

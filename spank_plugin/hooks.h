@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "common/launch_files.h"
+
+extern "C" {
+#include <slurm/spank.h>
+}
+
+namespace davit::plugin {
+
+// From the plugin's line in plugstack.conf.
+struct Arguments {
+  RunDir run_dir{kDefaultRunDir};
+  Path cgroup_root = "/sys/fs/cgroup";
+  Duration timeout = 10min;
+  Duration agent_patience = 30s;
+};
+
+// Logs a bad argument and goes on without it: an error from most hooks would drain the node.
+Arguments parse_arguments(std::span<char*> words);
+
+// As the user typed or forged them. They are never a reason to grant anything.
+struct Options {
+  std::optional<std::string> firmware;
+  std::optional<std::string> service_level;
+};
+
+Result<> register_options(spank_t spank);
+Options given_options(spank_t spank);
+// Keeps an sbatch inside the job from inheriting the job's options.
+void hide_options_from_task(spank_t spank);
+
+Result<JobId> job_of(spank_t spank);
+
+Result<> run_prolog(spank_t spank, const Arguments& arguments);
+Result<> run_epilog(spank_t spank, const Arguments& arguments);
+
+// In slurmstepd, as root, while the step's tasks wait to start.
+Result<> confine_step(spank_t spank, const Arguments& arguments);
+// In each task, as the user. An error fails the task.
+Result<> start_task(spank_t spank, const Arguments& arguments);
+
+}  // namespace davit::plugin

@@ -1,0 +1,64 @@
+#include <dlfcn.h>
+
+#include <cstdlib>
+
+#include "common/agent_calls.h"
+#include "common/subprocess.h"
+#include "spank_plugin/hooks.h"
+
+namespace davit::plugin {
+namespace {
+
+// An epilog blocks every new job on its node.
+constexpr Duration kEpilogTimeout = 5s;
+
+Result<> run_stand_in(const Arguments& arguments, JobId job, Instant deadline) {
+  Dl_info self{};
+  const char* node = std::getenv("SLURMD_NODENAME");
+  if (::dladdr(&kEpilogTimeout, &self) == 0 || node == nullptr) {
+    return fail("the agent is down, and its stand-in cannot be found");
+  }
+  std::error_code ignored;
+  const Path folder = std::filesystem::weakly_canonical(self.dli_fname, ignored).parent_path();
+  TRY(output_of({{folder / "davit-stand-in", arguments.run_dir.path(), node,
+                  std::to_string(number(job)), std::to_string(arguments.agent_patience.count()),
+                  std::to_string(time_left(deadline).count())}},
+                deadline));
+  return {};
+}
+
+}  // namespace
+
+Result<> run_prolog(spank_t spank, const Arguments& arguments) {
+  const RunDir& run_dir = arguments.run_dir;
+  const Instant deadline = now() + run_dir.hook_budget(arguments.timeout);
+  const JobId job = TRY(job_of(spank));
+  run_dir.remove_job(job);
+  Result<> prepared = ask_agent_to_prepare(run_dir, job, deadline);
+  if (!prepared && now() < deadline) prepared = run_stand_in(arguments, job, deadline);
+
+  // With --export=NONE the tasks will not see the options, so this is the last chance to notice
+  // that the job asked for something and got nothing.
+  const Options asked = given_options(spank);
+  if (!asked.firmware && !asked.service_level) return prepared;
+  const JobFile given = run_dir.read_job(job).value_or(JobFile());
+  if (given.error.empty() && given.cards.empty() && !given.service_level) {
+    TRY(run_dir.write_job(job,
+                          {.error = prepared ? "the job's request was not recorded at "
+                                               "submission; does job_submit.lua call davit.lua?"
+                                             : prepared.error().message}));
+  }
+  return prepared;
+}
+
+Result<> run_epilog(spank_t spank, const Arguments& arguments) {
+  const RunDir& run_dir = arguments.run_dir;
+  const JobId job = TRY(job_of(spank));
+  run_dir.remove_job(job);
+  const Result<> released =
+      ask_agent_to_release(run_dir, job, now() + run_dir.hook_budget(kEpilogTimeout));
+  // An agent that is down finds out from Slurm when it starts.
+  return released || released.error().kind == ErrorKind::unavailable ? Result<>() : released;
+}
+
+}  // namespace davit::plugin

@@ -1,0 +1,73 @@
+#include <unistd.h>
+
+#include <array>
+
+#include "spank_plugin/confinement.h"
+#include "spank_plugin/hooks.h"
+#include "spank_plugin/task_environment.h"
+
+namespace davit::plugin {
+namespace {
+
+Result<std::optional<StepCgroup>> cgroup_of(std::string_view process, const Arguments& arguments) {
+  const std::string membership = TRY(read_file(fmt::format("/proc/{}/cgroup", process)));
+  return find_step_cgroup(membership, arguments.cgroup_root);
+}
+
+// confine_step cannot report a failure without draining the node, so each task looks for itself.
+Result<> check_confined(const JobFile& job, const Arguments& arguments) {
+  const NodeFile node = TRY(arguments.run_dir.read_node());
+  for (const DeviceFile& device : foreign_devices(node, job)) {
+    if (::access(device.path.c_str(), R_OK) == 0 && TRY(cgroup_of("self", arguments))) {
+      return fail("the job could not be kept away from {}; see slurmd's log", device.path);
+    }
+  }
+  return {};
+}
+
+std::string task_variable(spank_t spank, const char* name) {
+  std::array<char, 64> value{};
+  const bool found = spank_getenv(spank, name, value.data(), value.size()) == ESPANK_SUCCESS;
+  return found ? value.data() : "";
+}
+
+}  // namespace
+
+Result<> confine_step(spank_t spank, const Arguments& arguments) {
+  // The hook runs for each task, in a slurmstepd that serves one step.
+  static bool confined = false;
+  if (confined) return {};
+  const JobId id = TRY(job_of(spank));
+  const NodeFile node = TRY(arguments.run_dir.read_node());
+  const auto denied = foreign_devices(node, arguments.run_dir.read_job(id).value_or(JobFile()));
+  if (denied.empty()) return {};
+
+  // The extern step has no task to ask about, but there slurmstepd's only child stands for one.
+  pid_t task = 0;
+  const std::string process = spank_get_item(spank, S_TASK_PID, &task) == ESPANK_SUCCESS && task > 0
+                                  ? std::to_string(task)
+                                  : std::string(trim(TRY(read_file("/proc/thread-self/children"))));
+  if (const auto cgroup = TRY(cgroup_of(process, arguments))) TRY(deny_devices(*cgroup, denied));
+  confined = true;
+  return {};
+}
+
+Result<> start_task(spank_t spank, const Arguments& arguments) {
+  const JobId id = TRY(job_of(spank));
+  const JobFile job = TRY(arguments.run_dir.read_job(id));
+  if (!job.error.empty()) return fail("{}", job.error);
+  const Options asked = given_options(spank);
+  TRY(check_step_options(job, asked.firmware, asked.service_level));
+  TRY(check_confined(job, arguments));
+
+  hide_options_from_task(spank);
+  const auto inherited = [&](const char* name) { return task_variable(spank, name); };
+  for (const auto& [name, value] : task_environment(job, inherited)) {
+    const spank_err_t status =
+        value ? spank_setenv(spank, name, value->c_str(), 1) : spank_unsetenv(spank, name);
+    if (status != ESPANK_SUCCESS) return fail("cannot set {}", name);
+  }
+  return {};
+}
+
+}  // namespace davit::plugin
