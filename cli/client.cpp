@@ -1,0 +1,162 @@
+#include "cli/client.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <set>
+
+#include "cli/selection.h"
+#include "common/agent_calls.h"
+#include "common/sha256.h"
+#include "davit/v1/admin.grpc.pb.h"
+#include "davit/v1/query.grpc.pb.h"
+#include "rpc/transport.h"
+
+namespace davit::cli {
+namespace {
+
+using AdminStub = v1::AdminService::Stub;
+
+struct ClientSettings {
+  std::string manager = fmt::format("localhost:{}", rpc::kDefaultPort);
+  Path run_dir = kDefaultRunDir;
+  rpc::TlsFiles tls{.credential = "/etc/davit/admin.pem"};
+
+  bool has_credential() const { return ::access(tls.credential.c_str(), R_OK) == 0; }
+};
+
+Result<ClientSettings> load_client_settings(const Arguments& arguments) {
+  ClientSettings settings;
+  const Path file = arguments.config.empty() ? "/etc/davit/client.toml" : arguments.config;
+  if (arguments.config.empty() && !path_exists(file)) return settings;
+  TRY(ConfigTable::load(file, [&](ConfigTable& root) {
+    rpc::read_address(root, "manager", settings.manager);
+    root.read("run_dir", settings.run_dir);
+    rpc::read_tls(root, settings.tls);
+  }));
+  return settings;
+}
+
+Result<std::shared_ptr<grpc::Channel>> dial(const ClientSettings& settings) {
+  const rpc::Credentials credentials = TRY(rpc::load_credentials(settings.tls));
+  return rpc::connect(settings.manager, credentials);
+}
+
+Result<v1::GetClusterResponse> whole_cluster(const ClientSettings& settings) {
+  if (settings.has_credential()) {
+    v1::QueryService::Stub stub(TRY(dial(settings)));
+    return about(settings.manager,
+                 rpc::call(stub, &v1::QueryService::Stub::GetCluster, v1::GetClusterRequest()));
+  }
+  const std::string bytes =
+      TRY(about("asking through this host's davit-agent",
+                ask_agent_for_cluster(RunDir(settings.run_dir), now() + rpc::kCallTimeout + 5s)));
+  v1::GetClusterResponse cluster;
+  if (!cluster.ParseFromString(bytes)) return fail("the agent's answer cannot be read");
+  return cluster;
+}
+
+}  // namespace
+
+Result<v1::GetClusterResponse> query_cluster(const Arguments& arguments) {
+  const ClientSettings settings = TRY(load_client_settings(arguments));
+  v1::GetClusterResponse cluster = TRY(whole_cluster(settings));
+  const Strings named = TRY(parse_nodes(arguments.nodes));
+  if (named.empty()) return cluster;
+
+  std::set<std::string> missing(named.begin(), named.end());
+  google::protobuf::RepeatedPtrField<v1::Node> kept;
+  for (v1::Node& node : *cluster.mutable_nodes()) {
+    if (missing.erase(node.name()) > 0) kept.Add(std::move(node));
+  }
+  if (!missing.empty()) {
+    return fail(R"(no agent has reported for node "{}"; see: davit node list)", *missing.begin());
+  }
+  cluster.mutable_nodes()->Swap(&kept);
+  return cluster;
+}
+
+struct Admin::Stub {
+  explicit Stub(const std::shared_ptr<grpc::Channel>& channel) : service(channel) {}
+  AdminStub service;
+
+  template <class Request, class Response>
+  Result<Response> call(grpc::Status (AdminStub::*method)(grpc::ClientContext*, const Request&,
+                                                          Response*),
+                        const Request& request) {
+    return rpc::call(service, method, request);
+  }
+};
+
+Result<Admin> Admin::connect(const Arguments& arguments) {
+  const ClientSettings settings = TRY(load_client_settings(arguments));
+  if (!settings.has_credential()) {
+    return fail_errno("only an administrator may do this: cannot read the credential {}",
+                      settings.tls.credential.native());
+  }
+  const auto channel = TRY(dial(settings));
+  Admin admin;
+  admin.stub_ = std::make_shared<Stub>(channel);
+  return admin;
+}
+
+Result<v1::Image> Admin::upload(const Path& file,
+                                const std::function<void(std::uint64_t)>& progress) const {
+  const Fd fd = TRY(open_file(file, O_RDONLY));
+  grpc::ClientContext context;
+  rpc::set_timeout(context, rpc::kTransferTimeout);
+  v1::UploadImageResponse response;
+  const auto stream = stub_->service.UploadImage(&context, &response);
+
+  Sha256 hash;
+  std::vector<char> buffer(rpc::kChunkSize);
+  std::uint64_t sent = 0;
+  Result<std::string_view> bytes;
+  for (v1::UploadImageRequest piece; piece.digest().empty();) {
+    bytes = read_some(fd, buffer);
+    if (!bytes) break;
+    hash.add(*bytes);
+    piece.set_chunk(bytes->data(), bytes->size());
+    if (bytes->empty()) piece.set_digest(hash.finish());
+    if (!stream->Write(piece)) break;
+    progress(sent += bytes->size());
+  }
+  stream->WritesDone();
+  const Result<> accepted = rpc::from_status(stream->Finish());
+  TRY(bytes);
+  TRY(accepted);
+  return response.image();
+}
+
+Result<v1::AddFirmwareResponse> Admin::send(const v1::AddFirmwareRequest& request) const {
+  return stub_->call(&AdminStub::AddFirmware, request);
+}
+Result<v1::RemoveFirmwareResponse> Admin::send(const v1::RemoveFirmwareRequest& request) const {
+  return stub_->call(&AdminStub::RemoveFirmware, request);
+}
+Result<v1::ChangeResponse> Admin::send(const v1::DrainNodesRequest& request) const {
+  return stub_->call(&AdminStub::DrainNodes, request);
+}
+Result<v1::ChangeResponse> Admin::send(const v1::ResumeNodesRequest& request) const {
+  return stub_->call(&AdminStub::ResumeNodes, request);
+}
+Result<v1::ChangeResponse> Admin::send(const v1::DrainCardsRequest& request) const {
+  return stub_->call(&AdminStub::DrainCards, request);
+}
+Result<v1::ChangeResponse> Admin::send(const v1::ResumeCardsRequest& request) const {
+  return stub_->call(&AdminStub::ResumeCards, request);
+}
+Result<v1::Operation> Admin::send(const v1::ReprogramNodesRequest& request) const {
+  return stub_->call(&AdminStub::ReprogramNodes, request);
+}
+Result<v1::Operation> Admin::send(const v1::ResetCardsRequest& request) const {
+  return stub_->call(&AdminStub::ResetCards, request);
+}
+Result<v1::Operation> Admin::send(const v1::GetOperationRequest& request) const {
+  return stub_->call(&AdminStub::GetOperation, request);
+}
+Result<v1::ListEventsResponse> Admin::send(const v1::ListEventsRequest& request) const {
+  return stub_->call(&AdminStub::ListEvents, request);
+}
+
+}  // namespace davit::cli

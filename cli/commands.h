@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+
+#include "common/files.h"
+#include "common/text.h"
+
+namespace davit::cli {
+
+// The command line. Each command reads the members that it declared in main.cpp.
+struct Arguments {
+  bool json = false;
+  bool no_header = false;
+  Path config;
+
+  Strings nodes;  // Hostlists.
+  Strings cards;  // HOSTLIST:INDEX.
+  std::string firmware;
+  Strings files;
+  std::string reason;
+  std::string description;
+  std::string timeout = "24h";
+  bool node_a_line = false;
+
+  std::optional<std::uint32_t> job;
+  std::string since;
+  std::uint32_t limit = 100;
+
+  std::string folder;
+  std::string role;
+  int days = 0;
+  bool force = false;
+};
+
+using Command = Result<> (*)(const Arguments&);
+
+Result<> show_status(const Arguments& arguments);
+Result<> list_events(const Arguments& arguments);
+Result<> print_slurm_config(const Arguments& arguments);
+
+Result<> list_nodes(const Arguments& arguments);
+Result<> show_nodes(const Arguments& arguments);
+Result<> drain_nodes(const Arguments& arguments);
+Result<> resume_nodes(const Arguments& arguments);
+Result<> reprogram_nodes(const Arguments& arguments);
+
+Result<> list_cards(const Arguments& arguments);
+Result<> drain_cards(const Arguments& arguments);
+Result<> resume_cards(const Arguments& arguments);
+Result<> reset_cards(const Arguments& arguments);
+
+Result<> add_firmware(const Arguments& arguments);
+Result<> list_firmware(const Arguments& arguments);
+Result<> show_firmware(const Arguments& arguments);
+Result<> remove_firmware(const Arguments& arguments);
+Result<> inspect_image(const Arguments& arguments);
+
+Result<> init_pki(const Arguments& arguments);
+Result<> issue_credentials(const Arguments& arguments);
+
+}  // namespace davit::cli
