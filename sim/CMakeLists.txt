@@ -1,0 +1,18 @@
+davit_module(davit-sim-card EXPORTS card/exports.map
+  SOURCES card/designs.cpp card/hardware.cpp card/interpose.cpp card/xocl.cpp LINK xrt_headers)
+davit_module(davit-sim-host EXPORTS sandbox/host_view.map SOURCES sandbox/host_view.cpp)
+davit_module(davit-sim-spank EXPORTS ../spank_plugin/exports.map SOURCES sandbox/spank_env.cpp)
+target_include_directories(davit-sim-spank SYSTEM PRIVATE ${SLURM_INCLUDE_DIR})
+# A fortified build makes open and poll inline functions, which cannot be defined again.
+foreach(module davit-sim-card davit-sim-host)
+  target_compile_options(${module} PRIVATE -U_FORTIFY_SOURCE)
+endforeach()
+
+davit_library(davit_sim
+  SOURCES image_builder.cpp sandbox/cards.cpp sandbox/config_files.cpp sandbox/isolation.cpp
+          sandbox/lifecycle.cpp sandbox/processes.cpp sandbox/sandbox.cpp sandbox/setup.cpp
+  LINK davit_common xrt_headers)
+target_compile_definitions(davit_sim PRIVATE DAVIT_XRT_LIBRARY_DIR="${XRT_LIBRARY_DIR}")
+davit_program(davit-sandbox INTO bin SOURCES sandbox/main.cpp LINK davit_sim CLI11::CLI11)
+
+davit_program(davit-example-vadd INTO ${DAVIT_PRIVATE_DIR} SOURCES examples/vadd.cpp LINK xrt)

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "common/layout.h"
+#include "sim/sandbox/sandbox.h"
+
+namespace davit::sim {
+
+struct Tuning {
+  Duration load_time = 200ms;
+  Strings slurm_conf;  // KEY=VALUE lines that add to slurm.conf, or replace that key's line.
+};
+
+// Everything in the sandbox's etc/, and its `env` file.
+Result<> write_config_files(const Sandbox& sandbox, const Layout& layout, const Tuning& tuning);
+
+// What a process on a node needs in order to use the simulated cards through XRT.
+Strings card_environment(const Sandbox& sandbox);
+
+}  // namespace davit::sim

@@ -1,0 +1,23 @@
+// What makes a node: its own host name, /dev, view of the PCI bus, and cgroup tree. All mounts live
+// in the node's namespaces, which one sleeping process keeps, so none outlives the sandbox.
+#pragma once
+
+#include <sys/types.h>
+
+#include "sim/sandbox/sandbox.h"
+
+namespace davit::sim {
+
+// 1 or 2: `wanted` if the host has it, or for 0 the one that Slurm would use here.
+Result<int> choose_cgroup_version(int wanted);
+// Whether Slurm has to be kept from seeing the host's v1 hierarchies.
+bool hides_cgroup_v1(const Sandbox& sandbox);
+
+// Kills every process of the sandbox's nodes, and removes their cgroups.
+Result<> destroy_cgroups(const Sandbox& sandbox);
+
+// These two change the calling process, so call them in a child.
+Result<> become_host(const Sandbox& sandbox, const std::string& host);
+Result<> enter_host(const Sandbox& sandbox, const std::string& host, pid_t keeper);
+
+}  // namespace davit::sim

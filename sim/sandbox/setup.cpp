@@ -1,0 +1,171 @@
+#include "sim/sandbox/setup.h"
+
+#include <netdb.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <random>
+
+#include "common/subprocess.h"
+#include "sim/image_builder.h"
+#include "sim/sandbox/cards.h"
+
+namespace davit::sim {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Slurm's sockets lie below the folder, and a socket's path has at most 107 bytes.
+constexpr std::size_t kLongestFolder = 72;
+
+Strings own_entries() {
+  Strings names = Sandbox{.nodes = kMostNodes}.node_names();
+  names.insert(names.end(), {"bin", "env", "etc", "firmware", kHeadHost, "lib", "log", "manager",
+                             "pki", "run", "xrt"});
+  return names;
+}
+
+bool port_is_free(int port) {
+  const Fd probe(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const sockaddr_in address{
+      AF_INET, htons(static_cast<std::uint16_t>(port)), {htonl(INADDR_LOOPBACK)}};
+  return ::bind(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
+}
+
+bool host_name_is_loopback() {
+  std::array<char, 256> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  const addrinfo hints{.ai_family = AF_INET};
+  addrinfo* found = nullptr;
+  if (::getaddrinfo(name.data(), nullptr, &hints, &found) != 0) return false;
+  const in_addr address = reinterpret_cast<const sockaddr_in*>(found->ai_addr)->sin_addr;
+  ::freeaddrinfo(found);
+  return address.s_addr == htonl(INADDR_LOOPBACK);
+}
+
+// Copied, because the users of the sandbox may not be able to read the build tree.
+Result<> copy_program(const Path& from, const Path& to) {
+  std::error_code error;
+  fs::copy_file(from, to, error);
+  if (error || ::chmod(to.c_str(), 0755) != 0) {
+    return fail("cannot copy {}: {}", from.native(), error.message());
+  }
+  return {};
+}
+
+Result<> install_programs(const Sandbox& sandbox, const Layout& layout) {
+  const Path bin = sandbox.dir / "bin";
+  for (const char* name : {"davit-sim-card.so", "davit-sim-host.so", "davit-sim-spank.so",
+                           "spank_davit.so", "davit-stand-in"}) {
+    TRY(copy_program(layout.private_file(name), sandbox.library(name)));
+  }
+  TRY(copy_program(layout.private_file("davit-example-vadd"), bin / "davit-example-vadd"));
+  // `davit` finds its other parts from where it is, so the original goes first where it can run.
+  TRY(copy_program(layout.program("davit"), sandbox.library("davit")));
+  TRY(replace_file(bin / "davit",
+                   fmt::format("#!/bin/sh\n[ -x '{0}' ] && exec '{0}' \"$@\"\nexec {1} \"$@\"\n",
+                               layout.program("davit").native(), sandbox.library("davit").native()),
+                   0755));
+  if (::symlink(DAVIT_XRT_LIBRARY_DIR, (sandbox.dir / "xrt/lib").c_str()) != 0) {
+    return fail_errno("cannot link to XRT");
+  }
+  if (host_name_is_loopback()) return {};
+  for (const char* name : {"srun", "salloc", "sattach"}) {
+    TRY(replace_file(bin / name,
+                     fmt::format("#!/bin/sh\nDAVIT_SIM_HOST_NAME=localhost LD_PRELOAD={} "
+                                 "exec \"$(PATH=/usr/local/bin:/usr/bin command -v {})\" \"$@\"\n",
+                                 sandbox.library("davit-sim-host.so").native(), name),
+                     0755));
+  }
+  return {};
+}
+
+Result<> write_images(const Sandbox& sandbox) {
+  const auto write = [&](const std::string& name, const char* design, bool on_starting_shell) {
+    return build_image(
+               {.design = design, .shell = on_starting_shell ? kStartingShell : kOtherShell})
+        .and_then([&](const std::string& image) {
+          return replace_file(sandbox.dir / "firmware" / (name + ".xclbin"), image);
+        });
+  };
+  for (const StockFirmware& stock : kStockFirmware) {
+    TRY(write(stock.name, stock.name, stock.on_starting_shell));
+  }
+  // As a shell's package brings one.
+  return write("verify", "verify", true);
+}
+
+Result<> make_keys(const Sandbox& sandbox, const Layout& layout) {
+  const Instant deadline = now() + 1min;
+  const Path davit = layout.program("davit");
+  const Path pki = sandbox.dir / "pki";
+  TRY(output_of({{"mungekey", "--create", "--keyfile", sandbox.etc("munge.key")}}, deadline));
+  TRY(output_of({{davit, "pki", "init", pki}}, deadline));
+  TRY(output_of({{davit, "pki", "issue", pki, "agent", "login," + join(sandbox.node_names(), ",")}},
+                deadline));
+  return {};
+}
+
+}  // namespace
+
+Result<Path> prepare_folder(const Path& dir) {
+  std::error_code error;
+  Path real = fs::weakly_canonical(fs::absolute(dir), error);
+  if (!real.has_filename()) real = real.parent_path();
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || contains(std::string_view("/._-+"), c);
+  };
+  if (real.native().size() > kLongestFolder || !std::ranges::all_of(real.native(), is_plain) ||
+      real.native().starts_with("/dev/")) {
+    return fail(
+        "{} will not do for Slurm: choose a path outside /dev, of at most {} letters, digits "
+        "and /._-+",
+        real.native(), kLongestFolder);
+  }
+  const bool was_sandbox = Sandbox::load(real).has_value();
+  for (const std::string& name : own_entries()) {
+    if (!fs::exists(fs::symlink_status(real / name, error))) continue;
+    if (!was_sandbox)
+      return fail("{} is in the way; choose an empty folder", (real / name).native());
+    fs::remove_all(real / name, error);
+    if (error) return fail("cannot remove {}: {}", (real / name).native(), error.message());
+  }
+  TRY(make_folder(real));
+  // mktemp makes folders that other users' jobs could not enter.
+  fs::permissions(real, fs::perms::group_exec | fs::perms::others_exec, fs::perm_options::add,
+                  error);
+  return real;
+}
+
+Result<> claim_slot(Sandbox& sandbox) {
+  std::random_device random;
+  sandbox.id = fmt::format("{:08x}{:08x}", random(), random());
+  const auto first = static_cast<int>(random() % Sandbox::kSlots);
+  for (int tried = 0; tried < Sandbox::kSlots; ++tried) {
+    sandbox.slot = (first + tried) % Sandbox::kSlots;
+    bool free = port_is_free(sandbox.manager_port());
+    for (int node = 0; node <= sandbox.nodes; ++node)
+      free = free && port_is_free(sandbox.slurmd_port(node));
+    if (free) return {};
+  }
+  return fail("no ports are free for another sandbox");
+}
+
+Result<> populate(const Sandbox& sandbox, const Layout& layout, const Tuning& tuning) {
+  for (const char* name : {"bin", "etc", "firmware", kHeadHost, "lib", "log", "run/davit", "xrt"}) {
+    TRY(make_folder(sandbox.dir / name));
+  }
+  for (const std::string& node : sandbox.node_names()) {
+    TRY(make_folder(sandbox.node_dir(node) / "run"));
+    TRY(make_folder(sandbox.node_dir(node) / "spool"));
+    TRY(create_cards(sandbox, node, tuning.load_time));
+  }
+  TRY(write_config_files(sandbox, layout, tuning));
+  TRY(install_programs(sandbox, layout));
+  TRY(write_images(sandbox));
+  return make_keys(sandbox, layout);
+}
+
+}  // namespace davit::sim

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <array>
+
+#include "sim/sandbox/config_files.h"
+
+namespace davit::sim {
+
+// Checks the folder, and empties it of an earlier sandbox that is down. Returns its real path.
+Result<Path> prepare_folder(const Path& dir);
+// Gives the sandbox ports and cgroups that no other is using.
+Result<> claim_slot(Sandbox& sandbox);
+// Writes all that the sandbox's processes need: configuration, keys, cards, images and programs.
+Result<> populate(const Sandbox& sandbox, const Layout& layout, const Tuning& tuning);
+
+// The firmware that a new sandbox has in its catalog. Each has firmware/NAME.xclbin.
+struct StockFirmware {
+  const char* name;
+  const char* description;
+  bool on_starting_shell;
+};
+inline constexpr std::array<StockFirmware, 3> kStockFirmware{{
+    {"vadd", "adds two vectors", true},
+    {"matmul", "multiplies two matrices", true},
+    {"fft", "Fourier transform; needs another shell", false},
+}};
+
+}  // namespace davit::sim
