@@ -23,18 +23,20 @@ void Catalog::replace(const std::vector<CatalogEntry>& entries) {
   entries_.set(entries);
 }
 
-batch::Offer offer_of(std::span<const fpga::Card> cards, std::span<const CatalogEntry> catalog) {
+batch::Offer offer_of(std::span<const fpga::Card> cards, std::span<const CatalogEntry> catalog,
+                      WallTime time) {
   batch::Offer offer;
   for (const fpga::Card& card : cards) {
     const std::string board = card.shell.board();
     // Slurm subtracts the cards that jobs hold. Leaving out a broken one that a job still holds
     // would cost a healthy one too.
     if (card.in_service() || card.in_use()) ++offer.cards[board];
+    const bool busy = card.in_use() && time >= card.last_used + kPreferenceGrace;
     for (const CatalogEntry& entry : catalog) {
       if (board_runs(cards, board, entry.platform)) {
         offer.features.insert(batch::can_run_feature(entry.firmware));
       }
-      if (card.in_service() && card.image && card.image->digest == entry.digest) {
+      if (card.in_service() && !busy && card.image && card.image->digest == entry.digest) {
         offer.features.insert(batch::loaded_feature(entry.firmware));
       }
     }

@@ -23,7 +23,13 @@ class Catalog {
   Shared<std::vector<CatalogEntry>> entries_;
 };
 
+// A job that prefers busy nodes starts elsewhere only through backfill, and holds up its partition
+// until then. So a leased card soon stops advertising its firmware: not at once, or a short job
+// would send its successor to a card that needs a load.
+inline constexpr Duration kPreferenceGrace = 2s;
+
 // What Slurm should know of these cards.
-batch::Offer offer_of(std::span<const fpga::Card> cards, std::span<const CatalogEntry> catalog);
+batch::Offer offer_of(std::span<const fpga::Card> cards, std::span<const CatalogEntry> catalog,
+                      WallTime time = wall_now());
 
 }  // namespace davit::agent

@@ -7,6 +7,9 @@ namespace {
 
 using Phase = fpga::Lease::Phase;
 
+// A prolog that needed no load or fetch is over by then, and should cost no second query.
+constexpr Duration kQuickProlog = 250ms;
+
 std::size_t count_claimed(const NodeState& state, const fpga::Lease& lease,
                           std::optional<Phase> phase = std::nullopt) {
   return std::ranges::count_if(state.cards, [&](const fpga::Card& card) {
@@ -101,9 +104,14 @@ Result<> Launcher::serve(const Arrival& arrival, Instant deadline) {
     return fail("the job was submitted with fpga:{}:{} but its GRES was changed; submit it again",
                 request.board, request.cards);
   }
+  const Instant start = now();
+  const WallTime controller_started_at = publisher_.controller_started_at();
   fpga::Lease lease{.job = job.id, .run = job.run, .user = job.user, .claim = ++last_claim_};
   if (!request.firmware.name.empty()) lease.image = TRY(choose_image(arrival, deadline));
   TRY(gather_cards(request, lease, deadline));
+  if (job.has_script && (now() > start + kQuickProlog || wall_now() > job.started_at + 2s)) {
+    TRY(check_launch_is_not_lost(job, controller_started_at, deadline));
+  }
   TRY(grant(lease));
   return admit(arrival);
 }
@@ -190,6 +198,22 @@ std::size_t Launcher::claim_cards(const batch::Request& request, const fpga::Lea
   return claimed;
 }
 
+// With DeferBatch, slurmctld launches a script after the prolog, and forgets to if it is restarted
+// in between. The job would sit on its cards for half an hour before Slurm noticed.
+Result<> Launcher::check_launch_is_not_lost(const batch::Job& job, WallTime known_start,
+                                            Instant deadline) {
+  auto controller = batch_.controller();
+  while (!controller && controller.error().kind == ErrorKind::unavailable && now() < deadline) {
+    std::this_thread::sleep_for(250ms);
+    controller = batch_.controller();
+  }
+  if (controller && controller->started_at != known_start &&
+      controller->started_at >= job.started_at) {
+    return fail(ErrorKind::unavailable, "slurmctld was restarted during the prolog");
+  }
+  return {};
+}
+
 Result<> Launcher::grant(const fpga::Lease& lease) {
   const Result<> stored = ledger_.update([&](NodeState& state) {
     for (fpga::Card& card : state.cards) {
@@ -227,29 +251,31 @@ Result<> Launcher::admit(const Arrival& arrival) {
 }
 
 void Launcher::release(JobId id) {
-  drop_leases([&](const fpga::Lease& lease) { return lease.job == id; });
+  const bool dropped = drop_leases([&](const fpga::Lease& lease) { return lease.job == id; });
+  // Slurm places the next job as soon as the epilog returns. By then it should know if the card is
+  // out of service, or has a firmware to prefer.
+  if (dropped) publisher_.flush();
 }
 
-void Launcher::drop_leases(const std::function<bool(const fpga::Lease&)>& selected) {
+bool Launcher::drop_leases(const std::function<bool(const fpga::Lease&)>& selected) {
   const auto is_selected = [&](const fpga::Card& card) {
     return card.lease && selected(*card.lease);
   };
-  if (std::ranges::none_of(ledger_.cards(), is_selected)) return;
-  bool count_falls = false;
+  if (std::ranges::none_of(ledger_.cards(), is_selected)) return false;
+
   std::ignore = ledger_.update([&](NodeState& state) {
     for (fpga::Card& card : state.cards) {
       if (!is_selected(card)) continue;
       if (card.in_use()) {
         card.last_used = wall_now();
-        count_falls = count_falls || !card.in_service();
+
         state.note(
             {.kind = "release", .card = card.index, .job = card.lease->job, .message = "released"});
       }
       card.lease.reset();
     }
   });
-  // Slurm hands the card's count to the next job as soon as the epilog returns.
-  if (count_falls) publisher_.flush();
+  return true;
 }
 
 void Launcher::release_orphans() {

@@ -28,9 +28,11 @@ class Launcher {
   Result<fpga::Image> obtain_patiently(const std::string& digest, Instant deadline);
   Result<> gather_cards(const batch::Request& request, const fpga::Lease& lease, Instant deadline);
   std::size_t claim_cards(const batch::Request& request, const fpga::Lease& lease);
+  Result<> check_launch_is_not_lost(const batch::Job& job, WallTime known_start, Instant deadline);
   Result<> grant(const fpga::Lease& lease);
   Result<> admit(const Arrival& arrival);
-  void drop_leases(const std::function<bool(const fpga::Lease&)>& selected);
+  // Returns whether there were any.
+  bool drop_leases(const std::function<bool(const fpga::Lease&)>& selected);
 
   Ledger& ledger_;
   ImageCache& cache_;

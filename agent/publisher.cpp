@@ -55,11 +55,13 @@ Duration Publisher::step() {
   const std::scoped_lock lock(writing_);
   const bool due = rewrite_wanted_.exchange(false) || now() >= next_rewrite_;
   if (due) {
-    refresh_prolog_limit();
+    ask_controller();
     next_rewrite_ = now() + jittered(settings.sync_interval);
   }
   const std::uint64_t revision = wanted_revision_;
-  const batch::Offer offer = offer_of(ledger_.cards(), catalog_.entries());
+  const std::vector<fpga::Card> cards = ledger_.cards();
+  const std::vector<CatalogEntry> catalog = catalog_.entries();
+  const batch::Offer offer = offer_of(cards, catalog);
   if (due || offer != written_ || (!watched_ && slurm_forgot())) write(offer);
   if (Status status = status_.get(); status.revision != revision) {
     status.revision = revision;
@@ -67,6 +69,7 @@ Duration Publisher::step() {
     on_published_();
   }
   if (!written_) return jittered(std::min<Duration>(settings.heartbeat, 2s));
+  if (offer != offer_of(cards, catalog, wall_now() + kPreferenceGrace)) return kPreferenceGrace / 4;
   return watched_ ? time_left(next_rewrite_) : jittered(settings.heartbeat);
 }
 
@@ -87,10 +90,12 @@ void Publisher::write(const batch::Offer& offer) {
   if (on_published_) on_published_();
 }
 
-void Publisher::refresh_prolog_limit() {
-  if (const auto limit = batch_.prolog_limit()) {
-    std::ignore = ledger_.update([&](NodeState& state) { state.prolog_limit = *limit; });
-  }
+void Publisher::ask_controller() {
+  const auto controller = batch_.controller();
+  if (!controller) return;
+  controller_started_at_ = controller->started_at;
+  std::ignore =
+      ledger_.update([&](NodeState& state) { state.prolog_limit = controller->prolog_limit; });
 }
 
 }  // namespace davit::agent

@@ -30,12 +30,14 @@ class Publisher {
   void set_watched(bool watched);
 
   Status status() const { return status_.get(); }
+  // As last seen.
+  WallTime controller_started_at() const { return controller_started_at_; }
 
  private:
   Duration step();
   bool slurm_forgot();
   void write(const batch::Offer& offer);
-  void refresh_prolog_limit();
+  void ask_controller();
 
   Ledger& ledger_;
   const Catalog& catalog_;
@@ -47,6 +49,7 @@ class Publisher {
   std::atomic<bool> rewrite_wanted_{true};
   std::atomic<bool> watched_{false};
   std::atomic<std::uint64_t> wanted_revision_{0};
+  std::atomic<WallTime> controller_started_at_{};
   Shared<Status> status_;
 
   std::mutex writing_;

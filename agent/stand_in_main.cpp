@@ -38,7 +38,8 @@ Result<> stand_in(const Strings& words) {
   const auto slurm = TRY(batch::open_slurm({}));
   const Admission admission(*slurm, run_dir, node);
   // The agent may never have run, and so never have told the plugin Slurm's limit.
-  const Duration allowed = within_limit(Duration(*budget), slurm->prolog_limit().value_or(0ms));
+  const Duration limit = slurm->controller().value_or(batch::Controller()).prolog_limit;
+  const Duration allowed = within_limit(Duration(*budget), limit);
   const Instant deadline = start + allowed - std::min<Duration>(allowed / 4, 5s);
   if (!TRY(admission.receive(id, deadline))) return {};
 

@@ -18,6 +18,8 @@ struct Job {
   State state = State::pending;
   // The batch system held it because no node could serve it. It will not release it by itself.
   bool held_as_unrunnable = false;
+  bool has_script = false;
+  WallTime started_at;  // In whole seconds, as is the controller's.
   std::uint32_t node_count = 1;
   std::string admin_comment;
   std::string constraint;
@@ -34,6 +36,11 @@ struct Node {
   std::int64_t started_at = 0;  // Changes when the node's batch daemon restarts.
   Offer offer;
   bool operator==(const Node&) const = default;
+};
+
+struct Controller {
+  WallTime started_at;
+  Duration prolog_limit{};  // After this long it kills a prolog. Zero if never.
 };
 
 // Any thread may call any of these. They fail with `unavailable` if the controller does not
@@ -55,8 +62,7 @@ class BatchSystem {
   virtual Result<> drain(const std::string& node, const std::string& reason) = 0;
   virtual Result<> undrain(const std::string& node) = 0;
 
-  // How long a prolog may run before it is killed. Zero if for ever.
-  virtual Result<Duration> prolog_limit() = 0;
+  virtual Result<Controller> controller() = 0;
 };
 
 }  // namespace davit::batch

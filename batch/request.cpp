@@ -57,7 +57,8 @@ Result<std::optional<Request>> parse_request(std::string_view admin_comment) {
   constexpr std::string_view kSubject = "cannot use the request in the job's AdminComment";
   std::optional<Request> request;
   for (const std::string& word : split(admin_comment, " \t\n")) {
-    if (!word.starts_with(kPinPrefix)) continue;
+    const bool has_version = word.find_first_of("0123456789") == kPinPrefix.size();
+    if (!word.starts_with(kPinPrefix) || !has_version) continue;
     if (request) return fail(ErrorKind::invalid, "{}: there are two", kSubject);
     request = TRY(about(kSubject, parse_pin(word)));
   }

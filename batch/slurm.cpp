@@ -46,6 +46,8 @@ Job to_job(const slurm_job_info_t& info) {
           .state = state,
           .held_as_unrunnable = state == Job::State::pending && info.priority == 0 &&
                                 info.state_reason == FAIL_BAD_CONSTRAINTS,
+          .has_script = info.batch_flag != 0,
+          .started_at = WallTime(std::chrono::seconds(info.start_time)),
           .node_count = info.num_nodes,
           .admin_comment = text_of(info.admin_comment),
           .constraint = text_of(info.features)};
@@ -207,12 +209,13 @@ class Slurm : public BatchSystem {
     return send_update(update);
   }
 
-  Result<Duration> prolog_limit() override {
+  Result<Controller> controller() override {
     slurm_conf_t* conf = nullptr;
     if (slurm_load_ctl_conf(0, &conf) != SLURM_SUCCESS) return slurm_failure("show its settings");
     const Owned<slurm_conf_t> owned(conf, slurm_free_ctl_conf);
     const std::uint16_t seconds = conf->prolog_epilog_timeout;
-    return std::chrono::seconds(seconds >= NO_VAL16 ? 0 : seconds);
+    return Controller{WallTime(std::chrono::seconds(conf->boot_time)),
+                      std::chrono::seconds(seconds >= NO_VAL16 ? 0 : seconds)};
   }
 
  private:

@@ -9,18 +9,16 @@
 namespace davit::fpga {
 namespace {
 
-bool refers_to(const Path& link, std::span<const DeviceFile> devices) {
+bool refers_to(const Path& link, const FileTest& wanted) {
   struct statx status{};
   // Without DONT_SYNC, a descriptor on a dead network file system would hang the search.
-  if (::statx(AT_FDCWD, link.c_str(), AT_STATX_DONT_SYNC, STATX_TYPE, &status) != 0) return false;
-  return S_ISCHR(status.stx_mode) && std::ranges::any_of(devices, [&](const DeviceFile& device) {
-           return device.major_number == status.stx_rdev_major &&
-                  device.minor_number == status.stx_rdev_minor;
-         });
+  if (::statx(AT_FDCWD, link.c_str(), AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status) != 0)
+    return false;
+  return wanted(status);
 }
 
 // A mapping keeps a device open after its descriptor is closed. Only shared ones can reach it.
-bool has_mapped(const Path& process, std::span<const DeviceFile> devices) {
+bool has_mapped(const Path& process, const FileTest& wanted) {
   const std::string maps = read_file(process / "maps").value_or("");
   for (auto at = maps.find("s "); at != std::string::npos; at = maps.find("s ", at + 1)) {
     const std::size_t line = maps.rfind('\n', at) + 1;
@@ -31,26 +29,25 @@ bool has_mapped(const Path& process, std::span<const DeviceFile> devices) {
       return parse_integer<std::uint64_t>(ends.at(i), 16).value_or(0);
     };
     // map_files names ranges without the leading zeros that maps has.
-    if (refers_to(process / fmt::format("map_files/{:x}-{:x}", address(0), address(1)), devices)) {
+    if (refers_to(process / fmt::format("map_files/{:x}-{:x}", address(0), address(1)), wanted)) {
       return true;
     }
   }
   return false;
 }
 
-bool has_open(const Path& task, std::span<const DeviceFile> devices) {
+bool has_open(const Path& task, const FileTest& wanted) {
   return std::ranges::any_of(list_folder(task / "fd"),
-                             [&](const Path& link) { return refers_to(link, devices); });
+                             [&](const Path& link) { return refers_to(link, wanted); });
 }
 
 // Threads can have descriptor tables of their own, and can outlive the first thread.
-bool is_holder(const Path& process, std::span<const DeviceFile> devices) {
+bool is_holder(const Path& process, const FileTest& wanted) {
   pid_t searched = 0;
   for (const Path& task : list_folder(process / "task")) {
     const pid_t thread = parse_integer<pid_t>(task.filename().native()).value_or(0);
     if (searched != 0 && ::syscall(SYS_kcmp, searched, thread, KCMP_FILES, 0, 0) == 0) continue;
-    if (has_open(task, devices) || has_mapped(Path("/proc") / task.filename(), devices))
-      return true;
+    if (has_open(task, wanted) || has_mapped(Path("/proc") / task.filename(), wanted)) return true;
     searched = thread;
   }
   return false;
@@ -66,14 +63,23 @@ std::optional<uid_t> real_user(const Path& process) {
 
 }  // namespace
 
-std::vector<Holder> find_holders(std::span<const DeviceFile> devices) {
+std::vector<Holder> find_holders(const FileTest& wanted) {
   std::vector<Holder> holders;
   for (const Path& process : list_folder("/proc")) {
     const auto pid = parse_integer<pid_t>(process.filename().native());
-    if (!pid || !is_holder(process, devices)) continue;
+    if (!pid || !is_holder(process, wanted)) continue;
     if (const auto user = real_user(process)) holders.push_back({*pid, *user});
   }
   return holders;
+}
+
+std::vector<Holder> find_holders(std::span<const DeviceFile> devices) {
+  return find_holders([&](const struct statx& file) {
+    return S_ISCHR(file.stx_mode) && std::ranges::any_of(devices, [&](const DeviceFile& device) {
+             return device.major_number == file.stx_rdev_major &&
+                    device.minor_number == file.stx_rdev_minor;
+           });
+  });
 }
 
 }  // namespace davit::fpga

@@ -1,8 +1,9 @@
 // Nothing revokes an open descriptor, so a card is not free while a process still has one.
 #pragma once
 
-#include <sys/types.h>
+#include <sys/stat.h>
 
+#include <functional>
 #include <span>
 
 #include "common/launch_files.h"
@@ -14,7 +15,10 @@ struct Holder {
   uid_t user = 0;
 };
 
-// The processes that have one of `devices` open or mapped, under whatever path.
+using FileTest = std::function<bool(const struct statx&)>;
+
+// The processes that have such a file open or mapped, under whatever path.
+std::vector<Holder> find_holders(const FileTest& wanted);
 std::vector<Holder> find_holders(std::span<const DeviceFile> devices);
 
 }  // namespace davit::fpga

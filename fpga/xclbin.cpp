@@ -146,19 +146,17 @@ Result<Tables> split_tables(const Sections& sections) {
   return tables;
 }
 
+// XRT reads the group tables where there are any, and vendors' files have stale plain ones.
 Result<> check_connections(Tables& tables) {
   constexpr std::uint32_t kMostArguments = 0x10000;
-  const std::size_t banks = tables[kMemoryTopology].size();
-  const std::size_t groups =
-      tables.contains(kGroupTopology) ? tables[kGroupTopology].size() : banks;
-  for (const auto& [kind, memories] :
-       {std::pair(kConnectivity, std::min(banks, groups)), std::pair(kGroupConnectivity, groups)}) {
-    for (const std::string_view row : tables[kind]) {
-      if (field_at<std::uint32_t>(row, 0) >= kMostArguments ||
-          field_at<std::uint32_t>(row, 4) >= tables[kIpLayout].size() ||
-          field_at<std::uint32_t>(row, 8) >= memories) {
-        return damaged("a connection names an argument, kernel or memory that does not exist");
-      }
+  const auto in_effect = [&](SectionKind group, SectionKind plain) {
+    return tables[tables.contains(group) ? group : plain];
+  };
+  const std::size_t memories = in_effect(kGroupTopology, kMemoryTopology).size();
+  for (const std::string_view row : in_effect(kGroupConnectivity, kConnectivity)) {
+    if (field_at<std::uint32_t>(row, 0) >= kMostArguments ||
+        field_at<std::uint32_t>(row, 8) >= memories) {
+      return damaged("a connection names an argument or memory that does not exist");
     }
   }
   return {};

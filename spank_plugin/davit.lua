@@ -13,6 +13,9 @@
 local davit = {
   -- Where davitd writes what can be asked for: `snapshot` in manager.toml.
   snapshot = "/var/lib/davit/snapshot",
+  -- Whether jobs prefer nodes with a card that holds their firmware. Turn it off with
+  -- SchedulerType=sched/builtin, which never gives up a preference.
+  prefer_loaded = true,
 }
 
 local ESLURM_INVALID_GRES = 2072
@@ -171,7 +174,8 @@ local function take_cards(tres)
       if wanted then refuse_gres("ask for cards once, as in --gres=fpga:2") end
       local count = field[#field]:match("^%d+$") and table.remove(field) or "1"
       if #field > 2 or #count > 4 or (field[2] or ""):match("^[^%a]") then
-        refuse_gres("%s is not a request for cards; write --gres=fpga[:BOARD][:COUNT]", quoted(entry))
+        refuse_gres("%s is not a request for cards; write --gres=fpga[:BOARD][:COUNT]",
+          quoted(entry))
       end
       wanted = { board = field[2], count = tonumber(count) }
     end
@@ -199,9 +203,14 @@ local function and_also(expression, term)
   return expression .. "&" .. term
 end
 
+local function as_one_term(expression)
+  return expression:find("|") and "(" .. expression .. ")" or expression
+end
+
 -- Slurm tries `prefer` in place of the constraint, so it has to repeat it. There is only one
--- preference, and the user's own goes before the one for a card that needs no load.
-local function set_placement(job_desc, constraint, preference, firmware)
+-- preference, and the user's own goes before the one for a card that needs no load. Arrays do
+-- without that one: until 22.05.10, Slurm never gives up an array's preference.
+local function set_placement(job_desc, constraint, preference, firmware, is_array)
   if ((constraint or "") .. (preference or "")):find("*", 1, true) then
     refuse("a node count (*) in --constraint or --prefer cannot be combined with --fpga-fw")
   end
@@ -209,11 +218,13 @@ local function set_placement(job_desc, constraint, preference, firmware)
   local required = and_also(constraint, can_run)
   job_desc.features = required
   if not preference or preference == "" then
-    job_desc.prefer = and_also(required, "davit_fw_" .. firmware)
+    if davit.prefer_loaded and not is_array then
+      job_desc.prefer = and_also(required, "davit_fw_" .. firmware)
+    end
   elseif not preference:find("[%(%[]") then
-    job_desc.prefer = and_also(required, preference:find("|") and "(" .. preference .. ")" or preference)
+    job_desc.prefer = and_also(required, as_one_term(preference))
   elseif not required:find("[%(%[]") then
-    job_desc.prefer = and_also(preference, required:find("|") and "(" .. required .. ")" or required)
+    job_desc.prefer = and_also(preference, as_one_term(required))
   else
     -- Parentheses do not nest. This is what Slurm does with the two by itself.
     job_desc.prefer = and_also(preference, can_run)
@@ -223,7 +234,7 @@ end
 -- Returns the pin in an AdminComment, if any, and the comment without it.
 local function take_pin(comment)
   local pin
-  local rest = (" " .. (comment or "")):gsub("%s(davit:%S*)", function(found)
+  local rest = (" " .. (comment or "")):gsub("%s(davit:%d%S*)", function(found)
     pin = found
     return ""
   end)
@@ -244,7 +255,7 @@ local function pin_cards(job_desc, snapshot, firmware_text, wanted, others)
   set_cards(job_desc, others, offer.board, wanted.count)
   local pin = string.format(";cards=%d;board=%s", wanted.count, offer.board)
   if not firmware then return pin end
-  set_placement(job_desc, job_desc.features, job_desc.prefer, firmware)
+  set_placement(job_desc, job_desc.features, job_desc.prefer, firmware, job_desc.array_inx ~= nil)
   return pin .. ";fw=" .. firmware .. ";image=" .. table.concat(offer.digests, ";image=")
 end
 
@@ -289,7 +300,8 @@ local function modify(job_desc, job_rec)
   end
 
   if pinned("fw") and (job_desc.features or job_desc.prefer) then
-    set_placement(job_desc, job_desc.features or job_rec.features, job_desc.prefer, pinned("fw"))
+    set_placement(job_desc, job_desc.features or job_rec.features, job_desc.prefer, pinned("fw"),
+      job_rec.array_job_id ~= 0)
   end
 end
 
@@ -298,7 +310,9 @@ local function guarded(hook, tell)
   return function(...)
     local passed, problem = pcall(hook, ...)
     if passed then return slurm.SUCCESS end
-    if type(problem) ~= "table" then problem = { message = "internal error: " .. tostring(problem) } end
+    if type(problem) ~= "table" then
+      problem = { message = "internal error: " .. tostring(problem) }
+    end
     slurm[tell]("davit: %s", problem.message)
     return problem.code or slurm.ERROR
   end

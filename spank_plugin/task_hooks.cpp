@@ -9,8 +9,9 @@
 namespace davit::plugin {
 namespace {
 
-Result<std::optional<StepCgroup>> cgroup_of(std::string_view process, const Arguments& arguments) {
-  const std::string membership = TRY(read_file(fmt::format("/proc/{}/cgroup", process)));
+// slurmstepd is inside its step's cgroup too.
+Result<std::optional<StepCgroup>> own_step_cgroup(const Arguments& arguments) {
+  const std::string membership = TRY(read_file("/proc/self/cgroup"));
   return find_step_cgroup(membership, arguments.cgroup_root);
 }
 
@@ -18,7 +19,7 @@ Result<std::optional<StepCgroup>> cgroup_of(std::string_view process, const Argu
 Result<> check_confined(const JobFile& job, const Arguments& arguments) {
   const NodeFile node = TRY(arguments.run_dir.read_node());
   for (const DeviceFile& device : foreign_devices(node, job)) {
-    if (::access(device.path.c_str(), R_OK) == 0 && TRY(cgroup_of("self", arguments))) {
+    if (::access(device.path.c_str(), R_OK) == 0 && TRY(own_step_cgroup(arguments))) {
       return fail("the job could not be kept away from {}; see slurmd's log", device.path);
     }
   }
@@ -42,12 +43,7 @@ Result<> confine_step(spank_t spank, const Arguments& arguments) {
   const auto denied = foreign_devices(node, arguments.run_dir.read_job(id).value_or(JobFile()));
   if (denied.empty()) return {};
 
-  // The extern step has no task to ask about, but there slurmstepd's only child stands for one.
-  pid_t task = 0;
-  const std::string process = spank_get_item(spank, S_TASK_PID, &task) == ESPANK_SUCCESS && task > 0
-                                  ? std::to_string(task)
-                                  : std::string(trim(TRY(read_file("/proc/thread-self/children"))));
-  if (const auto cgroup = TRY(cgroup_of(process, arguments))) TRY(deny_devices(*cgroup, denied));
+  if (const auto cgroup = TRY(own_step_cgroup(arguments))) TRY(deny_devices(*cgroup, denied));
   confined = true;
   return {};
 }
