@@ -2,6 +2,9 @@
 # their own path (common/layout.h), so both work from anywhere.
 set(DAVIT_PRIVATE_DIR lib/davit)
 
+# All that is installed, without the tests.
+add_custom_target(product)
+
 function(davit_library name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LINK" ${ARGN})
   add_library(${name} STATIC ${ARG_SOURCES})
@@ -15,6 +18,7 @@ function(davit_program name)
   target_link_libraries(${name} PRIVATE ${ARG_LINK})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${ARG_INTO})
   install(TARGETS ${name} DESTINATION ${ARG_INTO})
+  add_dependencies(product ${name})
 endfunction()
 
 # A shared object that is loaded into other people's processes. It carries its own C++ runtime,
@@ -32,6 +36,7 @@ function(davit_module name)
   set_target_properties(${name} PROPERTIES PREFIX "" LINK_DEPENDS ${exports}
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${DAVIT_PRIVATE_DIR})
   install(TARGETS ${name} DESTINATION ${DAVIT_PRIVATE_DIR})
+  add_dependencies(product ${name})
 endfunction()
 
 function(davit_data file)

@@ -10,6 +10,10 @@ endif()
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
                     -Wno-missing-field-initializers -fstack-protector-strong)
+# GCC 12 warns wrongly inside its own std::string.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-Wno-restrict)
+endif()
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 if(DAVIT_WERROR)
   add_compile_options(-Werror)

@@ -96,7 +96,10 @@ Result<> mount_private_dev(const Sandbox& sandbox, const std::string& node) {
 Result<> mount_private_cgroups(const Sandbox& sandbox) {
   if (::umount2(kCgroupRoot.c_str(), MNT_DETACH) != 0)
     return fail_errno("cannot hide the host's cgroups");
-  if (sandbox.cgroup_version == 2) return mount_at(kCgroupRoot, "cgroup2", "cgroup2", 0);
+  if (sandbox.cgroup_version == 2) {
+    TRY(mount_at(kCgroupRoot, "cgroup2", "cgroup2", 0));
+    return make_folder(kCgroupRoot / "system.slice");  // Slurm expects systemd to have made it.
+  }
   TRY(mount_at(kCgroupRoot, "cgroups", "tmpfs", 0, "mode=755"));
   for (const char* controller : {"devices", "freezer"}) {
     TRY(make_folder(kCgroupRoot / controller));

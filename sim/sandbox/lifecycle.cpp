@@ -1,5 +1,6 @@
 #include "sim/sandbox/lifecycle.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -174,12 +175,14 @@ Result<> stock_catalog(const Sandbox& sandbox, const Layout& layout) {
   return {};
 }
 
-Result<> start_everything(const Sandbox& sandbox, const Layout& layout) {
+Result<> start_everything(const Sandbox& sandbox, const Layout& layout, const Fd& slot) {
   Strings hosts = sandbox.node_names();
   hosts.emplace_back(kHeadHost);
   for (const std::string& host : hosts) {
-    TRY(start_process(sandbox, keeper_of(host), {{"sleep", "infinity"}},
-                      [&] { return become_host(sandbox, host); }));
+    TRY(start_process(sandbox, keeper_of(host), {{"sleep", "infinity"}}, [&] {
+      ::fcntl(slot.get(), F_SETFD, 0);  // The keepers hold the slot from here on.
+      return become_host(sandbox, host);
+    }));
   }
   TRY(start_together(sandbox, layout, {"munged"}));
   TRY(start_together(sandbox, layout, {"slurmctld"}));
@@ -203,10 +206,10 @@ Result<> bring_up(Sandbox sandbox, const Layout& layout, const Tuning& tuning) {
   }
   sandbox.cgroup_version = TRY(choose_cgroup_version(sandbox.cgroup_version));
   sandbox.dir = TRY(prepare_folder(sandbox.dir));
-  TRY(claim_slot(sandbox));
+  const Fd slot = TRY(claim_slot(sandbox));
   Result<> up =
       sandbox.save().and_then([&] { return populate(sandbox, layout, tuning); }).and_then([&] {
-        return start_everything(sandbox, layout);
+        return start_everything(sandbox, layout, slot);
       });
   if (!up) std::ignore = take_down(sandbox);
   return up;

@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <random>
@@ -25,6 +26,16 @@ Strings own_entries() {
   names.insert(names.end(), {"bin", "env", "etc", "firmware", kHeadHost, "lib", "log", "manager",
                              "pki", "run", "xrt"});
   return names;
+}
+
+// An abstract socket's name is a lock that leaves no file behind.
+Fd claim_name(const std::string& name) {
+  Fd claim(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_un address{.sun_family = AF_UNIX};
+  std::ranges::copy(name, &address.sun_path[1]);
+  const bool bound =
+      ::bind(claim.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0;
+  return bound ? std::move(claim) : Fd();
 }
 
 bool port_is_free(int port) {
@@ -139,16 +150,17 @@ Result<Path> prepare_folder(const Path& dir) {
   return real;
 }
 
-Result<> claim_slot(Sandbox& sandbox) {
+Result<Fd> claim_slot(Sandbox& sandbox) {
   std::random_device random;
   sandbox.id = fmt::format("{:08x}{:08x}", random(), random());
   const auto first = static_cast<int>(random() % Sandbox::kSlots);
   for (int tried = 0; tried < Sandbox::kSlots; ++tried) {
     sandbox.slot = (first + tried) % Sandbox::kSlots;
-    bool free = port_is_free(sandbox.manager_port());
+    Fd claim = claim_name(fmt::format("davit-sandbox-{}", sandbox.slot));
+    bool free = claim && port_is_free(sandbox.manager_port());
     for (int node = 0; node <= sandbox.nodes; ++node)
       free = free && port_is_free(sandbox.slurmd_port(node));
-    if (free) return {};
+    if (free) return claim;
   }
   return fail("no ports are free for another sandbox");
 }

@@ -1,0 +1,134 @@
+#include <grpcpp/generic/generic_stub.h>
+
+#include <future>
+
+#include "davit/v1/admin.grpc.pb.h"
+#include "davit/v1/agent.grpc.pb.h"
+#include "davit/v1/query.grpc.pb.h"
+#include "rpc/transport.h"
+#include "tests/cluster/cluster.h"
+
+namespace davit::test {
+namespace {
+
+using Channel = std::shared_ptr<grpc::Channel>;
+
+// These speak gRPC themselves, since the CLI would refuse a bad credential before it dials.
+class Access : public Cluster {
+ protected:
+  void SetUp() override {
+    up();
+    address_ = ok("grep ^listen $BOX/etc/manager.toml | cut -d'\"' -f2");
+  }
+
+  Channel as(const Path& credential) const {
+    return rpc::connect(address_,
+                        {.ca = must(read_file(box() / "pki/ca.pem")),
+                         .credential = read_file(box() / "pki" / credential).value_or("")});
+  }
+
+  static Result<> query(const Channel& channel) {
+    v1::QueryService::Stub stub(channel);
+    TRY(rpc::call(stub, &v1::QueryService::Stub::GetCluster, v1::GetClusterRequest()));
+    return {};
+  }
+
+  // Calls a method by name with an empty request, so that every method of a service can be tried.
+  static grpc::StatusCode call(const Channel& channel,
+                               const google::protobuf::MethodDescriptor& method) {
+    grpc::ClientContext context;
+    rpc::set_timeout(context, 20s);
+    const grpc::Slice nothing;
+    grpc::ByteBuffer response;
+    std::promise<grpc::StatusCode> code;
+    const grpc::ByteBuffer request(&nothing, 1);
+    grpc::GenericStub(channel).UnaryCall(
+        &context, fmt::format("/{}/{}", method.service()->full_name(), method.name()), {}, &request,
+        &response, [&](const grpc::Status& status) { code.set_value(status.error_code()); });
+    return code.get_future().get();
+  }
+
+  static void expect_every_method_denied(const Channel& channel, const char* service_name) {
+    const auto* service =
+        google::protobuf::DescriptorPool::generated_pool()->FindServiceByName(service_name);
+    ASSERT_NE(service, nullptr);
+    for (int i = 0; i < service->method_count(); ++i) {
+      EXPECT_EQ(call(channel, *service->method(i)), grpc::PERMISSION_DENIED)
+          << service->method(i)->name();
+    }
+  }
+
+  const std::string& address() const { return address_; }
+
+ private:
+  std::string address_;
+};
+
+TEST_F(Access, OnlyACertificateOfTheClustersCaConnects) {
+  ok("davit pki init other");
+  EXPECT_TRUE(query(as("admin.pem")));
+  EXPECT_FALSE(query(as("none")));
+  EXPECT_FALSE(query(as(work() / "other/admin.pem")));
+  EXPECT_FALSE(query(as("manager.pem")));
+  EXPECT_FALSE(query(grpc::CreateChannel(address(), grpc::InsecureChannelCredentials())));
+  EXPECT_THAT(refused("sed \"s|../pki/admin|$PWD/other/admin|; s|\\.\\./|$BOX/|\" "
+                      "$BOX/etc/client.toml >c.toml; davit --config c.toml status"),
+              HasSubstr("the CA does not vouch for it"));
+}
+
+TEST_F(Access, EachRoleIsKeptToItsOwnService) {
+  // Naming a message of each file links that file's descriptors in.
+  std::ignore = v1::DrainNodesRequest::descriptor();
+  std::ignore = v1::ReportRequest::descriptor();
+  expect_every_method_denied(as("agent-n1.pem"), v1::AdminService::service_full_name());
+  expect_every_method_denied(as("admin.pem"), v1::AgentService::service_full_name());
+}
+
+TEST_F(Access, AnAgentSpeaksOnlyForItsOwnNode) {
+  v1::AgentService::Stub stub(as("agent-n1.pem"));
+  v1::ReportRequest report;
+  report.set_node("n2");
+  EXPECT_EQ(error_of(rpc::call(stub, &v1::AgentService::Stub::Report, report)),
+            R"(the agent of "n1" cannot speak for "n2")");
+  v1::AwaitDirectiveRequest wait;
+  wait.set_node("n2");
+  EXPECT_FALSE(rpc::call(stub, &v1::AgentService::Stub::AwaitDirective, wait));
+  wait.set_node("n1");
+  EXPECT_TRUE(rpc::call(stub, &v1::AgentService::Stub::AwaitDirective, wait));
+  EXPECT_EQ(json("davit card list n2").size(), 2);
+}
+
+TEST_F(Access, TheManagerChecksAnUploadItself) {
+  v1::AdminService::Stub stub(as("admin.pem"));
+  const auto upload = [&](const std::string& bytes, const std::string& digest) {
+    grpc::ClientContext context;
+    v1::UploadImageResponse response;
+    const auto stream = stub.UploadImage(&context, &response);
+    v1::UploadImageRequest piece;
+    piece.set_chunk(bytes);
+    piece.set_digest(digest);
+    stream->WriteLast(piece, {});
+    return stream->Finish().error_message();
+  };
+  ok("head -c 700 $BOX/firmware/vadd.xclbin >short");
+  const std::string bytes = must(read_file(work() / "short"));
+  EXPECT_THAT(upload(bytes, ""), HasSubstr("the upload is incomplete"));
+  EXPECT_THAT(upload(bytes, ok("sha256sum short | cut -c-64")), HasSubstr("truncated xclbin"));
+  EXPECT_EQ(ok("ls -A $BOX/manager/store/images | wc -l"), "3");
+}
+
+TEST_F(Access, AnOrdinaryUserCanListButNotChange) {
+  EXPECT_EQ(json("davit fw list", kFirstUser).size(), 3);
+  EXPECT_EQ(json("davit card list", kFirstUser).size(), 4);
+  EXPECT_EQ(run("", "davit card list --noheader | wc -l", kFirstUser), "4");
+  for (const char* command : {"node drain n1 --reason x", "card reset n1:0", "fw remove vadd",
+                              "fw add x $BOX/firmware/vadd.xclbin"}) {
+    EXPECT_THAT(refused(fmt::format("davit {}", command), kFirstUser),
+                HasSubstr("only an administrator"));
+  }
+  sandbox("kill", "manager");
+  EXPECT_THAT(refused("davit fw list", kFirstUser), HasSubstr("cannot reach the manager"));
+}
+
+}  // namespace
+}  // namespace davit::test

@@ -1,0 +1,219 @@
+#include "tests/cluster/cluster.h"
+
+namespace davit::test {
+namespace {
+
+const std::string kUseCard = "davit-example-vadd >/dev/null && echo $DAVIT_FPGA_BDF";
+
+class Recovery : public Cluster {
+ protected:
+  void await_gres(const std::string& node, const std::string& gres) const {
+    await(node + " to have " + gres,
+          [&] { return node_field(node, "%G").find(gres) != std::string::npos; });
+  }
+  void await_features(const std::string& node) const {
+    await(node + "'s features",
+          [&] { return node_field(node, "%f").find("davit_can_vadd@1") != std::string::npos; });
+  }
+  // Slurm can show one count and enforce another, so this asks for the cards.
+  bool slurm_would_grant(int cards) const {
+    return sh(fmt::format("srun --test-only --gres=fpga:{} true", cards)).status == 0;
+  }
+};
+
+class Restart : public Recovery, public testing::WithParamInterface<std::string> {
+ protected:
+  void restart() const {
+    if (GetParam() == "reconfigure") {
+      ok("scontrol reconfigure");
+      return;
+    }
+    // slurmctld saves its state every five seconds, and would forget the newest jobs.
+    if (GetParam() == "slurmctld") {
+      ok("scontrol shutdown slurmctld; while grep -qs '^State:.[^Z]' /proc/$(cut -d' ' -f1 "
+         "$BOX/run/slurmctld.pid)/status; do sleep .05; done");
+    }
+    sandbox("kill", GetParam());
+    sandbox("start", GetParam());
+  }
+};
+INSTANTIATE_TEST_SUITE_P(Of, Restart,
+                         testing::Values("agent:n1", "manager", "slurmctld", "reconfigure"),
+                         [](const auto& named) { return split(named.param, ":")[0]; });
+
+TEST_P(Restart, UnderRunningJobsLosesLeaksAndDoublesNoLease) {
+  up("--nodes 1");
+  const int stays = occupy("--fpga-fw=vadd", ":", kFirstUser);
+  const int leaves = occupy("--fpga-fw=vadd", ":", kSecondUser);
+  const int waits = submit("--fpga-fw=vadd", kUseCard, kFirstUser);
+  restart();
+  await("the leases",
+        [&] { return card("n1:0")["job"] == stays && card("n1:1")["job"] == leaves; });
+  EXPECT_EQ(finish(leaves, kUseCard), kBdf1);
+  EXPECT_EQ(outcome(waits), "COMPLETED");
+  EXPECT_EQ(output(waits), kBdf1);
+  EXPECT_EQ(finish(stays, "srun " + kUseCard), kBdf0);
+  EXPECT_EQ(total_loads(), 2);
+  EXPECT_EQ(card_log("n1", 0).size(), 1);
+}
+
+TEST_P(Restart, DuringALoadStillRunsTheJobOnce) {
+  up("--nodes 1 --cards 1 --load-time 2s");
+  const int job = submit("--fpga-fw=vadd", "cat $BOX/n1/card0/design; echo; " + kUseCard);
+  await_card("n1:0", "programming");
+  restart();
+  EXPECT_EQ(outcome(job), "COMPLETED");
+  EXPECT_EQ(output(job), "vadd\n" + kBdf0);
+  await_idle();
+  EXPECT_EQ(card("n1:0")["state"], "free");
+  EXPECT_EQ(card("n1:0")["firmware"], "vadd");
+}
+
+TEST_P(Restart, KeepsDrainsAndTheCatalog) {
+  up();
+  ok("davit card drain n1:1 --reason fan && davit node drain n2 --reason cable");
+  restart();
+  await_features("n1");
+  await_gres("n1", "fpga:sim:1");
+  EXPECT_EQ(node_field("n2", "%E"), "davit: cable");
+  await_card("n1:1", "drained");
+  EXPECT_EQ(run("--fpga-fw=vadd", kUseCard), kBdf0);
+}
+
+TEST_F(Recovery, AJobThatEndedWhileTheAgentWasDownLosesItsLease) {
+  up("--nodes 1 --cards 1");
+  const int job = occupy("--fpga-fw=vadd", ":", kFirstUser);
+  sandbox("kill", "agent:n1");
+  finish(job);
+  sandbox("start", "agent:n1");
+  await_card("n1:0", "free");
+  EXPECT_EQ(ok("davit sandbox exec $BOX n1 -- getfacl -cp /dev/dri/renderD128"),
+            "user::rw-\ngroup::---\nother::---");
+}
+
+TEST_F(Recovery, WithTheManagerDownJobsWithCachedFirmwareStart) {
+  up("--nodes 1 --cards 1");
+  run("--fpga-fw=vadd", "true");
+  run("--fpga-fw=matmul", "true");
+  sandbox("kill", "manager");
+  EXPECT_EQ(run("--fpga-fw=vadd --ib-sl=1", kUseCard), kBdf0);
+
+  sandbox("kill", "agent:n1");
+  sandbox("start", "agent:n1");
+  ok("scontrol reconfigure");
+  await_features("n1");
+  EXPECT_EQ(run("--fpga-fw=matmul", "cat $BOX/n1/card0/design"), "matmul");
+  sandbox("start", "manager");
+  await("the events that the agent kept",
+        [&] { return ok("davit events | grep -c leased") == "4"; });
+}
+
+TEST_F(Recovery, AJobWhoseImageIsNotCachedWaitsForTheManager) {
+  up("--nodes 1 --cards 1");
+  edit("agent-n1.toml", R"(s/^fetch_patience.*/fetch_patience = "1s"/)");
+  reload("agent-n1");
+  sandbox("kill", "manager");
+  const int job = submit("--fpga-fw=vadd", kUseCard);
+  await("a requeue",
+        [&] { return sh(fmt::format("scontrol show job {} | grep Restarts=1", job)).status == 0; });
+  sandbox("start", "manager");
+  EXPECT_EQ(outcome(job), "COMPLETED");
+  EXPECT_EQ(output(job), kBdf0);
+}
+
+TEST_F(Recovery, WithTheAgentDownOrStoppedJobsThatWantNoCardStart) {
+  up("--nodes 1");
+  ok("kill -STOP $(cut -d' ' -f1 $BOX/run/agent-n1.pid)");
+  EXPECT_EQ(run("", "echo ran"), "ran");
+  sandbox("kill", "agent:n1");
+  EXPECT_EQ(run("--gres=gpu:1", "echo ran"), "ran");
+  EXPECT_EQ(run("--export=NONE --ib-sl=bulk", "echo $UCX_IB_SL"), "2");
+  await("the manager to notice", [&] { return json("davit node list")[0]["state"] == "down"; });
+}
+
+TEST_F(Recovery, WithTheAgentDownAJobThatWantsACardGoesElsewhere) {
+  up();
+  edit("plugstack.conf", "s/agent_patience=.*/agent_patience=1s/");
+  sandbox("kill", "agent:n1");
+  EXPECT_EQ(run("--gres=fpga:1", "echo $(hostname) $DAVIT_FPGA_BDF"), "n2 " + kBdf0);
+  sandbox("start", "agent:n1");
+  await_gres("n1", "fpga:sim:2");
+}
+
+TEST_F(Recovery, AJobThatSlurmHeldForWantOfCardsIsReleasedButAUsersHoldIsNot) {
+  up("--nodes 1 --cards 1");
+  const int blocker = occupy("--fpga-fw=vadd");
+  const int waits = submit("--fpga-fw=vadd", kUseCard);
+  const int held = submit("--hold --fpga-fw=vadd", kUseCard);
+  ok("davit card drain n1:0 --reason fan");
+  finish(blocker);
+  await("Slurm to hold the job", [&] { return job_field(waits, "%r") == "BadConstraints"; });
+  ok("davit card resume n1:0");
+  EXPECT_EQ(outcome(waits), "COMPLETED");
+  EXPECT_THAT(events(), HasSubstr(fmt::format("released job {}", waits)));
+  EXPECT_THAT(job_field(held, "%r"), HasSubstr("JobHeld"));
+}
+
+TEST_F(Recovery, AJobThatSlurmHeldForWantOfFeaturesIsReleased) {
+  up("--nodes 1 --cards 1");
+  const int blocker = occupy("--fpga-fw=vadd");
+  const int waits = submit("--fpga-fw=vadd", kUseCard);
+  sandbox("kill", "agent:n1");
+  ok("scontrol reconfigure");
+  await("Slurm to hold the job", [&] { return job_field(waits, "%r") == "BadConstraints"; });
+  sandbox("start", "agent:n1");
+  finish(blocker);
+  EXPECT_EQ(outcome(waits), "COMPLETED");
+  EXPECT_EQ(output(waits), kBdf0);
+}
+
+TEST_F(Recovery, ALoweredCountSurvivesASlurmdRestartAndADownAndResume) {
+  up("--nodes 1");
+  ASSERT_TRUE(slurm_would_grant(2));
+  ok("davit card drain n1:1 --reason fan");
+  const auto writes = [&] { return ok("grep -c 'gres set to' $BOX/log/head.log"); };
+  for (const char* upset : {"davit sandbox kill $BOX slurmd:n1; davit sandbox start $BOX slurmd:n1",
+                            "scontrol update node=n1 state=down reason=x; sleep 1; scontrol update "
+                            "node=n1 state=resume"}) {
+    const std::string before = writes();
+    ok(upset);
+    await("the count to be written again",
+          [&] { return writes() != before && node_field("n1", "%t") == "idle"; });
+    await("Slurm to enforce it", [&] { return slurm_would_grant(1) && !slurm_would_grant(2); });
+  }
+}
+
+TEST_F(Recovery, ALeaseFromBeforeADownAndResumeDoesNotBlockTheNextJob) {
+  up("--nodes 1 --cards 1");
+  occupy("--no-requeue --fpga-fw=vadd", ":", kFirstUser);
+  ok("scontrol update node=n1 state=down reason=x; scontrol update node=n1 state=resume");
+  EXPECT_EQ(run("--fpga-fw=vadd", kUseCard, kSecondUser), kBdf0);
+}
+
+TEST_F(Recovery, TheCountNeverExceedsGresConf) {
+  up("--nodes 1");
+  edit("gres.conf", "s/Count=2/Count=1/");
+  edit("slurm.conf", "s/fpga:sim:2/fpga:sim:1/");
+  ok("scontrol reconfigure");
+  await("the warning", [&] {
+    return ok("davit status").find("gres.conf gives the node 1 of its 2") != std::string::npos;
+  });
+  sandbox("kill", "slurmd:n1");
+  sandbox("start", "slurmd:n1");
+  await_features("n1");
+  EXPECT_THAT(node_field("n1", "%G"), HasSubstr("fpga:sim:1"));
+  EXPECT_EQ(run("--fpga-fw=vadd", kUseCard), kBdf0);
+}
+
+TEST_F(Recovery, FeaturesThatTheSiteSetsAtRunTimeSurvive) {
+  up("--nodes 1");
+  ok("scontrol update node=n1 AvailableFeatures=odd,fast,spare ActiveFeatures=odd,fast");
+  await_features("n1");
+  run("--fpga-fw=vadd", "true");
+  EXPECT_EQ(node_field("n1", "%f"),
+            "odd,fast,spare,davit_can_matmul@1,davit_can_vadd@1,davit_fw_vadd@1");
+  EXPECT_EQ(node_field("n1", "%b"), "odd,fast,davit_can_matmul@1,davit_can_vadd@1,davit_fw_vadd@1");
+}
+
+}  // namespace
+}  // namespace davit::test

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+
+#include "common/clock.h"
+#include "common/files.h"
+
+namespace davit::test {
+
+// A temporary folder that every user can enter.
+class Scratch {
+ public:
+  Scratch();
+  Scratch(const Scratch&) = delete;
+  ~Scratch();
+
+  const Path& path() const { return path_; }
+  Path operator/(const Path& name) const { return path_ / name; }
+  // Creates the folders above it too.
+  Path write(const Path& name, std::string_view content) const;
+
+ private:
+  Path path_;
+};
+
+Path source_dir();
+Path build_dir();
+// Files that other people made: $DAVIT_TEST_DATA, or ../shared/data. Tests skip without it.
+Path outside_data();
+
+// Polls. The timeout is only there to end a failing test.
+bool eventually(const std::function<bool()>& condition, Duration timeout = 60s);
+
+// The value of a result that the test cannot go on without.
+template <class T>
+T must(Result<T> result) {
+  if (!result) throw std::runtime_error(result.error().message);
+  return detail::unwrap(result);
+}
+
+template <class T>
+std::string error_of(const Result<T>& result) {
+  return result ? "(no error)" : result.error().message;
+}
+
+}  // namespace davit::test

@@ -1,0 +1,87 @@
+// The manager's snapshot, davit.lua and the agent's reading of the pin, end to end without Slurm.
+
+#include <gmock/gmock.h>
+
+#include "batch/request.h"
+#include "common/subprocess.h"
+#include "daemon/snapshot.h"
+#include "tests/support/scratch.h"
+
+namespace davit::test {
+namespace {
+
+class DavitLua : public testing::Test {
+ protected:
+  DavitLua() {
+    const auto node = [](const char* shell, std::size_t cards) {
+      return manager::Node{.cards = std::vector<manager::Card>(cards, {.shell = {shell}})};
+    };
+    const std::vector nodes{node("x_u250_a", 2), node("x_u250_b", 2), node("x_u280_a", 3),
+                            node("x_v70_a", 1)};
+    const std::vector<manager::Firmware> catalog{
+        {.id = {"vadd", "1"},
+         .images = {{.digest = digest('a'), .platform = {"x_u250_a"}},
+                    {.digest = digest('b'), .platform = {"x_u250_b"}},
+                    {.digest = digest('c'), .platform = {"x_u280_a"}}},
+         .current = true}};
+    scratch.write("snapshot", snapshot_text(catalog, nodes, {}));
+  }
+
+  static std::string digest(char letter) { return std::string(64, letter); }
+
+  // Submits a job with these Lua fields, and gives the value of `field` or the refusal.
+  std::string submit(const std::string& fields, const std::string& field) const {
+    const std::string script = fmt::format(
+        R"(slurm = {{ SUCCESS = 0, ERROR = -1, log_user = function(...) print(string.format(...)) end }}
+           local davit = dofile("{}/spank_plugin/davit.lua")
+           davit.snapshot = "{}/snapshot"
+           local job = {{ spank_job_env = {{ [0] = "_SLURM_SPANK_OPTION_davit_fpga_fw=vadd" }}, {} }}
+           if davit.submit(job) == 0 then print(job.{}) end)",
+        source_dir().native(), scratch.path().native(), fields, field);
+    return std::string(trim(must(output_of({{"lua5.1", "-e", script}}, now() + 1min))));
+  }
+
+  Scratch scratch;
+};
+
+TEST_F(DavitLua, TakesTheMostPlentifulBoardThatHasEnoughCards) {
+  EXPECT_EQ(submit("", "tres_per_node"), "gres:fpga:u250:1");
+  EXPECT_EQ(submit("tres_per_node = 'gres:fpga:3,gres:gpu:a100:2'", "tres_per_node"),
+            "gres:gpu:a100:2,gres:fpga:u280:3");
+  EXPECT_EQ(submit("tres_per_node = 'gres/fpga:u280=2'", "tres_per_node"), "gres:fpga:u280:2");
+  EXPECT_EQ(
+      submit("tres_per_node = 'gres:fpga:v70'", "tres_per_node"),
+      R"(davit: no node has 1 "v70" card for vadd@1. One node can give: up to 2 of u250, up to 3 of u280)");
+}
+
+TEST_F(DavitLua, PinsEveryImageOfTheChosenBoard) {
+  const batch::Request request = must(batch::parse_request(submit("", "admin_comment"))).value();
+  EXPECT_EQ(request.digests, (Strings{digest('a'), digest('b')}));
+}
+
+TEST_F(DavitLua, APreferenceRepeatsTheConstraintWithoutNestingParentheses) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"features = 'a|b'", "a|b&davit_can_vadd@1&davit_fw_vadd@1"},
+      {"features = 'a', prefer = 'b|c'", "a&davit_can_vadd@1&(b|c)"},
+      {"features = 'a|b', prefer = '(c|d)&e'", "(c|d)&e&(a|b&davit_can_vadd@1)"},
+      {"features = '[a|b]', prefer = '(c|d)'", "(c|d)&davit_can_vadd@1"}};
+  for (const auto& [fields, preference] : cases) EXPECT_EQ(submit(fields, "prefer"), preference);
+}
+
+TEST_F(DavitLua, RefusesRatherThanLetsThroughWhenTheSnapshotIsDamaged) {
+  scratch.write("snapshot", "davit-snapshot 1\noffer vadd\n");
+  EXPECT_THAT(submit("", "features"), testing::StartsWith("davit: internal error"));
+  scratch.write("snapshot", "davit-snapshot 2\n");
+  EXPECT_THAT(submit("", "features"),
+              testing::HasSubstr("not in a format that this davit.lua knows"));
+}
+
+TEST_F(DavitLua, RefusesCardsThatAreNotCountedByNode) {
+  EXPECT_THAT(submit("tres_per_task = 'gres:fpga:1'", "features"),
+              testing::HasSubstr("counted for each node"));
+  EXPECT_THAT(submit("tres_per_node = 'gres:fpga:1k'", "features"),
+              testing::HasSubstr("is not a request for cards"));
+}
+
+}  // namespace
+}  // namespace davit::test
