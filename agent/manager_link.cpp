@@ -153,8 +153,12 @@ Result<> ManagerLink::follow_directive() {
   v1::AwaitDirectiveRequest request;
   request.set_node(settings_.get().fixed.node);
   request.set_known_revision(revision_);
-  const auto response = TRY(rpc::call(
-      client_.stubs_->agent, &v1::AgentService::Stub::AwaitDirective, request, kDirectiveTimeout));
+  grpc::ClientContext context;
+  rpc::set_timeout(context, kDirectiveTimeout);
+  // gRPC reconnects only while some call waits for it, or else every five seconds.
+  context.set_wait_for_ready(true);
+  v1::AwaitDirectiveResponse response;
+  TRY(rpc::from_status(client_.stubs_->agent.AwaitDirective(&context, request, &response)));
   if (!response.has_directive()) return {};
 
   const v1::Directive& directive = response.directive();

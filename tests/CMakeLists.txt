@@ -31,3 +31,7 @@ gtest_discover_tests(cluster-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
                      PROPERTIES LABELS cluster TIMEOUT 600)
 
 davit_test_program(launch-bench SOURCES bench/launch_bench.cpp LINK davit_batch davit_test_support)
+add_library(empty-hooks MODULE bench/empty_hooks.cpp)
+target_include_directories(empty-hooks SYSTEM PRIVATE ${SLURM_INCLUDE_DIR})
+set_target_properties(empty-hooks PROPERTIES PREFIX "")
+add_dependencies(launch-bench empty-hooks)

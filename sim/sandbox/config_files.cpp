@@ -51,7 +51,7 @@ PartitionName=main Nodes=ALL Default=YES
     if (!key.ends_with("Name=")) {
       std::erase_if(lines, [&](const std::string& line) { return line.starts_with(key); });
     }
-    lines.push_back(change);
+    if (change != key) lines.push_back(change);
   }
   return join(lines, "\n") + "\n";
 }

@@ -7,7 +7,8 @@ namespace davit::sim {
 
 struct Tuning {
   Duration load_time = 200ms;
-  Strings slurm_conf;  // KEY=VALUE lines that add to slurm.conf, or replace that key's line.
+  // KEY=VALUE lines that add to slurm.conf or replace that key's line. KEY= removes it.
+  Strings slurm_conf;
 };
 
 // Everything in the sandbox's etc/, and its `env` file.

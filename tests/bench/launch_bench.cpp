@@ -67,78 +67,113 @@ void race(std::vector<Contender>& contenders, int rounds) {
 }
 
 bool verdict(std::string_view figure, double value, double limit) {
-  fmt::print("  {:52}{:8.2f}      limit {}: {}\n\n", figure, value, limit,
+  fmt::print("  {:52}{:8.2f}      limit {}: {}\n", figure, value, limit,
              value <= limit ? "met" : "MISSED");
   return value <= limit;
 }
 
-// srun waits for the prolog in steps of 100 ms, which hides what happens within one. So this times
-// the prolog's call by itself, for a real allocation, beside the one query that it contains.
-std::pair<Samples, Samples> time_prolog_call(const TestSandbox& davit, int rounds) {
-  run_in(davit, {"salloc", "--no-shell", "--fpga-fw=vadd"});
-  const JobId job{static_cast<std::uint32_t>(std::stoul(run_in(davit, {"squeue", "-ho%i"})))};
-  const RunDir run_dir(davit.dir() / "n1/run");
+// A real allocation on n1, whose prolog can be made to call the agent again and again.
+class Allocation {
+ public:
+  Allocation(const TestSandbox& sandbox, std::size_t cards)
+      : sandbox_(sandbox), cards_(cards), run_dir_(sandbox.dir() / "n1/run") {
+    run_in(sandbox,
+           {"salloc", "--no-shell", "--fpga-fw=vadd", fmt::format("--gres=fpga:{}", cards)});
+    job_ = JobId{static_cast<std::uint32_t>(std::stoul(run_in(sandbox, {"squeue", "-ho%i"})))};
+  }
+
+  JobId job() const { return job_; }
+  void release() const { must(ask_agent_to_release(run_dir_, job_, now() + 1min)); }
+  void prepare() const {
+    must(ask_agent_to_prepare(run_dir_, job_, now() + 1min));
+    if (must(run_dir_.read_job(job_)).cards.size() != cards_)
+      throw std::runtime_error("the cards were not leased");
+  }
+  void end() const {
+    run_in(sandbox_, {"scancel", std::to_string(number(job_))});
+    settle(sandbox_);
+  }
+
+ private:
+  const TestSandbox& sandbox_;
+  std::size_t cards_;
+  RunDir run_dir_;
+  JobId job_{};
+};
+
+// Returns the median of the query that the prolog's call contains.
+double measure_prolog_call(const TestSandbox& davit, int rounds) {
+  const Allocation allocation(davit, 1);
   const auto slurm = must(batch::open_slurm(davit.dir() / "etc/slurm.conf"));
   Samples call;
   Samples query;
   for (int round = 0; round < rounds; ++round) {
-    must(ask_agent_to_release(run_dir, job, now() + 1min));
+    allocation.release();
     std::this_thread::sleep_for(100ms);
-    call.time([&] { must(ask_agent_to_prepare(run_dir, job, now() + 1min)); });
-    if (must(run_dir.read_job(job)).cards.size() != 1)
-      throw std::runtime_error("no card was leased");
+    call.time([&] { allocation.prepare(); });
     std::this_thread::sleep_for(100ms);
-    query.time([&] { must(slurm->job(job, "n1")); });
+    query.time([&] { must(slurm->job(allocation.job(), "n1")); });
   }
-  return {call, query};
+  call.print("the prolog's call to the agent");
+  query.print("  of which one query to slurmctld");
+  return query.median();
 }
 
+// With PrologFlags=Alloc, srun waits for the prolog in steps of 100 ms, which hide whatever takes
+// less. Without it the prolog is on srun's path, so the difference there is the whole cost.
 bool measure_launch(int rounds) {
-  const TestSandbox plain("--nodes 1 --without-davit --slurm-conf PrologFlags=");
+  const std::string inline_prolog = " --slurm-conf PrologFlags=";
   const TestSandbox baseline("--nodes 1 --without-davit");
   const TestSandbox davit("--nodes 1");
-  fmt::print("Launch with the firmware loaded: median (quartiles) of {} rounds\n", rounds);
-  std::vector<Contender> srun{
-      {"srun true, no Davit, no PrologFlags", &plain, {"srun", "true"}},
-      {"srun true, no Davit, PrologFlags=Alloc,DeferBatch", &baseline, {"srun", "true"}},
-      {"srun true, with Davit", &davit, {"srun", "true"}},
-      {"srun --fpga-fw=vadd true", &davit, {"srun", "--fpga-fw=vadd", "true"}}};
-  race(srun, rounds);
-  const double without = srun[1].samples.median();
-  const double with = srun[3].samples.median();
-  const bool ratio_met =
-      verdict("--fpga-fw=vadd over no Davit, same PrologFlags", with / without, 1.1);
+  const TestSandbox inline_baseline("--nodes 1 --without-davit" + inline_prolog);
+  const TestSandbox inline_hook("--nodes 1 --without-davit" + inline_prolog);
+  const TestSandbox inline_davit("--nodes 1" + inline_prolog);
+  const Finished hooked =
+      inline_hook.sh(fmt::format("echo required {} >>$BOX/etc/plugstack.conf && davit sandbox kill "
+                                 "$BOX slurmd:n1 && davit sandbox start $BOX slurmd:n1",
+                                 (build_dir() / "tests/empty-hooks.so").native()));
+  if (hooked.status != 0) throw std::runtime_error(hooked.err);
 
-  auto [call, query] = time_prolog_call(davit, rounds);
-  call.print("the prolog's call to the agent");
-  query.print("one query to slurmctld");
-  // The call may be hidden in srun's wait or not, so counting both can only overstate.
-  const double added = std::max(with - without, 0.0) + call.median() - query.median();
-  return verdict("ms added: srun's difference + call - query", added, 10) && ratio_met;
+  const Strings plain{"srun", "true"};
+  const Strings with_card{"srun", "--fpga-fw=vadd", "true"};
+  std::vector<Contender> srun{
+      {"PrologFlags, no Davit: srun true", &baseline, plain},
+      {"PrologFlags, Davit: srun true", &davit, plain},
+      {"PrologFlags, Davit: srun --fpga-fw=vadd true", &davit, with_card},
+      {"no flags, no Davit: srun true", &inline_baseline, plain},
+      {"no flags, a plugin with empty hooks: srun true", &inline_hook, plain},
+      {"no flags, Davit: srun --fpga-fw=vadd true", &inline_davit, with_card}};
+  fmt::print("Launch with the firmware loaded: median (quartiles) of {} rounds\n", rounds);
+  race(srun, rounds);
+  const double query = measure_prolog_call(davit, rounds);
+  const auto median = [&](int row) { return srun.at(row).samples.median(); };
+  fmt::print("  {:52}{:8.1f} ms\n", "cost of PrologFlags=Alloc,DeferBatch", median(0) - median(3));
+  fmt::print("  {:52}{:8.1f} ms\n", "Slurm's cost of running any plugin's prolog",
+             median(4) - median(3));
+  const bool ratio_met =
+      verdict("with a card over no Davit, same PrologFlags", median(2) / median(0), 1.1);
+  return verdict("ms that plugin and agent add, besides the query", median(5) - median(4) - query,
+                 10) &&
+         ratio_met;
 }
 
+// Timed at the agent: Slurm looks for a finished prolog only about once a second by then.
 bool measure_parallel_loads(int rounds) {
   const TestSandbox davit("--nodes 1 --cards 4 --load-time 2s");
   fmt::print("Loads of 2 s: median (quartiles) of {} rounds\n", rounds);
   Samples one;
   Samples four;
   for (int round = 0; round < rounds; ++round) {
-    for (const auto& [samples, gres] :
-         {std::pair(&one, "--gres=fpga:1"), {&four, "--gres=fpga:4"}}) {
+    for (const auto& [samples, cards] : {std::pair(&one, 1), {&four, 4}}) {
+      const Allocation allocation(davit, cards);
+      allocation.release();
       run_in(davit, {"davit", "node", "reprogram", "n1", "--fw", "matmul"});
-      // sbatch --wait and srun both poll, in steps that would swamp the difference.
-      samples->time([&, cards = gres] {
-        const Path started = davit.work() / "started";
-        remove_file(started);
-        run_in(davit, {"sbatch", "--fpga-fw=vadd", cards, "-o/dev/null", "--wrap",
-                       "touch " + started.native()});
-        while (!path_exists(started)) std::this_thread::sleep_for(2ms);
-      });
-      settle(davit);
+      samples->time([&] { allocation.prepare(); });
+      allocation.end();
     }
   }
-  one.print("from sbatch to the script's start, one card");
-  four.print("from sbatch to the script's start, four cards");
+  one.print("the prolog's call, one card");
+  four.print("the prolog's call, four cards");
   return verdict("four cards over one", four.median() / one.median(), 1.3);
 }
 
