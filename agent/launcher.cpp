@@ -95,7 +95,7 @@ Result<> Launcher::serve(const Arrival& arrival, Instant deadline) {
   if (already_granted == request.cards) return admit(arrival);
   drop_leases([&](const fpga::Lease& lease) { return lease.job == arrival.job.id; });
 
-  if (job.state != batch::Job::State::active || !job.on_node) {
+  if (job.state != batch::Job::State::running || !job.on_node) {
     return fail("the job is no longer running here");
   }
   // Slurm may grant more, as with --exclusive, but less means that the job was edited.
@@ -284,8 +284,9 @@ void Launcher::release_orphans() {
     const fpga::Lease held = *card.lease;
     const Result<batch::Job> job = batch_.job(held.job, node_);
     if (!job && job.error().kind != ErrorKind::not_found) return;
-    // A requeue counts up the run while the old run's processes are still being ended.
-    if (job && job->state == batch::Job::State::active && job->on_node) continue;
+    // The run is not compared: a requeue counts it up while the old run's processes still live.
+    using enum batch::Job::State;
+    if (job && job->on_node && (job->state == running || job->state == ending)) continue;
     drop_leases([&](const fpga::Lease& lease) { return lease == held; });
   }
 }

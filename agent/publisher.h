@@ -49,7 +49,7 @@ class Publisher {
   std::atomic<bool> rewrite_wanted_{true};
   std::atomic<bool> watched_{false};
   std::atomic<std::uint64_t> wanted_revision_{0};
-  std::atomic<WallTime> controller_started_at_{};
+  std::atomic<WallTime> controller_started_at_;
   Shared<Status> status_;
 
   std::mutex writing_;

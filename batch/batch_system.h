@@ -10,7 +10,7 @@
 namespace davit::batch {
 
 struct Job {
-  enum class State { pending, active, ended };  // Active until the last epilog has run.
+  enum class State { pending, running, ending, ended };  // Ending until its last epilog has run.
 
   JobId id{};
   std::uint32_t run = 0;  // How often it has been requeued.
@@ -51,6 +51,7 @@ class BatchSystem {
 
   virtual Result<Job> job(JobId id, const std::string& node) = 0;
   virtual Result<std::vector<Job>> jobs() = 0;
+  // Does nothing to a job that is no longer running.
   virtual Result<> requeue(JobId id) = 0;
   virtual Result<> release(JobId id) = 0;
 

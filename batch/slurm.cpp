@@ -32,9 +32,8 @@ Failure slurm_failure(std::string_view action) {
 
 Job::State state_of(const slurm_job_info_t& info) {
   const std::uint32_t base = info.job_state & JOB_STATE_BASE;
-  if ((info.job_state & JOB_COMPLETING) != 0 || base == JOB_RUNNING || base == JOB_SUSPENDED) {
-    return Job::State::active;
-  }
+  if ((info.job_state & JOB_COMPLETING) != 0) return Job::State::ending;
+  if (base == JOB_RUNNING || base == JOB_SUSPENDED) return Job::State::running;
   return base == JOB_PENDING ? Job::State::pending : Job::State::ended;
 }
 
@@ -138,9 +137,8 @@ class Slurm : public BatchSystem {
   }
 
   Result<> requeue(JobId id) override {
-    if (slurm_requeue(number(id), 0) == SLURM_SUCCESS) return {};
-    // Another node of the job was first.
-    if (errno == ESLURM_JOB_PENDING) return {};
+    // Without the flag, a job that was cancelled during its prolog would come back to life.
+    if (slurm_requeue(number(id), JOB_RUNNING) == SLURM_SUCCESS) return {};
     return slurm_failure("requeue the job");
   }
 

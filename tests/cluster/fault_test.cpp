@@ -96,6 +96,25 @@ TEST_F(Fault, AnInteractiveJobThatCannotBeRequeuedIsToldWhy) {
               HasSubstr("too few cards are free; card 0: cannot load vadd@1"));
 }
 
+TEST_F(Fault, AJobCancelledWhileItsCardFailsStaysCancelled) {
+  up("--cards 1 --load-time 1s");
+  sandbox("fault", "n1 0 load-fails");
+  const int job = submit("--fpga-fw=vadd", "echo ran");
+  await_card("n1:0", "programming");
+  ok(fmt::format("scancel {}", job));
+  await_card("n1:0", "faulty");
+  await_idle();
+  EXPECT_EQ(job_field(job, "%T"), "CANCELLED");
+  EXPECT_EQ(output(job), "");
+}
+
+TEST_F(Fault, AMultiNodeJobRunsOnceWhenOneOfItsNodesLosesItsCard) {
+  up("--nodes 3 --cards 1");
+  sandbox("fault", "n2 0 load-fails");
+  EXPECT_EQ(run("--fpga-fw=vadd -N2", "srun sh -c '" + kSayWhere + "' | sort"),
+            "n1 " + kBdf0 + "\nn3 " + kBdf0);
+}
+
 TEST_F(Fault, ACardLostUnderAJobDoesNotCostItsNeighbour) {
   up("--nodes 1");
   const int job = occupy("--fpga-fw=vadd");
