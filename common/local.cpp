@@ -18,7 +18,6 @@ NLOHMANN_JSON_SERIALIZE_ENUM(ErrorKind, {{ErrorKind::failed, "failed"},
                                          {ErrorKind::denied, "denied"},
                                          {ErrorKind::unavailable, "unavailable"},
                                          {ErrorKind::timeout, "timeout"}})
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Error, kind, message)
 
 namespace {
 
@@ -113,7 +112,7 @@ Result<> LocalConnection::send(Json body, Instant deadline, const Fd& attachment
 }
 
 Result<> LocalConnection::send_error(const Error& error, Instant deadline) {
-  return send({{"error", error}}, deadline);
+  return send({{"error", error.message}, {"kind", error.kind}}, deadline);
 }
 
 Result<LocalMessage> LocalConnection::receive(Instant deadline) {
@@ -139,7 +138,10 @@ Result<LocalMessage> LocalConnection::receive(Instant deadline) {
     return fail(ErrorKind::invalid, "the peer speaks local protocol {}, not {}",
                 to_text(message.body["version"]), kLocalProtocolVersion);
   }
-  if (message.body.contains("error")) return fail(TRY(decode<Error>(message.body["error"])));
+  if (message.body.contains("error")) {
+    const std::string error = TRY(decode<std::string>(message.body["error"]));
+    return fail(message.body["kind"].get<ErrorKind>(), "{}", error);
+  }
   return message;
 }
 

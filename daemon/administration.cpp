@@ -47,7 +47,7 @@ Result<FirmwareOutcome> add_firmware(const Manager& manager, const Catalog::Addi
 Result<FirmwareId> remove_firmware(const Manager& manager, const FirmwareId& id,
                                    const std::string& actor) {
   const std::vector<Firmware> catalog = TRY(manager.catalog.list());
-  const FirmwareId removed = TRY(find_firmware(catalog, id)).id;
+  FirmwareId removed = TRY(find_firmware(catalog, id)).id;
   const auto versions = std::ranges::count(catalog, id.name, [](auto& one) { return one.id.name; });
   if (id.version.empty() && versions > 1) {
     return fail(ErrorKind::invalid, "{} has {} versions; name one, as in {}", id.name, versions,

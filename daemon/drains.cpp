@@ -9,7 +9,7 @@ namespace {
 Result<std::string> checked_reason(const DrainChange& change) {
   constexpr std::size_t kLongestReason = 200;
   if (!change.reason) return "";
-  const std::string reason(trim(printable(*change.reason)));
+  std::string reason(trim(printable(*change.reason)));
   if (reason.empty() || reason.size() > kLongestReason) {
     return fail(ErrorKind::invalid, "a drain needs a reason of 1 to {} bytes", kLongestReason);
   }

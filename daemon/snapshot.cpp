@@ -30,8 +30,8 @@ std::vector<std::pair<std::string, Supply>> supply_by_board(std::span<const Node
     }
   }
   std::vector<std::pair<std::string, Supply>> sorted(supplies.begin(), supplies.end());
-  std::ranges::stable_sort(sorted, std::greater(),
-                           [](const auto& row) { return row.second.total; });
+  std::ranges::sort(sorted, {},
+                    [](const auto& row) { return std::pair(-row.second.total, row.first); });
   return sorted;
 }
 

@@ -34,7 +34,7 @@ void zero(T& value) {
 
 template <class Field>
 void set_text(Field& field, std::string_view text) {
-  std::memcpy(&field, text.data(), std::min(text.size(), sizeof field - 1));
+  std::ranges::copy(text.substr(0, sizeof field - 1), std::begin(field));
 }
 
 std::string memory_topology() {

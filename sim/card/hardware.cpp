@@ -205,7 +205,8 @@ int Hardware::open_context(const unsigned char* uuid) {
 }
 
 void Hardware::close_context() {
-  if (contexts_ > 0 && --contexts_ == 0) {
+  contexts_ = std::max(contexts_ - 1, 0);
+  if (contexts_ == 0) {
     set_lock(locks_fd_, F_OFD_SETLK, byte_range(F_UNLCK, kContextLock, 1));
   }
 }
