@@ -16,7 +16,7 @@ Result<std::optional<Arrival>> Admission::receive(JobId id, Instant deadline) co
 
   const auto request = batch::parse_request(job->admin_comment);
   if (!request) {
-    TRY(refuse(id, request.error().message));
+    TRY(refuse(*job, request.error().message));
   } else if (request->has_value()) {
     if ((*request)->cards > 0) return Arrival{*job, **request};
     TRY(admit(id, **request, {}, ""));
@@ -33,17 +33,31 @@ Result<> Admission::admit(JobId id, const batch::Request& request, Strings cards
                                  .service_class = request.service_class});
 }
 
-Result<> Admission::refuse(JobId id, const std::string& cause) const {
+Result<> Admission::refuse(const batch::Job& job, const std::string& cause) const {
+  Result<> barred = bar(job.id, cause);
+  stop_other_nodes(job, cause);
+  return barred;
+}
+
+Result<> Admission::turn_away(const batch::Job& job, const std::string& cause) const {
+  // First, so that the job cannot start here whatever becomes of the requeue.
+  Result<> barred = bar(job.id, cause);
+  if (const Result<> requeued = batch_.requeue(job.id); !requeued) {
+    log::warning("job {}: {}", number(job.id), requeued.error().message);
+    stop_other_nodes(job, cause);
+  }
+  return barred;
+}
+
+Result<> Admission::bar(JobId id, const std::string& cause) const {
   return run_dir_.write_job(id, {.error = fmt::format("{}: {}", node_, cause)});
 }
 
-Result<> Admission::turn_away(JobId id, const std::string& cause) const {
-  // Written first, so that the job cannot start here whatever becomes of the requeue.
-  Result<> refused = refuse(id, cause);
-  if (const Result<> requeued = batch_.requeue(id); !requeued) {
-    log::warning("job {}: {}", number(id), requeued.error().message);
-  }
-  return refused;
+// The job's file fails its tasks here, with the cause in their output. That ends the job only if
+// this is its one node or its script's.
+void Admission::stop_other_nodes(const batch::Job& job, const std::string& cause) const {
+  if (job.node_count == 1 || job.script_host == node_) return;
+  log::if_failed(batch_.abort(job, fmt::format("{}: {}", node_, cause)));
 }
 
 }  // namespace davit::agent

@@ -23,11 +23,14 @@ class Admission {
 
   Result<> admit(JobId id, const batch::Request& request, Strings cards, std::string image) const;
   // The job fails with this cause, since it would fare no better elsewhere.
-  Result<> refuse(JobId id, const std::string& cause) const;
+  Result<> refuse(const batch::Job& job, const std::string& cause) const;
   // The job is requeued. One that cannot be, such as srun's, fails with this cause.
-  Result<> turn_away(JobId id, const std::string& cause) const;
+  Result<> turn_away(const batch::Job& job, const std::string& cause) const;
 
  private:
+  Result<> bar(JobId id, const std::string& cause) const;
+  void stop_other_nodes(const batch::Job& job, const std::string& cause) const;
+
   batch::BatchSystem& batch_;
   RunDir run_dir_;
   std::string node_;

@@ -29,7 +29,9 @@ bool is_granted_to(const fpga::Card& card, const Arrival& arrival) {
 Failure too_few_cards(const std::vector<fpga::Card>& cards) {
   std::string causes;
   for (const fpga::Card& card : cards) {
-    if (!card.in_service()) causes += fmt::format("; card {}: {}", card.index, card.reason());
+    if (!card.in_service())
+      causes +=
+          fmt::format("; card {} is {}: {}", card.index, state_name(card.state()), card.reason());
   }
   return fail(ErrorKind::unavailable, "too few cards are free{}", causes);
 }
@@ -81,11 +83,11 @@ Result<> Launcher::prepare(JobId id, Instant deadline) {
                 .job = id,
                 .message = message});
   });
-  if (!passing) return admission_.refuse(id, cause);
+  if (!passing) return admission_.refuse(arrival->job, cause);
   // Slurm must know of a lost card before it places the job again.
   publisher_.flush();
   publisher_.rewrite();
-  return admission_.turn_away(id, cause);
+  return admission_.turn_away(arrival->job, cause);
 }
 
 Result<> Launcher::serve(const Arrival& arrival, Instant deadline) {
@@ -109,7 +111,8 @@ Result<> Launcher::serve(const Arrival& arrival, Instant deadline) {
   fpga::Lease lease{.job = job.id, .run = job.run, .user = job.user, .claim = ++last_claim_};
   if (!request.firmware.name.empty()) lease.image = TRY(choose_image(arrival, deadline));
   TRY(gather_cards(request, lease, deadline));
-  if (job.has_script && (now() > start + kQuickProlog || wall_now() > job.started_at + 2s)) {
+  if (!job.script_host.empty() &&
+      (now() > start + kQuickProlog || wall_now() > job.started_at + 2s)) {
     TRY(check_launch_is_not_lost(job, controller_started_at, deadline));
   }
   TRY(grant(lease));
@@ -248,6 +251,13 @@ Result<> Launcher::admit(const Arrival& arrival) {
   const Result<> written = admission_.admit(arrival.job.id, arrival.request, addresses, image);
   if (!written) return fail(ErrorKind::unavailable, "{}", written.error().message);
   return {};
+}
+
+Result<> Launcher::abandon(JobId id) {
+  const std::optional<Arrival> arrival = TRY(admission_.receive(id, now() + 5s));
+  if (!arrival) return {};
+  log::warning("job {}: slurmd died during its prolog", number(id));
+  return admission_.turn_away(arrival->job, "slurmd died during the prolog");
 }
 
 void Launcher::release(JobId id) {

@@ -17,6 +17,8 @@ class Launcher {
 
   // Leaves the outcome in the job's file. Asking twice for one run of a job leases nothing twice.
   Result<> prepare(JobId id, Instant deadline);
+  // For a job whose prolog has no slurmd to report to. Slurm would wait for it for ever.
+  Result<> abandon(JobId id);
   void release(JobId id);
   // Releases the cards of jobs whose epilog did not reach the agent.
   void release_orphans();

@@ -95,6 +95,8 @@ Result<> LocalServer::answer_root(const std::string& call, const Json& request) 
     const Duration budget(TRY(member<std::uint32_t>(request, "budget_ms")));
     return handlers_.prepare(job, now() + budget);
   }
+  if (call == agent_call::kAbandon)
+    return member<JobId>(request, "job").and_then(handlers_.abandon);
   if (call == agent_call::kRelease) {
     handlers_.release(TRY(member<JobId>(request, "job")));
   } else if (call == agent_call::kSlurmdStarted) {

@@ -13,8 +13,9 @@ namespace davit::agent {
 class LocalServer {
  public:
   struct Handlers {
-    // These three are for root, and are empty on a host that only relays.
+    // All but the last are for root, and are empty on a host that only relays.
     std::function<Result<>(JobId, Instant deadline)> prepare;
+    std::function<Result<>(JobId)> abandon;
     std::function<void(JobId)> release;
     std::function<void()> slurmd_started;
     std::function<Result<std::string>()> get_cluster;

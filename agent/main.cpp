@@ -69,6 +69,7 @@ Result<> run_node(const Path& config, Shared<Settings>& settings,
   link.start();
   const LocalServer server(std::move(listener),
                            {.prepare = std::bind_front(&Launcher::prepare, &launcher),
+                            .abandon = std::bind_front(&Launcher::abandon, &launcher),
                             .release = std::bind_front(&Launcher::release, &launcher),
                             .slurmd_started = [&] { publisher.rewrite(); },
                             .get_cluster = [&] { return manager.get_cluster(); }});

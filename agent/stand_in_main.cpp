@@ -41,7 +41,8 @@ Result<> stand_in(const Strings& words) {
   const Duration limit = slurm->controller().value_or(batch::Controller()).prolog_limit;
   const Duration allowed = within_limit(Duration(*budget), limit);
   const Instant deadline = start + allowed - std::min<Duration>(allowed / 4, 5s);
-  if (!TRY(admission.receive(id, deadline))) return {};
+  const std::optional<Arrival> arrival = TRY(admission.receive(id, deadline));
+  if (!arrival) return {};
 
   const Instant give_up = std::min(start + Duration(*patience), deadline);
   while (now() < give_up) {
@@ -49,7 +50,7 @@ Result<> stand_in(const Strings& words) {
     std::this_thread::sleep_for(100ms);
   }
   log::if_failed(withdraw_cards(*slurm, node));
-  return admission.turn_away(id, "davit-agent is not running, so no card can be leased");
+  return admission.turn_away(arrival->job, "davit-agent is not running, so no card can be leased");
 }
 
 }  // namespace

@@ -18,8 +18,8 @@ struct Job {
   State state = State::pending;
   // The batch system held it because no node could serve it. It will not release it by itself.
   bool held_as_unrunnable = false;
-  bool has_script = false;
-  WallTime started_at;  // In whole seconds, as is the controller's.
+  std::string script_host;  // Empty for an interactive job.
+  WallTime started_at;      // In whole seconds, as is the controller's.
   std::uint32_t node_count = 1;
   std::string admin_comment;
   std::string constraint;
@@ -53,6 +53,8 @@ class BatchSystem {
   virtual Result<std::vector<Job>> jobs() = 0;
   // Does nothing to a job that is no longer running.
   virtual Result<> requeue(JobId id) = 0;
+  // Ends the job as failed, and leaves the cause where its user can find it.
+  virtual Result<> abort(const Job& job, const std::string& cause) = 0;
   virtual Result<> release(JobId id) = 0;
 
   virtual Result<Node> node(const std::string& name) = 0;

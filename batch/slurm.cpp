@@ -2,6 +2,7 @@
 
 #include <slurm/slurm.h>
 #include <slurm/slurm_errno.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -45,7 +46,7 @@ Job to_job(const slurm_job_info_t& info) {
           .state = state,
           .held_as_unrunnable = state == Job::State::pending && info.priority == 0 &&
                                 info.state_reason == FAIL_BAD_CONSTRAINTS,
-          .has_script = info.batch_flag != 0,
+          .script_host = info.batch_flag != 0 ? text_of(info.batch_host) : "",
           .started_at = WallTime(std::chrono::seconds(info.start_time)),
           .node_count = info.num_nodes,
           .admin_comment = text_of(info.admin_comment),
@@ -92,6 +93,13 @@ Result<Owned<node_info_msg_t>> load_node(std::string name) {
     return fail(ErrorKind::not_found, R"(Slurm has no node "{}")", name);
   }
   return owned;
+}
+
+job_desc_msg_t job_update(JobId id) {
+  job_desc_msg_t update;
+  slurm_init_job_desc_msg(&update);
+  update.job_id = number(id);
+  return update;
 }
 
 update_node_msg_t node_update(std::string& name) {
@@ -142,10 +150,20 @@ class Slurm : public BatchSystem {
     return slurm_failure("requeue the job");
   }
 
+  Result<> abort(const Job& job, const std::string& cause) override {
+    // The first reaches a waiting srun or salloc. A script that never starts has no output file.
+    std::string message = "davit: " + cause;
+    if (job.script_host.empty()) slurm_notify_job(number(job.id), message.data());
+    std::string comment = job.admin_comment + " " + message;
+    job_desc_msg_t update = job_update(job.id);
+    update.admin_comment = comment.data();
+    slurm_update_job(&update);
+    if (slurm_complete_job(number(job.id), W_EXITCODE(1, 0)) == SLURM_SUCCESS) return {};
+    return slurm_failure("end the job");
+  }
+
   Result<> release(JobId id) override {
-    job_desc_msg_t update;
-    slurm_init_job_desc_msg(&update);
-    update.job_id = number(id);
+    job_desc_msg_t update = job_update(id);
     update.priority = INFINITE;
     if (slurm_update_job(&update) == SLURM_SUCCESS) return {};
     return slurm_failure(fmt::format("release job {}", number(id)));

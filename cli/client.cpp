@@ -39,6 +39,10 @@ Result<ClientSettings> load_client_settings(const Arguments& arguments) {
 
 Result<std::shared_ptr<grpc::Channel>> dial(const ClientSettings& settings) {
   const rpc::Credentials credentials = TRY(rpc::load_credentials(settings.tls));
+  if (credentials.identity.role == rpc::Role::manager) {
+    return fail("{} is a manager's credential; use an administrator's",
+                settings.tls.credential.native());
+  }
   return rpc::connect(settings.manager, credentials);
 }
 

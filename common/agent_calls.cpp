@@ -28,6 +28,11 @@ Result<> ask_agent_to_prepare(const RunDir& run_dir, JobId job, Instant deadline
   return {};
 }
 
+Result<> ask_agent_to_abandon(const RunDir& run_dir, JobId job, Instant deadline) {
+  TRY(call_agent(run_dir, {{"call", agent_call::kAbandon}, {"job", job}}, deadline));
+  return {};
+}
+
 Result<> ask_agent_to_release(const RunDir& run_dir, JobId job, Instant deadline) {
   TRY(call_agent(run_dir, {{"call", agent_call::kRelease}, {"job", job}}, deadline));
   return {};

@@ -7,6 +7,7 @@ namespace davit {
 
 namespace agent_call {
 inline constexpr std::string_view kPrepare = "prepare";
+inline constexpr std::string_view kAbandon = "abandon";
 inline constexpr std::string_view kRelease = "release";
 inline constexpr std::string_view kSlurmdStarted = "slurmd_started";
 inline constexpr std::string_view kGetCluster = "get_cluster";
@@ -15,6 +16,7 @@ inline constexpr std::string_view kGetCluster = "get_cluster";
 // Success means that the job's file now says what it got, which may be nothing or an error.
 // Fails quickly if the agent is down or stopped.
 Result<> ask_agent_to_prepare(const RunDir& run_dir, JobId job, Instant deadline);
+Result<> ask_agent_to_abandon(const RunDir& run_dir, JobId job, Instant deadline);
 Result<> ask_agent_to_release(const RunDir& run_dir, JobId job, Instant deadline);
 Result<> tell_agent_slurmd_started(const RunDir& run_dir);
 

@@ -10,7 +10,8 @@ constexpr Duration kEffectTimeout = 10s;
 Strings await_agents(const Manager& manager, const Strings& nodes) {
   const Strings behind = manager.registry.await_applied(nodes, now() + kEffectTimeout);
   if (behind.empty()) return {};
-  return {fmt::format("{} will get the change when the agent answers", compress_hostlist(behind))};
+  return {fmt::format("{} will get the change later: the agent or Slurm does not answer",
+                      compress_hostlist(behind))};
 }
 
 Strings announce_catalog(const Manager& manager) {

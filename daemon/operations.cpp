@@ -125,7 +125,7 @@ std::string Operations::what_it_waits_for(const CardId& id) const {
   if (!card) return "the card is no longer listed";
   if (card->state == fpga::CardState::programming) return "programming";
   if (card->job) return fmt::format("waiting for job {}", *card->job);
-  return card->reason;
+  return card->reason.empty() ? "" : fmt::format("{}: {}", state_name(card->state), card->reason);
 }
 
 Result<std::map<std::string, fpga::Order>> Operations::orders_for(const std::string& node) const {

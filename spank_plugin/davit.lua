@@ -19,6 +19,7 @@ local davit = {
 }
 
 local ESLURM_INVALID_GRES = 2072
+local NO_VAL = 0xfffffffe
 local MOST_CHOICES_SHOWN = 20
 
 local function refuse(format, ...)
@@ -207,10 +208,21 @@ local function as_one_term(expression)
   return expression:find("|") and "(" .. expression .. ")" or expression
 end
 
+-- Slurm mishandles a preference that it cannot meet for these: an array or a heterogeneous job may
+-- never start, and one with named nodes or a reservation waits for backfill.
+local function can_prefer(job_desc, job_rec)
+  if job_rec then
+    return job_rec.array_job_id == 0 and job_rec.het_job_id == 0 and not job_rec.resv_name
+  end
+  return not (job_desc.array_inx or job_desc.req_nodes or job_desc.reservation
+    or (job_desc.het_job_offset or NO_VAL) < NO_VAL)
+end
+
 -- Slurm tries `prefer` in place of the constraint, so it has to repeat it. There is only one
--- preference, and the user's own goes before the one for a card that needs no load. Arrays do
--- without that one: until 22.05.10, Slurm never gives up an array's preference.
-local function set_placement(job_desc, constraint, preference, firmware, is_array)
+-- preference, and the user's own goes before the one for a card that needs no load.
+local function set_placement(job_desc, job_rec, firmware)
+  local constraint = job_desc.features or (job_rec and job_rec.features)
+  local preference = job_desc.prefer
   if ((constraint or "") .. (preference or "")):find("*", 1, true) then
     refuse("a node count (*) in --constraint or --prefer cannot be combined with --fpga-fw")
   end
@@ -218,7 +230,7 @@ local function set_placement(job_desc, constraint, preference, firmware, is_arra
   local required = and_also(constraint, can_run)
   job_desc.features = required
   if not preference or preference == "" then
-    if davit.prefer_loaded and not is_array then
+    if davit.prefer_loaded and can_prefer(job_desc, job_rec) then
       job_desc.prefer = and_also(required, "davit_fw_" .. firmware)
     end
   elseif not preference:find("[%(%[]") then
@@ -255,7 +267,7 @@ local function pin_cards(job_desc, snapshot, firmware_text, wanted, others)
   set_cards(job_desc, others, offer.board, wanted.count)
   local pin = string.format(";cards=%d;board=%s", wanted.count, offer.board)
   if not firmware then return pin end
-  set_placement(job_desc, job_desc.features, job_desc.prefer, firmware, job_desc.array_inx ~= nil)
+  set_placement(job_desc, nil, firmware)
   return pin .. ";fw=" .. firmware .. ";image=" .. table.concat(offer.digests, ";image=")
 end
 
@@ -300,8 +312,7 @@ local function modify(job_desc, job_rec)
   end
 
   if pinned("fw") and (job_desc.features or job_desc.prefer) then
-    set_placement(job_desc, job_desc.features or job_rec.features, job_desc.prefer, pinned("fw"),
-      job_rec.array_job_id ~= 0)
+    set_placement(job_desc, job_rec, pinned("fw"))
   end
 end
 

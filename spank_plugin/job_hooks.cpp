@@ -1,4 +1,5 @@
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
@@ -33,9 +34,11 @@ Result<> run_prolog(spank_t spank, const Arguments& arguments) {
   const RunDir& run_dir = arguments.run_dir;
   const Instant deadline = now() + run_dir.hook_budget(arguments.timeout);
   const JobId job = TRY(job_of(spank));
+  const pid_t slurmd = ::getppid();
   run_dir.remove_job(job);
   Result<> prepared = ask_agent_to_prepare(run_dir, job, deadline);
   if (!prepared && now() < deadline) prepared = run_stand_in(arguments, job, deadline);
+  if (::getppid() != slurmd) return ask_agent_to_abandon(run_dir, job, now() + 1min);
 
   // With --export=NONE the tasks will not see the options, so this is the last chance to notice
   // that the job asked for something and got nothing.

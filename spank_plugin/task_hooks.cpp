@@ -52,8 +52,11 @@ Result<> start_task(spank_t spank, const Arguments& arguments) {
   const JobId id = TRY(job_of(spank));
   const JobFile job = TRY(arguments.run_dir.read_job(id));
   if (!job.error.empty()) return fail("{}", job.error);
-  const Options asked = given_options(spank);
-  TRY(check_step_options(job, asked.firmware, asked.service_level));
+  // srun sends the options of a heterogeneous step's last part to all of its parts.
+  if (task_variable(spank, "SLURM_HET_SIZE").empty()) {
+    const Options asked = given_options(spank);
+    TRY(check_step_options(job, asked.firmware, asked.service_level));
+  }
   TRY(check_confined(job, arguments));
 
   hide_options_from_task(spank);

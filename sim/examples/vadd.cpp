@@ -31,8 +31,11 @@ int count_right_sums(const std::string& bdf, const std::string& image) {
   std::iota(b.rbegin(), b.rend(), 7);
   std::ranges::transform(b, b.begin(), [](int value) { return 3 * value; });
 
-  a_buffer.sync(XCL_BO_SYNC_BO_TO_DEVICE);
-  b_buffer.sync(XCL_BO_SYNC_BO_TO_DEVICE);
+  // Card memory may still hold the right sums from an earlier run.
+  std::ranges::fill(sums, -1);
+
+  for (xrt::bo* buffer : {&a_buffer, &b_buffer, &sum_buffer})
+    buffer->sync(XCL_BO_SYNC_BO_TO_DEVICE);
   vadd(a_buffer, b_buffer, sum_buffer, kLength).wait();
   sum_buffer.sync(XCL_BO_SYNC_BO_FROM_DEVICE);
 

@@ -93,7 +93,7 @@ TEST_F(Fault, AnInteractiveJobThatCannotBeRequeuedIsToldWhy) {
   up("--nodes 1 --cards 1");
   sandbox("fault", "n1 0 load-fails");
   EXPECT_THAT(refused("srun --fpga-fw=vadd true"),
-              HasSubstr("too few cards are free; card 0: cannot load vadd@1"));
+              HasSubstr("too few cards are free; card 0 is faulty: cannot load vadd@1"));
 }
 
 TEST_F(Fault, AJobCancelledWhileItsCardFailsStaysCancelled) {
@@ -113,6 +113,28 @@ TEST_F(Fault, AMultiNodeJobRunsOnceWhenOneOfItsNodesLosesItsCard) {
   sandbox("fault", "n2 0 load-fails");
   EXPECT_EQ(run("--fpga-fw=vadd -N2", "srun sh -c '" + kSayWhere + "' | sort"),
             "n1 " + kBdf0 + "\nn3 " + kBdf0);
+}
+
+TEST_F(Fault, AMultiNodeJobThatCannotBeRequeuedRunsOnNoNode) {
+  up("--cards 1");
+  const auto break_n2 = [&] {
+    sandbox("fault", "n2 0 none");
+    ok("davit card reset n2:0");
+    await("n2's card", [&] { return sh("srun --test-only -N2 --fpga-fw=vadd true").status == 0; });
+    sandbox("fault", "n2 0 load-fails");
+  };
+  break_n2();
+  const int job = submit("--fpga-fw=vadd -N2 --no-requeue", "touch ran");
+  EXPECT_EQ(outcome(job), "FAILED");
+  EXPECT_THAT(ok(fmt::format("scontrol show job {}", job)),
+              HasSubstr("davit: n2: too few cards are free"));
+  for (const char* command : {"srun", "salloc"}) {
+    break_n2();
+    EXPECT_THAT(refused(fmt::format("{} --fpga-fw=vadd -N2 touch ran", command)),
+                HasSubstr("davit: n2: too few cards are free"));
+  }
+  await_idle();
+  EXPECT_FALSE(path_exists(work() / "ran"));
 }
 
 TEST_F(Fault, ACardLostUnderAJobDoesNotCostItsNeighbour) {

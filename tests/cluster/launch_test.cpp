@@ -146,6 +146,40 @@ TEST_F(Launch, EachPartOfAHeterogeneousJobGetsItsOwnFirmware) {
   }
 }
 
+TEST_F(Launch, AHeterogeneousJobStartsWhateverTheCardsHold) {
+  up();
+  run("--fpga-fw=vadd -w n1", "true");
+  const std::string show = " sh -c 'echo ${DAVIT_FPGA_FW-none} ${DAVIT_IB_SL-none}'";
+  EXPECT_EQ(ok("srun -Ql --fpga-fw=vadd --ib-sl=1" + show + " : --fpga-fw=matmul --ib-sl=2" + show +
+               " | sort"),
+            "0: vadd 1\n1: matmul 2");
+  EXPECT_EQ(ok("srun -Ql -n1" + show + " : --fpga-fw=vadd" + show + " | sort"),
+            "0: none none\n1: vadd none");
+  const int job = submit("--fpga-fw=vadd : --fpga-fw=vadd", "echo ran");
+  await_idle();
+  EXPECT_EQ(output(job), "ran");
+}
+
+TEST_F(Launch, NoJobWaitsForBackfillBecauseItsPreferenceCannotBeMet) {
+  up("--nodes 3 --slurm-conf "
+     "SchedulerParameters=ignore_prefer_validation,batch_sched_delay=0,bf_interval=-1");
+  EXPECT_EQ(run("--fpga-fw=vadd -w n2", "hostname"), "n2");
+  EXPECT_EQ(run("--fpga-fw=vadd -x n2", "hostname"), "n1");
+  run("--fpga-fw=vadd -N3", "true");
+  run("--fpga-fw=matmul -w n1", "true");
+  ok("davit node drain n1 --reason x");
+  EXPECT_EQ(run("--fpga-fw=matmul", "hostname"), "n2");
+  ok("scontrol create reservation=r nodes=n3 start=now duration=10 users=root");
+  EXPECT_EQ(run("--fpga-fw=matmul --reservation=r -t1", "hostname"), "n3");
+}
+
+TEST_F(Launch, TheExampleFailsOnACardThatDoesNotAdd) {
+  up("--nodes 1 --cards 1");
+  ok("davit sandbox image matmul other.xclbin --kernel vadd && davit fw add other other.xclbin");
+  ok("srun --fpga-fw=vadd davit-example-vadd");
+  EXPECT_THAT(refused("srun --fpga-fw=other davit-example-vadd"), HasSubstr(": 0 of 4096"));
+}
+
 TEST_F(Launch, AJobSubmittedFromAJobInheritsNothing) {
   up();
   write("inner.sh", "#!/bin/sh\nenv | grep -E '^DAVIT_(FPGA|IB)|UCX_IB_SL'; echo done\n");

@@ -91,6 +91,16 @@ TEST_F(Recovery, AJobThatEndedWhileTheAgentWasDownLosesItsLease) {
             "user::rw-\ngroup::---\nother::---");
 }
 
+TEST_F(Recovery, AJobWhoseSlurmdDiesDuringItsLoadRunsOnce) {
+  up("--nodes 1 --cards 1 --load-time 2s");
+  const int job = submit("--fpga-fw=vadd", kUseCard);
+  await_card("n1:0", "programming");
+  sandbox("kill", "slurmd:n1");
+  sandbox("start", "slurmd:n1");
+  EXPECT_EQ(outcome(job), "COMPLETED");
+  EXPECT_EQ(output(job), kBdf0);
+}
+
 TEST_F(Recovery, WithTheManagerDownJobsWithCachedFirmwareStart) {
   up("--nodes 1 --cards 1");
   run("--fpga-fw=vadd", "true");
