@@ -71,8 +71,10 @@ void ConfigTable::check(std::string_view key, const Result<>& result) {
                       fmt::format("{}: {}", full_name(key), result.error().message));
 }
 
-void ConfigTable::require(std::string_view key) {
-  if (document_->find(table_, key) == nullptr) check(key, fail("this key is required"));
+bool ConfigTable::require(std::string_view key) {
+  const bool present = document_->find(table_, key) != nullptr;
+  if (!present) check(key, fail("this key is required"));
+  return present;
 }
 
 ConfigTable ConfigTable::table(std::string_view key) {

@@ -34,7 +34,8 @@ class ConfigTable {
   void read(std::string_view key, log::Level& target);
   void read(std::string_view key, int& target, int least, int most);
 
-  void require(std::string_view key);
+  // Returns whether the key is there.
+  bool require(std::string_view key);
   // Records a mistake at the line of `key` if `result` is a failure.
   void check(std::string_view key, const Result<>& result);
 

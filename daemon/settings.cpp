@@ -7,11 +7,11 @@ namespace {
 
 void read_class(ConfigTable& table, std::vector<ServiceClass>& classes) {
   ServiceClass added{.service_level = -1};
-  table.require("name");
+  const bool named = table.require("name");
   table.require("sl");
   table.read("name", added.name);
   table.read("sl", added.service_level, 0, 15);
-  if (added.name.empty() && added.service_level < 0) return;
+  if (!named) return;
   table.check("name", check_name("class name", added.name));
   if (parse_integer<std::uint64_t>(added.name)) {
     table.check("name", fail("must not be a number, which --ib-sl would take for an SL"));
