@@ -45,20 +45,19 @@ TEST_P(CardFault, TheJobRunsOnceOnTheNodesOtherCard) {
 }
 
 TEST_P(CardFault, TheJobRunsOnceOnAnotherNode) {
-  up("--cards 1 --load-time 1s");
+  // An idle card's absence is noticed before any job is sent to it, so that fault comes mid-load.
+  const bool during_load = GetParam().kind == "vanishes";
+  up(during_load ? "--cards 1 --load-time 3s" : "--cards 1");
+  if (!during_load) sandbox("fault", "n1 0 " + GetParam().kind);
   const int job = submit("--fpga-fw=vadd", kSayWhere);
-  await_card("n1:0", "programming");
-  if (GetParam().kind == "hangs") {
-    // A load that is under way would not notice.
-    ok(fmt::format("scancel {}", job));
-    await_idle();
-    ok("davit sandbox exec $BOX n1 -- card-probe load " + kBdf0 + " $BOX/firmware/matmul.xclbin");
+  if (during_load) {
+    await_card("n1:0", "programming");
+    sandbox("fault", "n1 0 vanishes");
   }
-  sandbox("fault", "n1 0 " + GetParam().kind);
-  const int runs = GetParam().kind == "hangs" ? submit("--fpga-fw=vadd", kSayWhere) : job;
-  EXPECT_EQ(outcome(runs), "COMPLETED");
-  EXPECT_EQ(output(runs), "n2 " + kBdf0);
-  EXPECT_THAT(ok(fmt::format("scontrol show job {}", runs)), HasSubstr("Restarts=1"));
+  EXPECT_EQ(outcome(job), "COMPLETED");
+  EXPECT_EQ(output(job), "n2 " + kBdf0);
+  EXPECT_THAT(ok(fmt::format("scontrol show job {}", job)), HasSubstr("Restarts=1"));
+  sandbox("load-time", "200ms");
   expect_only_the_first_card_out();
   EXPECT_EQ(run("-w n1", "hostname"), "n1");
   expect_it_back_after_repair();

@@ -178,7 +178,7 @@ TEST_F(Recovery, AJobThatSlurmHeldForWantOfFeaturesIsReleased) {
 }
 
 TEST_F(Recovery, ALoweredCountSurvivesASlurmdRestartAndADownAndResume) {
-  up("--nodes 1");
+  up("--nodes 1 --slurm-conf ReturnToService=0");
   ASSERT_TRUE(slurm_would_grant(2));
   ok("davit card drain n1:1 --reason fan");
   const auto writes = [&] { return ok("grep -c 'gres set to' $BOX/log/head.log"); };
@@ -194,7 +194,7 @@ TEST_F(Recovery, ALoweredCountSurvivesASlurmdRestartAndADownAndResume) {
 }
 
 TEST_F(Recovery, ALeaseFromBeforeADownAndResumeDoesNotBlockTheNextJob) {
-  up("--nodes 1 --cards 1");
+  up("--nodes 1 --cards 1 --slurm-conf ReturnToService=0");
   occupy("--no-requeue --fpga-fw=vadd", ":", kFirstUser);
   ok("scontrol update node=n1 state=down reason=x; scontrol update node=n1 state=resume");
   EXPECT_EQ(run("--fpga-fw=vadd", kUseCard, kSecondUser), kBdf0);

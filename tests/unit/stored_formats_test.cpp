@@ -1,0 +1,57 @@
+// formats/N holds files as version N wrote them. They never change: every later release opens them.
+
+#include <gmock/gmock.h>
+
+#include "agent/node_state.h"
+#include "daemon/catalog.h"
+#include "daemon/drains.h"
+#include "daemon/event_log.h"
+#include "daemon/operations.h"
+#include "tests/support/scratch.h"
+
+namespace davit::test {
+namespace {
+
+class FormatOne : public testing::Test {
+ protected:
+  // A copy, since opening may migrate a file or set it aside.
+  FormatOne() {
+    std::filesystem::copy(source_dir() / "tests/unit/formats/1", folder.path(),
+                          std::filesystem::copy_options::recursive);
+  }
+  Scratch folder;
+};
+
+TEST_F(FormatOne, TheAgentsStateOpensWhole) {
+  const agent::NodeState state = must(agent::load_node_state(folder / "state.json", "boot"));
+  ASSERT_EQ(state.cards.size(), 2);
+  EXPECT_TRUE(state.cards[0].in_use());
+  EXPECT_EQ(state.cards[0].lease->image->firmware.text(), "vadd@1");
+  EXPECT_EQ(state.cards[1].drain, "fan");
+  EXPECT_EQ(state.outbox.at(0).kind, "card_faulty");
+  EXPECT_EQ(must(agent::load_catalog(folder / "catalog.json")).size(), 3);
+}
+
+TEST_F(FormatOne, ARunningJobsFilesOpenWhole) {
+  const RunDir run_dir(folder.path());
+  const JobFile job = must(run_dir.read_job(JobId{1}));
+  EXPECT_EQ(job.cards, Strings{must(run_dir.read_node()).cards.at(0).bdf});
+  EXPECT_EQ(std::tuple(job.firmware.text(), job.service_level), std::tuple("vadd@1", 1));
+}
+
+TEST_F(FormatOne, TheManagersDatabaseOpensWhole) {
+  SQLite::Database((folder / "db").native(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE)
+      .exec(must(read_file(folder / "davit.sql")));
+  const auto database = must(manager::Database::open(folder / "db"));
+  manager::Registry registry(*database);
+  must(registry.load());
+  EXPECT_EQ(must(registry.card({"n1", 0})).job, 1);
+  EXPECT_EQ(must(manager::Catalog(*database, folder.path()).list()).size(), 3);
+  EXPECT_EQ(must(node_drains(*database)).at(0).reason, "cables");
+  EXPECT_EQ(must(card_drains(*database, "n1")).begin()->second, "fan");
+  EXPECT_EQ(must(manager::Operations(*database, registry).orders_for("n1")).size(), 1);
+  EXPECT_EQ(must(list_events(*database, {.job = JobId{1}, .limit = 9})).size(), 2);
+}
+
+}  // namespace
+}  // namespace davit::test
