@@ -1,17 +1,13 @@
 #include "agent/admission.h"
 
-#include <thread>
-
+#include "agent/retry.h"
 #include "common/log.h"
 
 namespace davit::agent {
 
 Result<std::optional<Arrival>> Admission::receive(JobId id, Instant deadline) const {
-  Result<batch::Job> job = batch_.job(id, node_);
-  while (!job && job.error().kind == ErrorKind::unavailable && time_left(deadline) > 1s) {
-    std::this_thread::sleep_for(500ms);
-    job = batch_.job(id, node_);
-  }
+  const auto job =
+      retry_while_unavailable(deadline - 1s, 500ms, [&] { return batch_.job(id, node_); });
   if (!job) return fail(job.error());
 
   const auto request = batch::parse_request(job->admin_comment);

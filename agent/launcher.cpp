@@ -1,5 +1,6 @@
 #include "agent/launcher.h"
 
+#include "agent/retry.h"
 #include "fpga/allocation.h"
 
 namespace davit::agent {
@@ -147,11 +148,8 @@ Result<fpga::Image> Launcher::choose_image(const Arrival& arrival, Instant deadl
 
 Result<fpga::Image> Launcher::obtain_patiently(const std::string& digest, Instant deadline) {
   const Instant give_up = std::min(deadline, now() + settings_.get().fetch_patience);
-  auto image = cache_.obtain(digest, deadline);
-  while (!image && image.error().kind == ErrorKind::unavailable && now() < give_up) {
-    std::this_thread::sleep_for(250ms);
-    image = cache_.obtain(digest, deadline);
-  }
+  auto image =
+      retry_while_unavailable(give_up, 250ms, [&] { return cache_.obtain(digest, deadline); });
   // This node's own trouble, such as a full disk, is no reason to fail the job.
   if (!image && image.error().kind == ErrorKind::failed) {
     image.error().kind = ErrorKind::unavailable;
@@ -205,11 +203,8 @@ std::size_t Launcher::claim_cards(const batch::Request& request, const fpga::Lea
 // in between. The job would sit on its cards for half an hour before Slurm noticed.
 Result<> Launcher::check_launch_is_not_lost(const batch::Job& job, WallTime known_start,
                                             Instant deadline) {
-  auto controller = batch_.controller();
-  while (!controller && controller.error().kind == ErrorKind::unavailable && now() < deadline) {
-    std::this_thread::sleep_for(250ms);
-    controller = batch_.controller();
-  }
+  const auto controller =
+      retry_while_unavailable(deadline, 250ms, [&] { return batch_.controller(); });
   if (controller && controller->started_at != known_start &&
       controller->started_at >= job.started_at) {
     return fail(ErrorKind::unavailable, "slurmctld was restarted during the prolog");
@@ -278,7 +273,6 @@ bool Launcher::drop_leases(const std::function<bool(const fpga::Lease&)>& select
       if (!is_selected(card)) continue;
       if (card.in_use()) {
         card.last_used = wall_now();
-
         state.note(
             {.kind = "release", .card = card.index, .job = card.lease->job, .message = "released"});
       }

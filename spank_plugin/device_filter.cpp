@@ -78,8 +78,6 @@ Result<std::vector<Fd>> filters_in_force(const Fd& cgroup) {
   return filters;
 }
 
-}  // namespace
-
 Result<Fd> load_device_filter(std::span<const DeviceFile> devices) {
   const std::vector<bpf_insn> program = filter_program(devices);
   bpf_attr load = blank_request();
@@ -91,6 +89,8 @@ Result<Fd> load_device_filter(std::span<const DeviceFile> devices) {
   if (!filter) return fail_errno("cannot load a device filter");
   return filter;
 }
+
+}  // namespace
 
 Result<> attach_device_filter(const Path& cgroup, std::span<const DeviceFile> devices) {
   const Fd target = TRY(open_file(cgroup, O_RDONLY | O_DIRECTORY));

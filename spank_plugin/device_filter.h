@@ -11,7 +11,4 @@ namespace davit::plugin {
 // job_N, step_X/user and the tasks, and none to step_X.
 Result<> attach_device_filter(const Path& cgroup, std::span<const DeviceFile> devices);
 
-// A loaded BPF program that denies `devices` and allows all others.
-Result<Fd> load_device_filter(std::span<const DeviceFile> devices);
-
 }  // namespace davit::plugin
