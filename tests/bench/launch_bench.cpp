@@ -157,7 +157,7 @@ bool measure_launch(int rounds) {
          ratio_met;
 }
 
-// Timed at the agent: Slurm looks for a finished prolog only about once a second by then.
+// Timed at the agent, which leaves out how long Slurm then takes to start the job.
 bool measure_parallel_loads(int rounds) {
   const TestSandbox davit("--nodes 1 --cards 4 --load-time 2s");
   fmt::print("Loads of 2 s: median (quartiles) of {} rounds\n", rounds);
