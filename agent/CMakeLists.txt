@@ -6,3 +6,5 @@ davit_library(davit_agent
 davit_program(davit-agent INTO bin SOURCES main.cpp LINK davit_agent)
 davit_program(davit-stand-in INTO ${DAVIT_PRIVATE_DIR} SOURCES stand_in_main.cpp
               LINK davit_admission)
+
+davit_domain_folders()

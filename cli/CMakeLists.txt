@@ -4,3 +4,5 @@ davit_library(davit_cli
           status_command.cpp
   LINK davit_fpga davit_rpc)
 davit_program(davit INTO bin SOURCES main.cpp LINK davit_cli CLI11::CLI11)
+
+davit_domain_folders()

@@ -5,6 +5,21 @@ set(DAVIT_PRIVATE_DIR lib/davit)
 # All that is installed, without the tests.
 add_custom_target(product)
 
+# A domain keeps its part of each program in a subfolder of its own name, such as agent/ckpt.
+# This adds those that are here and switched on.
+function(davit_domain_folders)
+  cmake_parse_arguments(ARG "" "UNDER" "" ${ARGN})
+  file(GLOB lists CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${ARG_UNDER}/*/CMakeLists.txt)
+  foreach(list ${lists})
+    cmake_path(GET list PARENT_PATH folder)
+    cmake_path(GET folder FILENAME domain)
+    string(TOUPPER ${domain} switch)
+    if(domain MATCHES "^(ib_qos|ckpt|rtc)$" AND DAVIT_${switch})
+      add_subdirectory(${folder})
+    endif()
+  endforeach()
+endfunction()
+
 function(davit_library name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LINK" ${ARGN})
   add_library(${name} STATIC ${ARG_SOURCES})

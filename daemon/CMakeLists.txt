@@ -6,3 +6,5 @@ davit_library(davit_services
   SOURCES admin_service.cpp agent_service.cpp query_service.cpp server.cpp wire.cpp
   LINK davit_daemon)
 davit_program(davitd INTO bin SOURCES main.cpp LINK davit_services)
+
+davit_domain_folders()

@@ -16,3 +16,5 @@ target_compile_definitions(davit_sim PRIVATE DAVIT_XRT_LIBRARY_DIR="${XRT_LIBRAR
 davit_program(davit-sandbox INTO bin SOURCES sandbox/main.cpp LINK davit_sim CLI11::CLI11)
 
 davit_program(davit-example-vadd INTO ${DAVIT_PRIVATE_DIR} SOURCES examples/vadd.cpp LINK xrt)
+
+davit_domain_folders()

@@ -9,6 +9,19 @@ function(davit_test_program name)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endfunction()
 
+# A program of GoogleTest cases with the given LABEL. ./dev sanitize builds all-unit-tests.
+add_custom_target(all-unit-tests)
+function(davit_tests name)
+  cmake_parse_arguments(ARG "" "LABEL" "SOURCES;LINK" ${ARGN})
+  davit_test_program(${name} SOURCES ${ARG_SOURCES}
+                     LINK ${ARG_LINK} davit_test_support GTest::gmock_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+                       PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 600)
+  if(ARG_LABEL STREQUAL unit)
+    add_dependencies(all-unit-tests ${name})
+  endif()
+endfunction()
+
 davit_library(davit_test_support SOURCES support/scratch.cpp support/test_sandbox.cpp
               LINK davit_common)
 target_compile_definitions(davit_test_support PRIVATE DAVIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
@@ -17,21 +30,21 @@ target_compile_definitions(davit_test_support PRIVATE DAVIT_SOURCE_DIR="${PROJEC
 davit_test_program(card-probe SOURCES support/card_probe.cpp LINK xrt)
 
 file(GLOB unit CONFIGURE_DEPENDS unit/*.cpp)
-davit_test_program(unit-tests SOURCES ${unit}
-  LINK davit_agent davit_cli davit_daemon davit_plugin_logic davit_sim davit_test_support xrt
-       GTest::gmock_main rapidcheck)
+davit_tests(unit-tests LABEL unit SOURCES ${unit}
+  LINK davit_agent davit_cli davit_daemon davit_plugin_logic davit_sim xrt rapidcheck)
 add_dependencies(unit-tests davit)
-gtest_discover_tests(unit-tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit TIMEOUT 300)
 
-file(GLOB cluster CONFIGURE_DEPENDS cluster/*.cpp)
-davit_test_program(cluster-tests SOURCES ${cluster}
-  LINK davit_rpc davit_test_support GTest::gmock_main)
+davit_library(davit_cluster_fixture SOURCES cluster/cluster.cpp LINK davit_test_support GTest::gmock)
+file(GLOB cluster CONFIGURE_DEPENDS cluster/*_test.cpp)
+davit_tests(cluster-tests LABEL cluster SOURCES ${cluster} LINK davit_cluster_fixture davit_rpc)
 add_dependencies(cluster-tests card-probe)
-gtest_discover_tests(cluster-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
-                     PROPERTIES LABELS cluster TIMEOUT 600)
 
 davit_test_program(launch-bench SOURCES bench/launch_bench.cpp LINK davit_batch davit_test_support)
 add_library(empty-hooks MODULE bench/empty_hooks.cpp)
 target_include_directories(empty-hooks SYSTEM PRIVATE ${SLURM_INCLUDE_DIR})
 set_target_properties(empty-hooks PROPERTIES PREFIX "")
 add_dependencies(launch-bench empty-hooks)
+
+foreach(kind unit cluster bench)
+  davit_domain_folders(UNDER ${kind})
+endforeach()
