@@ -1,8 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
 project(davit VERSION 0.1.0 LANGUAGES C CXX)
 
+include(CMakeDependentOption)
 option(DAVIT_CLUSTER "Build the manager, the agent, the CLI and the Slurm plugin" ON)
 option(DAVIT_XRT "Build the helper that programs Xilinx cards through XRT" ON)
+cmake_dependent_option(DAVIT_FPGA "Build the FPGA library" ON "NOT DAVIT_CLUSTER;NOT DAVIT_XRT" ON)
 option(DAVIT_IB_QOS "Build InfiniBand service classes" ON)
 option(DAVIT_CKPT "Build the checkpoint library" ON)
 option(DAVIT_RTC "Build the real-time pipeline" ON)
@@ -16,7 +18,6 @@ include(cmake/Targets.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(common)
-add_subdirectory(fpga)
 davit_domain_folders()
 if(DAVIT_CLUSTER)
   foreach(folder proto rpc batch agent daemon cli spank_plugin deploy)

@@ -22,6 +22,8 @@ struct Reading {
   std::string uuid;                 // Of the loaded image. Empty if there is none.
   std::string trouble;              // Why the card says that it cannot be used.
   Sensors sensors;
+  Strings slot_uuids;   // Of the partial images that are loaded, where the card tells.
+  std::string flashed;  // The shell in its flash, where the card tells.
 };
 
 enum class Wipe : bool { no, yes };
@@ -39,6 +41,15 @@ class Driver {
   // Success proves nothing: read the card.
   virtual Result<> load(const PciAddress& card, const Path& image, Wipe wipe, Instant deadline) = 0;
   virtual Result<> reset(const PciAddress& card, Instant deadline) = 0;
+
+  // Loads a partial image into one slot of the loaded image, and leaves the rest running.
+  virtual Result<> load_slot(const PciAddress& /*card*/, const Path& /*image*/, Instant) {
+    return fail(ErrorKind::invalid, "this card's driver cannot load part of an image");
+  }
+  // Writes a shell to the card's flash. The card runs it after its next power cycle.
+  virtual Result<> flash(const PciAddress& /*card*/, const std::string& /*shell*/, Instant) {
+    return fail(ErrorKind::invalid, "this card's driver cannot flash a shell");
+  }
 };
 
 }  // namespace davit::fpga
