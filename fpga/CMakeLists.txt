@@ -1,6 +1,8 @@
 davit_library(davit_fpga
   SOURCES allocation.cpp card.cpp device_access.cpp holders.cpp pci_address.cpp shell.cpp
           xclbin.cpp xrt_driver.cpp
+          formats/bit_file.cpp formats/image_file.cpp formats/image_info.cpp
+          formats/intel_images.cpp formats/packets.cpp
   LINK davit_common pugixml::pugixml PkgConfig::acl ${FDT_LIBRARY})
 
 if(DAVIT_XRT)

@@ -1,0 +1,1 @@
+target_sources(davit_cli PRIVATE inspect.cpp)

@@ -1,0 +1,52 @@
+#include "fpga/formats/image_info.h"
+
+#include <array>
+
+#include "fpga/formats/intel_images.h"
+
+namespace davit::fpga {
+namespace {
+
+Result<ImageInfo> describe_xclbin(const Path& path) {
+  const Xclbin xclbin = TRY(read_xclbin(path));
+  return ImageInfo{.uuid = xclbin.uuid,
+                   .platform = xclbin.platform,
+                   .kernels = xclbin.kernels,
+                   .banks = xclbin.banks};
+}
+
+Result<ImageInfo> describe_bit(const ImageFile& file) {
+  const BitFile bit = TRY(read_bit_file(file, file.whole()));
+  // A bitstream carries no identity, so its content is one.
+  return ImageInfo{.format = ImageFormat::bit,
+                   .uuid = as_uuid(TRY(file.digest(bit.data))),
+                   .platform = {plain_part(bit.part)},
+                   .partial = bit.partial,
+                   .bit = bit};
+}
+
+Result<ImageInfo> describe_image(const Path& path, const ImageFile& file) {
+  const std::string start = TRY(file.read({0, std::min<std::uint64_t>(file.size(), 16)}));
+  if (start.starts_with("xclbin2")) return describe_xclbin(path);
+  if (is_bit_file(start)) return describe_bit(file);
+  if (is_gbs(start)) return read_gbs(file);
+  if (may_be_aocx(start)) return read_aocx(file);
+  return fail(ErrorKind::invalid, "not an xclbin, bit, gbs or aocx file{}",
+              start.empty() ? ": it is empty" : "");
+}
+
+}  // namespace
+
+std::string_view format_name(ImageFormat format) {
+  constexpr std::array<std::string_view, 4> kNames{"xclbin", "bit", "gbs", "aocx"};
+  return kNames.at(static_cast<std::size_t>(format));
+}
+
+Result<ImageInfo> read_image(const Path& path) {
+  const ImageFile file = TRY(ImageFile::open(path));
+  ImageInfo info = TRY(describe_image(path, file));
+  info.size = file.size();
+  return info;
+}
+
+}  // namespace davit::fpga
