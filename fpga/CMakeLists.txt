@@ -3,6 +3,10 @@ davit_library(davit_fpga
           xclbin.cpp xrt_driver.cpp
           formats/bit_file.cpp formats/image_file.cpp formats/image_info.cpp
           formats/intel_images.cpp formats/packets.cpp
+          drivers/aocl_driver.cpp drivers/aocl_output.cpp drivers/command_driver.cpp
+          drivers/dfl_driver.cpp drivers/drivers.cpp drivers/jtag_driver.cpp drivers/settings.cpp
+          drivers/vendors.cpp
+          jtag/config_port.cpp jtag/jtag_port.cpp jtag/tap.cpp jtag/xvc.cpp
   LINK davit_common pugixml::pugixml PkgConfig::acl ${FDT_LIBRARY})
 
 if(DAVIT_XRT)

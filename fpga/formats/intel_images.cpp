@@ -78,18 +78,13 @@ Result<Strings> aocx_kernels(const std::string& xml) {
 
 bool is_gbs(std::string_view first_bytes) { return first_bytes.starts_with(kGbsMagic); }
 
-Result<Extent> gbs_bitstream(const ImageFile& file) {
+Result<ImageInfo> read_gbs(const ImageFile& file) {
   const std::string header = TRY(file.read({0, kGbsHeaderSize}));
   const std::uint64_t length = from_bytes<std::uint32_t>(header, kGbsMagic.size());
   if (length > file.size() - kGbsHeaderSize || length > kLargestDescription) {
     return fail(ErrorKind::invalid, "damaged gbs: it has no room for {} bytes of metadata", length);
   }
-  return Extent{kGbsHeaderSize + length, file.size() - kGbsHeaderSize - length};
-}
-
-Result<ImageInfo> read_gbs(const ImageFile& file) {
-  const Extent bitstream = TRY(gbs_bitstream(file));
-  const std::string text = TRY(file.read({kGbsHeaderSize, bitstream.offset - kGbsHeaderSize}));
+  const std::string text = TRY(file.read({kGbsHeaderSize, length}));
   const Json metadata =
       TRY(about("damaged gbs", parse_json_object(text.substr(0, text.find('\0')))));
   const Json afu = metadata.value("afu-image", Json());

@@ -8,8 +8,6 @@ namespace davit::fpga {
 
 bool is_gbs(std::string_view first_bytes);
 Result<ImageInfo> read_gbs(const ImageFile& file);
-// What the kernel takes: all that follows the metadata.
-Result<Extent> gbs_bitstream(const ImageFile& file);
 
 // Whether it is an ELF file. Only `read_aocx` can tell more.
 bool may_be_aocx(std::string_view first_bytes);
