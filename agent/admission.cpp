@@ -11,13 +11,15 @@ Result<std::optional<Arrival>> Admission::receive(JobId id, Instant deadline) co
   if (!job) return fail(job.error());
 
   const auto request = batch::parse_request(job->admin_comment);
-  if (!request) {
-    TRY(refuse(*job, request.error().message));
-  } else if (request->has_value()) {
-    if ((*request)->cards > 0) return Arrival{*job, **request};
-    TRY(admit(id, **request, {}, ""));
-  }
+  if (request) return Arrival{*job, request->value_or(batch::Request())};
+  TRY(refuse(*job, request.error().message));
   return std::nullopt;
+}
+
+Result<> Admission::admit_without_cards(const Arrival& arrival) const {
+  // A job that was given nothing needs no file.
+  return arrival.request.service_level ? admit(arrival.job.id, arrival.request, {}, "")
+                                       : Result<>();
 }
 
 Result<> Admission::admit(JobId id, const batch::Request& request, Strings cards,

@@ -17,9 +17,10 @@ class Admission {
   Admission(batch::BatchSystem& batch, RunDir run_dir, std::string node)
       : batch_(batch), run_dir_(std::move(run_dir)), node_(std::move(node)) {}
 
-  // Asks Slurm about the job, and settles it if that takes no card. Otherwise returns it.
+  // Asks Slurm about the job, and returns it unless its request cannot be read, which refuses it.
   // Fails only if Slurm did not answer, or the job's file could not be written.
   Result<std::optional<Arrival>> receive(JobId id, Instant deadline) const;
+  Result<> admit_without_cards(const Arrival& arrival) const;
 
   Result<> admit(JobId id, const batch::Request& request, Strings cards, std::string image) const;
   // The job fails with this cause, since it would fare no better elsewhere.

@@ -40,12 +40,13 @@ Failure too_few_cards(const std::vector<fpga::Card>& cards) {
 }  // namespace
 
 Launcher::Launcher(Ledger& ledger, ImageCache& cache, const Catalog& catalog, Publisher& publisher,
-                   batch::BatchSystem& batch, const Shared<Settings>& settings)
+                   batch::BatchSystem& batch, const Parts& parts, const Shared<Settings>& settings)
     : ledger_(ledger),
       cache_(cache),
       catalog_(catalog),
       publisher_(publisher),
       batch_(batch),
+      parts_(parts),
       settings_(settings),
       node_(settings.get().fixed.node),
       run_dir_(settings.get().fixed.run_dir),
@@ -93,6 +94,8 @@ Result<> Launcher::prepare(JobId id, Instant deadline) {
 
 Result<> Launcher::serve(const Arrival& arrival, Instant deadline) {
   const auto& [job, request] = arrival;
+  for (const auto& part : parts_) TRY(part->job_starting(job, request, deadline));
+  if (request.cards == 0) return admission_.admit_without_cards(arrival);
   const auto already_granted = std::ranges::count_if(
       ledger_.cards(), [&](const fpga::Card& card) { return is_granted_to(card, arrival); });
   if (already_granted == request.cards) return admit(arrival);
@@ -256,6 +259,7 @@ Result<> Launcher::abandon(JobId id) {
 }
 
 void Launcher::release(JobId id) {
+  for (const auto& part : parts_) part->job_ended(id);
   const bool dropped = drop_leases([&](const fpga::Lease& lease) { return lease.job == id; });
   // Slurm places the next job as soon as the epilog returns. By then it should know if the card is
   // out of service, or has a firmware to prefer.

@@ -2,6 +2,7 @@
 
 #include "agent/admission.h"
 #include "agent/image_cache.h"
+#include "agent/part.h"
 #include "agent/publisher.h"
 
 namespace davit::agent {
@@ -10,7 +11,7 @@ namespace davit::agent {
 class Launcher {
  public:
   Launcher(Ledger& ledger, ImageCache& cache, const Catalog& catalog, Publisher& publisher,
-           batch::BatchSystem& batch, const Shared<Settings>& settings);
+           batch::BatchSystem& batch, const Parts& parts, const Shared<Settings>& settings);
 
   // Starts to check the leases against Slurm, now and then.
   void start();
@@ -41,6 +42,7 @@ class Launcher {
   const Catalog& catalog_;
   Publisher& publisher_;
   batch::BatchSystem& batch_;
+  const Parts& parts_;
   const Shared<Settings>& settings_;
   const std::string node_;
   const RunDir run_dir_;

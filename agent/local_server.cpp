@@ -27,6 +27,13 @@ Result<T> member(const Json& request, const char* name) {
   return about(name, decode<T>(request.value(name, Json())));
 }
 
+Result<Call> named_call(const Json& request, uid_t user) {
+  const auto name = TRY(member<std::string>(request, "name"));
+  const Duration budget(TRY(member<std::uint32_t>(request, "budget_ms")));
+  const Json body = request.value("body", Json());
+  return Call{name, body.is_object() ? body : Json::object(), {.user = user}, now() + budget};
+}
+
 }  // namespace
 
 LocalServer::LocalServer(LocalListener listener, Handlers handlers)
@@ -72,20 +79,39 @@ void LocalServer::accept_one() {
 }
 
 Result<> LocalServer::answer(LocalConnection& connection, uid_t user) const {
-  const Json request = TRY(connection.receive(now() + kExchangeTimeout)).body;
+  LocalMessage received = TRY(connection.receive(now() + kExchangeTimeout));
+  const Json& request = received.body;
   const auto call = TRY(member<std::string>(request, "call"));
   // This fails if the caller has given up, so that a call from before a stall is not carried out.
   TRY(connection.send({{"acknowledged", true}}, now() + kExchangeTimeout));
-  Fd attachment;
+  LocalMessage reply{Json::object()};
   if (call == agent_call::kGetCluster) {
-    const std::string cluster = TRY(handlers_.get_cluster());
-    attachment = TRY(in_memory_file(cluster));
+    reply.attachment = TRY(handlers_.get_cluster().and_then(in_memory_file));
+  } else if (call == agent_call::kRelay) {
+    const Json relayed = TRY(named_call(request, user).and_then(handlers_.relay));
+    reply.attachment = TRY(in_memory_file(to_text(relayed)));
+  } else if (call == agent_call::kNamed) {
+    reply = TRY(answer_named(request, user, std::move(received.attachment)));
   } else if (user == 0) {
     TRY(answer_root(call, request));
   } else {
     return fail(ErrorKind::denied, "only root may make this call");
   }
-  return connection.send(Json::object(), now() + kExchangeTimeout, attachment);
+  return connection.send(reply.body, now() + kExchangeTimeout, reply.attachment);
+}
+
+Result<LocalMessage> LocalServer::answer_named(const Json& request, uid_t user,
+                                               Fd attachment) const {
+  LocalMessage reply;
+  const Call call = TRY(named_call(request, user));
+  const auto handler = handlers_.named.find(call.name);
+  if (handler == handlers_.named.end()) return unknown_call(call.name);
+  const auto run = [&](const Call&) -> Result<Json> {
+    reply = TRY(handler->second(call, std::move(attachment)));
+    return reply.body;
+  };
+  reply.body = TRY(dispatch({{call.name, run}}, call));
+  return reply;
 }
 
 Result<> LocalServer::answer_root(const std::string& call, const Json& request) const {

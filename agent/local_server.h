@@ -3,8 +3,7 @@
 #include <functional>
 #include <map>
 
-#include "common/launch_files.h"
-#include "common/local.h"
+#include "agent/part.h"
 #include "common/worker.h"
 
 namespace davit::agent {
@@ -13,12 +12,14 @@ namespace davit::agent {
 class LocalServer {
  public:
   struct Handlers {
-    // All but the last are for root, and are empty on a host that only relays.
+    // The first four are for root, and are empty on a host that only relays.
     std::function<Result<>(JobId, Instant deadline)> prepare;
     std::function<Result<>(JobId)> abandon;
     std::function<void(JobId)> release;
     std::function<void()> slurmd_started;
     std::function<Result<std::string>()> get_cluster;
+    CallHandler relay;
+    decltype(agent::Handlers::local) named;
   };
 
   LocalServer(LocalListener listener, Handlers handlers);
@@ -27,6 +28,7 @@ class LocalServer {
  private:
   void accept_one();
   Result<> answer(LocalConnection& connection, uid_t user) const;
+  Result<LocalMessage> answer_named(const Json& request, uid_t user, Fd attachment) const;
   Result<> answer_root(const std::string& call, const Json& request) const;
 
   LocalListener listener_;

@@ -21,19 +21,41 @@ std::set<std::string> images_in_use(const Ledger& ledger) {
   return digests;
 }
 
-Result<> run_relay(const Path& config, Shared<Settings>& settings,
+Parts make_parts() {
+  Parts parts;
+#ifdef DAVIT_HAS_IB_QOS
+  parts.push_back(make_ib_qos_part());
+#endif
+#ifdef DAVIT_HAS_CKPT
+  parts.push_back(make_ckpt_part());
+#endif
+#ifdef DAVIT_HAS_RTC
+  parts.push_back(make_rtc_part());
+#endif
+  return parts;
+}
+
+using Reload = std::function<Result<>()>;
+
+LocalServer::Handlers relay_handlers(ManagerClient& manager) {
+  return {.get_cluster = [&] { return manager.get_cluster(); },
+          .relay =
+              [&](const Call& call) {
+                return manager.call(call.name, call.body, call.deadline, call.caller.user);
+              }};
+}
+
+Result<> run_relay(const Reload& reload, Shared<Settings>& settings,
                    const rpc::Credentials& credentials) {
   const FixedSettings fixed = settings.get().fixed;
   ManagerClient manager(fixed.manager, credentials);
   LocalListener listener = TRY(LocalListener::listen(RunDir(fixed.run_dir).socket()));
-  const LocalServer server(std::move(listener),
-                           {.get_cluster = [&] { return manager.get_cluster(); }});
+  const LocalServer server(std::move(listener), relay_handlers(manager));
   log::info("davit-agent {} is relaying for {}", version(), fixed.node);
-  serve(
-      {.reload = [&] { return reload_settings(load_settings(config), settings); }, .probe = [] {}});
+  serve({.reload = reload, .probe = [] {}});
 }
 
-Result<> run_node(const Path& config, Shared<Settings>& settings,
+Result<> run_node(const Reload& reload, const Parts& parts, Shared<Settings>& settings,
                   const rpc::Credentials& credentials) {
   const FixedSettings fixed = settings.get().fixed;
   if (::geteuid() != 0) return fail("must run as root, to manage the cards' device files");
@@ -59,32 +81,51 @@ Result<> run_node(const Path& config, Shared<Settings>& settings,
   fpga::XrtDriver driver(
       {.helper = Layout::of_this_program().private_file("davit-xrt"), .scratch = fixed.state_dir});
   CardKeeper keeper({ledger, driver, cache, catalog, settings});
-  Publisher publisher(ledger, catalog, *slurm, settings);
-  Launcher launcher(ledger, cache, catalog, publisher, *slurm, settings);
-  ManagerLink link(manager, ledger, catalog, publisher, settings);
+  Bulletin bulletin;
+  Handlers handlers;
+  Publisher publisher(ledger, catalog, bulletin, *slurm, settings);
+  Launcher launcher(ledger, cache, catalog, publisher, *slurm, parts, settings);
+  ManagerLink link(manager, ledger, catalog, publisher, bulletin, handlers.errands, settings);
 
   keeper.start();
+  for (const auto& part : parts) {
+    const Host host{
+        fixed.node,
+        fixed.state_dir / part->name(),
+        run_dir,
+        *slurm,
+        [&](auto name, const Json& body, Instant end) { return manager.call(name, body, end); },
+        [&](Event event) {
+          std::ignore = ledger.update([&](NodeState& node) { node.note(std::move(event)); });
+        },
+        [&, name = part->name()](const Json& status, std::set<std::string> features) {
+          if (bulletin.post(name, {to_text(status), std::move(features)})) publisher.rewrite();
+        }};
+    TRY(make_folder(host.state_dir));
+    TRY(about(part->name(), part->start(host, handlers)));
+  }
   publisher.start([&] { link.report_soon(); });
   launcher.start();
   link.start();
-  const LocalServer server(std::move(listener),
-                           {.prepare = std::bind_front(&Launcher::prepare, &launcher),
-                            .abandon = std::bind_front(&Launcher::abandon, &launcher),
-                            .release = std::bind_front(&Launcher::release, &launcher),
-                            .slurmd_started = [&] { publisher.rewrite(); },
-                            .get_cluster = [&] { return manager.get_cluster(); }});
+  LocalServer::Handlers local = relay_handlers(manager);
+  local.prepare = std::bind_front(&Launcher::prepare, &launcher);
+  local.abandon = std::bind_front(&Launcher::abandon, &launcher);
+  local.release = std::bind_front(&Launcher::release, &launcher);
+  local.slurmd_started = [&] { publisher.rewrite(); };
+  local.named = handlers.local;
+  const LocalServer server(std::move(listener), std::move(local));
   log::info("davit-agent {} is serving {} with {}", version(), fixed.node,
             counted(ledger.cards().size(), "card"));
-  serve(
-      {.reload =
-           [&] {
-             return reload_settings(load_settings(config), settings).map([&] { keeper.rescan(); });
-           },
-       .probe = [&] { ledger.cards(); }});
+  serve({.reload = [&] { return reload().map([&] { keeper.rescan(); }); },
+         .probe = [&] { ledger.cards(); }});
 }
 
 Result<> run(const ServiceArguments& arguments) {
-  Shared<Settings> settings(TRY(load_settings(arguments.config)));
+  const Parts parts = make_parts();
+  const auto load = [&] {
+    return load_with_parts(parts, [&](auto more) { return load_settings(arguments.config, more); });
+  };
+  Shared<Settings> settings(TRY(load()));
   const FixedSettings fixed = settings.get().fixed;
   const rpc::Credentials credentials = TRY(rpc::load_credentials(fixed.tls, rpc::Role::agent));
   if (credentials.identity.name != fixed.node) {
@@ -95,7 +136,9 @@ Result<> run(const ServiceArguments& arguments) {
   log::set_level(settings.get().log_level);
   TRY(make_folder(fixed.run_dir));
   const Fd lock = TRY(lock_folder(fixed.run_dir));
-  return (fixed.relay_only ? run_relay : run_node)(arguments.config, settings, credentials);
+  const Reload reload = [&] { return reload_settings(load(), settings); };
+  return fixed.relay_only ? run_relay(reload, settings, credentials)
+                          : run_node(reload, parts, settings, credentials);
 }
 
 }  // namespace

@@ -60,6 +60,23 @@ void apply_directive(const v1::Directive& directive, fpga::Card& card) {
   }
 }
 
+void run_errand(v1::AgentService::Stub& manager, const CallTable& errands,
+                const v1::Errand& errand) {
+  Caller caller{errand.administrator(), errand.node()};
+  if (errand.has_user()) caller.user = errand.user();
+  const Result<Json> answer = rpc::from_wire(errand.call(), caller).and_then([&](const Call& call) {
+    return dispatch(errands, call);
+  });
+  const grpc::Status status = rpc::to_status(answer.map([](const Json&) {}));
+  v1::AnswerErrandRequest request;
+  request.set_id(errand.id());
+  request.set_code(status.error_code());
+  request.set_error(status.error_message());
+  if (answer) request.set_body(to_text(*answer));
+  // The manager's caller has a deadline for the case that this is lost.
+  std::ignore = rpc::call(manager, &v1::AgentService::Stub::AnswerErrand, request);
+}
+
 }  // namespace
 
 struct ManagerClient::Stubs {
@@ -93,12 +110,25 @@ Result<std::string> ManagerClient::get_cluster() {
       .SerializeAsString();
 }
 
+Result<Json> ManagerClient::call(std::string_view name, const Json& body, Instant deadline,
+                                 std::optional<uid_t> user) {
+  v1::RelayedCall request;
+  *request.mutable_call() = rpc::to_wire(name, body, deadline);
+  if (user) request.set_user(*user);
+  const v1::NamedAnswer answer = TRY(rpc::call(stubs_->agent, &v1::AgentService::Stub::CallDomain,
+                                               request, time_left(deadline) + 500ms));
+  return parse_json_object(answer.body());
+}
+
 ManagerLink::ManagerLink(ManagerClient& client, Ledger& ledger, Catalog& catalog,
-                         Publisher& publisher, const Shared<Settings>& settings)
+                         Publisher& publisher, const Bulletin& bulletin, const CallTable& errands,
+                         const Shared<Settings>& settings)
     : client_(client),
       ledger_(ledger),
       catalog_(catalog),
       publisher_(publisher),
+      bulletin_(bulletin),
+      errands_(errands),
       settings_(settings) {
   ledger_.listen([this](const auto&) { report_soon(); });
 }
@@ -136,6 +166,9 @@ Result<> ManagerLink::report() {
   for (const std::string& feature : status.published.features) request.add_features(feature);
   request.mutable_card_counts()->insert(status.published.cards.begin(),
                                         status.published.cards.end());
+  for (const auto& [part, notice] : bulletin_.notices()) {
+    (*request.mutable_statuses())[part] = notice.status;
+  }
   request.set_problem(printable(status.problem));
   request.set_applied_revision(status.revision);
   request.set_event_epoch(state.event_epoch);
@@ -153,12 +186,17 @@ Result<> ManagerLink::follow_directive() {
   v1::AwaitDirectiveRequest request;
   request.set_node(settings_.get().fixed.node);
   request.set_known_revision(revision_);
+  request.set_last_errand(last_errand_);
   grpc::ClientContext context;
   rpc::set_timeout(context, kDirectiveTimeout);
   // gRPC reconnects only while some call waits for it, or else every five seconds.
   context.set_wait_for_ready(true);
   v1::AwaitDirectiveResponse response;
   TRY(rpc::from_status(client_.stubs_->agent.AwaitDirective(&context, request, &response)));
+  for (const v1::Errand& errand : response.errands()) {
+    last_errand_ = errand.id();
+    std::thread(run_errand, std::ref(client_.stubs_->agent), std::cref(errands_), errand).detach();
+  }
   if (!response.has_directive()) return {};
 
   const v1::Directive& directive = response.directive();

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "agent/part.h"
 #include "agent/publisher.h"
 
 namespace davit::agent {
@@ -16,6 +17,9 @@ class ManagerClient {
   Result<> fetch_image(const std::string& digest, StagedFile& into, Instant deadline);
   // A serialized davit.v1.GetClusterResponse.
   Result<std::string> get_cluster();
+  // Without a user, the agent calls for itself.
+  Result<Json> call(std::string_view name, const Json& body, Instant deadline,
+                    std::optional<uid_t> user = std::nullopt);
 
  private:
   friend class ManagerLink;
@@ -27,7 +31,7 @@ class ManagerClient {
 class ManagerLink {
  public:
   ManagerLink(ManagerClient& client, Ledger& ledger, Catalog& catalog, Publisher& publisher,
-              const Shared<Settings>& settings);
+              const Bulletin& bulletin, const CallTable& errands, const Shared<Settings>& settings);
 
   void start();
   void report_soon() { reporter_.wake(); }
@@ -40,8 +44,11 @@ class ManagerLink {
   Ledger& ledger_;
   Catalog& catalog_;
   Publisher& publisher_;
+  const Bulletin& bulletin_;
+  const CallTable& errands_;
   const Shared<Settings>& settings_;
   std::uint64_t revision_ = 0;
+  std::uint64_t last_errand_ = 0;
   log::Outage outage_{"reporting to the manager"};
   Worker reporter_;
   Worker follower_;

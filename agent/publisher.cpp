@@ -15,10 +15,11 @@ std::string shortfall(const batch::CardCounts& found, batch::CardCounts publishe
 
 }  // namespace
 
-Publisher::Publisher(Ledger& ledger, const Catalog& catalog, batch::BatchSystem& batch,
-                     const Shared<Settings>& settings)
+Publisher::Publisher(Ledger& ledger, const Catalog& catalog, const Bulletin& bulletin,
+                     batch::BatchSystem& batch, const Shared<Settings>& settings)
     : ledger_(ledger),
       catalog_(catalog),
+      bulletin_(bulletin),
       batch_(batch),
       settings_(settings),
       node_(settings.get().fixed.node) {
@@ -46,7 +47,7 @@ void Publisher::set_watched(bool watched) {
 
 void Publisher::flush() {
   const std::scoped_lock lock(writing_);
-  const batch::Offer offer = offer_of(ledger_.cards(), catalog_.entries());
+  const batch::Offer offer = offer_at(wall_now());
   if (offer != written_) write(offer);
 }
 
@@ -59,9 +60,7 @@ Duration Publisher::step() {
     next_rewrite_ = now() + jittered(settings.sync_interval);
   }
   const std::uint64_t revision = wanted_revision_;
-  const std::vector<fpga::Card> cards = ledger_.cards();
-  const std::vector<CatalogEntry> catalog = catalog_.entries();
-  const batch::Offer offer = offer_of(cards, catalog);
+  const batch::Offer offer = offer_at(wall_now());
   if (due || offer != written_ || (!watched_ && slurm_forgot())) write(offer);
   if (Status status = status_.get(); status.revision != revision) {
     status.revision = revision;
@@ -69,8 +68,16 @@ Duration Publisher::step() {
     on_published_();
   }
   if (!written_) return jittered(std::min<Duration>(settings.heartbeat, 2s));
-  if (offer != offer_of(cards, catalog, wall_now() + kPreferenceGrace)) return kPreferenceGrace / 4;
+  if (offer != offer_at(wall_now() + kPreferenceGrace)) return kPreferenceGrace / 4;
   return watched_ ? time_left(next_rewrite_) : jittered(settings.heartbeat);
+}
+
+batch::Offer Publisher::offer_at(WallTime time) const {
+  batch::Offer offer = offer_of(ledger_.cards(), catalog_.entries(), time);
+  for (const auto& [part, notice] : bulletin_.notices()) {
+    offer.features.insert(notice.features.begin(), notice.features.end());
+  }
+  return offer;
 }
 
 bool Publisher::slurm_forgot() {

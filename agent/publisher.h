@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/bulletin.h"
 #include "agent/catalog.h"
 #include "agent/ledger.h"
 #include "agent/settings.h"
@@ -16,8 +17,8 @@ class Publisher {
     std::uint64_t revision = 0;  // Of the last directive that it has acted on.
   };
 
-  Publisher(Ledger& ledger, const Catalog& catalog, batch::BatchSystem& batch,
-            const Shared<Settings>& settings);
+  Publisher(Ledger& ledger, const Catalog& catalog, const Bulletin& bulletin,
+            batch::BatchSystem& batch, const Shared<Settings>& settings);
 
   void start(std::function<void()> on_published);
 
@@ -35,12 +36,14 @@ class Publisher {
 
  private:
   Duration step();
+  batch::Offer offer_at(WallTime time) const;
   bool slurm_forgot();
   void write(const batch::Offer& offer);
   void ask_controller();
 
   Ledger& ledger_;
   const Catalog& catalog_;
+  const Bulletin& bulletin_;
   batch::BatchSystem& batch_;
   const Shared<Settings>& settings_;
   const std::string node_;

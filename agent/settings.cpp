@@ -22,7 +22,8 @@ void read_cards(ConfigTable table, CardSettings& cards) {
 
 }  // namespace
 
-Result<Settings> load_settings(const Path& file) {
+Result<Settings> load_settings(const Path& file,
+                               const std::function<void(ConfigTable&)>& read_more) {
   Settings settings;
   TRY(ConfigTable::load(file, [&](ConfigTable& root) {
     FixedSettings& fixed = settings.fixed;
@@ -41,6 +42,7 @@ Result<Settings> load_settings(const Path& file) {
     root.read("sync_interval", settings.sync_interval);
     root.read("fetch_patience", settings.fetch_patience);
     read_cards(root.table("cards"), settings.cards);
+    read_more(root);
   }));
   return settings;
 }

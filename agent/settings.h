@@ -40,6 +40,7 @@ struct Settings {
   CardSettings cards;
 };
 
-Result<Settings> load_settings(const Path& file);
+Result<Settings> load_settings(
+    const Path& file, const std::function<void(ConfigTable&)>& read_more = [](ConfigTable&) {});
 
 }  // namespace davit::agent

@@ -43,6 +43,7 @@ Result<> stand_in(const Strings& words) {
   const Instant deadline = start + allowed - std::min<Duration>(allowed / 4, 5s);
   const std::optional<Arrival> arrival = TRY(admission.receive(id, deadline));
   if (!arrival) return {};
+  if (arrival->request.cards == 0) return admission.admit_without_cards(*arrival);
 
   const Instant give_up = std::min(start + Duration(*patience), deadline);
   while (now() < give_up) {

@@ -23,6 +23,13 @@ struct Job {
   std::uint32_t node_count = 1;
   std::string admin_comment;
   std::string constraint;
+  gid_t group = 0;
+  std::string name;
+  std::string account;
+  std::string partition;
+  bool requeueable = false;
+  WallTime ends_at;  // When its time limit runs out.
+  Strings nodes;
   bool on_node = false;  // These two are about the node that was asked for.
   CardCounts granted;
 };

@@ -5,9 +5,11 @@ namespace {
 
 constexpr std::string_view kCanRunPrefix = "davit_can_";
 constexpr std::string_view kLoadedPrefix = "davit_fw_";
+constexpr std::string_view kServiceLevelPrefix = "davit_sl_";
 
 bool is_own_feature(std::string_view feature) {
-  return feature.starts_with(kCanRunPrefix) || feature.starts_with(kLoadedPrefix);
+  return feature.starts_with(kCanRunPrefix) || feature.starts_with(kLoadedPrefix) ||
+         feature.starts_with(kServiceLevelPrefix);
 }
 
 }  // namespace
@@ -20,9 +22,13 @@ std::string loaded_feature(const FirmwareId& firmware) {
   return std::string(kLoadedPrefix) + firmware.text();
 }
 
+std::string service_level_feature(int level) {
+  return fmt::format("{}{}", kServiceLevelPrefix, level);
+}
+
 std::set<std::string> own_features(std::string_view list) {
   std::set<std::string> own;
-  for (auto& feature : split(list, ",")) {
+  for (auto& feature : split(list, ",&|()[]")) {
     if (is_own_feature(feature)) own.insert(std::move(feature));
   }
   return own;

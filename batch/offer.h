@@ -23,7 +23,10 @@ std::string can_run_feature(const FirmwareId& firmware);
 // One of the node's cards holds it.
 std::string loaded_feature(const FirmwareId& firmware);
 
-// Davit's features in a comma-separated list.
+// The node's port carries the service level.
+std::string service_level_feature(int level);
+
+// Davit's features in a comma-separated list, or in a constraint.
 std::set<std::string> own_features(std::string_view list);
 // `list` with the site's features kept and Davit's replaced by `own`.
 std::string merge_features(std::string_view list, const std::set<std::string>& own);

@@ -50,12 +50,19 @@ Job to_job(const slurm_job_info_t& info) {
           .started_at = WallTime(std::chrono::seconds(info.start_time)),
           .node_count = info.num_nodes,
           .admin_comment = text_of(info.admin_comment),
-          .constraint = text_of(info.features)};
+          .constraint = text_of(info.features),
+          .group = info.group_id,
+          .name = printable(text_of(info.name)),
+          .account = text_of(info.account),
+          .partition = text_of(info.partition),
+          .requeueable = info.batch_flag != 0 && info.requeue != 0,
+          .ends_at = WallTime(std::chrono::seconds(info.end_time)),
+          .nodes = expand_hostlist(text_of(info.nodes)).value_or(Strings{})};
 }
 
 Job to_job_on(const slurm_job_info_t& info, const std::string& node) {
   Job job = to_job(info);
-  const Strings nodes = expand_hostlist(text_of(info.nodes)).value_or(Strings{});
+  const Strings& nodes = job.nodes;
   const auto position = static_cast<std::size_t>(std::ranges::find(nodes, node) - nodes.begin());
   job.on_node = position < nodes.size();
   if (job.on_node && position < info.gres_detail_cnt) {

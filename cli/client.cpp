@@ -5,12 +5,15 @@
 
 #include <set>
 
+#include "cli/manager_call.h"
 #include "cli/selection.h"
 #include "common/agent_calls.h"
+#include "common/domain_calls.h"
 #include "common/sha256.h"
 #include "davit/v1/admin.grpc.pb.h"
 #include "davit/v1/query.grpc.pb.h"
 #include "rpc/transport.h"
+#include "rpc/wire.h"
 
 namespace davit::cli {
 namespace {
@@ -78,6 +81,22 @@ Result<v1::GetClusterResponse> query_cluster(const Arguments& arguments) {
   }
   cluster.mutable_nodes()->Swap(&kept);
   return cluster;
+}
+
+Result<Json> call_manager(const Arguments& arguments, std::string_view name, const Json& body,
+                          Duration timeout) {
+  const ClientSettings settings = TRY(load_client_settings(arguments));
+  if (!settings.has_credential()) {
+    return call_manager_through_agent(RunDir(settings.run_dir), name, body, now() + timeout);
+  }
+  AdminStub stub(TRY(dial(settings)));
+  const v1::NamedAnswer answer = TRY(rpc::call(
+      stub, &AdminStub::CallDomain, rpc::to_wire(name, body, now() + timeout), timeout + 1s));
+  return parse_json_object(answer.body());
+}
+
+Result<RunDir> agent_run_dir(const Arguments& arguments) {
+  return RunDir(TRY(load_client_settings(arguments)).run_dir);
 }
 
 struct Admin::Stub {

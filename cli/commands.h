@@ -32,8 +32,6 @@ struct Arguments {
   bool force = false;
 };
 
-using Command = Result<> (*)(const Arguments&);
-
 Result<> show_status(const Arguments& arguments);
 Result<> list_events(const Arguments& arguments);
 Result<> print_slurm_config(const Arguments& arguments);

@@ -56,5 +56,16 @@ endfunction()
 
 function(davit_data file)
   configure_file(${file} ${PROJECT_BINARY_DIR}/share/davit/${file} COPYONLY)
-  install(FILES ${file} DESTINATION share/davit)
+  cmake_path(GET file PARENT_PATH folder)
+  install(FILES ${file} DESTINATION share/davit/${folder})
+endfunction()
+
+# The current folder's domain's part of `program`, whose main file then sees DAVIT_HAS_<DOMAIN>.
+# The library is named <program>-<domain>.
+function(davit_part program)
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME domain)
+  string(TOUPPER ${domain} switch)
+  davit_library(${program}-${domain} ${ARGN})
+  target_link_libraries(${program} PRIVATE ${program}-${domain})
+  target_compile_definitions(${program} PRIVATE DAVIT_HAS_${switch})
 endfunction()

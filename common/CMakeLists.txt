@@ -1,5 +1,5 @@
 davit_library(davit_common
-  SOURCES agent_calls.cpp clock.cpp config.cpp files.cpp hostlist.cpp json.cpp launch_files.cpp
+  SOURCES agent_calls.cpp calls.cpp clock.cpp config.cpp files.cpp hostlist.cpp json.cpp launch_files.cpp
           layout.cpp local.cpp log.cpp names.cpp service.cpp sha256.cpp subprocess.cpp text.cpp
           worker.cpp
   LINK fmt::fmt spdlog::spdlog tl::expected nlohmann_json::nlohmann_json PkgConfig::toml

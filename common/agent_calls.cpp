@@ -1,6 +1,6 @@
 #include "common/agent_calls.h"
 
-#include "common/local.h"
+#include "common/domain_calls.h"
 
 namespace davit {
 namespace {
@@ -8,10 +8,11 @@ namespace {
 // The agent acknowledges a call before it works on it, which tells a busy agent from a stopped one.
 constexpr Duration kAcknowledgeTimeout = 3s;
 
-Result<LocalMessage> call_agent(const RunDir& run_dir, const Json& request, Instant deadline) {
+Result<LocalMessage> ask_agent(const RunDir& run_dir, const Json& request, Instant deadline,
+                               const Fd& attachment = {}) {
   const Instant soon = std::min(now() + kAcknowledgeTimeout, deadline);
   LocalConnection agent = TRY(LocalConnection::connect(run_dir.socket(), soon));
-  TRY(agent.send(request, soon));
+  TRY(agent.send(request, soon, attachment));
   TRY(agent.receive(soon));
   return agent.receive(deadline);
 }
@@ -22,31 +23,52 @@ Result<> ask_agent_to_prepare(const RunDir& run_dir, JobId job, Instant deadline
   // The agent needs a moment after its own deadline to requeue the job and answer.
   const Duration left = time_left(deadline);
   const Duration budget = left - std::min<Duration>(left / 4, 5s);
-  TRY(call_agent(run_dir,
-                 {{"call", agent_call::kPrepare}, {"job", job}, {"budget_ms", budget.count()}},
-                 deadline));
+  TRY(ask_agent(run_dir,
+                {{"call", agent_call::kPrepare}, {"job", job}, {"budget_ms", budget.count()}},
+                deadline));
   return {};
 }
 
 Result<> ask_agent_to_abandon(const RunDir& run_dir, JobId job, Instant deadline) {
-  TRY(call_agent(run_dir, {{"call", agent_call::kAbandon}, {"job", job}}, deadline));
+  TRY(ask_agent(run_dir, {{"call", agent_call::kAbandon}, {"job", job}}, deadline));
   return {};
 }
 
 Result<> ask_agent_to_release(const RunDir& run_dir, JobId job, Instant deadline) {
-  TRY(call_agent(run_dir, {{"call", agent_call::kRelease}, {"job", job}}, deadline));
+  TRY(ask_agent(run_dir, {{"call", agent_call::kRelease}, {"job", job}}, deadline));
   return {};
 }
 
 Result<> tell_agent_slurmd_started(const RunDir& run_dir) {
-  TRY(call_agent(run_dir, {{"call", agent_call::kSlurmdStarted}}, now() + 1s));
+  TRY(ask_agent(run_dir, {{"call", agent_call::kSlurmdStarted}}, now() + 1s));
   return {};
 }
 
 Result<std::string> ask_agent_for_cluster(const RunDir& run_dir, Instant deadline) {
   const LocalMessage answer =
-      TRY(call_agent(run_dir, {{"call", agent_call::kGetCluster}}, deadline));
+      TRY(ask_agent(run_dir, {{"call", agent_call::kGetCluster}}, deadline));
   return read_rest(answer.attachment);
+}
+
+Result<LocalMessage> call_agent(const RunDir& run_dir, std::string_view name, Json body,
+                                Instant deadline, const Fd& attachment) {
+  return ask_agent(run_dir,
+                   {{"call", agent_call::kNamed},
+                    {"name", name},
+                    {"body", std::move(body)},
+                    {"budget_ms", time_left(deadline).count()}},
+                   deadline, attachment);
+}
+
+Result<Json> call_manager_through_agent(const RunDir& run_dir, std::string_view name,
+                                        const Json& body, Instant deadline) {
+  const LocalMessage answer = TRY(ask_agent(run_dir,
+                                            {{"call", agent_call::kRelay},
+                                             {"name", name},
+                                             {"body", body},
+                                             {"budget_ms", time_left(deadline).count()}},
+                                            deadline + 1s));
+  return read_rest(answer.attachment).and_then(parse_json_object);
 }
 
 }  // namespace davit

@@ -11,6 +11,9 @@ inline constexpr std::string_view kAbandon = "abandon";
 inline constexpr std::string_view kRelease = "release";
 inline constexpr std::string_view kSlurmdStarted = "slurmd_started";
 inline constexpr std::string_view kGetCluster = "get_cluster";
+// These two carry a call of common/calls.h.
+inline constexpr std::string_view kNamed = "named";
+inline constexpr std::string_view kRelay = "relay";
 }  // namespace agent_call
 
 // Success means that the job's file now says what it got, which may be nothing or an error.

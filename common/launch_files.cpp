@@ -1,5 +1,7 @@
 #include "common/launch_files.h"
 
+#include <cstdlib>
+
 #include "common/launch_json.h"
 
 namespace davit {
@@ -21,6 +23,11 @@ Result<Content> read_or_empty(const Path& path) {
 }
 
 }  // namespace
+
+RunDir RunDir::from_environment() {
+  const char* given = std::getenv("DAVIT_RUN_DIR");
+  return RunDir(given != nullptr && *given != '\0' ? given : kDefaultRunDir);
+}
 
 Result<NodeFile> RunDir::read_node() const { return read_or_empty<NodeFile>(path_ / "node.json"); }
 

@@ -45,6 +45,9 @@ class RunDir {
  public:
   explicit RunDir(Path path) : path_(std::move(path)) {}
 
+  // For a process in a job: $DAVIT_RUN_DIR, which the plugin sets unless it is the default.
+  static RunDir from_environment();
+
   const Path& path() const { return path_; }
   Path socket() const { return path_ / "agent.sock"; }
 

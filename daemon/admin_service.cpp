@@ -149,6 +149,13 @@ class AdminService final : public v1::AdminService::Service {
     });
   }
 
+  Status CallDomain(Context* context, const v1::NamedCall* request,
+                    v1::NamedAnswer* response) override {
+    return as_admin(context, [&](const std::string& actor) {
+      return answer_named_call(manager_, *request, {.administrator = actor}, *response);
+    });
+  }
+
  private:
   Status change_nodes(const Context* context, const Strings& nodes,
                       const std::optional<std::string>& reason,

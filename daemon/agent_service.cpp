@@ -31,8 +31,19 @@ Result<Report> report_from_wire(const v1::ReportRequest& wire) {
   for (const auto& [board, count] : wire.card_counts()) {
     report.node.published.cards[board] = static_cast<int>(count);
   }
+  report.node.statuses.insert(wire.statuses().begin(), wire.statuses().end());
   for (const v1::Event& event : wire.events()) report.events.push_back(rpc::from_wire(event));
   return report;
+}
+
+v1::Errand errand_to_wire(std::uint64_t id, const Call& call) {
+  v1::Errand wire;
+  wire.set_id(id);
+  *wire.mutable_call() = rpc::to_wire(call.name, call.body, call.deadline);
+  wire.set_administrator(call.caller.administrator);
+  wire.set_node(call.caller.node);
+  if (call.caller.user) wire.set_user(*call.caller.user);
+  return wire;
 }
 
 class AgentService final : public v1::AgentService::Service {
@@ -58,8 +69,9 @@ class AgentService final : public v1::AgentService::Service {
                               v1::AwaitDirectiveResponse* response) override {
     return guarded(context, {rpc::Role::agent}, [&](const std::string& caller) -> Result<> {
       TRY(check_speaks_for(caller, request->node()));
-      const std::uint64_t revision = manager_.registry.await_revision(
-          caller, request->known_revision(), now() + kLongestDirectiveWait);
+      const auto [revision, errands] = manager_.registry.await_news(
+          caller, request->known_revision(), request->last_errand(), now() + kLongestDirectiveWait);
+      for (const auto& [id, call] : errands) *response->add_errands() = errand_to_wire(id, call);
       if (revision == request->known_revision()) return {};
       response->mutable_directive()->set_revision(revision);
       return fill_directive(caller, *response->mutable_directive());
@@ -78,6 +90,26 @@ class AgentService final : public v1::AgentService::Service {
         piece.set_chunk(bytes.data(), bytes.size());
         if (!stream->Write(piece)) return fail(ErrorKind::unavailable, "the agent hung up");
       }
+    });
+  }
+
+  grpc::Status CallDomain(grpc::ServerContext* context, const v1::RelayedCall* request,
+                          v1::NamedAnswer* response) override {
+    return guarded(context, {rpc::Role::agent}, [&](const std::string& node) {
+      Caller caller{.node = node};
+      if (request->has_user()) caller.user = request->user();
+      return answer_named_call(manager_, request->call(), caller, *response);
+    });
+  }
+
+  grpc::Status AnswerErrand(grpc::ServerContext* context, const v1::AnswerErrandRequest* request,
+                            v1::AnswerErrandResponse* /*response*/) override {
+    return guarded(context, {rpc::Role::agent}, [&](const std::string& node) {
+      manager_.registry.answer_errand(
+          node, request->id(),
+          request->code() == 0 ? parse_json_object(request->body())
+                               : fail(rpc::error_from_code(request->code(), request->error())));
+      return Result<>();
     });
   }
 

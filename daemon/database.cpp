@@ -40,6 +40,10 @@ CREATE TABLE events (
   id INTEGER PRIMARY KEY AUTOINCREMENT, time INTEGER NOT NULL, level TEXT NOT NULL,
   kind TEXT NOT NULL, node TEXT NOT NULL, card INTEGER, job INTEGER, actor TEXT NOT NULL,
   message TEXT NOT NULL);
+)sql",
+                                 R"sql(
+CREATE TABLE documents (
+  part TEXT NOT NULL, key TEXT NOT NULL, content TEXT NOT NULL, PRIMARY KEY (part, key));
 )sql"};
 
 }  // namespace

@@ -1,13 +1,31 @@
 #include "batch/slurm.h"
 #include "common/layout.h"
 #include "common/service.h"
-#include "daemon/server.h"
+#include "daemon/site.h"
 
 namespace davit::manager {
 namespace {
 
+Parts make_parts() {
+  Parts parts;
+#ifdef DAVIT_HAS_IB_QOS
+  parts.push_back(make_ib_qos_part());
+#endif
+#ifdef DAVIT_HAS_CKPT
+  parts.push_back(make_ckpt_part());
+#endif
+#ifdef DAVIT_HAS_RTC
+  parts.push_back(make_rtc_part());
+#endif
+  return parts;
+}
+
 Result<> run(const ServiceArguments& arguments) {
-  Shared<Settings> settings(TRY(load_settings(arguments.config)));
+  const Parts parts = make_parts();
+  const auto load = [&] {
+    return load_with_parts(parts, [&](auto more) { return load_settings(arguments.config, more); });
+  };
+  Shared<Settings> settings(TRY(load()));
   const FixedSettings fixed = settings.get().fixed;
   const rpc::Credentials credentials = TRY(rpc::load_credentials(fixed.tls, rpc::Role::manager));
   if (arguments.check_only) return {};
@@ -26,14 +44,17 @@ Result<> run(const ServiceArguments& arguments) {
   TRY(registry.load());
   Catalog catalog(*database, private_dir / "images");
   Operations operations(*database, registry);
-  Reconciler reconciler(*database, registry, catalog, operations, *slurm, settings);
+  Reconciler reconciler(*database, registry, catalog, operations, *slurm, settings, parts);
+  CallTable calls;
+  const Manager manager{*database,  registry, catalog,  operations,
+                        reconciler, *slurm,   settings, calls};
+  TRY(start_parts(manager, parts, calls));
   TRY(reconciler.write_snapshot());
-  const auto server = TRY(start_server(
-      {*database, registry, catalog, operations, reconciler, *slurm, settings}, credentials));
+  const auto server = TRY(start_server(manager, credentials));
   reconciler.start();
 
   log::info("davitd {} is listening on {}", version(), fixed.listen);
-  serve({.reload = [&] { return reload_settings(load_settings(arguments.config), settings); },
+  serve({.reload = [&] { return reload_settings(load(), settings); },
          .probe =
              [&] {
                std::ignore = registry.node("");

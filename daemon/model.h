@@ -61,6 +61,7 @@ struct Node {
   bool agent_up = false;
   batch::Offer published;
   std::string problem;
+  std::map<std::string, std::string> statuses;  // JSON, by part.
 };
 
 struct NodeDrain {

@@ -11,9 +11,10 @@ std::optional<batch::Request> request_of(const batch::Job& job) {
   return batch::parse_request(job.admin_comment).value_or(std::nullopt);
 }
 
-bool can_serve(const batch::Offer& offer, const batch::Request& request) {
+bool can_serve(const batch::Offer& offer, const batch::Job& job, const batch::Request& request) {
   const auto cards = offer.cards.find(request.board);
-  return cards != offer.cards.end() && cards->second >= request.cards &&
+  return (request.cards == 0 || (cards != offer.cards.end() && cards->second >= request.cards)) &&
+         std::ranges::includes(offer.features, batch::own_features(job.constraint)) &&
          (request.firmware.name.empty() ||
           offer.features.contains(batch::can_run_feature(request.firmware)));
 }
@@ -64,9 +65,9 @@ std::vector<JobId> jobs_to_release(std::span<const batch::Job> jobs, const Slurm
   for (const batch::Job& job : jobs) {
     if (!job.held_as_unrunnable) continue;
     const auto request = request_of(job);
-    if (!request || request->cards == 0) continue;
+    if (!request || (request->cards == 0 && batch::own_features(job.constraint).empty())) continue;
     const auto able = std::ranges::count_if(
-        slurm, [&](const auto& node) { return can_serve(node.second.offer, *request); });
+        slurm, [&](const auto& node) { return can_serve(node.second.offer, job, *request); });
     if (able >= std::max(job.node_count, 1U)) ids.push_back(job.id);
   }
   return ids;

@@ -10,15 +10,15 @@ namespace {
 // Bounds the traffic for a node whose agent cannot get Slurm to agree.
 constexpr Duration kRepublishPause = 3s;
 
-// Whether some node offers something that it did not before.
-bool supply_grew(const SlurmNodes& slurm, const SlurmNodes& before) {
+// Whether some node may now serve a job that it could not before.
+bool supply_changed(const SlurmNodes& slurm, const SlurmNodes& before) {
   return std::ranges::any_of(slurm, [&](const auto& entry) {
     const auto earlier = before.find(entry.first);
     if (earlier == before.end()) return true;
     const batch::Offer& had = earlier->second.offer;
     const batch::Offer& has = entry.second.offer;
     const auto is_new = [&](const std::string& feature) {
-      return feature.starts_with(batch::can_run_feature({})) && !had.features.contains(feature);
+      return !feature.starts_with(batch::loaded_feature({})) && !had.features.contains(feature);
     };
     return has.cards != had.cards || std::ranges::any_of(has.features, is_new);
   });
@@ -28,13 +28,14 @@ bool supply_grew(const SlurmNodes& slurm, const SlurmNodes& before) {
 
 Reconciler::Reconciler(Database& database, Registry& registry, Catalog& catalog,
                        Operations& operations, batch::BatchSystem& batch,
-                       const Shared<Settings>& settings)
+                       const Shared<Settings>& settings, const Parts& parts)
     : database_(database),
       registry_(registry),
       catalog_(catalog),
       operations_(operations),
       batch_(batch),
-      settings_(settings) {}
+      settings_(settings),
+      parts_(parts) {}
 
 void Reconciler::start() {
   slurm_worker_.start([this] { return tend_slurm(); });
@@ -56,7 +57,8 @@ Result<> Reconciler::write_snapshot() {
   const std::scoped_lock lock(snapshot_mutex_);
   const Settings settings = settings_.get();
   const std::vector<Firmware> catalog = TRY(catalog_.list());
-  const std::string text = snapshot_text(catalog, registry_.nodes(), settings.classes);
+  std::string text = snapshot_text(catalog, registry_.nodes(), settings.classes);
+  for (const auto& part : parts_) text += part->snapshot_lines();
   if (read_file(settings.fixed.snapshot).value_or("") == text) return {};
   return replace_file(settings.fixed.snapshot, text, 0644, Survives::power_loss);
 }
@@ -92,7 +94,7 @@ Result<> Reconciler::reconcile() {
   SlurmNodes slurm;
   for (batch::Node& node : TRY(batch_.nodes())) slurm[node.name] = std::move(node);
   republish(slurm, last_seen_);
-  if (supply_grew(slurm, last_seen_)) next_job_poll_ = now();
+  if (supply_changed(slurm, last_seen_)) next_job_poll_ = now();
   last_seen_ = std::move(slurm);
 
   const std::vector<NodeDrain> drains = TRY(node_drains(database_));

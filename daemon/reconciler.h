@@ -3,6 +3,7 @@
 #include "common/worker.h"
 #include "daemon/catalog.h"
 #include "daemon/operations.h"
+#include "daemon/part.h"
 #include "daemon/policy.h"
 #include "daemon/settings.h"
 
@@ -17,7 +18,7 @@ class Reconciler {
   };
 
   Reconciler(Database& database, Registry& registry, Catalog& catalog, Operations& operations,
-             batch::BatchSystem& batch, const Shared<Settings>& settings);
+             batch::BatchSystem& batch, const Shared<Settings>& settings, const Parts& parts);
 
   void start();
   // Waits for a whole pass that starts after this call.
@@ -39,6 +40,7 @@ class Reconciler {
   Operations& operations_;
   batch::BatchSystem& batch_;
   const Shared<Settings>& settings_;
+  const Parts& parts_;
   Shared<View> view_;
 
   std::mutex mutex_;

@@ -187,11 +187,41 @@ std::uint64_t Registry::revision_of(const std::string& node) const {
   return std::max(common_revision_, found == entries_.end() ? 0 : found->second.revision);
 }
 
-std::uint64_t Registry::await_revision(const std::string& node, std::uint64_t known,
-                                       Instant deadline) const {
+Registry::News Registry::await_news(const std::string& node, std::uint64_t known,
+                                    std::uint64_t last_errand, Instant deadline) const {
   std::unique_lock lock(mutex_);
-  revised_.wait_until(lock, deadline, [&] { return revision_of(node) != known; });
-  return revision_of(node);
+  News news;
+  revised_.wait_until(lock, deadline, [&] {
+    news.revision = revision_of(node);
+    if (entries_.contains(node)) {
+      for (const auto& [id, errand] : entries_.at(node).errands) {
+        if (id > last_errand && !errand.answer) news.errands.emplace(id, errand.call);
+      }
+    }
+    return news.revision != known || !news.errands.empty();
+  });
+  return news;
+}
+
+Result<Json> Registry::run_errand(const std::string& name, const Call& call) {
+  TRY(node(name));
+  std::unique_lock lock(mutex_);
+  Entry& entry = entries_.at(name);
+  const std::uint64_t id = ++last_revision_;
+  const Errand& errand = entry.errands[id] = {call};
+  if (entry.node.agent_up) revised_.notify_all();
+  applied_.wait_until(lock, call.deadline, [&] { return errand.answer || !entry.node.agent_up; });
+  auto answer = std::move(entry.errands.extract(id).mapped().answer);
+  if (answer) return std::move(*answer);
+  if (!entry.node.agent_up) return fail(ErrorKind::unavailable, "the agent of {} is down", name);
+  return fail(ErrorKind::timeout, "the agent of {} did not answer in time", name);
+}
+
+void Registry::answer_errand(const std::string& node, std::uint64_t id, Result<Json> answer) {
+  const std::scoped_lock lock(mutex_);
+  if (!entries_.contains(node) || !entries_[node].errands.contains(id)) return;
+  entries_[node].errands[id].answer = std::move(answer);
+  applied_.notify_all();
 }
 
 Strings Registry::await_applied(const Strings& nodes, Instant deadline) const {

@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <map>
 
+#include "common/calls.h"
 #include "common/event.h"
 #include "daemon/database.h"
 #include "daemon/model.h"
@@ -35,18 +36,31 @@ class Registry {
   // Say that a directive has changed, after the change is stored.
   void revise(const Strings& nodes);
   void revise_all();
-  // The node's revision, once it differs from `known` or at the deadline.
-  std::uint64_t await_revision(const std::string& node, std::uint64_t known,
-                               Instant deadline) const;
+  struct News {
+    std::uint64_t revision = 0;
+    std::map<std::uint64_t, Call> errands;
+  };
+  // Returns once the revision differs from `known`, there is a later errand, or at the deadline.
+  News await_news(const std::string& node, std::uint64_t known, std::uint64_t last_errand,
+                  Instant deadline) const;
   // Waits for the agents that are up. Returns those of `nodes` that have not caught up.
   Strings await_applied(const Strings& nodes, Instant deadline) const;
 
+  // Has the node's agent make the call, and waits for its answer.
+  Result<Json> run_errand(const std::string& node, const Call& call);
+  void answer_errand(const std::string& node, std::uint64_t id, Result<Json> answer);
+
  private:
+  struct Errand {
+    Call call;
+    std::optional<Result<Json>> answer;
+  };
   struct Entry {
     Node node;
     Instant expires;
     std::uint64_t revision = 0;
     std::uint64_t applied = 0;
+    std::map<std::uint64_t, Errand> errands;
   };
 
   std::uint64_t revision_of(const std::string& node) const;

@@ -13,6 +13,7 @@ struct Manager {
   Reconciler& reconciler;
   batch::BatchSystem& batch;
   const Shared<Settings>& settings;
+  const CallTable& calls;
 };
 
 // Serves for as long as the result lives.

@@ -3,6 +3,7 @@
 
 #include "daemon/server.h"
 #include "rpc/transport.h"
+#include "rpc/wire.h"
 
 namespace davit::manager {
 
@@ -20,6 +21,13 @@ inline grpc::Status guarded(const grpc::ServerContext* context,
     log::warning("refused {}: {}", context->peer(), done.error().message);
   }
   return rpc::to_status(done);
+}
+
+inline Result<> answer_named_call(const Manager& manager, const v1::NamedCall& wire, Caller caller,
+                                  v1::NamedAnswer& answer) {
+  const Call call = TRY(rpc::from_wire(wire, std::move(caller)));
+  answer.set_body(to_text(TRY(dispatch(manager.calls, call))));
+  return {};
 }
 
 }  // namespace davit::manager

@@ -27,7 +27,8 @@ void read_class(ConfigTable& table, std::vector<ServiceClass>& classes) {
 
 }  // namespace
 
-Result<Settings> load_settings(const Path& file) {
+Result<Settings> load_settings(const Path& file,
+                               const std::function<void(ConfigTable&)>& read_more) {
   Settings settings;
   FixedSettings& fixed = settings.fixed;
   TRY(ConfigTable::load(file, [&](ConfigTable& root) {
@@ -41,6 +42,7 @@ Result<Settings> load_settings(const Path& file) {
     root.read("job_poll_interval", settings.job_poll_interval);
     for (ConfigTable& table : root.table("qos").tables("class"))
       read_class(table, settings.classes);
+    read_more(root);
   }));
   if (fixed.snapshot.empty()) fixed.snapshot = fixed.state_dir / "snapshot";
   return settings;

@@ -27,6 +27,7 @@ struct Settings {
   std::vector<ServiceClass> classes;
 };
 
-Result<Settings> load_settings(const Path& file);
+Result<Settings> load_settings(
+    const Path& file, const std::function<void(ConfigTable&)>& read_more = [](ConfigTable&) {});
 
 }  // namespace davit::manager

@@ -92,11 +92,15 @@ grpc::Status to_status(const Result<>& result) {
   return {found->second, printable(result.error().message.substr(0, 2000)), kOwnStatus};
 }
 
+Error error_from_code(int code, std::string message) {
+  const auto* found =
+      std::ranges::find(kStatusCodes, code, [](const auto& pair) { return int{pair.second}; });
+  return {found != kStatusCodes.end() ? found->first : ErrorKind::failed, std::move(message)};
+}
+
 Result<> from_status(const grpc::Status& status) {
   if (status.ok()) return {};
-  const auto* found = std::ranges::find(kStatusCodes, status.error_code(),
-                                        [](const auto& pair) { return pair.second; });
-  const ErrorKind kind = found != kStatusCodes.end() ? found->first : ErrorKind::failed;
+  const ErrorKind kind = error_from_code(status.error_code(), "").kind;
   if (status.error_details() == kOwnStatus) return fail(kind, "{}", status.error_message());
   if (kind == ErrorKind::timeout) return fail(kind, "the manager did not answer in time");
   return fail(ErrorKind::unavailable, "cannot reach the manager ({})", status.error_message());

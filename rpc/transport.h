@@ -26,6 +26,8 @@ Result<Identity> authorize(const grpc::ServerContext& context, std::initializer_
 
 grpc::Status to_status(const Result<>& result);
 Result<> from_status(const grpc::Status& status);
+// For an error that travels inside a message.
+Error error_from_code(int code, std::string message);
 
 void set_timeout(grpc::ClientContext& context, Duration timeout);
 

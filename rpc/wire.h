@@ -1,6 +1,7 @@
 // The wire forms of the values that both the agent and the manager have.
 #pragma once
 
+#include "common/calls.h"
 #include "common/event.h"
 #include "davit/v1/types.pb.h"
 
@@ -11,5 +12,8 @@ FirmwareId from_wire(const v1::FirmwareId& id);
 
 v1::Event to_wire(const Event& event);
 Event from_wire(const v1::Event& wire);
+
+v1::NamedCall to_wire(std::string_view name, const Json& body, Instant deadline);
+Result<Call> from_wire(const v1::NamedCall& wire, Caller caller);
 
 }  // namespace davit::rpc

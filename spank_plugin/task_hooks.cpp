@@ -61,7 +61,11 @@ Result<> start_task(spank_t spank, const Arguments& arguments) {
 
   hide_options_from_task(spank);
   const auto inherited = [&](const char* name) { return task_variable(spank, name); };
-  for (const auto& [name, value] : task_environment(job, inherited)) {
+  std::vector<Variable> variables = task_environment(job, inherited);
+  if (arguments.run_dir.path() != kDefaultRunDir) {
+    variables.push_back({"DAVIT_RUN_DIR", arguments.run_dir.path()});
+  }
+  for (const auto& [name, value] : variables) {
     const spank_err_t status =
         value ? spank_setenv(spank, name, value->c_str(), 1) : spank_unsetenv(spank, name);
     if (status != ESPANK_SUCCESS) return fail("cannot set {}", name);

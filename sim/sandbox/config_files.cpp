@@ -164,8 +164,23 @@ Strings card_environment(const Sandbox& sandbox) {
           "XILINX_XRT=" + (sandbox.dir / "xrt").native()};
 }
 
+Strings node_environment(const Sandbox& sandbox, const std::string& node) {
+  constexpr std::string_view kPreload = "LD_PRELOAD=";
+  Strings environment = card_environment(sandbox);
+  for (const auto& part : sandbox.parts) {
+    for (const std::string& entry : part->environment(sandbox, node)) {
+      if (entry.starts_with(kPreload)) {
+        environment[0] += ":" + entry.substr(kPreload.size());
+      } else {
+        environment.push_back(entry);
+      }
+    }
+  }
+  return environment;
+}
+
 Result<> write_config_files(const Sandbox& sandbox, const Layout& layout, const Tuning& tuning) {
-  std::vector<std::pair<std::string, std::string>> files{
+  ConfigFiles files{
       {"slurm.conf", slurm_conf(sandbox, tuning.slurm_conf)},
       {"gres.conf", gres_conf(sandbox)},
       {"cgroup.conf",
@@ -179,8 +194,9 @@ Result<> write_config_files(const Sandbox& sandbox, const Layout& layout, const 
       {"agent-login.toml",
        client_toml(sandbox) + "node = \"login\"\nrelay_only = true\n" + tls_table("agent-login")}};
   for (const std::string& node : sandbox.node_names()) {
-    files.emplace_back("agent-" + node + ".toml", agent_toml(sandbox, node, tuning.load_time));
+    files.emplace("agent-" + node + ".toml", agent_toml(sandbox, node, tuning.load_time));
   }
+  for (const auto& part : sandbox.parts) TRY(part->populate(sandbox, layout, files));
   for (const auto& [name, text] : files) TRY(replace_file(sandbox.etc(name), text));
   return replace_file(sandbox.dir / "env", env_file(sandbox));
 }

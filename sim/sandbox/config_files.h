@@ -1,7 +1,6 @@
 #pragma once
 
-#include "common/layout.h"
-#include "sim/sandbox/sandbox.h"
+#include "sim/sandbox/part.h"
 
 namespace davit::sim {
 
@@ -16,5 +15,7 @@ Result<> write_config_files(const Sandbox& sandbox, const Layout& layout, const 
 
 // What a process on a node needs in order to use the simulated cards through XRT.
 Strings card_environment(const Sandbox& sandbox);
+// That, and what the parts add for the node.
+Strings node_environment(const Sandbox& sandbox, const std::string& node);
 
 }  // namespace davit::sim

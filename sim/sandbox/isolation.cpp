@@ -136,6 +136,25 @@ Result<> destroy_cgroups(const Sandbox& sandbox) {
   return {};
 }
 
+Result<> kill_all_on_host(const Sandbox& sandbox, const std::string& host) {
+  const Instant deadline = now() + 20s;
+  for (bool all_gone = false; !all_gone; std::this_thread::sleep_for(10ms)) {
+    if (now() > deadline) return fail("processes on {} do not die", host);
+    all_gone = true;
+    for (const Path& top : top_cgroups(sandbox)) {
+      // The daemons first, so that they cannot report their jobs' end.
+      all_gone = kill_and_remove(top / host / "services") && all_gone;
+      for (const Path& child : list_folder(top / host)) {
+        std::error_code ignored;
+        if (!std::filesystem::is_directory(child, ignored)) continue;
+        all_gone = kill_and_remove(child) && all_gone;
+      }
+    }
+  }
+  if (sandbox.cgroup_version == 1) return {};
+  return make_folder(top_cgroups(sandbox).at(0) / host / "system.slice");
+}
+
 Result<> become_host(const Sandbox& sandbox, const std::string& host) {
   TRY(join_cgroups(sandbox, host));
   if (::unshare(CLONE_NEWCGROUP) != 0) return fail_errno("cannot create a cgroup namespace");

@@ -16,6 +16,9 @@ bool hides_cgroup_v1(const Sandbox& sandbox);
 // Kills every process of the sandbox's nodes, and removes their cgroups.
 Result<> destroy_cgroups(const Sandbox& sandbox);
 
+// All but the process that keeps its namespaces.
+Result<> kill_all_on_host(const Sandbox& sandbox, const std::string& host);
+
 // These two change the calling process, so call them in a child.
 Result<> become_host(const Sandbox& sandbox, const std::string& host);
 Result<> enter_host(const Sandbox& sandbox, const std::string& host, pid_t keeper);

@@ -18,13 +18,7 @@ namespace {
 
 constexpr Duration kStartTimeout = 60s;
 constexpr const char* kLoginHost = "login";
-
-struct Daemon {
-  std::string name;  // Of its pid file and log.
-  std::string host;  // Empty for the real host.
-  Command command;
-  std::function<bool()> answers;
-};
+constexpr std::string_view kNodePrefix = "node:";
 
 std::string keeper_of(const std::string& host) { return "host-" + host; }
 
@@ -69,11 +63,22 @@ Daemon agent_daemon(const Sandbox& sandbox, const Layout& layout, const std::str
   const Path run_dir = login ? sandbox.run("davit") : sandbox.node_dir(node) / "run";
   return {name,
           login ? "" : node,
-          {arguments, login ? Strings() : card_environment(sandbox)},
+          {arguments, login ? Strings() : node_environment(sandbox, node)},
           [run_dir] { return socket_answers(run_dir / "agent.sock"); }};
 }
 
+std::vector<Daemon> daemons_of_parts(const Sandbox& sandbox, const Layout& layout) {
+  std::vector<Daemon> all;
+  for (const auto& part : sandbox.parts) {
+    std::ranges::move(part->daemons(sandbox, layout), std::back_inserter(all));
+  }
+  return all;
+}
+
 Result<Daemon> describe(const Sandbox& sandbox, const Layout& layout, const std::string& daemon) {
+  for (const Daemon& known : daemons_of_parts(sandbox, layout)) {
+    if (known.name == daemon) return known;
+  }
   if (daemon == "munged") {
     return Daemon{
         daemon,
@@ -104,9 +109,10 @@ Result<Daemon> describe(const Sandbox& sandbox, const Layout& layout, const std:
     return agent_daemon(sandbox, layout, node);
   }
   if (!daemon.starts_with("slurmd:")) {
-    return fail(ErrorKind::invalid,
-                R"("{}" is not a daemon; choose manager, slurmctld, agent:NODE or slurmd:NODE)",
-                daemon);
+    return fail(
+        ErrorKind::invalid,
+        R"("{}" is not a daemon; choose manager, slurmctld, agent:NODE, slurmd:NODE or node:NODE)",
+        daemon);
   }
   TRY(sandbox.node_number(node));
   Strings environment;
@@ -188,11 +194,17 @@ Result<> start_everything(const Sandbox& sandbox, const Layout& layout, const Fd
   TRY(start_together(sandbox, layout, {"slurmctld"}));
   TRY(start_together(sandbox, layout, on_each_node(sandbox, "slurmd:")));
   if (!sandbox.with_davit) return {};
+  for (const Daemon& daemon : daemons_of_parts(sandbox, layout)) {
+    TRY(start_together(sandbox, layout, {daemon.name}));
+  }
   TRY(start_together(sandbox, layout, {"manager"}));
   Strings agents = on_each_node(sandbox, "agent:");
   agents.emplace_back("agent:login");
   TRY(start_together(sandbox, layout, agents));
-  return stock_catalog(sandbox, layout);
+  TRY(stock_catalog(sandbox, layout));
+  const auto run = [&](Strings command) { return ask(sandbox, std::move(command), kStartTimeout); };
+  for (const auto& part : sandbox.parts) TRY(part->finish(sandbox, layout, run));
+  return {};
 }
 
 }  // namespace
@@ -224,11 +236,26 @@ Result<> take_down(const Sandbox& sandbox) {
 }
 
 Result<> start_daemon(const Sandbox& sandbox, const Layout& layout, const std::string& daemon) {
-  return start_together(sandbox, layout, {daemon});
+  if (!daemon.starts_with(kNodePrefix)) return start_together(sandbox, layout, {daemon});
+  const std::string node = daemon.substr(kNodePrefix.size());
+  for (const Daemon& own : daemons_of_parts(sandbox, layout)) {
+    if (own.host == node) TRY(start_together(sandbox, layout, {own.name}));
+  }
+  return start_together(sandbox, layout, {"agent:" + node, "slurmd:" + node});
 }
 
 Result<> kill_daemon(const Sandbox& sandbox, const std::string& daemon) {
-  return kill_process(sandbox, TRY(describe(sandbox, Layout(""), daemon)).name);
+  if (!daemon.starts_with(kNodePrefix)) {
+    return kill_process(sandbox, TRY(describe(sandbox, Layout(""), daemon)).name);
+  }
+  const std::string node = daemon.substr(kNodePrefix.size());
+  TRY(sandbox.node_number(node));
+  TRY(kill_all_on_host(sandbox, node));
+  // What a node holds in memory goes with it.
+  const Path shared_memory = fmt::format("/proc/{}/root/dev/shm", TRY(keeper_pid(sandbox, node)));
+  std::error_code ignored;
+  for (const Path& entry : list_folder(shared_memory)) std::filesystem::remove_all(entry, ignored);
+  return {};
 }
 
 Result<> inject_fault(const Sandbox& sandbox, const std::string& node, int card,
@@ -245,7 +272,7 @@ Result<> exec_on_node(const Sandbox& sandbox, const std::string& node, const Str
   TRY(enter_host(sandbox, node, keeper));
   if (::chdir(here.c_str()) != 0) return fail_errno("cannot enter {}", here.native());
   ::execvpe(command.at(0).c_str(), exec_array(command).data(),
-            exec_array(environment_with(card_environment(sandbox))).data());
+            exec_array(environment_with(node_environment(sandbox, node))).data());
   return fail_errno("cannot run {}", command[0]);
 }
 

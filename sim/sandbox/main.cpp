@@ -12,6 +12,23 @@ namespace {
 
 using Action = std::function<Result<>()>;
 
+std::vector<std::shared_ptr<Part>> make_parts() {
+  std::vector<std::shared_ptr<Part>> parts;
+#ifdef DAVIT_HAS_FPGA
+  parts.push_back(make_fpga_part());
+#endif
+#ifdef DAVIT_HAS_IB_QOS
+  parts.push_back(make_ib_qos_part());
+#endif
+#ifdef DAVIT_HAS_CKPT
+  parts.push_back(make_ckpt_part());
+#endif
+#ifdef DAVIT_HAS_RTC
+  parts.push_back(make_rtc_part());
+#endif
+  return parts;
+}
+
 class SandboxCommandLine {
  public:
   SandboxCommandLine() {
@@ -69,13 +86,16 @@ class SandboxCommandLine {
 
   CLI::App* add_on_sandbox(const char* name, const char* help,
                            std::function<Result<>(const Sandbox&)> action) {
-    return add_as_root(name, help, [this, action = std::move(action)] {
-      return Sandbox::load(dir_).and_then(action);
+    return add_as_root(name, help, [this, action = std::move(action)]() -> Result<> {
+      Sandbox sandbox = TRY(Sandbox::load(dir_));
+      sandbox.parts = plan_.parts;
+      return action(sandbox);
     });
   }
 
   void take_daemon(CLI::App* command) {
-    command->add_option("daemon", daemon_, "manager, slurmctld, agent:NODE or slurmd:NODE")
+    command
+        ->add_option("daemon", daemon_, "manager, slurmctld, agent:NODE, slurmd:NODE or node:NODE")
         ->required();
   }
 
@@ -106,6 +126,12 @@ class SandboxCommandLine {
         ->check([](const std::string& line) {
           return contains(line, '=') ? "" : "expected KEY=VALUE";
         });
+    Strings extras;
+    for (const auto& part : plan_.parts)
+      std::ranges::move(part->extras(), std::back_inserter(extras));
+    up->add_option("--with", plan_.with, "Add this to it; may be repeated")
+        ->allow_extra_args(false)
+        ->check(CLI::IsMember(extras));
     up->add_flag("!--without-davit", plan_.with_davit, "Only Slurm and the cards, for comparison");
   }
 
@@ -153,7 +179,7 @@ class SandboxCommandLine {
   Action chosen_;
   bool json_ = false;
   std::string dir_;
-  Sandbox plan_;
+  Sandbox plan_{.parts = make_parts()};
   std::string load_time_ = format_duration(Tuning().load_time);
   Strings slurm_conf_;
   std::string daemon_;

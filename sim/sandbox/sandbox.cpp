@@ -4,7 +4,8 @@
 
 namespace davit::sim {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sandbox, nodes, cards, cgroup_version, with_davit, slot, id)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Sandbox, nodes, cards, cgroup_version, with_davit,
+                                                slot, id, with)
 
 namespace {
 constexpr int kSandboxVersion = 1;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "common/clock.h"
 #include "common/files.h"
 #include "common/text.h"
@@ -11,6 +13,8 @@ inline constexpr int kMostCards = 8;
 // Where slurmctld runs. It has a host name of its own, so that it listens on loopback.
 inline constexpr const char* kHeadHost = "head";
 
+class Part;
+
 // A sandbox's folder, and what was decided when it was made.
 struct Sandbox {
   Path dir;
@@ -20,6 +24,9 @@ struct Sandbox {
   bool with_davit = true;
   int slot = 0;    // Gives its ports and device numbers. No other running sandbox has it.
   std::string id;  // Names its cgroups. No other sandbox ever has it.
+
+  Strings with;                              // The extras that were asked for.
+  std::vector<std::shared_ptr<Part>> parts;  // Not stored.
 
   static Result<Sandbox> load(const Path& dir);
   Result<> save() const;

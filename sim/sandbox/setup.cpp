@@ -24,7 +24,7 @@ constexpr std::size_t kLongestFolder = 72;
 Strings own_entries() {
   Strings names = Sandbox{.nodes = kMostNodes}.node_names();
   names.insert(names.end(), {"bin", "env", "etc", "firmware", kHeadHost, "lib", "log", "manager",
-                             "pki", "run", "xrt"});
+                             "parts", "pki", "run", "xrt"});
   return names;
 }
 
@@ -54,16 +54,6 @@ bool host_name_is_loopback() {
   const in_addr address = reinterpret_cast<const sockaddr_in*>(found->ai_addr)->sin_addr;
   ::freeaddrinfo(found);
   return address.s_addr == htonl(INADDR_LOOPBACK);
-}
-
-// Copied, because the users of the sandbox may not be able to read the build tree.
-Result<> copy_program(const Path& from, const Path& to) {
-  std::error_code error;
-  fs::copy_file(from, to, error);
-  if (error || ::chmod(to.c_str(), 0755) != 0) {
-    return fail("cannot copy {}: {}", from.native(), error.message());
-  }
-  return {};
 }
 
 Result<> install_programs(const Sandbox& sandbox, const Layout& layout) {
@@ -121,6 +111,15 @@ Result<> make_keys(const Sandbox& sandbox, const Layout& layout) {
 
 }  // namespace
 
+Result<> copy_program(const Path& from, const Path& to) {
+  std::error_code error;
+  fs::copy_file(from, to, error);
+  if (error || ::chmod(to.c_str(), 0755) != 0) {
+    return fail("cannot copy {}: {}", from.native(), error.message());
+  }
+  return {};
+}
+
 Result<Path> prepare_folder(const Path& dir) {
   std::error_code error;
   Path real = fs::weakly_canonical(fs::absolute(dir), error);
@@ -174,9 +173,9 @@ Result<> populate(const Sandbox& sandbox, const Layout& layout, const Tuning& tu
     TRY(make_folder(sandbox.node_dir(node) / "spool"));
     TRY(create_cards(sandbox, node, tuning.load_time));
   }
-  TRY(write_config_files(sandbox, layout, tuning));
   TRY(install_programs(sandbox, layout));
   TRY(write_images(sandbox));
+  TRY(write_config_files(sandbox, layout, tuning));
   return make_keys(sandbox, layout);
 }
 

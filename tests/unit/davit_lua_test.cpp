@@ -69,7 +69,7 @@ TEST_F(DavitLua, APreferenceRepeatsTheConstraintWithoutNestingParentheses) {
 }
 
 TEST_F(DavitLua, RefusesRatherThanLetsThroughWhenTheSnapshotIsDamaged) {
-  scratch.write("snapshot", "davit-snapshot 1\noffer vadd\n");
+  scratch.write("snapshot", "davit-snapshot 1\nfirmware vadd 1 current\noffer vadd 1 u250 many\n");
   EXPECT_THAT(submit("", "features"), testing::StartsWith("davit: internal error"));
   scratch.write("snapshot", "davit-snapshot 2\n");
   EXPECT_THAT(submit("", "features"),
