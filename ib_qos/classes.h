@@ -1,0 +1,32 @@
+// Service classes: what an administrator asks of the fabric.
+#pragma once
+
+#include "common/config.h"
+#include "ib_qos/tables.h"
+
+namespace davit::ib {
+
+struct ServiceClass {
+  std::string name;
+  int sl = 0;
+  bool priority = false;
+  int share = 0;  // Percent of what priority classes leave. Zero for a part of the remainder.
+  bool is_default = false;
+  int max_jobs = 0;  // Zero for no limit.
+  // If both are absent, the class is open to all.
+  std::optional<Strings> users;
+  std::optional<Strings> groups;
+  bool operator==(const ServiceClass&) const = default;
+};
+using Classes = std::vector<ServiceClass>;
+
+inline constexpr int kMostJobsInAClass = 1000;
+
+// Reads the tables [[class]] of `qos`.
+Classes read_classes(ConfigTable& qos);
+
+// Why a port with these tables does not give `wanted` what it promises, or nothing.
+std::optional<std::string> why_not_carried(const ServiceClass& wanted, const Classes& all,
+                                           const Tables& programmed, const PortShape& shape);
+
+}  // namespace davit::ib

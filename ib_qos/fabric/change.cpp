@@ -1,0 +1,201 @@
+#include "ib_qos/fabric/change.h"
+
+#include <thread>
+
+#include "ib_qos/fabric/port_tables.h"
+#include "ib_qos/fabric_call.h"
+
+namespace davit::ib {
+namespace {
+
+constexpr int kJournalVersion = 1;
+constexpr const char* kQosOff = "\nqos FALSE\n";
+constexpr const char* kOldConfFile = "opensm.conf.before";
+
+// All that is needed to finish a change or to undo it. It is on disk before opensm.conf changes.
+struct Journal {
+  FabricOrder order;
+  Survey before;
+  bool was_enabled = false;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Journal, order, before, was_enabled)
+
+Verdict judge(const Survey& survey, const Expectation& expected, const Strings& unverifiable) {
+  return {survey.ports_read(), compare(survey, expected, unverifiable), survey.unread};
+}
+
+std::string shortfall_text(const Verdict& verdict) {
+  PortIds ports = ports_of(verdict.differences);
+  const char* trouble = ports.empty() ? "could not be read" : "did not take the new tables";
+  if (ports.empty()) {
+    for (const UnreadPort& unread : verdict.unread) ports.push_back(unread.port);
+  }
+  return fmt::format("{} {}: {}", counted(ports.size(), "port"), trouble, some_ports(ports));
+}
+
+class Change {
+ public:
+  Change(MadPort& mads, const Opensm& opensm, Journal journal, std::string old_text)
+      : mads_(mads),
+        opensm_(opensm),
+        journal_(std::move(journal)),
+        old_text_(std::move(old_text)),
+        // With QoS off, the file says nothing of what the ports held.
+        old_tables_(journal_.was_enabled
+                        ? expect_configured(tables_of(parse_opensm_conf(old_text_).keys))
+                        : expect_as_in(journal_.before)) {}
+
+  // From the moment at which opensm.conf holds the new keys.
+  Result<ApplyReport> finish() {
+    ApplyReport report{.outcome = ApplyOutcome::applied};
+    const auto forward = go_forward(report.attempt);
+    if (forward) return report;
+    report.cause = forward.error().message;
+    TRY(about(report.cause + "; and the old file cannot be put back", restore_file()));
+    const auto back = go_back(report.rollback);
+    if (!back) report.cause += "; then, while rolling back: " + back.error().message;
+    const bool whole = back && is_settled(report.rollback);
+    report.outcome = whole ? ApplyOutcome::rolled_back : ApplyOutcome::inconsistent;
+    return report;
+  }
+
+ private:
+  Instant deadline() const { return now() + Duration(journal_.order.timeout_ms); }
+
+  // Ports that could not be read before the change do not count against it.
+  bool is_settled(const Verdict& verdict) const {
+    return verdict.differences.empty() && std::ranges::all_of(verdict.unread, [&](const auto& one) {
+             return std::ranges::count(journal_.before.unread, one.port, &UnreadPort::port) > 0;
+           });
+  }
+
+  // opensm writes only where its own record of a port differs. So a port that had drifted from
+  // that record may never be written, and with QoS off that can be any port.
+  bool had_drifted(const PortIds& ports) const {
+    if (!journal_.was_enabled) return true;
+    return std::ranges::includes(
+        ports_of(compare(journal_.before, old_tables_, journal_.order.unverifiable)), ports);
+  }
+
+  Result<> go_forward(Verdict& verdict) {
+    const Instant end = deadline();
+    const Expectation expected = expect_configured(tables_of(journal_.order.keys));
+    const Strings& unverifiable = journal_.order.unverifiable;
+    TRY(opensm_.reload(end));
+    PortIds repaired;
+    PortIds behind;
+    Instant last_progress = now();
+    for (Duration pause = 20ms;; pause = std::min<Duration>(2 * pause, 2s)) {
+      std::this_thread::sleep_for(std::min(pause, time_left(end)));
+      // This host's own link may be the one that flaps.
+      const auto survey = survey_fabric(mads_);
+      if (!survey && now() >= end) return fail(survey.error());
+      if (!survey) continue;
+      verdict = judge(*survey, expected, unverifiable);
+      verdict.repaired = repaired;
+      if (is_settled(verdict)) return {};
+      TRY(opensm_.check_running());
+      if (now() >= end) return fail("{}", shortfall_text(verdict));
+
+      const PortIds differing = ports_of(verdict.differences);
+      if (std::exchange(behind, differing) != differing) last_progress = now();
+      const bool stalled = now() - last_progress > Duration(journal_.order.timeout_ms) / 4;
+      if (stalled && repaired.empty() && !behind.empty() && had_drifted(behind)) {
+        repaired = TRY(repair_fabric(mads_, expected, unverifiable));
+        pause = 10ms;
+      }
+    }
+  }
+
+  Result<> restore_file() {
+    if (!journal_.was_enabled) {
+      // A running opensm keeps the value of a key that is no longer in its file.
+      TRY(opensm_.replace_conf(old_text_ + kQosOff));
+      log::if_failed(opensm_.reload(deadline()));
+    }
+    return opensm_.replace_conf(old_text_);
+  }
+
+  // Does not count on opensm, which may be the cause: the ports are written directly as well.
+  Result<> go_back(Verdict& verdict) {
+    const Instant end = deadline();
+    if (journal_.was_enabled) log::if_failed(opensm_.reload(end));
+    for (Duration pause = 20ms;; pause = std::min<Duration>(2 * pause, 2s)) {
+      const auto tried = verify_fabric(mads_, old_tables_, journal_.order.unverifiable, true);
+      if (tried) verdict = *tried;
+      if (tried && is_settled(verdict)) return {};
+      if (now() >= end) return tried ? Result<>() : fail(tried.error());
+      std::this_thread::sleep_for(std::min(pause, time_left(end)));
+    }
+  }
+
+  MadPort& mads_;
+  const Opensm& opensm_;
+  Journal journal_;
+  std::string old_text_;
+  Expectation old_tables_;
+};
+
+Result<ApplyReport> finish_and_forget(Change change, const Path& state_dir) {
+  ApplyReport report = TRY(change.finish());
+  remove_file(journal_path(state_dir));
+  return report;
+}
+
+}  // namespace
+
+Result<ApplyReport> apply_tables(MadPort& mads, const Opensm& opensm, const Path& state_dir,
+                                 const FabricOrder& order) {
+  const std::string old_text = TRY(opensm.read_conf());
+  const std::string new_text = TRY(with_table_keys(old_text, order.keys));
+  TRY(opensm.check_running());
+  const Journal journal{order, TRY(survey_fabric(mads)),
+                        parse_opensm_conf(old_text).enabled || opensm.has_qos_option()};
+  if (!journal.before.unread.empty() && !order.despite_unread) {
+    return fail(ErrorKind::unavailable, "{}",
+                shortfall_text({.unread = journal.before.unread}) + "; nothing was changed");
+  }
+  const Verdict as_it_is =
+      judge(journal.before, expect_configured(tables_of(order.keys)), order.unverifiable);
+  if (new_text == old_text && as_it_is.differences.empty()) return ApplyReport{.attempt = as_it_is};
+  if (TRY(opensm.read_conf()) != old_text) {
+    return fail(ErrorKind::conflict, "{} is being edited; try again", opensm.conf().native());
+  }
+
+  Json stored = journal;
+  stored["version"] = kJournalVersion;
+  TRY(replace_file(state_dir / kOldConfFile, old_text, 0600, Survives::power_loss));
+  TRY(replace_file(journal_path(state_dir), to_text(stored), 0600, Survives::power_loss));
+  if (const auto replaced = opensm.replace_conf(new_text); !replaced) {
+    if (opensm.read_conf().value_or(old_text) == old_text) remove_file(journal_path(state_dir));
+    return fail(replaced.error());
+  }
+  return finish_and_forget({mads, opensm, journal, old_text}, state_dir);
+}
+
+Result<ApplyReport> resume_change(MadPort& mads, const Opensm& opensm, const Path& state_dir) {
+  const auto journal = TRY(read_versioned_as<Journal>(journal_path(state_dir), kJournalVersion));
+  const std::string old_text = TRY(read_file(state_dir / kOldConfFile));
+  const std::string new_text = TRY(with_table_keys(old_text, journal.order.keys));
+  const std::string text = TRY(opensm.read_conf());
+  if (text != new_text && text != old_text && text != old_text + kQosOff) {
+    remove_file(journal_path(state_dir));
+    return fail(ErrorKind::conflict,
+                "an apply was cut short, and {} has been edited since, so it is left as it is; "
+                "see: davit qos verify",
+                opensm.conf().native());
+  }
+  // Whether it was killed before the new file or while rolling back, starting over is right.
+  if (text != new_text) TRY(opensm.replace_conf(new_text));
+  return finish_and_forget({mads, opensm, journal, old_text}, state_dir);
+}
+
+Result<Verdict> verify_fabric(MadPort& mads, const Expectation& expected,
+                              const Strings& unverifiable, bool repair) {
+  const PortIds repaired = repair ? TRY(repair_fabric(mads, expected, unverifiable)) : PortIds();
+  Verdict verdict = judge(TRY(survey_fabric(mads)), expected, unverifiable);
+  verdict.repaired = repaired;
+  return verdict;
+}
+
+}  // namespace davit::ib

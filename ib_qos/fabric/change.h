@@ -1,0 +1,20 @@
+// Changes a fabric's tables through opensm: all of them, or none.
+#pragma once
+
+#include "ib_qos/fabric/mad.h"
+#include "ib_qos/fabric/opensm.h"
+#include "ib_qos/reports.h"
+
+namespace davit::ib {
+
+// The caller holds the lock of `state_dir`. These fail only while nothing has changed, or if the
+// old file cannot be put back.
+Result<ApplyReport> apply_tables(MadPort& mads, const Opensm& opensm, const Path& state_dir,
+                                 const FabricOrder& order);
+// Takes a change whose process was killed to its end: the new tables, or else the old.
+Result<ApplyReport> resume_change(MadPort& mads, const Opensm& opensm, const Path& state_dir);
+
+Result<Verdict> verify_fabric(MadPort& mads, const Expectation& expected,
+                              const Strings& unverifiable, bool repair);
+
+}  // namespace davit::ib

@@ -1,0 +1,67 @@
+// Management datagrams, through libibumad.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/result.h"
+
+namespace davit::ib {
+
+// An adapter's port on this host.
+struct LocalPort {
+  std::string device;
+  int number = 1;
+  std::string text() const { return fmt::format("{}:{}", device, number); }
+};
+
+// The port to leave by at each hop. Directed routes work whatever the forwarding tables say.
+using Route = std::vector<std::uint8_t>;
+inline constexpr std::size_t kMostHops = 63;
+
+using Attribute = std::array<std::uint8_t, 64>;
+
+struct Request {
+  enum class Outcome { unanswered, answered, refused };
+
+  const Route* route = nullptr;  // Null for a performance counter, which is asked of `lid`.
+  std::uint16_t attribute = 0;
+  std::uint32_t modifier = 0;
+  // Once one request of a group has gone unanswered, the rest are not sent.
+  std::size_t group = 0;
+  bool set = false;
+  Attribute data{};  // Replaced by the answer.
+  std::uint16_t lid = 0;
+  Outcome outcome = Outcome::unanswered;
+
+  bool answered() const { return outcome == Outcome::answered; }
+  std::string trouble() const;
+};
+
+// ibsim allows a process one of these at a time.
+class MadPort {
+ public:
+  static Result<std::unique_ptr<MadPort>> open(const LocalPort& port, std::uint64_t management_key);
+  MadPort(const MadPort&) = delete;
+  ~MadPort();
+
+  // Keeps several in flight, and repeats those that are lost. Fails only if this port does.
+  Result<> exchange(std::span<Request> requests);
+
+ private:
+  MadPort(int handle, std::uint64_t management_key);
+  Result<> send(const Request& request, std::uint32_t transaction);
+
+  int handle_;
+  std::uint64_t management_key_;
+  int subnet_agent_ = -1;
+  int counter_agent_ = -1;
+  std::uint32_t last_transaction_ = 0;
+  std::vector<std::uint8_t> buffer_;
+};
+
+}  // namespace davit::ib

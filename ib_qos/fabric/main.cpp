@@ -1,0 +1,130 @@
+// davit-fabric does all that touches InfiniBand, in a process of its own, which the agent can end
+// at a deadline. See ib_qos/fabric_call.h.
+#include <fcntl.h>
+
+#include "ib_qos/fabric/change.h"
+#include "ib_qos/fabric/own_ports.h"
+#include "ib_qos/fabric/port_tables.h"
+#include "ib_qos/fabric_call.h"
+#include "ib_qos/json.h"
+
+namespace davit::ib {
+namespace {
+
+// A file that holds just the key is read as the value of opensm's m_key would be.
+Result<std::uint64_t> management_key(const FabricHost& host) {
+  if (host.m_key_file.empty()) return management_key_in(read_file(host.opensm_conf).value_or(""));
+  const std::string text = TRY(read_file(host.m_key_file));
+  const std::size_t start = text.starts_with("\xEF\xBB\xBF") ? 3 : 0;
+  const std::uint64_t key = management_key_in(fmt::format("m_key {}", trim(text.substr(start))));
+  if (key != 0) return key;
+  return fail(ErrorKind::invalid, "{} must hold just the M_Key, such as 0x1234", host.m_key_file);
+}
+
+// The port that the subnet's manager is on, or else the first that is active, or else the first.
+Result<std::unique_ptr<MadPort>> open_fabric(const FabricHost& host) {
+  const std::vector<LocalPort> ports = TRY(list_own_ports(host.ports));
+  if (ports.empty()) return fail(ErrorKind::not_found, "this host has no InfiniBand port");
+  const std::uint64_t key = TRY(management_key(host));
+  const auto merit = [&](const LocalPort& local) {
+    const auto mads = MadPort::open(local, key);
+    const auto port = mads ? discover_own_port(**mads) : fail(mads.error());
+    return !port ? 0 : port->hosts_master() ? 2 : port->is_active() ? 1 : 0;
+  };
+  return MadPort::open(ports.size() == 1 ? ports[0] : std::ranges::max(ports, {}, merit), key);
+}
+
+Result<Json> own_ports(const FabricHost& host) {
+  const std::uint64_t key = TRY(management_key(host));
+  std::vector<OwnPort> ports;
+  for (const LocalPort& port : TRY(list_own_ports(host.ports))) {
+    ports.push_back(read_own_port(port, key));
+  }
+  return ports;
+}
+
+Result<OpensmConf> conf_in_force(const Opensm& opensm) {
+  OpensmConf conf = parse_opensm_conf(TRY(opensm.read_conf()));
+  conf.enabled |= opensm.has_qos_option();
+  return conf;
+}
+
+Result<Json> manager_state(const FabricHost& host, const Opensm& opensm) {
+  const auto mads = open_fabric(host);
+  const auto port = mads ? discover_own_port(**mads) : fail(mads.error());
+  return ManagerState{port && port->hosts_master(), opensm.check_running().has_value(),
+                      TRY(conf_in_force(opensm))};
+}
+
+// A standby reads its file when it takes over, so it needs no signal.
+Result<Json> install(const Opensm& opensm, const FabricOrder& order) {
+  const std::string text = TRY(opensm.read_conf());
+  const std::string edited = TRY(with_table_keys(text, order.keys));
+  if (edited != text) TRY(opensm.replace_conf(edited));
+  return edited != text;
+}
+
+Result<Json> verify_against_conf(MadPort& mads, const Opensm& opensm, const FabricOrder& order,
+                                 bool repair) {
+  const OpensmConf conf = TRY(conf_in_force(opensm));
+  if (!conf.enabled) {
+    return fail(ErrorKind::conflict, "QoS is off in {}; see: davit qos plan",
+                opensm.conf().native());
+  }
+  const Expectation expected = expect_configured(tables_of(conf.keys));
+  return TRY(verify_fabric(mads, expected, order.unverifiable, repair));
+}
+
+Result<Json> perform(std::string_view verb, const FabricHost& host, const FabricOrder& order) {
+  namespace call = fabric_verb;
+  const Opensm opensm(host.opensm_conf);
+  if (verb == call::kPorts) return own_ports(host);
+  if (verb == call::kState) return manager_state(host, opensm);
+  if (verb == call::kSurvey) return TRY(survey_fabric(*TRY(open_fabric(host))));
+
+  // What follows must not see, or make, half a change.
+  const auto lock = lock_folder(host.state_dir);
+  if (!lock && lock.error().kind == ErrorKind::conflict) {
+    return fail(ErrorKind::conflict, "the fabric is being changed or verified; try again");
+  }
+  if (!lock) return fail(lock.error());
+  const bool pending = change_is_pending(host.state_dir);
+  if (verb == call::kResume && !pending) return Json();
+  if (verb == call::kInstall && !pending) return install(opensm, order);
+
+  const auto mads = TRY(open_fabric(host));
+  if (verb == call::kResume) return TRY(resume_change(*mads, opensm, host.state_dir));
+  if (pending) return fail(ErrorKind::conflict, "an apply was cut short, and is not yet resumed");
+  if (verb == call::kApply) return TRY(apply_tables(*mads, opensm, host.state_dir, order));
+  if (verb == call::kVerify || verb == call::kRepair) {
+    return verify_against_conf(*mads, opensm, order, verb == call::kRepair);
+  }
+  return fail(ErrorKind::invalid, "davit-fabric cannot {}", printable(verb));
+}
+
+Result<> answer(std::string_view verb, const Path& file) {
+  const Json request = TRY(parse_json_object(TRY(read_file(file))));
+  // The caller reads the answer by a descriptor, so that nothing is left if it is killed.
+  const Fd reply = TRY(open_file(file, O_WRONLY | O_TRUNC));
+  remove_file(file);
+  const auto result = perform(verb, request.at("host"), request.at("order"));
+  return write_all(reply, to_text(result ? Json{{"result", *result}}
+                                         : Json{{"error", result.error().message},
+                                                {"kind", result.error().kind}}));
+}
+
+}  // namespace
+}  // namespace davit::ib
+
+int main(int argc, char** argv) try {
+  if (argc != 3) {
+    std::fputs("davit-fabric is run by davit-agent; see: davit qos --help\n", stderr);
+    return 2;
+  }
+  const auto answered = davit::ib::answer(argv[1], argv[2]);
+  if (!answered) std::fprintf(stderr, "%s\n", answered.error().message.c_str());
+  return answered ? 0 : 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,28 @@
+// The opensm of this host: its configuration file, and the processes that read it.
+#pragma once
+
+#include "common/clock.h"
+#include "common/files.h"
+
+namespace davit::ib {
+
+class Opensm {
+ public:
+  explicit Opensm(Path conf) : conf_(std::move(conf)) {}
+
+  const Path& conf() const { return conf_; }
+  Result<std::string> read_conf() const;
+  // At once and durably, through symbolic links, and with the old file's owner and mode.
+  Result<> replace_conf(std::string_view text) const;
+
+  // Only an opensm that was started with this very file counts, and only it is ever signalled.
+  Result<> check_running() const;
+  bool has_qos_option() const;
+  // Returns once opensm has read the file, which it does as it starts a sweep.
+  Result<> reload(Instant deadline) const;
+
+ private:
+  Path conf_;
+};
+
+}  // namespace davit::ib

@@ -1,0 +1,14 @@
+// This host's InfiniBand ports.
+#pragma once
+
+#include "ib_qos/fabric/mad.h"
+#include "ib_qos/reports.h"
+
+namespace davit::ib {
+
+// Those that `chosen` names as DEVICE:PORT, or all if it is empty. RoCE ports are left out.
+Result<std::vector<LocalPort>> list_own_ports(const Strings& chosen);
+
+OwnPort read_own_port(const LocalPort& port, std::uint64_t management_key);
+
+}  // namespace davit::ib

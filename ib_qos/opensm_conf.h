@@ -1,0 +1,52 @@
+// opensm.conf, read as opensm 3.3 reads it, mistakes and all.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "common/result.h"
+#include "common/text.h"
+#include "ib_qos/tables.h"
+
+namespace davit::ib {
+
+// Values for the keys that hold tables, such as qos_ca_sl2vl. A key that is not here is unset.
+using TableKeys = std::map<std::string, std::string>;
+
+struct ConfLine {
+  int number = 0;
+  std::string key;
+  std::string value;
+  bool overlong = false;  // opensm takes the rest of it for another line.
+};
+// Without comments and empty lines.
+std::vector<ConfLine> conf_lines(std::string_view text);
+
+struct OpensmConf {
+  bool enabled = false;  // Unless it is, or opensm runs with --qos, no table is written.
+  int most_lanes = kDropLane;
+  std::string routing_engine;
+  TableKeys keys;
+};
+OpensmConf parse_opensm_conf(std::string_view text);
+// Kept apart from OpensmConf, which is sent to other hosts and printed.
+std::uint64_t management_key_in(std::string_view text);
+
+// After falling back to the qos_ keys and to opensm's defaults.
+FabricTables tables_of(const TableKeys& keys);
+Arbitration parse_arbitration(const std::string& value);
+LaneMap parse_lane_map(const std::string& value);
+std::optional<int> parse_high_limit(const std::string& value);
+
+// Those of qos_, qos_ca_, qos_swe_, qos_sw0_ and qos_rtr_.
+Strings table_key_names();
+// With no kind, sets the keys that all kinds fall back to.
+void set_keys(TableKeys& keys, std::optional<PortKind> kind, const Tables& tables);
+// Lines for opensm.conf, "qos TRUE" first.
+std::string keys_text(const TableKeys& keys);
+
+// `text` with QoS on and exactly these tables. Only the values of those keys change, and keys that
+// are missing are added at the end.
+Result<std::string> with_table_keys(std::string_view text, const TableKeys& keys);
+
+}  // namespace davit::ib

@@ -1,0 +1,65 @@
+// What davit-fabric is asked, and what it answers.
+#pragma once
+
+#include "common/clock.h"
+#include "ib_qos/opensm_conf.h"
+#include "ib_qos/survey.h"
+
+namespace davit::ib {
+
+// The settings of the host that it runs on.
+struct FabricHost {
+  Strings ports;  // DEVICE:PORT. Empty for all InfiniBand ports.
+  std::string opensm_conf;
+  std::string m_key_file;
+  std::string state_dir;
+  bool operator==(const FabricHost&) const = default;
+};
+
+struct FabricOrder {
+  TableKeys keys;
+  Strings unverifiable;
+  int timeout_ms = 60000;  // For opensm to program the fabric; and as long again to roll back.
+  bool despite_unread = false;
+};
+
+// As the port counts them, which it does up to a ceiling. Absent if it has no such counter.
+struct LaneCounters {
+  std::optional<std::uint32_t> data;  // PortVLOpData.
+  std::optional<std::uint32_t> wait;  // PortVLXmitWaitCounters.
+};
+
+struct OwnPort {
+  std::string name;
+  bool active = false;
+  std::string error;  // If not empty, why the rest is not known.
+  PortContent content;
+  std::vector<LaneCounters> lanes;
+};
+
+struct ManagerState {
+  bool master = false;   // The subnet's ports name this host's as their manager.
+  bool running = false;  // An opensm here reads this host's opensm_conf.
+  OpensmConf conf;       // `enabled` counts --qos too.
+};
+
+// The fabric against what it should hold.
+struct Verdict {
+  std::size_t ports = 0;  // Those that were read.
+  Differences differences;
+  std::vector<UnreadPort> unread;
+  PortIds repaired;  // Written directly, not by opensm.
+
+  bool is_clean() const { return differences.empty() && unread.empty(); }
+};
+
+enum class ApplyOutcome { unchanged, applied, rolled_back, inconsistent };
+
+struct ApplyReport {
+  ApplyOutcome outcome = ApplyOutcome::unchanged;
+  std::string cause;  // Of a rollback.
+  Verdict attempt;    // Against the new tables.
+  Verdict rollback;   // Against the old ones.
+};
+
+}  // namespace davit::ib
