@@ -1,1 +1,1 @@
-target_sources(davit_cli PRIVATE inspect.cpp)
+davit_part(davit SOURCES commands.cpp inspect.cpp LINK davit_cli)
