@@ -2,10 +2,17 @@ pkg_check_modules(rdma REQUIRED IMPORTED_TARGET libibumad libibmad libibverbs)
 
 davit_library(davit_ib_qos
   SOURCES arbiter.cpp check.cpp check_lines.cpp classes.cpp fabric_call.cpp json.cpp
-          opensm_conf.cpp plan.cpp survey.cpp tables.cpp weights.cpp
+          opensm_conf.cpp plan.cpp reports.cpp survey.cpp tables.cpp weights.cpp
   LINK davit_common)
 
 davit_program(davit-fabric INTO ${DAVIT_PRIVATE_DIR}
   SOURCES fabric/change.cpp fabric/discovery.cpp fabric/mad.cpp fabric/main.cpp fabric/opensm.cpp
           fabric/own_ports.cpp fabric/port_tables.cpp
   LINK davit_ib_qos PkgConfig::rdma)
+
+find_package(MPI COMPONENTS C)
+if(MPI_C_FOUND)
+  davit_program(davit-qos-probe INTO ${DAVIT_PRIVATE_DIR} SOURCES probe_main.cpp
+                LINK davit_common MPI::MPI_C)
+  target_compile_definitions(davit-qos-probe PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+endif()

@@ -1,26 +1,10 @@
 #include "ib_qos/classes.h"
 
-#include "common/names.h"
-
 namespace davit::ib {
 namespace {
 
-void check_against_others(ConfigTable& table, const ServiceClass& added, const Classes& others) {
-  for (const ServiceClass& other : others) {
-    if (other.name == added.name) table.check("name", fail("another class has this name"));
-    if (other.sl == added.sl && added.sl >= 0) {
-      table.check("sl", fail(R"(class "{}" has this SL)", other.name));
-    }
-    if (other.is_default && added.is_default) {
-      table.check("default", fail(R"(class "{}" is the default already)", other.name));
-    }
-  }
-}
-
-void read_class(ConfigTable& table, Classes& classes) {
-  ServiceClass added{.sl = -1};
-  const bool named = table.require("name");
-  table.require("sl");
+ServiceClass read_class(ConfigTable& table) {
+  ServiceClass added;
   table.read("name", added.name);
   table.read("sl", added.sl, 0, kServiceLevels - 1);
   table.read("priority", added.priority);
@@ -35,13 +19,7 @@ void read_class(ConfigTable& table, Classes& classes) {
   if (added.priority && added.is_default) {
     table.check("default", fail("this would give priority to every SL that has no class"));
   }
-  if (!named) return;
-  table.check("name", check_name("class name", added.name));
-  if (parse_integer<std::uint64_t>(added.name)) {
-    table.check("name", fail("must not be a number, which --ib-sl would take for an SL"));
-  }
-  check_against_others(table, added, classes);
-  classes.push_back(added);
+  return added;
 }
 
 }  // namespace
@@ -50,14 +28,19 @@ Classes read_classes(ConfigTable& qos) {
   Classes classes;
   int total = 0;
   for (ConfigTable& table : qos.tables("class")) {
-    const std::size_t before = classes.size();
-    read_class(table, classes);
-    if (classes.size() == before || classes.back().share == 0) continue;
-    total += classes.back().share;
-    if (total > 100) table.check("share", fail("with this one, the shares add up to {}", total));
+    const ServiceClass added = read_class(table);
+    if (added.is_default && std::ranges::any_of(classes, &ServiceClass::is_default)) {
+      table.check("default", fail("another class is the default already"));
+    }
+    classes.push_back(added);
+    total += added.share;
+    if (added.share > 0 && total > 100)
+      table.check("share", fail("with this one, the shares add up to {}", total));
   }
   return classes;
 }
+
+std::string license_name(int sl) { return fmt::format("davit_sl_{}", sl); }
 
 std::optional<std::string> why_not_carried(const ServiceClass& wanted, const Classes& all,
                                            const Tables& programmed, const PortShape& shape) {

@@ -20,9 +20,14 @@ struct ServiceClass {
 };
 using Classes = std::vector<ServiceClass>;
 
+// Slurm enforces max_jobs with a license of this size for each limited class, of which a job takes
+// its part. So the limit stands only here, and changes without a change of slurm.conf. Rounding
+// down lets in no job too many while the square of the limit is within the size.
+inline constexpr int kLicenseSize = 1000000;
 inline constexpr int kMostJobsInAClass = 1000;
+std::string license_name(int sl);
 
-// Reads the tables [[class]] of `qos`.
+// Reads the tables [[class]] of `qos`. Names and SLs are checked by the manager's own settings.
 Classes read_classes(ConfigTable& qos);
 
 // Why a port with these tables does not give `wanted` what it promises, or nothing.

@@ -22,7 +22,8 @@ Result<Json> FabricProgram::call(std::string_view verb, const FabricOrder& order
   }
   Json answer = TRY(about("davit-fabric", parse_json_object(TRY(read_rest(reply)))));
   if (answer.contains("result")) return std::move(answer["result"]);
-  return fail(Error{answer.value("kind", ErrorKind::failed), answer.value("error", "no answer")});
+  return fail(
+      Error{static_cast<ErrorKind>(answer.value("kind", 0)), answer.value("error", "no answer")});
 }
 
 Path journal_path(const Path& state_dir) { return state_dir / "change.json"; }

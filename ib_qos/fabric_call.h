@@ -6,13 +6,13 @@
 namespace davit::ib {
 
 namespace fabric_verb {
-inline constexpr std::string_view kPorts = "ports";      // Gives a list of OwnPort.
-inline constexpr std::string_view kState = "state";      // Gives a ManagerState.
-inline constexpr std::string_view kSurvey = "survey";    // Gives a Survey.
-inline constexpr std::string_view kVerify = "verify";    // Gives a Verdict, against opensm.conf.
-inline constexpr std::string_view kRepair = "repair";    // The same, after writing to ports.
-inline constexpr std::string_view kApply = "apply";      // Gives an ApplyReport.
-inline constexpr std::string_view kResume = "resume";    // The same, or null with nothing to do.
+inline constexpr std::string_view kPorts = "ports";    // Gives a list of OwnPort.
+inline constexpr std::string_view kState = "state";    // Gives a ManagerState.
+inline constexpr std::string_view kSurvey = "survey";  // Gives a Survey.
+inline constexpr std::string_view kRepair = "repair";  // Gives the PortIds that it wrote.
+inline constexpr std::string_view kApply = "apply";    // Gives an ApplyReport.
+inline constexpr std::string_view kResume =
+    "resume";  // An ApplyReport, or null with nothing to do.
 inline constexpr std::string_view kInstall = "install";  // Gives whether the file changed.
 }  // namespace fabric_verb
 

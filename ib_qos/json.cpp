@@ -61,5 +61,9 @@ DAVIT_IB_MEMBERS(OwnPort, name, active, error, content, lanes)
 DAVIT_IB_MEMBERS(ManagerState, master, running, conf)
 DAVIT_IB_MEMBERS(Verdict, ports, differences, unread, repaired)
 DAVIT_IB_MEMBERS(ApplyReport, outcome, cause, attempt, rollback)
+DAVIT_IB_MEMBERS(Offering, classes, checks_ports, adapter)
+DAVIT_IB_MEMBERS(NodePorts, node, error, ports, carried, not_carried)
+DAVIT_IB_MEMBERS(Proposal, plan, licenses, host, fabric, unverified, verify_only, result, problems)
+DAVIT_IB_MEMBERS(Verification, host, fabric, unverified, problems)
 
 }  // namespace davit::ib

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "common/json.h"
-#include "ib_qos/plan.h"
-#include "ib_qos/reports.h"
+#include "ib_qos/calls.h"
 
 // Compiled once, in json.cpp. Reading takes the default for a member that is absent.
 #define DAVIT_IB_JSON(Type)                    \
@@ -43,5 +42,9 @@ DAVIT_IB_JSON(OwnPort);
 DAVIT_IB_JSON(ManagerState);
 DAVIT_IB_JSON(Verdict);
 DAVIT_IB_JSON(ApplyReport);
+DAVIT_IB_JSON(Offering);
+DAVIT_IB_JSON(NodePorts);
+DAVIT_IB_JSON(Proposal);
+DAVIT_IB_JSON(Verification);
 
 }  // namespace davit::ib

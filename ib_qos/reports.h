@@ -53,6 +53,10 @@ struct Verdict {
   bool is_clean() const { return differences.empty() && unread.empty(); }
 };
 
+Verdict judge(const Survey& survey, const Expectation& expected, const Strings& unverifiable);
+// One line that names some of the ports. `tables` is what they were held against.
+std::string shortfall_text(const Verdict& verdict, std::string_view tables);
+
 enum class ApplyOutcome { unchanged, applied, rolled_back, inconsistent };
 
 struct ApplyReport {
@@ -61,5 +65,6 @@ struct ApplyReport {
   Verdict attempt;    // Against the new tables.
   Verdict rollback;   // Against the old ones.
 };
+std::string outcome_text(const ApplyReport& report);
 
 }  // namespace davit::ib

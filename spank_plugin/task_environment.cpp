@@ -1,22 +1,9 @@
 #include "spank_plugin/task_environment.h"
 
-#include <array>
+#include "common/service_level.h"
 
 namespace davit::plugin {
 namespace {
-
-constexpr std::array kServiceLevelVariables{
-    "DAVIT_IB_SL",
-    "UCX_IB_SL",
-    "OMPI_MCA_btl_openib_ib_service_level",
-    "MV2_DEFAULT_SERVICE_LEVEL",
-    "MVP_DEFAULT_SERVICE_LEVEL",
-    "HFI_SL",
-    "PSM3_NIC_SL",
-    "FI_OPX_SL",
-    "NCCL_IB_SL",
-    "NVSHMEM_IB_SL",
-};
 
 Failure not_the_jobs(std::string_view option, const std::string& asked, const std::string& given) {
   return fail(ErrorKind::invalid,

@@ -20,19 +20,6 @@ struct Journal {
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Journal, order, before, was_enabled)
 
-Verdict judge(const Survey& survey, const Expectation& expected, const Strings& unverifiable) {
-  return {survey.ports_read(), compare(survey, expected, unverifiable), survey.unread};
-}
-
-std::string shortfall_text(const Verdict& verdict) {
-  PortIds ports = ports_of(verdict.differences);
-  const char* trouble = ports.empty() ? "could not be read" : "did not take the new tables";
-  if (ports.empty()) {
-    for (const UnreadPort& unread : verdict.unread) ports.push_back(unread.port);
-  }
-  return fmt::format("{} {}: {}", counted(ports.size(), "port"), trouble, some_ports(ports));
-}
-
 class Change {
  public:
   Change(MadPort& mads, const Opensm& opensm, Journal journal, std::string old_text)
@@ -95,7 +82,7 @@ class Change {
       verdict.repaired = repaired;
       if (is_settled(verdict)) return {};
       TRY(opensm_.check_running());
-      if (now() >= end) return fail("{}", shortfall_text(verdict));
+      if (now() >= end) return fail("{}", shortfall_text(verdict, "the new tables"));
 
       const PortIds differing = ports_of(verdict.differences);
       if (std::exchange(behind, differing) != differing) last_progress = now();
@@ -119,10 +106,13 @@ class Change {
   // Does not count on opensm, which may be the cause: the ports are written directly as well.
   Result<> go_back(Verdict& verdict) {
     const Instant end = deadline();
+    const Strings& unverifiable = journal_.order.unverifiable;
     if (journal_.was_enabled) log::if_failed(opensm_.reload(end));
     for (Duration pause = 20ms;; pause = std::min<Duration>(2 * pause, 2s)) {
-      const auto tried = verify_fabric(mads_, old_tables_, journal_.order.unverifiable, true);
-      if (tried) verdict = *tried;
+      const auto tried = repair_fabric(mads_, old_tables_, unverifiable).and_then([&](const auto&) {
+        return survey_fabric(mads_);
+      });
+      if (tried) verdict = judge(*tried, old_tables_, unverifiable);
       if (tried && is_settled(verdict)) return {};
       if (now() >= end) return tried ? Result<>() : fail(tried.error());
       std::this_thread::sleep_for(std::min(pause, time_left(end)));
@@ -153,7 +143,7 @@ Result<ApplyReport> apply_tables(MadPort& mads, const Opensm& opensm, const Path
                         parse_opensm_conf(old_text).enabled || opensm.has_qos_option()};
   if (!journal.before.unread.empty() && !order.despite_unread) {
     return fail(ErrorKind::unavailable, "{}",
-                shortfall_text({.unread = journal.before.unread}) + "; nothing was changed");
+                shortfall_text({.unread = journal.before.unread}, "") + "; nothing was changed");
   }
   const Verdict as_it_is =
       judge(journal.before, expect_configured(tables_of(order.keys)), order.unverifiable);
@@ -188,14 +178,6 @@ Result<ApplyReport> resume_change(MadPort& mads, const Opensm& opensm, const Pat
   // Whether it was killed before the new file or while rolling back, starting over is right.
   if (text != new_text) TRY(opensm.replace_conf(new_text));
   return finish_and_forget({mads, opensm, journal, old_text}, state_dir);
-}
-
-Result<Verdict> verify_fabric(MadPort& mads, const Expectation& expected,
-                              const Strings& unverifiable, bool repair) {
-  const PortIds repaired = repair ? TRY(repair_fabric(mads, expected, unverifiable)) : PortIds();
-  Verdict verdict = judge(TRY(survey_fabric(mads)), expected, unverifiable);
-  verdict.repaired = repaired;
-  return verdict;
 }
 
 }  // namespace davit::ib

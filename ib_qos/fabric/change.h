@@ -14,7 +14,4 @@ Result<ApplyReport> apply_tables(MadPort& mads, const Opensm& opensm, const Path
 // Takes a change whose process was killed to its end: the new tables, or else the old.
 Result<ApplyReport> resume_change(MadPort& mads, const Opensm& opensm, const Path& state_dir);
 
-Result<Verdict> verify_fabric(MadPort& mads, const Expectation& expected,
-                              const Strings& unverifiable, bool repair);
-
 }  // namespace davit::ib

@@ -2,6 +2,8 @@
 // at a deadline. See ib_qos/fabric_call.h.
 #include <fcntl.h>
 
+#include <thread>
+
 #include "ib_qos/fabric/change.h"
 #include "ib_qos/fabric/own_ports.h"
 #include "ib_qos/fabric/port_tables.h"
@@ -64,15 +66,24 @@ Result<Json> install(const Opensm& opensm, const FabricOrder& order) {
   return edited != text;
 }
 
-Result<Json> verify_against_conf(MadPort& mads, const Opensm& opensm, const FabricOrder& order,
-                                 bool repair) {
+Result<Json> repair(MadPort& mads, const Opensm& opensm, const FabricOrder& order) {
   const OpensmConf conf = TRY(conf_in_force(opensm));
   if (!conf.enabled) {
     return fail(ErrorKind::conflict, "QoS is off in {}; see: davit qos plan",
                 opensm.conf().native());
   }
   const Expectation expected = expect_configured(tables_of(conf.keys));
-  return TRY(verify_fabric(mads, expected, order.unverifiable, repair));
+  return TRY(repair_fabric(mads, expected, order.unverifiable));
+}
+
+Result<Fd> take_turn(const Path& state_dir, Instant deadline) {
+  while (true) {
+    auto lock = lock_folder(state_dir);
+    if (lock || lock.error().kind != ErrorKind::conflict) return lock;
+    if (now() > deadline)
+      return fail(ErrorKind::conflict, "the fabric is being changed; try again");
+    std::this_thread::sleep_for(20ms);
+  }
 }
 
 Result<Json> perform(std::string_view verb, const FabricHost& host, const FabricOrder& order) {
@@ -80,25 +91,19 @@ Result<Json> perform(std::string_view verb, const FabricHost& host, const Fabric
   const Opensm opensm(host.opensm_conf);
   if (verb == call::kPorts) return own_ports(host);
   if (verb == call::kState) return manager_state(host, opensm);
-  if (verb == call::kSurvey) return TRY(survey_fabric(*TRY(open_fabric(host))));
 
   // What follows must not see, or make, half a change.
-  const auto lock = lock_folder(host.state_dir);
-  if (!lock && lock.error().kind == ErrorKind::conflict) {
-    return fail(ErrorKind::conflict, "the fabric is being changed or verified; try again");
-  }
-  if (!lock) return fail(lock.error());
+  const Fd lock = TRY(take_turn(host.state_dir, now() + Duration(order.timeout_ms)));
   const bool pending = change_is_pending(host.state_dir);
   if (verb == call::kResume && !pending) return Json();
   if (verb == call::kInstall && !pending) return install(opensm, order);
 
   const auto mads = TRY(open_fabric(host));
   if (verb == call::kResume) return TRY(resume_change(*mads, opensm, host.state_dir));
+  if (verb == call::kSurvey) return TRY(survey_fabric(*mads));
   if (pending) return fail(ErrorKind::conflict, "an apply was cut short, and is not yet resumed");
   if (verb == call::kApply) return TRY(apply_tables(*mads, opensm, host.state_dir, order));
-  if (verb == call::kVerify || verb == call::kRepair) {
-    return verify_against_conf(*mads, opensm, order, verb == call::kRepair);
-  }
+  if (verb == call::kRepair) return repair(*mads, opensm, order);
   return fail(ErrorKind::invalid, "davit-fabric cannot {}", printable(verb));
 }
 
@@ -110,7 +115,7 @@ Result<> answer(std::string_view verb, const Path& file) {
   const auto result = perform(verb, request.at("host"), request.at("order"));
   return write_all(reply, to_text(result ? Json{{"result", *result}}
                                          : Json{{"error", result.error().message},
-                                                {"kind", result.error().kind}}));
+                                                {"kind", static_cast<int>(result.error().kind)}}));
 }
 
 }  // namespace

@@ -16,14 +16,62 @@ local function find_class(snapshot, asked)
     text.quoted(asked), text.listed(choices))
 end
 
+-- The class's line of this kind, which starts with its name, or nil if it has none.
+local function rule(snapshot, kind, class)
+  for _, line in ipairs(snapshot(kind)) do
+    if line[1] == class.name then return line end
+  end
+end
+
+local function check_right(job_desc, snapshot, class)
+  local admitted = rule(snapshot, "class_access", class)
+  if not admitted or job_desc.user_id == 0 then return end
+  local user = string.format("u%d", job_desc.user_id)
+  local group = string.format("g%d", job_desc.group_id)
+  for index = 2, #admitted do
+    if admitted[index] == user or admitted[index] == group then return end
+  end
+  text.refuse("--ib-sl: you are not among the users of class %s; ask an administrator",
+    text.quoted(class.name))
+end
+
+-- The licenses that hold a class to its limit are Davit's alone to ask for.
+function classes.drop_licenses(job_desc)
+  if not (job_desc.licenses or ""):find("davit_sl_", 1, true) then return end
+  local kept = {}
+  for _, license in ipairs(text.split(job_desc.licenses, ",;")) do
+    if not license:find("davit_sl_", 1, true) then kept[#kept + 1] = license end
+  end
+  job_desc.licenses = table.concat(kept, ",")
+end
+
+local function add_license(job_desc, snapshot, class)
+  classes.drop_licenses(job_desc)
+  local limit = rule(snapshot, "class_license", class)
+  if not limit then return end
+  local others = job_desc.licenses or ""
+  job_desc.licenses = others == "" and limit[2] or others .. "," .. limit[2]
+end
+
 -- Returns the class, as its name and level, and the feature that a node must have for it, if any.
-function classes.submit(_, snapshot, asked)
-  return find_class(snapshot, asked), nil
+function classes.submit(job_desc, snapshot, asked)
+  local class = find_class(snapshot, asked)
+  check_right(job_desc, snapshot, class)
+  add_license(job_desc, snapshot, class)
+  local placement = rule(snapshot, "class_feature", class) or {}
+  if placement[3] == "nowhere" then
+    text.refuse("--ib-sl: no node's ports carry class %s at present; tell an administrator",
+      text.quoted(class.name))
+  end
+  return class, placement[2]
 end
 
 -- For an edit of a job that has the class. Returns the feature again.
-function classes.modify(_, _, _, _)
-  return nil
+function classes.modify(job_desc, _, get_snapshot, class)
+  if not (job_desc.licenses or job_desc.features or job_desc.prefer) then return nil end
+  local snapshot = get_snapshot()
+  if job_desc.licenses then add_license(job_desc, snapshot, class) end
+  return (rule(snapshot, "class_feature", class) or {})[2]
 end
 
 return classes

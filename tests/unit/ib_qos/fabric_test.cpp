@@ -42,9 +42,11 @@ class Fabric : public testing::Test {
   Result<ib::ApplyReport> apply() const {
     return fabric.call<ib::ApplyReport>(verb::kApply, order);
   }
-  ib::Verdict verify(std::string_view how = verb::kVerify) const {
-    return must(fabric.call<ib::Verdict>(how, order));
+  ib::Verdict verify() const {
+    const ib::FabricTables tables = ib::tables_of(ib::parse_opensm_conf(fabric.conf()).keys);
+    return ib::judge(fabric.survey(), ib::expect_configured(tables), order.unverifiable);
   }
+  Strings repair() const { return names_of(must(fabric.call<ib::PortIds>(verb::kRepair, order))); }
   Strings ports_without(const ib::Expectation& expected) const {
     return names_of(ib::ports_of(ib::compare(fabric.survey(), expected, order.unverifiable)));
   }
@@ -107,7 +109,7 @@ TEST_F(Fabric, AMismatchRollsBackTheFileAndThePorts) {
   order = {.keys = order.keys, .timeout_ms = 2000};
   const ib::ApplyReport report = must(apply());
   EXPECT_EQ(report.outcome, ApplyOutcome::rolled_back);
-  EXPECT_THAT(report.cause, HasSubstr("16 ports did not take the new tables"));
+  EXPECT_THAT(report.cause, HasSubstr("16 ports without the new tables"));
   EXPECT_EQ(fabric.conf(), kSiteConf);
   EXPECT_THAT(ports_not_old(), IsEmpty());
 }
@@ -194,9 +196,7 @@ TEST_F(Fabric, DriftSurvivesASweepAndRepairEndsIt) {
   EXPECT_EQ(ports.size(), 15);
   EXPECT_FALSE(contains(ports, "n3:1"));
 
-  const ib::Verdict repaired = verify(verb::kRepair);
-  EXPECT_TRUE(repaired.is_clean());
-  EXPECT_EQ(names_of(repaired.repaired), ports);
+  EXPECT_EQ(repair(), ports);
   EXPECT_THAT(ports_not_old(), IsEmpty());
   EXPECT_EQ(fabric.conf(), kSiteConf);
 }
@@ -214,9 +214,8 @@ TEST_F(Fabric, ApplyMendsDriftThatOpensmWouldLeave) {
 TEST_F(Fabric, WritingAHighLimitLeavesTheLinksUp) {
   must(apply());
   order.unverifiable = {};
-  const ib::Verdict verdict = verify(verb::kRepair);
-  EXPECT_EQ(verdict.repaired.size(), 16);
-  EXPECT_EQ(verdict.ports, 16);
+  EXPECT_EQ(repair().size(), 16);
+  EXPECT_EQ(verify().ports, 16);
   EXPECT_EQ(fabric.survey().groups[0].content.shape, before.groups[0].content.shape);
 }
 

@@ -209,9 +209,7 @@ TEST(Plan, RefusesWishesThatCannotBeMet) {
       {R"({name="a", sl=0, share=70}, {name="b", sl=2, share=40})", "add up to 110"},
       {R"({name="a", sl=0, share=70, priority=true})", "either priority or a share"},
       {R"({name="a", sl=0, default=true, priority=true})", "priority to every SL"},
-      {R"({name="a", sl=0, default=true}, {name="b", sl=1, default=true})", "default already"},
-      {R"({name="a", sl=0}, {name="b", sl=0})", "has this SL"},
-      {R"({name="7", sl=0})", "must not be a number"}};
+      {R"({name="a", sl=0, default=true}, {name="b", sl=1, default=true})", "default already"}};
   for (const auto& [classes, cause] : wrong)
     EXPECT_THAT(error_of(plan_of(classes)), HasSubstr(cause));
   EXPECT_THAT(must(plan_of(R"({name="a", sl=0}, {name="b", sl=1, share=1})")).findings,

@@ -1,0 +1,101 @@
+#include "cli/ib_qos/commands.h"
+#include "cli/ib_qos/printing.h"
+#include "cli/manager_call.h"
+
+namespace davit::cli {
+namespace {
+
+// The manager has the deadlines that matter.
+constexpr Duration kFabricPatience = 2h;
+
+template <class T>
+Result<T> ask_about_fabric(const Arguments& arguments, const char* name, const Json& body) {
+  const Json answer = TRY(call_manager(arguments, name, body, kFabricPatience));
+  if (arguments.json) print_json(answer);
+  return decode<T>(answer);
+}
+
+std::string shape_text(const ib::PortShape& shape) {
+  return fmt::format("{}, {}+{} entries, MTU {}, {:g} Gb/s", counted(shape.lanes, "lane"),
+                     shape.high_entries, shape.low_entries, shape.mtu, shape.megabits / 1000.0);
+}
+
+void print_proposal(const Arguments& arguments, const ib::Proposal& proposal) {
+  const ib::Plan& plan = proposal.plan;
+  Table table({"CLASS", "SL", "VL", "ASKED", "SHARE", "WAIT", "SWITCH_SHARE", "SWITCH_WAIT"});
+  for (const ib::PlannedClass& one : plan.classes) {
+    const std::string share =
+        one.asked_percent > 0 ? fmt::format("{:.3g}%", one.asked_percent) : "-";
+    table.add({one.name + (one.is_default ? "*" : ""), std::to_string(one.sl),
+               std::to_string(one.on_adapters.vl), one.priority ? "priority" : share,
+               share_text(one.on_adapters), wait_text(one.on_adapters), share_text(one.on_switches),
+               wait_text(one.on_switches)});
+  }
+  table.print(arguments);
+  fmt::print("\nFor {}:\n", proposal.host ? "the ports that " + *proposal.host + " sees"
+                                          : "assumed ports, since qos.subnet_managers is not set");
+  print_field("adapters", shape_text(plan.adapter));
+  print_field("switches", shape_text(plan.switch_port));
+  fmt::print("\n# opensm.conf\n{}", ib::keys_text(plan.keys));
+  if (!proposal.licenses.empty()) {
+    fmt::print("\n# slurm.conf\nLicenses={}\n", join(proposal.licenses, ","));
+  }
+  if (proposal.fabric) {
+    fmt::print("\nThe fabric against the plan: ");
+    print_verdict(*proposal.fabric, proposal.unverified, false);
+  }
+  print_findings(plan.findings, "raw_tables");
+}
+
+Result<> conclude_apply(const Arguments& arguments, const ib::Proposal& proposal) {
+  const ib::ApplyReport& report = *proposal.result;
+  const bool done = report.cause.empty();
+  if (!arguments.json) {
+    fmt::print("\nWith the new tables: ");
+    print_verdict(report.attempt, proposal.unverified, true);
+    if (!done) fmt::print("After the rollback: ");
+    if (!done) print_verdict(report.rollback, proposal.unverified, true);
+    if (done) fmt::print("Done: {}\n", ib::outcome_text(report));
+  }
+  if (!done) return fail("{}", ib::outcome_text(report));
+  if (!proposal.problems.empty()) return fail("{}", join(proposal.problems, "\n"));
+  return {};
+}
+
+}  // namespace
+
+Result<> plan_tables(const Arguments& arguments, const QosArguments& /*qos*/) {
+  const auto proposal =
+      TRY(ask_about_fabric<ib::Proposal>(arguments, ib::call_name::kPlan, Json::object()));
+  if (!arguments.json) print_proposal(arguments, proposal);
+  return fail_on_errors(proposal.plan.findings, " in the plan");
+}
+
+Result<> apply_tables(const Arguments& arguments, const QosArguments& qos) {
+  const char* call = qos.dry_run || qos.verify_only ? ib::call_name::kPlan : ib::call_name::kApply;
+  const auto proposal =
+      TRY(ask_about_fabric<ib::Proposal>(arguments, call, {{"force", qos.force}}));
+  if (!arguments.json) print_proposal(arguments, proposal);
+  if (proposal.result) return conclude_apply(arguments, proposal);
+  if (!qos.force) {
+    TRY(fail_on_errors(proposal.plan.findings, ", so nothing was changed; --force goes past them"));
+  }
+  if (qos.dry_run && !qos.verify_only) return {};
+  if (!proposal.fabric) return fail("there is no fabric to verify; set qos.subnet_managers");
+  if (proposal.fabric->is_clean()) return {};
+  return fail("{}\nnothing was changed; give these keys to whatever manages the subnet",
+              ib::shortfall_text(*proposal.fabric, "the planned tables"));
+}
+
+Result<> verify_tables(const Arguments& arguments, const QosArguments& qos) {
+  const auto result = TRY(ask_about_fabric<ib::Verification>(arguments, ib::call_name::kVerify,
+                                                             {{"repair", qos.repair}}));
+  if (!arguments.json) print_verdict(result.fabric, result.unverified, true);
+  if (result.is_clean()) return {};
+  Strings lines = result.problems;
+  if (!result.fabric.is_clean())
+    lines.push_back(ib::shortfall_text(result.fabric, "the right tables"));
+  return fail("{}", join(lines, "\n"));
+}
+
+}  // namespace davit::cli

@@ -1,0 +1,170 @@
+// The experiment of the RECIPE report: each class alone, then the first two together, and so on.
+#include "cli/ib_qos/commands.h"
+#include "cli/ib_qos/printing.h"
+#include "cli/manager_call.h"
+#include "common/layout.h"
+#include "common/subprocess.h"
+
+namespace davit::cli {
+namespace {
+
+// One flow in one scenario, as davit-qos-probe prints it.
+struct ProbeRow {
+  std::vector<std::size_t> flows;  // All that ran together.
+  std::size_t flow = 0;
+  double megabytes = 0;  // Each second.
+  double latency_us = 0;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeRow, flows, flow, megabytes, latency_us)
+
+struct ProbeRun {
+  std::string transport;
+  std::vector<ProbeRow> rows;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeRun, transport, rows)
+
+// The classes that were named, in that order, and the tables to predict from.
+Result<ib::Offering> choose_flows(const Arguments& arguments, const QosArguments& qos) {
+  ib::Offering offering;
+  if (qos.file.empty()) {
+    offering = TRY(call_manager(arguments, ib::call_name::kClasses, {{"adapter", true}})
+                       .and_then(decode<ib::Offering>));
+  } else {
+    const ib::Explanation read = ib::explain_opensm_conf(TRY(read_file(qos.file)), {});
+    offering.adapter = {.shape = read.shape, .tables = read.programmed[ib::PortKind::adapter]};
+  }
+  ib::Classes chosen;
+  for (const std::string& name : qos.names) {
+    const int sl = parse_integer<int>(name).value_or(-1);
+    const auto found = std::ranges::find_if(
+        offering.classes, [&](const auto& one) { return one.name == name || one.sl == sl; });
+    if (found == offering.classes.end() && (sl < 0 || sl >= ib::kServiceLevels)) {
+      return fail(ErrorKind::invalid, R"("{}" is neither a class nor an SL from 0 to 15)", name);
+    }
+    chosen.push_back(found == offering.classes.end() ? ib::ServiceClass{name, sl} : *found);
+  }
+  if (!chosen.empty()) offering.classes = chosen;
+  if (offering.classes.empty() || offering.classes.size() > ib::kServiceLevels) {
+    return fail(ErrorKind::invalid, "name 1 to 16 classes or SLs, as in: davit qos probe 0 1 2");
+  }
+  return offering;
+}
+
+Result<ProbeRun> run_probe(const ib::Classes& flows, Duration time) {
+  const Path program = Layout::of_this_program().private_file("davit-qos-probe");
+  if (!path_exists(program))
+    return fail("{} is missing; it is built where MPI is", program.native());
+  // Other MPIs ignore these. They pair each sender with a receiver on the next node.
+  Command command{
+      {"mpiexec", "-n", std::to_string(2 * flows.size()), program, std::to_string(time.count())},
+      {"OMPI_MCA_rmaps_base_mapping_policy=node", "OMPI_MCA_rmaps_base_oversubscribe=1",
+       "OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"}};
+  for (const ib::ServiceClass& flow : flows) command.arguments.push_back(std::to_string(flow.sl));
+  const auto phases = static_cast<int>((flows.size() + 2) * (flows.size() + 2));
+  const std::string output = TRY(output_of(command, now() + 2min + phases * time));
+  // MPI libraries print their own remarks.
+  for (const std::string& line : split(output, "\n")) {
+    if (line.starts_with(R"({"transport")")) return decode<ProbeRun>(TRY(parse_json_object(line)));
+  }
+  return fail("davit-qos-probe printed no result: {}", output.substr(0, 500));
+}
+
+// As in the report, a flow's demand is what it gets alone, and the link's rate is fitted: it is
+// the most that any scenario moved.
+class ProbeModel {
+ public:
+  ProbeModel(const ib::Offering& offering, const ProbeRun& run)
+      : flows_(offering.classes), port_(*offering.adapter), demand_(flows_.size()) {
+    std::map<std::vector<std::size_t>, double> totals;
+    for (const ProbeRow& row : run.rows) {
+      if (row.flows.size() == 1) demand_.at(row.flow) = row.megabytes;
+      link_ = std::max(link_, totals[row.flows] += row.megabytes);
+    }
+  }
+
+  double link() const { return link_; }
+
+  // Flows on one lane divide it as their demands.
+  double megabytes(const ProbeRow& row) const {
+    ib::PerLane offered{};
+    for (const std::size_t flow : row.flows) {
+      if (lane_of(flow) != ib::kDropLane) offered.at(lane_of(flow)) += demand_.at(flow);
+    }
+    const int lane = lane_of(row.flow);
+    if (lane == ib::kDropLane || offered.at(lane) == 0) return 0;
+    const double given = ib::throughput(port_.tables, port_.shape, offered, link_).at(lane);
+    return given * demand_.at(row.flow) / offered.at(lane);
+  }
+
+  std::optional<double> worst_wait_us(const ProbeRow& row) const {
+    ib::LaneSet busy;
+    for (const std::size_t flow : row.flows) {
+      if (lane_of(flow) != ib::kDropLane) busy.set(lane_of(flow));
+    }
+    const auto packets = ib::worst_wait_packets(port_.tables, port_.shape, busy, lane_of(row.flow));
+    if (!packets || link_ == 0) return std::nullopt;
+    return *packets * ib::packet_bytes(port_.shape) / link_;
+  }
+
+ private:
+  int lane_of(std::size_t flow) const { return port_.tables.sl2vl.at(flows_.at(flow).sl); }
+
+  ib::Classes flows_;
+  ib::PortContent port_;
+  std::vector<double> demand_;
+  double link_ = 0;
+};
+
+}  // namespace
+
+Result<> probe_classes(const Arguments& arguments, const QosArguments& qos) {
+  const ib::Offering offering = TRY(choose_flows(arguments, qos));
+  for (const ib::ServiceClass& flow : offering.classes) {
+    if (offering.adapter &&
+        ib::is_starved(offering.adapter->tables, offering.adapter->shape, flow.sl)) {
+      return fail(ErrorKind::invalid, "SL {} is starved, so its flow would never end", flow.sl);
+    }
+  }
+  const ProbeRun run = TRY(run_probe(offering.classes, TRY(parse_duration(qos.time))));
+  const auto model = offering.adapter ? std::optional(ProbeModel(offering, run)) : std::nullopt;
+
+  Table table({"RUNNING", "CLASS", "SL", "MB/S", "MODEL_MB/S", "LATENCY", "MODEL_WAIT"});
+  Json rows;
+  for (const ProbeRow& row : run.rows) {
+    Strings running;
+    for (const std::size_t flow : row.flows) running.push_back(offering.classes.at(flow).name);
+    const ib::ServiceClass& flow = offering.classes.at(row.flow);
+    const auto rate = model ? std::optional(model->megabytes(row)) : std::nullopt;
+    const auto wait = model ? model->worst_wait_us(row) : std::nullopt;
+    rows.push_back({{"running", running},
+                    {"class", flow.name},
+                    {"sl", flow.sl},
+                    {"mb_per_s", row.megabytes},
+                    {"latency_us", row.latency_us},
+                    {"model_mb_per_s", rate},
+                    {"model_wait_us", wait}});
+    table.add({join(running, "+"), flow.name, std::to_string(flow.sl),
+               fmt::format("{:.0f}", row.megabytes), rate ? fmt::format("{:.0f}", *rate) : "-",
+               fmt::format("{:.2f}us", row.latency_us),
+               model ? wait_text({.worst_wait_us = wait}) : "-"});
+  }
+  const bool effective = run.transport == "InfiniBand";
+  if (arguments.json) {
+    print_json({{"transport", run.transport},
+                {"classes_apply", effective},
+                {"rows", rows},
+                {"link_mb_per_s", model ? Json(model->link()) : Json()}});
+    return {};
+  }
+  table.print(arguments);
+  if (model) fmt::print("\nThe model's link rate is fitted: {:.0f} MB/s.\n", model->link());
+  if (!effective) {
+    fmt::print(
+        "This ran over {}, where classes have no effect. Run it in an allocation of two "
+        "nodes with InfiniBand.\n",
+        run.transport);
+  }
+  return {};
+}
+
+}  // namespace davit::cli

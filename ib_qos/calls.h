@@ -1,0 +1,57 @@
+// What the CLI, the manager and the agents ask of each other.
+#pragma once
+
+#include "ib_qos/plan.h"
+#include "ib_qos/reports.h"
+
+namespace davit::ib {
+
+namespace call_name {
+// To the manager. Only the first is open to all.
+inline constexpr const char* kClasses = "qos.classes";  // {adapter?} gives an Offering.
+inline constexpr const char* kPlan = "qos.plan";        // Gives a Proposal.
+inline constexpr const char* kApply = "qos.apply";      // {force} gives a Proposal.
+inline constexpr const char* kVerify = "qos.verify";    // {repair} gives a Verification.
+inline constexpr const char* kPorts = "qos.ports";      // {nodes} gives {nodes}, each a NodePorts.
+// To an agent.
+inline constexpr const char* kLook = "qos.look";      // An Offering gives a NodePorts.
+inline constexpr const char* kFabric = "qos.fabric";  // {verb, order} gives {result}.
+}  // namespace call_name
+
+struct Offering {
+  Classes classes;
+  // Whether jobs of a class run only on nodes whose ports carry it.
+  bool checks_ports = false;
+  std::optional<PortContent> adapter;  // What one node's adapter holds, if that was asked for.
+  bool operator==(const Offering&) const = default;
+};
+
+struct NodePorts {
+  std::string node;
+  std::string error;  // If not empty, why the ports are not known.
+  std::vector<OwnPort> ports;
+  Strings carried;
+  std::map<std::string, std::string> not_carried;  // The cause, by class.
+};
+
+struct Proposal {
+  Plan plan;
+  Strings licenses;                 // What slurm.conf needs for the classes' limits.
+  std::optional<std::string> host;  // The one that read the fabric.
+  std::optional<Verdict> fabric;    // As it was, against the plan.
+  Strings unverified;
+  bool verify_only = false;
+  std::optional<ApplyReport> result;  // Absent unless a change was tried.
+  Strings problems;
+};
+
+struct Verification {
+  std::string host;
+  Verdict fabric;
+  Strings unverified;
+  Strings problems;  // Those that are not about a port.
+
+  bool is_clean() const { return fabric.is_clean() && problems.empty(); }
+};
+
+}  // namespace davit::ib

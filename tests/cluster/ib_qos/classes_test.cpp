@@ -1,0 +1,179 @@
+#include <csignal>
+#include <future>
+
+#include "common/layout.h"
+#include "tests/cluster/cluster.h"
+#include "tests/unit/ib_qos/private_fabric.h"
+
+namespace davit::test {
+namespace {
+
+class Classes : public Cluster {
+ protected:
+  sim::SimulatedFabric fabric() const { return sim::SimulatedFabric(box() / "parts/ib_qos"); }
+  std::string opensm_conf() const { return must(read_file(fabric().opensm_conf())); }
+
+  // Edits manager.toml, and returns when `davit qos plan` shows `sign`.
+  void configure(const std::string& sed_script, const std::string& sign) const {
+    edit("manager.toml", sed_script);
+    reload("manager");
+    await_output("davit qos plan --json", sign);
+  }
+
+  void await_output(const std::string& command, const std::string& sign) const {
+    await(sign, [&] { return sh(command).out.find(sign) != std::string::npos; });
+  }
+
+  // The low table of n2's adapter, as a tool that is not ours reads it.
+  std::string low_weights() const {
+    return ok(join(fabric().on_host("n2"), " ") +
+              " /usr/sbin/smpquery -D vlarb 0 | grep -m1 WEIGHT | tr -d ' ' | cut -d'|' -f2-4");
+  }
+
+  // Writes to every port that answers, behind opensm's back.
+  void overwrite_ports(const std::string& conf) const {
+    const Scratch scratch;
+    ib::FabricProgram tool{
+        fabric().on_host("n1"),
+        {.opensm_conf = scratch.write("conf", conf), .state_dir = scratch / "state"}};
+    tool.command.push_back(Layout(test_prefix()).private_file("davit-fabric"));
+    must(tool.call(ib::fabric_verb::kRepair, {.unverifiable = {"high_limit"}}, now() + 1min));
+  }
+
+  void signal_opensm(int number) const {
+    ok(fmt::format("kill -{} $(cut -d' ' -f1 $BOX/run/opensm.pid)", number));
+  }
+};
+
+TEST_F(Classes, SlurmHoldsAClassToItsUsersAndItsLimit) {
+  up("--cards 0 --slurm-conf Licenses=site:4");
+  configure(R"(s/^sl = 1$/&\nmax_jobs = 2\nusers = ["daemon"]/; s/^sl = 2$/&\ngroups = ["bin"]/)",
+            "davit_sl_1:1000000");
+  await_output("cat $BOX/manager/snapshot", "class_license");
+  EXPECT_THAT(refused("sbatch --ib-sl=1 --wrap=true", kSecondUser),
+              HasSubstr(R"(not among the users of class "latency")"));
+  EXPECT_THAT(refused("srun --ib-sl=bulk true", kFirstUser), HasSubstr("not among the users"));
+  EXPECT_THAT(run("--ib-sl=bulk", "srun ucx_info -c", kSecondUser),
+              HasSubstr("UCX_RC_VERBS_SL=2\n"));
+  EXPECT_THAT(refused("davit qos apply", kFirstUser), HasSubstr("administrator"));
+
+  const int first = occupy("--ib-sl=latency -L site:1", ":", kFirstUser);
+  const int second = occupy("--ib-sl=1 -N2", ":", kFirstUser);
+  const int third = submit("--ib-sl=1 -L davit_sl_1:1", "echo $UCX_IB_SL", kFirstUser);
+  await("the third to wait", [&] { return job_field(third, "%r") == "Licenses"; });
+  EXPECT_EQ(job_field(first, "%W"), "site:1,davit_sl_1:500000");
+
+  ok(fmt::format("scontrol update job {} Licenses= Features=odd", third), kFirstUser);
+  EXPECT_EQ(job_field(third, "%W/%f"), "davit_sl_1:500000/odd&davit_sl_1");
+  EXPECT_EQ(run("--ib-sl=0", "echo $UCX_IB_SL"), "0");
+  EXPECT_EQ(job_field(third, "%T"), "PENDING");
+  finish(first);
+  EXPECT_EQ(outcome(third), "COMPLETED");
+  EXPECT_EQ(output(third), "1");
+  finish(second);
+}
+
+TEST_F(Classes, ApplyReachesTheFabricAndTheStandbyAndTakesThePapersTables) {
+  up("--cards 0");
+  const Path standby = fabric().folder() / "n2.conf";
+  configure(R"(s/^share = 25/share = 40/; s/^subnet_managers = .*/subnet_managers = "n[1-2]"/)",
+            "standby");
+  EXPECT_THAT(refused("davit qos apply"), HasSubstr("nothing was changed"));
+  must(replace_file(standby, "sm_priority 1\n"));
+  ok("davit qos apply --dry-run");
+  EXPECT_THAT(refused("davit qos apply --verify-only"), HasSubstr("8 ports without the planned"));
+  EXPECT_THAT(refused("davit qos verify"), HasSubstr("does not hold the planned tables"));
+  EXPECT_EQ(low_weights(), "0x60|0x20|0x0");
+
+  EXPECT_EQ(json("davit qos apply --json")["result"]["outcome"], "applied");
+  EXPECT_EQ(low_weights(), "0x60|0x40|0x0");
+  EXPECT_THAT(must(read_file(standby)),
+              AllOf(HasSubstr("sm_priority 1\n"), HasSubstr("0:96,2:64")));
+  EXPECT_EQ(json("davit qos verify --json")["unverified"], Json({"high_limit"}));
+  must(replace_file(standby, "qos TRUE\n"));
+  EXPECT_THAT(refused("davit qos verify"), HasSubstr("n2 has other tables"));
+  ok("davit qos verify --repair && davit qos verify");
+
+  const auto use_raw = [&](const std::string& tables, const std::string& sign) {
+    configure(
+        fmt::format(R"(/^priority/d; /^share/d; /^raw_tables/d; s/^.qos.$/&\nraw_tables = "{}"/)",
+                    join(split(tables, "\n"), R"(\\n)")),
+        sign);
+  };
+  use_raw(paper_plain_tables(), "qos_swe_sl2vl");
+  ok("davit qos apply");
+  EXPECT_EQ(low_weights(), "0x0|0x4|0x4");
+  use_raw(paper_tuned_tables(), "stray_priority");
+  EXPECT_THAT(refused("davit qos apply"), HasSubstr("2 errors, so nothing was changed"));
+  EXPECT_EQ(low_weights(), "0x0|0x4|0x4");
+  ok("davit qos apply --force");
+  EXPECT_EQ(low_weights(), "0x0|0x40|0xBF");
+
+  const std::string conf = opensm_conf();
+  configure(R"(/^raw_tables/d; s/^.qos.$/&\nverify_only = true/)", R"("verify_only": true)");
+  EXPECT_THAT(refused("davit qos apply"), HasSubstr("give these keys to whatever manages"));
+  EXPECT_THAT(refused("davit qos verify --repair"), HasSubstr("writes to no port"));
+  EXPECT_EQ(opensm_conf(), conf);
+  overwrite_ports(ok("davit qos plan | grep ^qos"));
+  ok("davit qos verify && davit qos apply");
+}
+
+TEST_F(Classes, ANodeWhosePortHasDriftedGetsNoJobOfThatClassUntilTheRepair) {
+  up("--cards 0");
+  configure(R"(s/^verify_interval = .*/verify_interval = "500ms"/)", "classes");
+  overwrite_ports(opensm_conf() + "qos_vlarb_high 0:0\n");
+  ok("davit qos ports");
+  await_output("cat $BOX/manager/snapshot", "nowhere");
+  EXPECT_THAT(refused("srun --ib-sl=1 true"),
+              HasSubstr(R"(no node's ports carry class "latency")"));
+  must(fabric().tell(R"(Error "n2"[1] 100 24)"));
+  overwrite_ports(opensm_conf());
+  must(fabric().tell(R"(Error "n2"[1] 0)"));
+
+  const Json ports = json("davit qos ports --json");
+  EXPECT_EQ(ports[0]["not_carried"].size(), 0);
+  EXPECT_EQ(ports[1]["not_carried"], Json({{"latency", "ibsim0:1: VL1 has no weight"}}));
+  const Json drift = Json::parse(sh("davit qos verify --json").out)["fabric"]["differences"];
+  ASSERT_EQ(drift.size(), 1);
+  EXPECT_EQ(drift[0]["ports"].size(), 1);
+  EXPECT_EQ(drift[0]["ports"][0]["node"], "n2");
+  await_output("davit events", R"(1 port without the right tables: "n2"[1])");
+
+  await_output("grep -q nowhere $BOX/manager/snapshot || sinfo -hn n1 -o%b", "davit_sl_1");
+  EXPECT_EQ(run("--ib-sl=bulk -w n2", "hostname"), "n2");
+  EXPECT_THAT(refused("srun --ib-sl=1 -w n2 true"), HasSubstr("configuration is not available"));
+  EXPECT_EQ(run("--ib-sl=1", "hostname"), "n1");
+
+  configure(R"(s/^.qos.$/&\nrepair = true/)", "classes");
+  await_output("sinfo -hn n2 -o%b", "davit_sl_1");
+  EXPECT_EQ(run("--ib-sl=1 -w n2", "hostname"), "n2");
+  EXPECT_THAT(events(),
+              AllOf(HasSubstr(R"(no jobs of class "latency")"), HasSubstr("wrote the tables")));
+}
+
+TEST_F(Classes, AnApplyEndsWithTheNewTablesWhicheverProcessIsKilled) {
+  up("--cards 0");
+  const std::vector<std::array<std::string, 3>> rounds{
+      {"kill -9 $(cut -d' ' -f1 $BOX/run/manager.pid)", "manager", "40"},
+      {"kill -9 $(cut -d' ' -f1 $BOX/run/agent-n1.pid)", "agent:n1", "60"},
+      {"davit sandbox kill $BOX node:n1", "node:n1", "80"}};
+  for (const auto& [kill, victim, share] : rounds) {
+    const std::string old_conf = opensm_conf();
+    configure("s/^share = .*/share = " + share + "/", R"("asked_percent": )" + share + ".0");
+    await("a plan",
+          [&] { return !json("davit qos plan --json")["fabric"]["differences"].empty(); });
+    signal_opensm(SIGSTOP);
+    auto applying = std::async(std::launch::async, [&] { return sh("davit qos apply"); });
+    await("the new file", [&] { return opensm_conf() != old_conf; });
+    ok(kill);
+    if (victim != "node:n1") signal_opensm(SIGCONT);
+    sandbox("start", victim);
+    applying.get();
+    await("the planned tables", [&] { return sh("davit qos verify").status == 0; });
+  }
+  EXPECT_THAT(events(), HasSubstr("an apply was cut short: applied"));
+  EXPECT_EQ(low_weights(), "0x20|0x80|0x0");
+}
+
+}  // namespace
+}  // namespace davit::test
