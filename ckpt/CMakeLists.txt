@@ -1,0 +1,45 @@
+pkg_check_modules(isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED GLOBAL COMPONENTS C)
+
+davit_library(davit_ckpt
+  SOURCES archive.cpp background.cpp cache.cpp card_state.cpp config.cpp engine.cpp erasure.cpp
+          flush.cpp folder.cpp inventory.cpp model.cpp names.cpp notice.cpp pace.cpp piece.cpp prefix.cpp
+          protect.cpp recipe.cpp restart.cpp restore.cpp restore_plan.cpp scavenge.cpp session.cpp
+          session_output.cpp settings.cpp sharing.cpp shelf.cpp site.cpp stop_watch.cpp
+          transport.cpp worker_protocol.cpp
+  LINK davit_common PkgConfig::isal)
+
+davit_library(davit_ckpt_worker SOURCES worker/link.cpp worker/mesh.cpp worker/serve.cpp
+              LINK davit_ckpt OpenSSL::SSL)
+davit_program(davit-ckpt-worker INTO ${DAVIT_PRIVATE_DIR} SOURCES worker/main.cpp
+              LINK davit_ckpt_worker)
+
+# In folders of their own, so that LLNL's SCR can be installed too.
+set(lib lib/davit-scr)
+set(include include/davit-scr)
+add_library(davit-scr SHARED library/agent_link.cpp library/api.cpp library/fortran.cpp
+                             library/mpi_transport.cpp)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map)
+target_link_libraries(davit-scr PRIVATE davit_ckpt PUBLIC MPI::MPI_C)
+target_compile_definitions(davit-scr PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+target_include_directories(davit-scr INTERFACE include)
+target_link_options(davit-scr PRIVATE LINKER:--version-script=${exports})
+set_target_properties(davit-scr PROPERTIES OUTPUT_NAME scr LINK_DEPENDS ${exports}
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${lib})
+add_dependencies(product davit-scr)
+install(TARGETS davit-scr DESTINATION ${lib})
+
+configure_file(include/scr.h ${PROJECT_BINARY_DIR}/${include}/scr.h COPYONLY)
+configure_file(include/scrf.inc ${PROJECT_BINARY_DIR}/${include}/scrf.h COPYONLY)
+# SCR has its Fortran bindings in a second library, which users' makefiles name.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/${lib}/libscrf.so CONTENT "INPUT(-lscr)\n")
+configure_file(davit-scr.pc.in ${PROJECT_BINARY_DIR}/lib/pkgconfig/davit-scr.pc @ONLY)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/${include} DESTINATION include)
+install(FILES ${PROJECT_BINARY_DIR}/${lib}/libscrf.so DESTINATION ${lib})
+install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/davit-scr.pc DESTINATION lib/pkgconfig)
+
+davit_program(davit-example-heat INTO ${DAVIT_PRIVATE_DIR} SOURCES example/heat.c LINK davit-scr)
+set_target_properties(davit-example-heat PROPERTIES BUILD_WITH_INSTALL_RPATH ON
+                      INSTALL_RPATH "$ORIGIN/../davit-scr:$ORIGIN/../${lib}")
+davit_data(example/heat.c)

@@ -1,0 +1,134 @@
+#include "ckpt/shelf.h"
+
+namespace davit::ckpt {
+namespace {
+
+void erase_key(std::vector<Cached>& list, DatasetKey key) {
+  std::erase_if(list, [&](const Cached& cached) { return cached.dataset.key == key; });
+}
+
+}  // namespace
+
+void Shelf::add(Cached cached, bool usable) {
+  erase_key(usable_, cached.dataset.key);
+  erase_key(leftovers_, cached.dataset.key);
+  // Output that cannot be made whole will never be flushed, and must not be kept for that.
+  cached.dataset.output = cached.dataset.output && usable;
+  (usable ? usable_ : leftovers_).push_back(std::move(cached));
+  std::ranges::sort(usable_, std::greater(), [](const Cached& each) { return each.dataset.key; });
+}
+
+Result<> Shelf::remove(const Cached& cached) {
+  const Cached doomed = cached;
+  for (auto* list : {&usable_, &leftovers_, &due_}) erase_key(*list, doomed.dataset.key);
+  return engine_.evict(doomed);
+}
+
+std::vector<Cached> Shelf::replaced_by(const Cached& cached) const {
+  if (!cached.dataset.is_checkpoint()) return {};
+  const auto is_redundant = [&](const Cached& each) {
+    return !engine_.duties().levels[each.level].arrangement.sets.empty();
+  };
+  std::vector<Cached> replaced = leftovers_;
+  int kept = 1;
+  // A checkpoint that survives the loss of a node is not given up for ones that do not.
+  bool redundant_kept = is_redundant(cached);
+  for (const Cached& old : usable_) {
+    if (old.store != cached.store) continue;
+    const bool counts = old.dataset.is_checkpoint() && old.dataset.key != unprotected_;
+    if (counts && (kept++ < settings_.stores[old.store].count ||
+                   (!redundant_kept && is_redundant(old)))) {
+      redundant_kept = redundant_kept || is_redundant(old);
+    } else {
+      replaced.push_back(old);
+    }
+  }
+  return replaced;
+}
+
+Result<> Shelf::note_protected(const Task& task, WallTime time) {
+  voice_.debug(fmt::format("{} was protected {} ms after it was written", task.cached.dataset.name,
+                           (time - written_at_).count()));
+  for (const Cached& old : task.replaced) {
+    if (TRY(engine_.holds(old))) continue;
+    for (auto* list : {&usable_, &leftovers_, &due_}) erase_key(*list, old.dataset.key);
+  }
+  return {};
+}
+
+void Shelf::flush_or_warn(const Cached& cached) {
+  const Result<> flushed = engine_.flush(cached);
+  if (flushed) return;
+  voice_.warn(fmt::format("cannot flush {}: {}", cached.dataset.name, flushed.error().message));
+}
+
+Result<> Shelf::take(const Cached& cached, bool flush) {
+  const Task task{cached, true, flush, replaced_by(cached)};
+  written_at_ = wall_now();
+  add(cached, true);
+  if (background_) {
+    background_->submit(task);
+    pending_ = task;
+    if (flush) due_.push_back(cached);
+    return {};
+  }
+  if (auto made = engine_.protect(cached, task.replaced); !made) {
+    TRY(remove(cached));
+    return about("cannot protect it", std::move(made));
+  }
+  TRY(note_protected(task, wall_now()));
+  if (flush) flush_or_warn(cached);
+  return {};
+}
+
+// The application has been told that it is written, so it stays, but only the newest of its kind.
+void Shelf::note_unprotected(const Task& task, const std::string& cause) {
+  voice_.warn(fmt::format("cannot protect {}, so older checkpoints are kept: {}",
+                          task.cached.dataset.name, cause));
+  if (!task.cached.dataset.is_checkpoint()) return;
+  const auto earlier = std::ranges::find_if(
+      usable_, [&](const Cached& old) { return old.dataset.key == unprotected_; });
+  if (earlier != usable_.end() && !earlier->dataset.output) std::ignore = remove(*earlier);
+  unprotected_ = task.cached.dataset.key;
+}
+
+Result<> Shelf::await_protection() {
+  if (!pending_) return {};
+  const Task task = *std::exchange(pending_, std::nullopt);
+  Report report = TRY(background_->await());
+  for (const std::string& warning : report.warnings) voice_.warn(warning);
+  if (report.broken) {
+    voice_.warn(fmt::format("the ranks take over from the workers: {}", report.error));
+    background_.reset();
+    const Result<> made = task.protect ? engine_.protect(task.cached, {}) : Result<>();
+    report = {.error = made ? "" : made.error().message, .finished_ms = unix_ms(wall_now())};
+    for (const Cached& cached : std::exchange(due_, {})) {
+      if (TRY(engine_.holds(cached))) flush_or_warn(cached);
+    }
+    if (made && task.protect) TRY(engine_.retire(task.replaced));
+  }
+  // Workers take their tasks in order, so they are done with all flushes but this task's.
+  std::erase_if(due_, [&](const Cached& each) { return each.dataset.key != task.cached.dataset.key; });
+  if (!task.protect) return {};
+  if (report.error.empty()) return note_protected(task, from_unix_ms(report.finished_ms));
+  note_unprotected(task, report.error);
+  return {};
+}
+
+Result<> Shelf::drain() {
+  TRY(await_protection());
+  if (background_) {
+    pending_ = Task();
+    background_->submit(*pending_);
+    TRY(await_protection());
+  }
+  Result<> outcome;
+  for (const Cached& cached : std::vector(usable_.rbegin(), usable_.rend())) {
+    if (TRY(engine_.is_owed(cached))) {
+      keep_first(outcome, about("cannot flush " + cached.dataset.name, engine_.flush(cached)));
+    }
+  }
+  return outcome;
+}
+
+}  // namespace davit::ckpt

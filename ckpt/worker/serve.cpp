@@ -1,0 +1,62 @@
+#include "ckpt/worker/serve.h"
+
+#include "ckpt/cache.h"
+#include "ckpt/worker/mesh.h"
+
+namespace davit::ckpt {
+namespace {
+
+Result<std::vector<Fd>> lock_caches(const Briefing& briefing) {
+  std::vector<Fd> locks;
+  for (std::size_t store = 0; store < briefing.identities.size(); ++store) {
+    const std::string& cache = briefing.duties.stores.at(store).cache;
+    if (folder_identity(cache) != briefing.identities[store]) {
+      return fail("{} is private to the job; choose a cache that the whole node sees", cache);
+    }
+    locks.push_back(TRY(lock_cache(cache, Hold::shared, now() + 10s)));
+  }
+  return locks;
+}
+
+Report report_on(const Result<>& outcome, Strings warnings = {}) {
+  return {outcome ? "" : outcome.error().message,
+          !outcome && outcome.error().kind == ErrorKind::unavailable, unix_ms(wall_now()),
+          std::move(warnings)};
+}
+
+// Reports may go unread: the work matters most when the application has just died.
+Result<> work(const Fd& socket, Transport& mesh, Engine& engine) {
+  Strings warnings;
+  while (const auto task = receive_as<Task>(socket)) {
+    const Result<> outcome = task->protect ? engine.protect(task->cached, task->replaced) : barrier(mesh);
+    const Report report = report_on(outcome, std::exchange(warnings, {}));
+    std::ignore = send_frame(socket, to_bytes(report));
+    if (report.broken) return outcome;
+    if (const Result<> flushed = task->flush ? engine.flush(task->cached) : Result<>(); !flushed) {
+      warnings.push_back(fmt::format("cannot flush {}: {}", task->cached.dataset.name,
+                                     flushed.error().message));
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<> serve_library(const Fd& socket, const std::string& host) {
+  constexpr Duration kSetUpTime = 30s;
+  auto listener = MeshListener::open(host);
+  TRY(send_frame(socket, to_bytes(listener ? listener->greeting : Greeting())));
+  const Briefing briefing = TRY(receive_as<Briefing>(socket));
+
+  const auto locks = lock_caches(briefing);
+  Result<std::unique_ptr<Transport>> mesh = std::move(listener).and_then([&](MeshListener open) {
+    return join_mesh(std::move(open), briefing, neighbours_of(briefing), now() + kSetUpTime);
+  });
+  const Result<> ready = locks ? outcome_of(mesh) : outcome_of(locks);
+  TRY(send_frame(socket, to_bytes(report_on(ready))));
+  TRY(ready);
+  Engine engine(**mesh, briefing.duties);
+  return work(socket, **mesh, engine);
+}
+
+}  // namespace davit::ckpt
