@@ -23,6 +23,9 @@ std::set<std::string> images_in_use(const Ledger& ledger) {
 
 Parts make_parts() {
   Parts parts;
+#ifdef DAVIT_HAS_FPGA
+  parts.push_back(make_fpga_part());
+#endif
 #ifdef DAVIT_HAS_IB_QOS
   parts.push_back(make_ib_qos_part());
 #endif

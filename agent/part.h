@@ -58,6 +58,7 @@ class Part : public Configurable {
 
 using Parts = std::vector<std::unique_ptr<Part>>;
 
+std::unique_ptr<Part> make_fpga_part();
 std::unique_ptr<Part> make_ib_qos_part();
 std::unique_ptr<Part> make_ckpt_part();
 std::unique_ptr<Part> make_rtc_part();

@@ -33,6 +33,7 @@ Result<pid_t> spawn(const Command& command, const Fd& out, const Fd& err) {
   posix_spawn_file_actions_adddup2(&actions, out.get(), STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, err.get(), STDERR_FILENO);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  if (command.input >= 0) ::posix_spawn_file_actions_adddup2(&actions, command.input, STDIN_FILENO);
 
   // Daemons block and ignore signals, which a child would inherit.
   posix_spawnattr_t attributes;
@@ -58,11 +59,13 @@ Result<pid_t> spawn(const Command& command, const Fd& out, const Fd& err) {
 }
 
 // Reads both pipes until they close or the deadline passes.
-void collect_output(const Fd& out, const Fd& err, Finished& finished, Instant deadline) {
+void collect_output(const Command& command, const Fd& out, const Fd& err, Finished& finished,
+                    Instant& deadline) {
   std::array<pollfd, 2> pipes{{{out.get(), POLLIN, 0}, {err.get(), POLLIN, 0}}};
   std::array<char, 16384> buffer{};
   while ((pipes[0].fd >= 0 || pipes[1].fd >= 0) && now() < deadline) {
-    const auto wait = std::min<Duration>(time_left(deadline), 1h);
+    if (command.abandoned && command.abandoned()) deadline = now();
+    const auto wait = std::min<Duration>(time_left(deadline), command.abandoned ? 50ms : 1h);
     if (::poll(pipes.data(), pipes.size(), static_cast<int>(wait.count())) <= 0) continue;
     for (pollfd& pipe : pipes) {
       if (pipe.revents == 0) continue;
@@ -117,7 +120,7 @@ Result<Finished> run_command(const Command& command, Instant deadline) {
   err.write_end = Fd();
 
   Finished finished;
-  collect_output(out.read_end, err.read_end, finished, deadline);
+  collect_output(command, out.read_end, err.read_end, finished, deadline);
   if (const auto status = await_exit(pid, deadline)) {
     finished.status = *status;
     return finished;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "common/clock.h"
 #include "common/result.h"
 #include "common/text.h"
@@ -7,8 +9,10 @@
 namespace davit {
 
 struct Command {
-  Strings arguments;    // The first is looked up in PATH. No shell is involved.
-  Strings environment;  // NAME=VALUE, over this process's own.
+  Strings arguments;                // The first is looked up in PATH. No shell is involved.
+  Strings environment;              // NAME=VALUE, over this process's own.
+  int input = -1;                   // A descriptor to be its standard input, in place of /dev/null.
+  std::function<bool()> abandoned;  // Asked now and then. True ends it as the deadline does.
 };
 
 struct Finished {
@@ -17,7 +21,7 @@ struct Finished {
   std::string err;
 };
 
-// Runs `command` in a process group of its own, with no input, and keeps the last MiB of each
+// Runs `command` in a process group of its own, and keeps the last MiB of each
 // output. At the deadline the group is killed and the call fails with `timeout`.
 Result<Finished> run_command(const Command& command, Instant deadline);
 

@@ -118,7 +118,8 @@ Result<std::array<unsigned char, 16>> uuid_bytes(const ImageRecipe& recipe) {
 Result<std::string> build_image(const ImageRecipe& recipe) {
   const std::string kernel = recipe.kernel.empty() ? recipe.design : recipe.kernel;
   TRY(check_name("kernel name", kernel));
-  std::vector<Section> sections{{BITSTREAM, std::string(kBitstreamPrefix) + recipe.design},
+  const std::string named = std::string(kBitstreamPrefix) + recipe.design;
+  std::vector<Section> sections{{BITSTREAM, recipe.bitstream.empty() ? named : recipe.bitstream},
                                 {MEM_TOPOLOGY, memory_topology()},
                                 {IP_LAYOUT, kernel_layout(kernel)},
                                 {CONNECTIVITY, argument_connections()},

@@ -22,6 +22,7 @@ struct ImageRecipe {
   std::string uuid;    // By default, made from all the rest.
   SimulatedShell shell = kStartingShell;
   std::uint64_t padding = 0;  // Bytes of an extra section, which makes an image large or distinct.
+  std::string bitstream;      // A .bit file for sim/fpga to load, in place of the design's name.
 };
 
 // An xclbin that real XRT accepts.

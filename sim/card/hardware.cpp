@@ -11,6 +11,7 @@
 #include <tuple>
 
 #include "sim/card/layout.h"
+#include "sim/fpga/fabric_link.h"
 
 namespace davit::sim {
 namespace {
@@ -170,12 +171,12 @@ int Hardware::configure(const axlf& image) const {
       static_cast<useconds_t>(std::strtoul(read(card_file::kLoadMs).c_str(), nullptr, 10) * 1000));
   if (!present()) return ENODEV;
   const std::string_view bitstream = section_of(image, BITSTREAM);
+  const bool real = is_real_bitstream(bitstream);
   const std::string_view design =
-      bitstream.substr(std::min(kBitstreamPrefix.size(), bitstream.size()));
-  if (read(card_file::kFault) == "load-fails" || !bitstream.starts_with(kBitstreamPrefix) ||
-      find_design(design) == nullptr) {
-    return EIO;
-  }
+      real ? kFabricDesign : bitstream.substr(std::min(kBitstreamPrefix.size(), bitstream.size()));
+  const bool loaded = real ? ask_fabric(folder_, FabricRequest::load, bitstream)
+                           : bitstream.starts_with(kBitstreamPrefix) && find_design(design);
+  if (read(card_file::kFault) == "load-fails" || !loaded) return EIO;
   write(card_file::kDesign, design, O_TRUNC);
   write(in_sysfs("kds_custat_raw"), compute_units(section_of(image, IP_LAYOUT)), O_TRUNC);
   write(in_sysfs("icap.u.0/mem_topology"), section_of(image, MEM_TOPOLOGY), O_TRUNC);
@@ -192,6 +193,10 @@ int Hardware::reset() {
 }
 
 bool Hardware::run(const KernelCall& call) const {
+  if (read(card_file::kDesign) == kFabricDesign) {
+    const std::string_view bytes(reinterpret_cast<const char*>(&call), sizeof call);
+    return ask_fabric(folder_, FabricRequest::run, bytes);
+  }
   const Design design = find_design(read(card_file::kDesign));
   return design != nullptr && design(memory_, call);
 }

@@ -13,6 +13,7 @@ namespace davit::sim {
 
 // A socket in the card's folder. A connection carries one request, and one byte in answer.
 inline constexpr const char* kFabricSocket = "fabric";
+inline constexpr std::string_view kFabricDesign = "counter";
 enum class FabricRequest : char { load = 'L', run = 'R' };
 
 // Whether this is a .bit file, with real packets, rather than the name of a design.
