@@ -9,8 +9,23 @@ davit_library(davit_fpga
           jtag/config_port.cpp jtag/jtag_port.cpp jtag/tap.cpp jtag/xvc.cpp
   LINK davit_common pugixml::pugixml PkgConfig::acl ${FDT_LIBRARY})
 
+davit_library(davit_fpga_state
+  SOURCES state/bitstream.cpp state/card_state.cpp state/clock_gate.cpp state/design_lists.cpp
+          state/frames.cpp state/logic_locations.cpp state/map_maker.cpp state/on_chip.cpp
+          state/patch.cpp state/plan.cpp state/profile.cpp state/readback.cpp state/self_test.cpp
+          state/snapshot.cpp state/state_map.cpp
+  LINK davit_fpga)
+
+foreach(file davit_clock_gate.v davit_jtag_port.v davit_state_ram.v davit_state_reg.v davit_state.tcl)
+  davit_data(hdl/${file})
+endforeach()
+
 if(DAVIT_XRT)
   davit_program(davit-xrt INTO ${DAVIT_PRIVATE_DIR} SOURCES xrt_main.cpp LINK davit_fpga xrt)
-  target_compile_definitions(davit-xrt PRIVATE DAVIT_XRT_LIBRARY_DIR="${XRT_LIBRARY_DIR}")
-  set_target_properties(davit-xrt PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  davit_program(davit-card-state INTO ${DAVIT_PRIVATE_DIR} SOURCES state/helper_main.cpp
+                LINK davit_fpga_state xrt)
+  foreach(helper davit-xrt davit-card-state)
+    target_compile_definitions(${helper} PRIVATE DAVIT_XRT_LIBRARY_DIR="${XRT_LIBRARY_DIR}")
+    set_target_properties(${helper} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  endforeach()
 endif()

@@ -1,1 +1,1 @@
-davit_part(davit SOURCES commands.cpp inspect.cpp LINK davit_cli)
+davit_part(davit SOURCES commands.cpp inspect.cpp state_commands.cpp LINK davit_cli davit_fpga_state)

@@ -3,6 +3,7 @@
 #include "cli/output.h"
 #include "common/sha256.h"
 #include "fpga/formats/image_info.h"
+#include "fpga/state/bitstream.h"
 
 namespace davit::cli {
 namespace {
@@ -56,8 +57,11 @@ Result<> inspect_image_file(const Path& file, bool as_json) {
   // The other errors name the file already.
   TRY(!image && image.error().kind == ErrorKind::invalid ? about(file.native(), image) : image);
   const std::string digest = TRY(digest_of_file(file));
+  const bool has_map = TRY(fpga::find_state_map(TRY(fpga::ImageFile::open(file)))).has_value();
   if (as_json) {
-    print_json(inspection_json(*image, digest));
+    Json json = inspection_json(*image, digest);
+    json["state_map"] = has_map;
+    print_json(json);
     return {};
   }
   Strings banks;
@@ -75,6 +79,7 @@ Result<> inspect_image_file(const Path& file, bool as_json) {
     print_field("kernels", image->kernels.empty() ? "(none)" : join(image->kernels, ", "));
   }
   print_field("memory", join(banks, ", "));
+  print_field("state map", has_map ? "yes" : "");
   print_field("size", format_bytes(image->size));
   print_field("sha256", digest);
   return {};

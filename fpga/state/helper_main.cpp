@@ -1,0 +1,111 @@
+// davit-card-state REQUEST: one capture, restore or self-test. It is a process of its own because
+// calls into XRT can crash or hang.
+
+#include <experimental/xrt_ini.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+#include <xrt.h>
+#include <xrt/xrt_device.h>
+
+#include <csignal>
+
+#include "fpga/state/helper_request.h"
+#include "fpga/state/jtag_access.h"
+#include "fpga/xrt_root.h"
+
+namespace davit::fpga {
+namespace {
+
+// Root may write where a user may not, even through that user's descriptor: past a quota, say. So
+// a capture runs as its user, but for opening the cable, which a site should reserve for root.
+class UserAccess : public JtagAccess {
+ public:
+  using JtagAccess::JtagAccess;
+  Result<std::unique_ptr<ConfigPort>> open_port(Instant deadline) override {
+    const uid_t user = ::geteuid();
+    if (::seteuid(::getuid()) != 0) return fail_errno("cannot become root again");
+    auto port = JtagAccess::open_port(deadline);
+    if (::seteuid(user) != 0) return fail_errno("cannot become uid {}", user);
+    return port;
+  }
+};
+
+// Loads go through XRT, which decouples the shell from the region meanwhile.
+class XrtAccess : public UserAccess {
+ public:
+  XrtAccess(const XvcAddress& cable, const std::string& card) : UserAccess(cable), device_(card) {}
+
+  std::string loaded_uuid() const { return device_.get_xclbin_uuid().to_string(); }
+
+  Result<> load(const Path& image, Instant /*deadline*/) override try {
+    device_.load_xclbin(image.native());
+    return {};
+  } catch (const std::system_error& error) {
+    if (std::abs(error.code().value()) != EBUSY) return fail("XRT: {}", error.what());
+    return fail("the card is in use; a program must restore before it opens its kernels");
+  }
+
+  Result<> read_memory(std::uint64_t address, std::span<char> bytes) override {
+    if (xclUnmgdPread(device_, 0, bytes.data(), bytes.size(), address) >= 0) return {};
+    return fail_errno("cannot read the card's memory at {:#x}", address);
+  }
+  Result<> write_memory(std::uint64_t address, std::string_view bytes) override {
+    if (xclUnmgdPwrite(device_, 0, bytes.data(), bytes.size(), address) >= 0) return {};
+    return fail_errno("cannot write the card's memory at {:#x}", address);
+  }
+
+ private:
+  xrt::device device_;
+};
+
+Result<std::unique_ptr<CardAccess>> reach_card(const HelperRequest& request,
+                                               const StatePlan& plan) {
+  const XvcAddress cable = TRY(XvcAddress::parse(request.cable));
+  if (!plan.bitstream().entry_at) return std::make_unique<UserAccess>(cable);
+  TRY(point_at_xrt(request.folder));
+  // A patched image has the UUID of the one that the card holds.
+  xrt::ini::set("Runtime.force_program_xclbin", "true");
+  auto card = std::make_unique<XrtAccess>(cable, request.card);
+  if (request.action == "snapshot" && card->loaded_uuid() != TRY(read_xclbin(plan.image())).uuid) {
+    return fail("the card no longer holds the job's firmware");
+  }
+  return card;
+}
+
+Result<Json> serve_request(const char* argument) try {
+  const auto request = TRY(decode<HelperRequest>(TRY(parse_json_object(argument))));
+  const Instant deadline = now() + Duration(request.timeout_ms);
+  const StatePlan plan = TRY(StatePlan::make(request.image, TRY(read_profile(request.profile))));
+  const auto card = TRY(reach_card(request, plan));
+  const StateJob job{plan,
+                     *card,
+                     {approval_path(request.folder, request.card), request.cable},
+                     Path(request.folder) / ("patched-" + request.card),
+                     deadline};
+  const Fd file(::dup(STDIN_FILENO));
+  if (request.action == "snapshot") {
+    if (::seteuid(request.user) != 0) return fail_errno("cannot become uid {}", request.user);
+    return Json{{"stopped_ms", TRY(capture_state(job, file)).count()}};
+  }
+  TRY(request.action == "restore" ? restore_state(job, file) : self_test(job));
+  return Json::object();
+} catch (const std::exception& error) {
+  return fail("XRT: {}", error.what());
+}
+
+}  // namespace
+}  // namespace davit::fpga
+
+int main(int argc, char** argv) {
+  using davit::Json;
+  // A successor of a killed agent must not find this process still loading the card.
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const auto answer = argc == 2
+                          ? davit::fpga::serve_request(argv[1])
+                          : davit::fail("davit-card-state is run by davit-agent, not by hand");
+  fmt::print("\n{}\n",
+             davit::to_text(answer ? *answer
+                                   : Json{{"error", davit::printable(answer.error().message)},
+                                          {"kind", answer.error().kind}}));
+  return answer ? 0 : 1;
+}
