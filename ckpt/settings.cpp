@@ -236,10 +236,11 @@ int Settings::level_for(const Dataset& dataset) const {
 Result<Config> make_config(const ConfigFiles& files, const Strings& program,
                            const Environment& environment) {
   Config config;
-  TRY(config.add_text(Source::system_file, files.system_text, files.system_path, environment));
+  // These go first, so that a value that they set and unset again hides no other.
   for (const std::string& line : program) {
     TRY(config.add_text(Source::program, line, "SCR_Config", environment));
   }
+  TRY(config.add_text(Source::system_file, files.system_text, files.system_path, environment));
   TRY(config.add_text(Source::user_file, files.user_text, files.user_path, environment));
   config.add_environment(environment);
   return config;
