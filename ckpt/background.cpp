@@ -51,7 +51,8 @@ Result<std::optional<Background>> Background::start(Transport& transport, const 
 
   const auto key = new_key();
   TRY(agree(transport, outcome_of(key)));
-  Briefing briefing{worker_of[self], TRY(pool(transport, greeting)), TRY(broadcast(transport, *key))};
+  Briefing briefing{worker_of[self], TRY(pool(transport, greeting)),
+                    TRY(broadcast(transport, *key))};
   if (socket) {
     briefing.duties = duties_of_worker(site, worker_of);
     for (const auto& cache : caches) briefing.identities.push_back(folder_identity(cache));

@@ -19,7 +19,8 @@ class Background {
   Result<Report> await();
 
  private:
-  Background(Transport& transport, Fd socket) : transport_(&transport), socket_(std::move(socket)) {}
+  Background(Transport& transport, Fd socket)
+      : transport_(&transport), socket_(std::move(socket)) {}
   Transport* transport_;
   Fd socket_;
 };

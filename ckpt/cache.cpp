@@ -18,7 +18,7 @@ Path cache_path(const Path& base, const std::string& job, const Path& prefix) {
 
 Result<> check_cache_owner(const Path& cache) {
   const Path folder = cache.parent_path();
-  struct stat status {};
+  struct stat status{};
   if (::lstat(folder.c_str(), &status) != 0) return fail_errno("cannot use {}", folder.native());
   if (!S_ISDIR(status.st_mode) || status.st_uid != ::geteuid()) {
     return fail(ErrorKind::denied, "{} is not your own folder; choose another SCR_CACHE_BASE",

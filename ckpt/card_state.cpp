@@ -8,7 +8,8 @@ namespace davit::ckpt {
 
 CardState::CardState(Transport& transport, const Strings& hosts, Supervisor* supervisor)
     : transport_(transport),
-      supervisor_(std::ranges::find(hosts, hosts[transport.self()]) - hosts.begin() == transport.self()
+      supervisor_(std::ranges::find(hosts, hosts[transport.self()]) - hosts.begin() ==
+                          transport.self()
                       ? supervisor
                       : nullptr) {}
 
@@ -42,8 +43,10 @@ Result<> CardState::restore(const Routes& routes) {
     for (int card = 0; card <= cards_; ++card) {
       const auto path = routes.find({name_of(card)}, name_of(card));
       if (path.has_value() != (card < cards_)) {
-        return fail("the checkpoint has {} cards at rank {} than this run; ask for the same firmware, "
-                    "cards and ranks a node as before", path ? "more" : "fewer", transport_.self());
+        return fail(
+            "the checkpoint has {} cards at rank {} than this run; ask for the same firmware, "
+            "cards and ranks a node as before",
+            path ? "more" : "fewer", transport_.self());
       }
       if (path) TRY(supervisor_->restore_card(card, TRY(open_file(*path, O_RDONLY))));
     }

@@ -7,8 +7,8 @@
 namespace davit::ckpt {
 namespace {
 
-constexpr std::array<std::string_view, 8> kEntryKeys{"STORE",     "STOREDESC", "CACHEDESC", "CKPT",
-                                                     "CKPTDESC",  "GROUPS",    "CNTLDIR",   "CACHEDIR"};
+constexpr std::array<std::string_view, 8> kEntryKeys{
+    "STORE", "STOREDESC", "CACHEDESC", "CKPT", "CKPTDESC", "GROUPS", "CNTLDIR", "CACHEDIR"};
 constexpr std::string_view kBlanks = " \t\r";
 
 struct Pair {
@@ -115,7 +115,8 @@ Result<> Config::add_line(std::string_view line, const Setting& where,
   if (!contains(kEntryKeys, key)) {
     for (const auto& [scalar, setting] : settings) assign(scalars_, scalar, setting);
   } else if (name.value.empty()) {
-    std::erase_if(entries_[key], [&](const auto& old) { return old.second.name.source == where.source; });
+    std::erase_if(entries_[key],
+                  [&](const auto& old) { return old.second.name.source == where.source; });
   } else {
     Entry& entry = entries_[key][name.value];
     if (entry.name.source <= name.source) entry.name = name;

@@ -77,10 +77,10 @@ Operand Stripes::cell(int stripe, int column) const {
   }
   const std::uint64_t size = set_.sizes[wrapped(stripe + column)];
   const std::uint64_t first = column * chunk_blocks_;
-  return {.piece = {part},
-          .first_block = first,
-          .length =
-              std::min(size - std::min(size, first * kBlockSize), chunk_blocks_ * kBlockSize)};
+  return {
+      .piece = {part},
+      .first_block = first,
+      .length = std::min(size - std::min(size, first * kBlockSize), chunk_blocks_ * kBlockSize)};
 }
 
 Recipe Stripes::parity(int position, int slot) const {

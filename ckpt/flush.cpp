@@ -35,7 +35,7 @@ struct Share {
 // Each rank's data starts on a block of the file system, so that no two writers share one.
 Result<> place_in_containers(Transport& transport, const Prefix& prefix,
                              std::map<int, StoredPart>& mine) {
-  struct stat status {};
+  struct stat status{};
   ::stat(prefix.path().c_str(), &status);
   const auto alignment = TRY(transport.maximum(std::max<std::uint64_t>(status.st_blksize, 4096)));
   std::vector<Share> shares;

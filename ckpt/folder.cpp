@@ -125,7 +125,8 @@ Result<> DatasetFolder::copy_data(Part& part, const DatasetFolder& to, const Mov
 void DatasetFolder::remove_part(int part) const {
   const auto record = read_record(part);
   remove_file(record_path(part));
-  for (int slot = 0; std::rename(parity_path(part, slot).c_str(), spare_path(part, slot).c_str()) == 0;) {
+  for (int slot = 0;
+       std::rename(parity_path(part, slot).c_str(), spare_path(part, slot).c_str()) == 0;) {
     ++slot;
   }
   if (!record) return;

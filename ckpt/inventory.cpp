@@ -61,7 +61,8 @@ Result<Places> find_places(const std::string& prefix, const std::string& job) {
   }
   std::error_code error;
   if (caches.empty() && !std::filesystem::is_directory(folder, error)) {
-    return fail(ErrorKind::not_found, "{} is no folder; name the job's SCR_PREFIX", folder.native());
+    return fail(ErrorKind::not_found, "{} is no folder; name the job's SCR_PREFIX",
+                folder.native());
   }
   return Places{Prefix(folder), {caches.begin(), caches.end()}};
 }
@@ -71,7 +72,8 @@ std::vector<Found> take_inventory(const Places& places) {
   std::vector<Found> all;
   for (const DatasetKey key : prefix.keys()) all.push_back(found_in_prefix(prefix, key));
   for (const Path& cache : places.caches) {
-    for (const DatasetKey key : DatasetFolder::keys_in(cache)) all.push_back(found_in_cache(cache, key));
+    for (const DatasetKey key : DatasetFolder::keys_in(cache))
+      all.push_back(found_in_cache(cache, key));
   }
   const std::uint64_t finished = prefix.finished_id();
   for (Found& found : all) {
@@ -79,7 +81,8 @@ std::vector<Found> take_inventory(const Places& places) {
     if (found.dataset.key.id <= finished) found.state = "finished";
     if (prefix.verdict(found.dataset.key).rejected) found.state = "rejected";
   }
-  std::ranges::stable_sort(all, std::greater(), [](const Found& found) { return found.dataset.key; });
+  std::ranges::stable_sort(all, std::greater(),
+                           [](const Found& found) { return found.dataset.key; });
   return all;
 }
 

@@ -18,7 +18,10 @@ Failure as_damage(Error error) { return fail(Error{ErrorKind::invalid, std::move
 }  // namespace
 
 Piece::Piece(std::vector<Extent> extents, Sums sums)
-    : extents_(std::move(extents)), starts_{0}, sums_(std::move(sums)), sums_known_(!sums_.empty()) {
+    : extents_(std::move(extents)),
+      starts_{0},
+      sums_(std::move(sums)),
+      sums_known_(!sums_.empty()) {
   for (const Extent& extent : extents_) starts_.push_back(starts_.back() + extent.size);
   sums_.resize(blocks_in(size()));
 }
@@ -122,7 +125,7 @@ Result<> Arrival::commit() {
 }
 
 Result<File> describe_file(const Path& path, std::string name) {
-  struct stat status {};
+  struct stat status{};
   if (::stat(path.c_str(), &status) != 0) return fail_errno("cannot find {}", path.native());
   if (!S_ISREG(status.st_mode)) return fail("{} is not a regular file", path.native());
   return File{std::move(name), static_cast<std::uint64_t>(status.st_size), status.st_mode & 0777,
@@ -175,7 +178,7 @@ Result<> move_file(const Path& from, const Path& to) {
 }
 
 void remove_tree(const Path& path) {
-  struct stat status {};
+  struct stat status{};
   if (::lstat(path.c_str(), &status) != 0) return;
   if (!S_ISDIR(status.st_mode)) return remove_file(path);
   for (const Path& entry : list_folder(path)) remove_tree(entry);

@@ -211,10 +211,9 @@ void Prefix::prune(DatasetKey newest, int keep) const {
       continue;
     }
     const Dataset& dataset = older->dataset;
-    const bool overwritten = key < newest && older->files > 0 &&
-                             older->names_sum == latest->names_sum &&
-                             published_names(dataset).size() == older->files &&
-                             latest->dataset.form == Form::published;
+    const bool overwritten =
+        key < newest && older->files > 0 && older->names_sum == latest->names_sum &&
+        published_names(dataset).size() == older->files && latest->dataset.form == Form::published;
     if (overwritten) {
       drop(key);
     } else if (!dataset.output && keep > 0 && key <= newest && ++checkpoints > keep) {
@@ -223,9 +222,7 @@ void Prefix::prune(DatasetKey newest, int keep) const {
   }
 }
 
-Path Prefix::verdict_path(DatasetKey key) const {
-  return own() / (key.folder_name() + ".verdict");
-}
+Path Prefix::verdict_path(DatasetKey key) const { return own() / (key.folder_name() + ".verdict"); }
 
 Verdict Prefix::verdict(DatasetKey key) const {
   return load<Verdict>(verdict_path(key)).value_or(Verdict());

@@ -86,7 +86,8 @@ class Prefix {
   void drop(DatasetKey key) const;
   // Also removes the published files that no other dataset names.
   void erase(const Dataset& dataset) const;
-  // Removes what `newest` has made useless, and all but the last `keep` checkpoints unless that is 0.
+  // Removes what `newest` has made useless, and all but the last `keep` checkpoints unless that is
+  // 0.
   void prune(DatasetKey newest, int keep) const;
 
   Verdict verdict(DatasetKey key) const;

@@ -125,16 +125,17 @@ Result<bool> RestartSearch::is_eligible(const Candidate& candidate) {
     barred = verdict.rejected || dataset.key.id <= prefix_.finished_id();
     if (!barred && verdict.attempts >= settings_.restart_attempts) {
       barred = true;
-      voice_.warn(fmt::format("{0} is passed over, because {1} from it did not get through; "
-                              "SCR_CURRENT={0} tries it again",
-                              dataset.name, counted(verdict.attempts, "restart")));
+      voice_.warn(
+          fmt::format("{0} is passed over, because {1} from it did not get through; "
+                      "SCR_CURRENT={0} tries it again",
+                      dataset.name, counted(verdict.attempts, "restart")));
     }
   }
   if (TRY(transport_.maximum(barred ? 1 : 0)) != 0) return false;
   if (dataset.ranks != transport_.size() && !std::exchange(told_of_rank_count_, true)) {
-    voice_.warn(fmt::format("{} was written by {} and this run has {}; run with {} to restart from it",
-                            dataset.name, counted(dataset.ranks, "rank"), transport_.size(),
-                            dataset.ranks));
+    voice_.warn(fmt::format(
+        "{} was written by {} and this run has {}; run with {} to restart from it", dataset.name,
+        counted(dataset.ranks, "rank"), transport_.size(), dataset.ranks));
   }
   return dataset.ranks == transport_.size();
 }
@@ -165,14 +166,16 @@ Result<Offer> RestartSearch::restore_candidate(const Candidate& candidate) {
   if (candidate.cached) {
     auto offer = from_cache(*candidate.cached);
     if (offer && (settings_.flush_on_restart || settings_.global_restart)) {
-      if (auto saved = engine_.flush(*candidate.cached); !saved) return fail("{}", saved.error().message);
+      if (auto saved = engine_.flush(*candidate.cached); !saved)
+        return fail("{}", saved.error().message);
       if (settings_.global_restart && loose) return in_place(dataset);
     }
     if (offer || !candidate.flushed) return offer;
     cache_error = offer.error();
     voice_.debug(fmt::format("{} in the cache: {}", dataset.name, cache_error->message));
   }
-  const bool direct = settings_.global_restart || settings_.levels[settings_.level_for(dataset)].bypass;
+  const bool direct =
+      settings_.global_restart || settings_.levels[settings_.level_for(dataset)].bypass;
   auto offer = direct && loose ? in_place(dataset) : by_fetching(dataset);
   if (!offer && !is_damage(offer.error()) && loose) {
     voice_.warn(fmt::format("{} is read in the prefix: {}", dataset.name, offer.error().message));
@@ -215,7 +218,9 @@ Result<Offer> RestartSearch::from_cache(const Cached& cached) {
   const auto record = folder.read_record(transport_.self());
   TRY(agree(transport_, outcome_of(record)));
   shelf_.add(cached, true);
-  return Offer{cached.dataset, routes_to(record->part, [&](const std::string& name) { return folder.files() / name; })};
+  return Offer{cached.dataset, routes_to(record->part, [&](const std::string& name) {
+                 return folder.files() / name;
+               })};
 }
 
 Result<Offer> RestartSearch::by_fetching(const Dataset& dataset) {

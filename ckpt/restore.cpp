@@ -49,7 +49,8 @@ class Restoration {
     for (int process = 0; process < transport_.size(); ++process) {
       if (seating_.keeper_of[process] == keeper) neighbours.push_back(process);
     }
-    const auto listings = TRY(gather(transport_, keeper == self_ ? folder_.parts() : std::vector<int>()));
+    const auto listings =
+        TRY(gather(transport_, keeper == self_ ? folder_.parts() : std::vector<int>()));
     std::vector<int> parts;
     for (const int part : listings[keeper]) {
       const bool at_home = part < std::ssize(seating_.process_of) &&

@@ -132,12 +132,13 @@ Result<std::vector<Scavenged>> scavenge(const std::vector<Path>& caches, const P
       continue;
     }
     const bool owed = dataset.output && !folder.was_flushed();
-    const bool outdated =
-        key.id <= prefix.finished_id() ||
-        std::ranges::any_of(prefix.summaries(), [&](const Summary& other) {
-          return other.dataset.key > dataset.key && other.dataset.is_checkpoint() &&
-                 other.dataset.ranks == dataset.ranks && !prefix.verdict(other.dataset.key).rejected;
-        });
+    const bool outdated = key.id <= prefix.finished_id() ||
+                          std::ranges::any_of(prefix.summaries(), [&](const Summary& other) {
+                            return other.dataset.key > dataset.key &&
+                                   other.dataset.is_checkpoint() &&
+                                   other.dataset.ranks == dataset.ranks &&
+                                   !prefix.verdict(other.dataset.key).rejected;
+                          });
     if (prefix.verdict(key).rejected || (outdated && !owed)) continue;
     reports.push_back(TRY(save_dataset(folder, prefix, dataset)));
   }

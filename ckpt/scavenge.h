@@ -1,6 +1,6 @@
-// Saves what a job has left in its caches. Each node does so by itself, since any other may be dead:
-// it deposits its parts in the prefix, and whoever finds enough of them there commits the dataset.
-// Every step may be repeated, and may run twice at once.
+// Saves what a job has left in its caches. Each node does so by itself, since any other may be
+// dead: it deposits its parts in the prefix, and whoever finds enough of them there commits the
+// dataset. Every step may be repeated, and may run twice at once.
 #pragma once
 
 #include "ckpt/prefix.h"
@@ -21,7 +21,8 @@ struct Scavenged {
 Result<std::vector<Scavenged>> scavenge_caches(const std::vector<Path>& caches, bool clean,
                                                Instant deadline);
 
-// Completes what deposits allow, and what a killed flush left half published. Returns what went wrong.
+// Completes what deposits allow, and what a killed flush left half published. Returns what went
+// wrong.
 Strings settle(const Prefix& prefix);
 
 }  // namespace davit::ckpt

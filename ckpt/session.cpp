@@ -122,7 +122,8 @@ Result<> Session::find_offer() {
 Result<> Session::expect(Phase phase, std::string_view call) const {
   if (phase_ == phase) return {};
   constexpr std::array<std::string_view, 3> kStarts{"", "SCR_Start_restart", "SCR_Start_output"};
-  constexpr std::array<std::string_view, 3> kEnds{"", "SCR_Complete_restart", "SCR_Complete_output"};
+  constexpr std::array<std::string_view, 3> kEnds{"", "SCR_Complete_restart",
+                                                  "SCR_Complete_output"};
   return fail(ErrorKind::conflict, "{} must be called before {}",
               phase_ == Phase::idle ? kStarts.at(static_cast<int>(phase))
                                     : kEnds.at(static_cast<int>(phase_)),
@@ -197,7 +198,8 @@ Result<std::optional<std::string>> Session::have_restart() {
 Result<std::string> Session::start_restart() {
   TRY(expect(Phase::idle, "SCR_Start_restart"));
   if (!on_offer_) {
-    return fail(ErrorKind::conflict, "there is nothing to restart from; ask SCR_Have_restart first");
+    return fail(ErrorKind::conflict,
+                "there is nothing to restart from; ask SCR_Have_restart first");
   }
   uses_restart_calls_ = true;
   count_attempt();
@@ -221,9 +223,11 @@ Result<> Session::complete_restart(bool valid) {
   }
   const Dataset dataset = readable_->dataset;
   const auto& cached = shelf_.datasets();
-  const auto copy = std::ranges::find(cached, dataset.key, [](auto& each) { return each.dataset.key; });
-  Result<> outcome = agree(
-      transport_, valid ? Result<>() : fail("rank {} could not read {}", transport_.self(), dataset.name));
+  const auto copy =
+      std::ranges::find(cached, dataset.key, [](auto& each) { return each.dataset.key; });
+  Result<> outcome =
+      agree(transport_, valid ? Result<>()
+                              : fail("rank {} could not read {}", transport_.self(), dataset.name));
   if (outcome) {
     note_survival();
     if (copy != cached.end()) newest_ = *copy;
@@ -253,7 +257,8 @@ Result<> Session::set_current(const std::string& name) {
     if (key >= current.key) std::ignore = prefix_.set_verdict(key, {.rejected = key > current.key});
   }
   for (const Cached& cached : std::vector(shelf_.datasets())) {
-    if (cached.dataset.key > current.key && !TRY(engine_.is_owed(cached))) TRY(shelf_.remove(cached));
+    if (cached.dataset.key > current.key && !TRY(engine_.is_owed(cached)))
+      TRY(shelf_.remove(cached));
   }
   last_number_ = current.number;
   on_offer_ = false;

@@ -15,7 +15,8 @@ Result<bool> Session::need_checkpoint() {
   TRY(expect(Phase::idle, "SCR_Need_checkpoint"));
   asked_need_ = true;
   // Both answers travel in one number, since this is called in every step.
-  const int mine = is_first() ? 2 * static_cast<int>(watch_.look()) + (pace_.is_due(now()) ? 1 : 0) : 0;
+  const int mine =
+      is_first() ? 2 * static_cast<int>(watch_.look()) + (pace_.is_due(now()) ? 1 : 0) : 0;
   const std::uint64_t answer = TRY(transport_.maximum(mine));
   note_survival();
   stop_ = static_cast<Stop>(answer / 2);
@@ -112,7 +113,8 @@ Result<> Session::commit_in_prefix(Part part) {
 Result<> Session::store_output(bool valid) {
   const Cached& cached = writing_.cached;
   const Dataset& dataset = cached.dataset;
-  TRY(agree(transport_, valid ? Result<>() : fail("rank {} could not write it", transport_.self())));
+  TRY(agree(transport_,
+            valid ? Result<>() : fail("rank {} could not write it", transport_.self())));
   if (dataset.is_checkpoint() && cards_.any()) {
     const Instant began = now();
     TRY(cards_.save(own_root(), writing_.names));
@@ -139,8 +141,7 @@ Result<> Session::store_output(bool valid) {
   if (!dataset.is_checkpoint()) return {};
   last_number_ = dataset.number;
   newest_ = writing_.bypass ? std::nullopt : std::optional(cached);
-  readable_ = mode_.paper ? std::optional(Offer{dataset, routes_to(part, locate)})
-                          : std::nullopt;
+  readable_ = mode_.paper ? std::optional(Offer{dataset, routes_to(part, locate)}) : std::nullopt;
   return {};
 }
 

@@ -95,7 +95,9 @@ class SettingsMaker {
     }
   }
 
-  Path base_path(const std::string& text) const { return (cwd_ / text / "").lexically_normal().parent_path(); }
+  Path base_path(const std::string& text) const {
+    return (cwd_ / text / "").lexically_normal().parent_path();
+  }
 
   void read_stores() {
     std::string base = default_store_.base;
@@ -113,7 +115,8 @@ class SettingsMaker {
       store.base = base_path(base);
       reader.read("SIZE", store.count, 1);
       reader.read("COUNT", store.count, 1);
-      if (size != nullptr && size->source > entry->name.source && store.base == default_store_.base) {
+      if (size != nullptr && size->source > entry->name.source &&
+          store.base == default_store_.base) {
         store.count = default_store_.count;
       }
       std::string group = "NODE";
@@ -130,12 +133,14 @@ class SettingsMaker {
     const Setting* setting = reader.find(key);
     if (setting == nullptr) return;
     const std::string name = uppercase(setting->value);
-    for (const Scheme known : {Scheme::single, Scheme::partner, Scheme::parity, Scheme::reed_solomon}) {
+    for (const Scheme known :
+         {Scheme::single, Scheme::partner, Scheme::parity, Scheme::reed_solomon}) {
       if (name != scheme_name(known) && (name != "LOCAL" || known != Scheme::single)) continue;
       scheme = known;
       return;
     }
-    if (name != "FILE" || key == "TYPE") reader.refuse(key, *setting, "expected SINGLE, PARTNER, XOR or RS");
+    if (name != "FILE" || key == "TYPE")
+      reader.refuse(key, *setting, "expected SINGLE, PARTNER, XOR or RS");
   }
 
   // The attributes of a CKPT line, and the scalars that are their defaults.
@@ -156,7 +161,8 @@ class SettingsMaker {
     const auto& store = described_.try_emplace(base, plain).first->second;
     if (!store) return;
     auto& stores = settings_.stores;
-    level.store = static_cast<int>(std::ranges::find(stores, base, &StoreSettings::base) - stores.begin());
+    level.store =
+        static_cast<int>(std::ranges::find(stores, base, &StoreSettings::base) - stores.begin());
     if (level.store == std::ssize(stores)) stores.push_back(*store);
     settings_.levels.push_back(std::move(level));
   }
@@ -189,8 +195,9 @@ class SettingsMaker {
       reader.warn_of_the_rest(unused_);
     }
     if (outcome_ && std::ranges::count(settings_.levels, 1, &LevelSettings::interval) == 0) {
-      outcome_ = fail(ErrorKind::invalid, "{}: one CKPT line must have INTERVAL=1 and an enabled store",
-                      lines.empty() ? "the configuration" : lines[0]->name.origin);
+      outcome_ =
+          fail(ErrorKind::invalid, "{}: one CKPT line must have INTERVAL=1 and an enabled store",
+               lines.empty() ? "the configuration" : lines[0]->name.origin);
     }
   }
 
@@ -251,10 +258,9 @@ Result<ConfigFiles> read_config_files(const Strings& program, const Environment&
   // Each file can be named by the sources that were read before it.
   ConfigFiles files;
   Config config = TRY(make_config(files, program, environment));
-  TRY(about("SCR_SYSTEM_CONF_FILE",
-            read_first_of(scalar_or(config, "SCR_SYSTEM_CONF_FILE", ""),
-                          {"/etc/davit/scr.conf", "/etc/scr/scr.conf"}, cwd, files.system_path,
-                          files.system_text)));
+  TRY(about("SCR_SYSTEM_CONF_FILE", read_first_of(scalar_or(config, "SCR_SYSTEM_CONF_FILE", ""),
+                                                  {"/etc/davit/scr.conf", "/etc/scr/scr.conf"}, cwd,
+                                                  files.system_path, files.system_text)));
   config = TRY(make_config(files, program, environment));
   TRY(about("SCR_CONF_FILE",
             read_first_of(scalar_or(config, "SCR_CONF_FILE", ""),

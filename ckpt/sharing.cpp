@@ -51,8 +51,8 @@ Result<> merge_file(Transport& transport, const Path& path, const std::vector<Cl
 
 }  // namespace
 
-Result<Part> claim_files(Transport& transport, const std::vector<int>& keeper_of, const Locator& locate,
-                         const Strings& names) {
+Result<Part> claim_files(Transport& transport, const std::vector<int>& keeper_of,
+                         const Locator& locate, const Strings& names) {
   const int self = transport.self();
   Result<> outcome;
   std::map<std::uint64_t, File> files;
@@ -118,12 +118,12 @@ Result<> lend_files(Transport& transport, const std::vector<int>& keeper_of,
     Pieces pieces;
     pieces.inputs.emplace(PieceId(), Piece({{path, file.size}}, {}));
     // Without a place for it, the bytes must still be taken off the owner's hands.
-    pieces.outputs.emplace(
-        PieceId(), arrival ? arrival->piece({}) : Piece({{"/dev/null", file.size}}, {}));
-    TRY(run_recipes(transport,
-                    {{{.length = file.size, .process = rank},
-                      {{.length = file.size, .process = wish.owner}}}},
-                    pieces));
+    pieces.outputs.emplace(PieceId(),
+                           arrival ? arrival->piece({}) : Piece({{"/dev/null", file.size}}, {}));
+    TRY(run_recipes(
+        transport,
+        {{{.length = file.size, .process = rank}, {{.length = file.size, .process = wish.owner}}}},
+        pieces));
     return TRY(std::move(arrival)).commit();
   };
   for (int rank = 0; rank < transport.size(); ++rank) {

@@ -11,8 +11,8 @@ namespace davit::ckpt {
 // Collective. Makes this rank's part from the files that it routed. A
 // shared file goes to the lowest of its ranks. If those are in several caches, each of which has
 // the bytes that its own ranks wrote, the lowest one's file first gets them all.
-Result<Part> claim_files(Transport& transport, const std::vector<int>& keeper_of, const Locator& locate,
-                         const Strings& names);
+Result<Part> claim_files(Transport& transport, const std::vector<int>& keeper_of,
+                         const Locator& locate, const Strings& names);
 
 // Collective. Puts a copy of each shared file into every cache where a rank wants it.
 Result<> lend_files(Transport& transport, const std::vector<int>& keeper_of,

@@ -36,8 +36,8 @@ std::vector<Cached> Shelf::replaced_by(const Cached& cached) const {
   for (const Cached& old : usable_) {
     if (old.store != cached.store) continue;
     const bool counts = old.dataset.is_checkpoint() && old.dataset.key != unprotected_;
-    if (counts && (kept++ < settings_.stores[old.store].count ||
-                   (!redundant_kept && is_redundant(old)))) {
+    if (counts &&
+        (kept++ < settings_.stores[old.store].count || (!redundant_kept && is_redundant(old)))) {
       redundant_kept = redundant_kept || is_redundant(old);
     } else {
       replaced.push_back(old);
@@ -108,7 +108,8 @@ Result<> Shelf::await_protection() {
     if (made && task.protect) TRY(engine_.retire(task.replaced));
   }
   // Workers take their tasks in order, so they are done with all flushes but this task's.
-  std::erase_if(due_, [&](const Cached& each) { return each.dataset.key != task.cached.dataset.key; });
+  std::erase_if(due_,
+                [&](const Cached& each) { return each.dataset.key != task.cached.dataset.key; });
   if (!task.protect) return {};
   if (report.error.empty()) return note_protected(task, from_unix_ms(report.finished_ms));
   note_unprotected(task, report.error);

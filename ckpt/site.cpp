@@ -25,7 +25,8 @@ Result<std::string> probe_cache(const Path& cache, std::uint64_t token, int rank
 }
 
 Result<std::vector<int>> find_keepers(Transport& transport, const Path& cache) {
-  const auto first = probe_cache(cache, TRY(broadcast(transport, random_token())), transport.self());
+  const auto first =
+      probe_cache(cache, TRY(broadcast(transport, random_token())), transport.self());
   TRY(agree(transport, outcome_of(first)));
   std::map<std::string, int> keepers;
   std::vector<int> keeper_of;
@@ -83,7 +84,8 @@ void warn_if_weaker(const LevelSettings& level, const Arrangement& arrangement, 
   if (level.bypass || level.scheme == Scheme::single || borne >= wanted) return;
   const std::string warning = fmt::format(
       "{} needs {} failure domains and this run has {}, so the cache bears the loss of {}",
-      scheme_name(level.scheme), wanted + 1, borne + 1, borne == 0 ? "none" : std::to_string(borne));
+      scheme_name(level.scheme), wanted + 1, borne + 1,
+      borne == 0 ? "none" : std::to_string(borne));
   if (!contains(warnings, warning)) warnings.push_back(warning);
 }
 

@@ -37,7 +37,7 @@ Result<std::string> receive_frame(const Fd& socket) {
 }
 
 std::string folder_identity(const Path& folder) {
-  struct stat status {};
+  struct stat status{};
   if (::stat(folder.c_str(), &status) != 0) return "";
   return fmt::format("{}:{}", status.st_dev, status.st_ino);
 }

@@ -22,21 +22,24 @@ class CheckpointPart : public Part {
     runs_.emplace(host, settings_).start();
     const auto serve = [&](const char* name, auto answer) {
       handlers.local[name] = [answer](const Call& call, Fd) -> Result<LocalMessage> {
-        return answer(call, JobId{TRY(call.member<std::uint32_t>("job"))}, call.caller.user.value());
+        return answer(call, JobId{TRY(call.member<std::uint32_t>("job"))},
+                      call.caller.user.value());
       };
     };
-    serve(ckpt::call::kStartWorker, [this](const Call& call, JobId job, uid_t user) -> Result<LocalMessage> {
-      const auto caches = TRY(call.member<Strings>("caches"));
-      const auto umask = TRY(call.member<mode_t>("umask"));
-      return LocalMessage{Json::object(), TRY(runs_->start_worker(job, user, caches, umask))};
-    });
+    serve(ckpt::call::kStartWorker,
+          [this](const Call& call, JobId job, uid_t user) -> Result<LocalMessage> {
+            const auto caches = TRY(call.member<Strings>("caches"));
+            const auto umask = TRY(call.member<mode_t>("umask"));
+            return LocalMessage{Json::object(), TRY(runs_->start_worker(job, user, caches, umask))};
+          });
     serve(ckpt::call::kNews, [this](const Call&, JobId job, uid_t user) -> Result<LocalMessage> {
       return LocalMessage{TRY(runs_->news(job, user))};
     });
-    serve(ckpt::call::kReadyToMove, [this](const Call&, JobId job, uid_t user) -> Result<LocalMessage> {
-      TRY(runs_->requeue(job, user));
-      return LocalMessage{Json::object()};
-    });
+    serve(ckpt::call::kReadyToMove,
+          [this](const Call&, JobId job, uid_t user) -> Result<LocalMessage> {
+            TRY(runs_->requeue(job, user));
+            return LocalMessage{Json::object()};
+          });
     handlers.errands[ckpt::call::kMove] = [this](const Call& call) { return move(call); };
     return {};
   }

@@ -176,7 +176,8 @@ void Runs::find_missed_ends() {
 bool Runs::tend(Run& run) {
   run.workers.remove_if([&](const Child& worker) {
     const auto exit = worker.poll();
-    if (exit && !exit->success) log::info("job {}: a worker ended: {}", run.record.job, exit->output);
+    if (exit && !exit->success)
+      log::info("job {}: a worker ended: {}", run.record.job, exit->output);
     return exit.has_value();
   });
   if (!run.ended) return false;

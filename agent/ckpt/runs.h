@@ -53,7 +53,8 @@ class Runs {
   };
 
   // Asks the batch system, unless that was done within `freshness`. Returns with the lock held.
-  Result<Run*> attend(JobId job, uid_t user, Duration freshness, std::unique_lock<std::mutex>& lock);
+  Result<Run*> attend(JobId job, uid_t user, Duration freshness,
+                      std::unique_lock<std::mutex>& lock);
   Run* find_live(JobId job);
   Path file_of(const RunRecord& record) const;
   void find_missed_ends();

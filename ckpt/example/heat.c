@@ -1,4 +1,5 @@
-/* Heat flows along a rod that is divided among the ranks. It shows all that a solver needs of scr.h.
+/* Heat flows along a rod that is divided among the ranks. It shows all that a solver needs of
+ * scr.h.
  *
  *   davit-example-heat STEPS [CELLS_A_RANK [MILLISECONDS_A_STEP]]
  *

@@ -10,7 +10,8 @@ int own_umask() {
   const Strings words = split(read_file("/proc/self/status").value_or(""), " \t\n");
   const auto label = std::ranges::find(words, "Umask:");
   constexpr int kStrictest = 077;
-  return label + 1 < words.end() ? parse_integer<int>(label[1], 8).value_or(kStrictest) : kStrictest;
+  return label + 1 < words.end() ? parse_integer<int>(label[1], 8).value_or(kStrictest)
+                                 : kStrictest;
 }
 
 class AgentLink : public Supervisor {
@@ -19,7 +20,8 @@ class AgentLink : public Supervisor {
       : run_dir_(std::move(run_dir)), job_(job), has_cards_(has_cards) {}
 
   Result<Fd> start_worker(const Strings& caches) override {
-    return TRY(ask(call::kStartWorker, {{"caches", caches}, {"umask", own_umask()}}, 30s)).attachment;
+    return TRY(ask(call::kStartWorker, {{"caches", caches}, {"umask", own_umask()}}, 30s))
+        .attachment;
   }
 
   Result<JobNews> news() override {
@@ -52,7 +54,8 @@ class AgentLink : public Supervisor {
   }
 
  private:
-  Result<LocalMessage> ask(std::string_view name, Json body, Duration patience, const Fd& file = {}) {
+  Result<LocalMessage> ask(std::string_view name, Json body, Duration patience,
+                           const Fd& file = {}) {
     body["job"] = job_;
     return call_agent(run_dir_, name, std::move(body), now() + patience, file);
   }

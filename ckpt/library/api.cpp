@@ -110,7 +110,8 @@ Result<std::optional<std::string>> configure(const std::string& line) {
   Library& state = library();
   const Environment environment = own_environment();
   if (Config::is_query(line)) {
-    const auto files = TRY(read_config_files(state.program_settings, environment, working_directory()));
+    const auto files =
+        TRY(read_config_files(state.program_settings, environment, working_directory()));
     return TRY(make_config(files, state.program_settings, environment)).query(line);
   }
   if (state.session) return fail("it has no effect after SCR_Init");
@@ -175,8 +176,10 @@ int SCR_Route_file(const char* name, char* file) {
   // Programs that ignore the status still get a name that they can use.
   std::ignore = impl::give_text(given, file);
   if (!state.session) return SCR_FAILURE;
-  const Result<> routed = state.session->route(given, impl::working_directory())
-                              .and_then([&](const davit::Path& path) { return impl::give_text(path, file); });
+  const Result<> routed =
+      state.session->route(given, impl::working_directory()).and_then([&](const davit::Path& path) {
+        return impl::give_text(path, file);
+      });
   if (routed) return SCR_SUCCESS;
   if (routed.error().kind == davit::ErrorKind::conflict) impl::abort_job(routed.error().message);
   // A file that is not in the checkpoint is how a program learns that it starts afresh.

@@ -43,7 +43,8 @@ Result<Strings> MpiTransport::all_gather(const std::string& mine) {
   MPI_Allgatherv(mine.data(), length, MPI_BYTE, joined.data(), lengths.data(), offsets.data(),
                  MPI_BYTE, world_);
   Strings all;
-  for (int rank = 0; rank < size_; ++rank) all.push_back(joined.substr(offsets[rank], lengths[rank]));
+  for (int rank = 0; rank < size_; ++rank)
+    all.push_back(joined.substr(offsets[rank], lengths[rank]));
   return all;
 }
 

@@ -25,7 +25,8 @@ Fd socket_for(const addrinfo& address) {
   return Fd(::socket(address.ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
-Result<std::unique_ptr<Link>> dial(const Greeting& peer, const Briefing& briefing, Instant deadline) {
+Result<std::unique_ptr<Link>> dial(const Greeting& peer, const Briefing& briefing,
+                                   Instant deadline) {
   const Address address = TRY(resolve(peer.host, peer.port));
   Fd socket = socket_for(*address);
   if (::connect(socket.get(), address->ai_addr, address->ai_addrlen) != 0 && errno != EINPROGRESS) {
@@ -78,7 +79,9 @@ class Mesh : public StarTransport {
       for (auto peer = busy.begin(); peer != busy.end();) {
         Link& link = *links_[*peer];
         const Result<short> events = link.advance();
-        if (!events) return fail(ErrorKind::unavailable, "worker {} is gone: {}", *peer, events.error().message);
+        if (!events)
+          return fail(ErrorKind::unavailable, "worker {} is gone: {}", *peer,
+                      events.error().message);
         if (*events != 0) waiting.push_back({link.descriptor(), *events, 0});
         peer = *events == 0 ? busy.erase(peer) : std::next(peer);
       }
@@ -104,12 +107,14 @@ Result<MeshListener> MeshListener::open(const std::string& host) {
   std::array<char, NI_MAXHOST> number{};
   std::array<char, NI_MAXSERV> port{};
   if (::bind(socket.get(), address->ai_addr, address->ai_addrlen) != 0 ||
-      ::listen(socket.get(), SOMAXCONN) != 0 || ::getsockname(socket.get(), generic, &length) != 0 ||
+      ::listen(socket.get(), SOMAXCONN) != 0 ||
+      ::getsockname(socket.get(), generic, &length) != 0 ||
       ::getnameinfo(generic, length, number.data(), number.size(), port.data(), port.size(),
                     NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
     return fail_errno("cannot listen on {}", host);
   }
-  return MeshListener{std::move(socket), {number.data(), parse_integer<int>(port.data()).value_or(0)}};
+  return MeshListener{std::move(socket),
+                      {number.data(), parse_integer<int>(port.data()).value_or(0)}};
 }
 
 std::set<int> neighbours_of(const Briefing& briefing) {
@@ -135,8 +140,9 @@ Result<std::unique_ptr<Transport>> join_mesh(MeshListener listener, const Briefi
   for (const int peer : neighbours) {
     if (peer > briefing.self) break;
     const Greeting& where = briefing.workers[peer];
-    links[peer] = TRY(about(fmt::format("cannot reach the worker at {} port {}", where.host, where.port),
-                            dial(where, briefing, deadline)));
+    links[peer] =
+        TRY(about(fmt::format("cannot reach the worker at {} port {}", where.host, where.port),
+                  dial(where, briefing, deadline)));
   }
   while (links.size() < neighbours.size()) {
     if (now() >= deadline || !await_event(listener.socket.get(), POLLIN, deadline)) {

@@ -1,5 +1,6 @@
 // Workers talk to each other directly, since a relay through the agents would copy each byte four
-// more times. TLS 1.3 with the run's own key keeps out everyone else, the same user's other jobs too.
+// more times. TLS 1.3 with the run's own key keeps out everyone else, the same user's other jobs
+// too.
 #pragma once
 
 #include <memory>

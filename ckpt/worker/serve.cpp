@@ -28,13 +28,14 @@ Report report_on(const Result<>& outcome, Strings warnings = {}) {
 Result<> work(const Fd& socket, Transport& mesh, Engine& engine) {
   Strings warnings;
   while (const auto task = receive_as<Task>(socket)) {
-    const Result<> outcome = task->protect ? engine.protect(task->cached, task->replaced) : barrier(mesh);
+    const Result<> outcome =
+        task->protect ? engine.protect(task->cached, task->replaced) : barrier(mesh);
     const Report report = report_on(outcome, std::exchange(warnings, {}));
     std::ignore = send_frame(socket, to_bytes(report));
     if (report.broken) return outcome;
     if (const Result<> flushed = task->flush ? engine.flush(task->cached) : Result<>(); !flushed) {
-      warnings.push_back(fmt::format("cannot flush {}: {}", task->cached.dataset.name,
-                                     flushed.error().message));
+      warnings.push_back(
+          fmt::format("cannot flush {}: {}", task->cached.dataset.name, flushed.error().message));
     }
   }
   return {};

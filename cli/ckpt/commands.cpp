@@ -10,11 +10,13 @@ namespace davit::cli {
 void add_ckpt_commands(CommandSpec root) {
   using namespace checkpoints;
   const auto options = std::make_shared<Options>();
-  const CommandSpec group = root.group("ckpt", "List, verify and save an application's checkpoints");
+  const CommandSpec group =
+      root.group("ckpt", "List, verify and save an application's checkpoints");
   const auto add = [&](const char* name, const char* help, auto* run) {
-    const CommandSpec command =
-        group.command(name, help, [=](const Arguments& arguments) { return run(arguments, *options); });
-    command.option("prefix,-p,--prefix", options->prefix, "By default SCR_PREFIX, or else this folder");
+    const CommandSpec command = group.command(
+        name, help, [=](const Arguments& arguments) { return run(arguments, *options); });
+    command.option("prefix,-p,--prefix", options->prefix,
+                   "By default SCR_PREFIX, or else this folder");
     return command;
   };
 

@@ -24,7 +24,8 @@ Json describe(const Found& found) {
           {"ranks", dataset.ranks},
           {"files", found.files},
           {"bytes", found.bytes},
-          {"created", dataset.ranks == 0 ? Json() : Json(format_time(from_unix_ms(dataset.created_ms)))},
+          {"created",
+           dataset.ranks == 0 ? Json() : Json(format_time(from_unix_ms(dataset.created_ms)))},
           {"folder", found.folder.path().native()}};
 }
 
@@ -67,7 +68,9 @@ Result<> verify_datasets(const Arguments& arguments, const Options& options) {
   Table table({"ID", "NAME", "PLACE", "RESULT"});
   int damaged = 0;
   for (const Found& found : take_inventory(places)) {
-    if (found.state == "incomplete" || (!options.name.empty() && found.dataset.name != options.name)) continue;
+    if (found.state == "incomplete" ||
+        (!options.name.empty() && found.dataset.name != options.name))
+      continue;
     const Strings problems = find_damage(places.prefix, found);
     damaged += problems.empty() ? 0 : 1;
     all.push_back(describe(found));
@@ -101,10 +104,11 @@ Result<> halt_job(const Arguments& arguments, const Options& options) {
     TRY(prefix.set_halt(halt));
   }
   const ckpt::Halt shown = halt.value_or(ckpt::Halt());
-  print_change(arguments, describe_halt(halt),
-               {{"halt", halt.has_value()},
-                {"checkpoints", shown.checkpoints},
-                {"after", shown.after_ms == 0 ? Json() : Json(format_time(from_unix_ms(shown.after_ms)))}});
+  print_change(
+      arguments, describe_halt(halt),
+      {{"halt", halt.has_value()},
+       {"checkpoints", shown.checkpoints},
+       {"after", shown.after_ms == 0 ? Json() : Json(format_time(from_unix_ms(shown.after_ms)))}});
   return {};
 }
 

@@ -44,7 +44,8 @@ Result<> drain_and_migrate(const Arguments& arguments, const Options& options) {
   const Duration timeout = TRY(parse_duration(options.timeout));
   Json answer = TRY(call_manager(
       arguments, ckpt::call::kMigrate,
-      {{"nodes", nodes}, {"reason", printable(arguments.reason)}, {"timeout_ms", timeout.count()}}, 5min));
+      {{"nodes", nodes}, {"reason", printable(arguments.reason)}, {"timeout_ms", timeout.count()}},
+      5min));
   auto jobs = TRY(decode<std::vector<Migrant>>(answer["jobs"]));
   await_migrants(arguments, jobs, now() + timeout);
 
@@ -52,9 +53,11 @@ Result<> drain_and_migrate(const Arguments& arguments, const Options& options) {
   Json listed = Json::array();
   for (const Migrant& job : jobs) {
     summary += job.obstacle.empty()
-                   ? fmt::format("\njob {} has {}", job.job, job.state == "ended" ? "ended" : "been requeued")
+                   ? fmt::format("\njob {} has {}", job.job,
+                                 job.state == "ended" ? "ended" : "been requeued")
                    : fmt::format("\njob {} is left running: {}", job.job, job.obstacle);
-    listed.push_back({{"job", job.job}, {"state", job.state}, {"reason", null_if_empty(job.obstacle)}});
+    listed.push_back(
+        {{"job", job.job}, {"state", job.state}, {"reason", null_if_empty(job.obstacle)}});
   }
   print_change(arguments, summary, {{"nodes", nodes}, {"jobs", listed}},
                TRY(decode<Strings>(answer["warnings"])));

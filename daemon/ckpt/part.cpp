@@ -1,5 +1,6 @@
 // The manager only starts a migration. The agents store the request with its deadline, and the one
-// beside rank 0 requeues the job, so a migration goes on whatever happens to the manager or the CLI.
+// beside rank 0 requeues the job, so a migration goes on whatever happens to the manager or the
+// CLI.
 #include "daemon/part.h"
 
 #include "ckpt/agent_calls.h"
@@ -29,7 +30,8 @@ class MigrationPart : public Part {
     std::string obstacle = "it does not use the checkpoint library";
     bool asked = false;
     for (const std::string& node : job.nodes) {
-      const auto answer = site_->call_agent(node, {ckpt::call::kMove, body, call.caller, now() + 10s});
+      const auto answer =
+          site_->call_agent(node, {ckpt::call::kMove, body, call.caller, now() + 10s});
       asked = asked || (answer && answer->value("asked", false));
       if (!answer) obstacle = fmt::format("{}: {}", node, answer.error().message);
     }

@@ -3,8 +3,8 @@
  *   ckpt-bench write MIB COUNT PAUSE   PAUSE in seconds; if negative, the last blocked time
  *   ckpt-bench restore MIB COUNT
  *
- * Times run from a barrier to a barrier. The plain write is the same code on a file beside the cache,
- * without the library, and without the time that removing that file takes. */
+ * Times run from a barrier to a barrier. The plain write is the same code on a file beside the
+ * cache, without the library, and without the time that removing that file takes. */
 #include <fcntl.h>
 #include <mpi.h>
 #include <scr.h>
@@ -115,7 +115,8 @@ int main(int argc, char** argv) {
   static unsigned long buffer[kWords];
   Load load = {.mebibytes = strtol(argv[2], NULL, 10), .buffer = buffer};
   MPI_Comm_rank(MPI_COMM_WORLD, &load.rank);
-  for (unsigned long i = 0; i < kWords; ++i) buffer[i] = (i + 1) * (2 * load.rank + 1) * 0x9e3779b97f4a7c15;
+  for (unsigned long i = 0; i < kWords; ++i)
+    buffer[i] = (i + 1) * (2 * load.rank + 1) * 0x9e3779b97f4a7c15;
   const long count = strtol(argv[3], NULL, 10);
   const int writing = strcmp(argv[1], "write") == 0 && argc == 5;
 
@@ -124,7 +125,8 @@ int main(int argc, char** argv) {
   const double begin = together();
   require(SCR_Init() == SCR_SUCCESS, "initialize");
   if (!writing) check_restart(&load, count);
-  const double seconds = writing ? time_checkpoints(&load, count, strtod(argv[4], NULL)) : together() - begin;
+  const double seconds =
+      writing ? time_checkpoints(&load, count, strtod(argv[4], NULL)) : together() - begin;
   require(SCR_Finalize() == SCR_SUCCESS, "finalize");
 
   long grown = peak_kibibytes() - before;

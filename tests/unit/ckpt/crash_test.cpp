@@ -48,8 +48,9 @@ class CheckpointFault : public ::testing::TestWithParam<Fault> {
 
   FakeJob job_{"abc"};
   // The child writes it.
-  std::atomic<int>* acknowledged_ = new (::mmap(nullptr, sizeof(int), PROT_READ | PROT_WRITE,
-                                                MAP_SHARED | MAP_ANONYMOUS, -1, 0)) std::atomic(0);
+  std::atomic<int>* acknowledged_ =
+      new (::mmap(nullptr, sizeof(int), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0))
+          std::atomic(0);
 };
 
 TEST_P(CheckpointFault, BeforeTheFirstCheckpointGivesACleanStart) {
@@ -119,7 +120,9 @@ TEST_P(CheckpointFault, InAScavengeLosesNothing) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Of, CheckpointFault, ::testing::Values(Fault::kill, Fault::full_disk),
-                         [](const auto& each) { return each.param == Fault::kill ? "Kill" : "FullDisk"; });
+                         [](const auto& each) {
+                           return each.param == Fault::kill ? "Kill" : "FullDisk";
+                         });
 
 TEST(CheckpointLocks, AreNeverTakenInThePrefix) {
   FakeJob job("a", {{"SCR_FLUSH", "1"}});
@@ -131,7 +134,8 @@ TEST(CheckpointLocks, AreNeverTakenInThePrefix) {
   must(scavenge_caches({job.cache('a')}, true, now()));
   EXPECT_EQ(job.restart(), 2);
   watch_locks({});
-  EXPECT_THAT(locked, ::testing::AllOf(Not(::testing::IsEmpty()), ::testing::Each(job.cache('a').native())));
+  EXPECT_THAT(locked, ::testing::AllOf(Not(::testing::IsEmpty()),
+                                       ::testing::Each(job.cache('a').native())));
 }
 
 }  // namespace

@@ -22,7 +22,8 @@ struct PostOffice {
 
 class ThreadTransport : public StarTransport {
  public:
-  ThreadTransport(PostOffice& office, int self, int size) : office_(office), self_(self), size_(size) {}
+  ThreadTransport(PostOffice& office, int self, int size)
+      : office_(office), self_(self), size_(size) {}
   int self() const override { return self_; }
   int size() const override { return size_; }
 
@@ -134,7 +135,8 @@ Result<> FakeJob::try_run(const std::function<void(Rank&)>& body) {
     const auto say = [this](const std::string& message) { said_ += message + "\n"; };
     try {
       auto session = Session::open(
-          transport, {std::string(1, host), environment, {}, prefix(), say, supervisor(host)}, mode);
+          transport, {std::string(1, host), environment, {}, prefix(), say, supervisor(host)},
+          mode);
       if (number == 0) opened = outcome_of(session);
       if (!session) return;
       Rank rank(**session, number, prefix(), shape, same_names);

@@ -8,10 +8,10 @@
 
 namespace davit::ckpt::testing {
 
-using ::testing::HasSubstr;
-using ::testing::Not;
 using test::error_of;
 using test::must;
+using ::testing::HasSubstr;
+using ::testing::Not;
 
 // The sizes of each rank's files.
 using Shape = std::vector<std::vector<std::size_t>>;
@@ -19,7 +19,11 @@ using Shape = std::vector<std::vector<std::size_t>>;
 class Rank {
  public:
   Rank(Session& session, int rank, Path prefix, const Shape& shape, bool same_names)
-      : session_(session), rank_(rank), prefix_(std::move(prefix)), shape_(shape), same_names_(same_names) {}
+      : session_(session),
+        rank_(rank),
+        prefix_(std::move(prefix)),
+        shape_(shape),
+        same_names_(same_names) {}
 
   Session* operator->() const { return &session_; }
   int number() const { return rank_; }

@@ -53,10 +53,10 @@ bool run_with_fault(Fault fault, int step, const std::function<void()>& work) {
 void watch_locks(std::function<void(int)> seen) { lock_watcher = std::move(seen); }
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming,bugprone-macro-parentheses)
-#define DAVIT_STEP(type, name, parameters, arguments, needs_space)    \
-  extern "C" type __real_##name parameters;                           \
-  extern "C" type __wrap_##name parameters {                          \
-    return take_step(needs_space) ? __real_##name arguments : -1;     \
+#define DAVIT_STEP(type, name, parameters, arguments, needs_space) \
+  extern "C" type __real_##name parameters;                        \
+  extern "C" type __wrap_##name parameters {                       \
+    return take_step(needs_space) ? __real_##name arguments : -1;  \
   }
 DAVIT_STEP(int, ftruncate, (int fd, off_t size), (fd, size), false)
 DAVIT_STEP(int, mkdir, (const char* path, mode_t mode), (path, mode), ::access(path, F_OK) != 0)

@@ -15,7 +15,8 @@ struct LossCase {
 
 // Several chunks, a part of a block, nothing, and more files than are kept open.
 Shape uneven_shape(std::size_t ranks) {
-  const Shape kinds{{(3 * kBlockSize) + 5}, {}, std::vector<std::size_t>(40, 301), {0, 7, kBlockSize}, {0}};
+  const Shape kinds{
+      {(3 * kBlockSize) + 5}, {}, std::vector<std::size_t>(40, 301), {0, 7, kBlockSize}, {0}};
   Shape shape;
   for (std::size_t rank = 0; rank < ranks; ++rank) shape.push_back(kinds[rank % kinds.size()]);
   return shape;
@@ -23,7 +24,8 @@ Shape uneven_shape(std::size_t ranks) {
 
 class CheckpointLoss : public ::testing::TestWithParam<LossCase> {
  protected:
-  // Spare nodes take the places of the lost ones. Step 3 is only in the caches, and 2 in the prefix.
+  // Spare nodes take the places of the lost ones. Step 3 is only in the caches, and 2 in the
+  // prefix.
   static void expect_after_losses(const Shape& shape, bool those_it_can_bear, int step) {
     const auto& [name, type, hosts, failures] = GetParam();
     FakeJob job(hosts, {{"SCR_COPY_TYPE", type},
@@ -60,8 +62,9 @@ TEST_P(CheckpointLoss, EveryLargerOneFallsBack) {
 
 INSTANTIATE_TEST_SUITE_P(
     Of, CheckpointLoss,
-    ::testing::Values(LossCase{"Single", "SINGLE", "abc", 0}, LossCase{"Partner", "PARTNER", "abcd", 1},
-                      LossCase{"Xor", "XOR", "abcd", 1}, LossCase{"XorOnUnevenNodes", "XOR", "aaab", 1},
+    ::testing::Values(LossCase{"Single", "SINGLE", "abc", 0},
+                      LossCase{"Partner", "PARTNER", "abcd", 1}, LossCase{"Xor", "XOR", "abcd", 1},
+                      LossCase{"XorOnUnevenNodes", "XOR", "aaab", 1},
                       LossCase{"ReedSolomon", "RS", "abcde", 2},
                       LossCase{"ReedSolomonOnSharedNodes", "RS", "aabbccdd", 3}),
     [](const auto& each) { return each.param.name; });
@@ -99,8 +102,9 @@ TEST(CheckpointRestore, ProtectsAgainSoThatOneLossAfterAnotherIsBorne) {
 
 TEST(CheckpointRestore, FailureDomainsCanBeLargerThanNodes) {
   FakeJob job("abcd");
-  write_file(job.prefix() / ".scrconf",
-             "GROUPS=a RACK=1\nGROUPS=b RACK=1\nGROUPS=c RACK=2\nGROUPS=d RACK=2\nSCR_GROUP=rack\n");
+  write_file(
+      job.prefix() / ".scrconf",
+      "GROUPS=a RACK=1\nGROUPS=b RACK=1\nGROUPS=c RACK=2\nGROUPS=d RACK=2\nSCR_GROUP=rack\n");
   job.checkpoint({1});
   job.lose('a');
   job.lose('b');

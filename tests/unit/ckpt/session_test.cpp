@@ -12,7 +12,8 @@ using ::testing::ElementsAre;
 
 Strings flushed_names(const FakeJob& job) {
   Strings names;
-  for (const Summary& summary : Prefix(job.prefix()).summaries()) names.push_back(summary.dataset.name);
+  for (const Summary& summary : Prefix(job.prefix()).summaries())
+    names.push_back(summary.dataset.name);
   return names;
 }
 
@@ -119,7 +120,8 @@ TEST(CheckpointSession, CurrentDropAndDelete) {
 
 TEST(CheckpointSession, CallsOutOfOrderAndFilesOutsideThePrefixAreMisuse) {
   FakeJob("a").run([](Rank& rank) {
-    EXPECT_EQ(error_of(rank->complete_output(true)), "SCR_Start_output must be called before SCR_Complete_output");
+    EXPECT_EQ(error_of(rank->complete_output(true)),
+              "SCR_Start_output must be called before SCR_Complete_output");
     EXPECT_EQ(rank->start_restart().error().kind, ErrorKind::conflict);
     must(rank->start_output("x", true, false));
     EXPECT_EQ(rank->close().error().kind, ErrorKind::conflict);
@@ -133,7 +135,8 @@ TEST(CheckpointSession, RoutingAloneRestartsProgramsForSCR1) {
   job.checkpoint({1});
   job.run([&](Rank& rank) {
     const std::string name = fmt::format("rank{}.0", rank.number());
-    EXPECT_EQ(must(read_file(must(rank.route(name)))), content_of(1, rank.number(), 0, job.shape[rank.number()][0]));
+    EXPECT_EQ(must(read_file(must(rank.route(name)))),
+              content_of(1, rank.number(), 0, job.shape[rank.number()][0]));
     EXPECT_EQ(must(rank.route("input")), "input");
     must(rank->have_restart());
     EXPECT_EQ(must(rank.route(name)), name);
@@ -271,7 +274,8 @@ TEST(CheckpointFormat, TheFirstVersionStillLoads) {
   job.checkpoint({9});
   for (const char host : job.hosts) {
     remove_tree(job.cache(host));
-    std::filesystem::copy(sample / std::string(1, host), job.cache(host), std::filesystem::copy_options::recursive);
+    std::filesystem::copy(sample / std::string(1, host), job.cache(host),
+                          std::filesystem::copy_options::recursive);
   }
   std::filesystem::copy(sample / "prefix", job.prefix(), std::filesystem::copy_options::recursive);
   const Prefix prefix(job.prefix());

@@ -14,7 +14,8 @@ std::string levels_of(const Settings& settings) {
   Strings levels;
   for (const LevelSettings& level : settings.levels) {
     const StoreSettings& store = settings.stores[level.store];
-    levels.push_back(fmt::format("{} {} {} {}", level.interval, scheme_name(level.scheme), store.base.native(), store.count));
+    levels.push_back(fmt::format("{} {} {} {}", level.interval, scheme_name(level.scheme),
+                                 store.base.native(), store.count));
   }
   return join(levels, ", ");
 }
@@ -28,7 +29,8 @@ TEST(CheckpointSettings, ThePapersSpelling) {
   EXPECT_EQ(settings.flush, 1);
   EXPECT_THAT(settings.warnings, ::testing::IsEmpty());
   std::vector<int> chosen;
-  for (std::uint64_t number = 0; number <= 6; ++number) chosen.push_back(settings.level_for({.number = number}));
+  for (std::uint64_t number = 0; number <= 6; ++number)
+    chosen.push_back(settings.level_for({.number = number}));
   EXPECT_THAT(chosen, ::testing::ElementsAre(0, 0, 1, 0, 2, 0, 1));
 }
 
@@ -51,20 +53,27 @@ TEST(CheckpointSettings, SCRsOwnFilesLoad) {
 
 TEST(CheckpointSettings, EachSourceOverridesTheNext) {
   const auto flush = [](const Result<Settings>& settings) { return must(settings).flush; };
-  EXPECT_EQ(flush(settings_of("SCR_FLUSH=2", {{"SCR_FLUSH", "1"}}, {"SCR_FLUSH=3"}, "SCR_FLUSH=4")), 1);
+  EXPECT_EQ(flush(settings_of("SCR_FLUSH=2", {{"SCR_FLUSH", "1"}}, {"SCR_FLUSH=3"}, "SCR_FLUSH=4")),
+            1);
   EXPECT_EQ(flush(settings_of("SCR_FLUSH=${N}", {{"N", "2"}}, {"SCR_FLUSH=3"}, "SCR_FLUSH=4")), 2);
   EXPECT_EQ(flush(settings_of("", {}, {"SCR_FLUSH=3"}, "SCR_FLUSH=4")), 3);
   EXPECT_EQ(flush(settings_of("", {}, {}, "SCR_FLUSH=4")), 4);
   EXPECT_EQ(flush(settings_of("", {}, {"SCR_FLUSH=3", "SCR_FLUSH="}, "SCR_FLUSH=4")), 4);
   EXPECT_EQ(flush(settings_of("")), 10);
-  EXPECT_EQ(levels_of(must(settings_of("", {{"SCR_CACHE_SIZE", "5"}}, {}, "STORE=/dev/shm COUNT=2"))), "1 XOR /dev/shm 5");
-  EXPECT_EQ(levels_of(must(settings_of("CKPT=0 TYPE=RS", {{"SCR_COPY_TYPE", "PARTNER"}}))), "1 PARTNER /dev/shm 1");
+  EXPECT_EQ(
+      levels_of(must(settings_of("", {{"SCR_CACHE_SIZE", "5"}}, {}, "STORE=/dev/shm COUNT=2"))),
+      "1 XOR /dev/shm 5");
+  EXPECT_EQ(levels_of(must(settings_of("CKPT=0 TYPE=RS", {{"SCR_COPY_TYPE", "PARTNER"}}))),
+            "1 PARTNER /dev/shm 1");
 }
 
 TEST(CheckpointSettings, WhatHasNoEffectGetsOneWarning) {
-  EXPECT_THAT(must(settings_of("SCR_FLUHS=1\nCKPT=0 HOP_DISTANCE=1\nCKPT=1 HOP_DISTANCE=2", {{"SCR_FLUHS", "2"}})).warnings,
-              ::testing::ElementsAre("user:2: HOP_DISTANCE has no effect here",
-                                     R"(the environment: SCR_FLUHS has no effect here; did you mean "SCR_FLUSH"?)"));
+  EXPECT_THAT(must(settings_of("SCR_FLUHS=1\nCKPT=0 HOP_DISTANCE=1\nCKPT=1 HOP_DISTANCE=2",
+                               {{"SCR_FLUHS", "2"}}))
+                  .warnings,
+              ::testing::ElementsAre(
+                  "user:2: HOP_DISTANCE has no effect here",
+                  R"(the environment: SCR_FLUHS has no effect here; did you mean "SCR_FLUSH"?)"));
 }
 
 TEST(CheckpointSettings, MistakesNameTheirLine) {
@@ -78,7 +87,8 @@ TEST(CheckpointSettings, MistakesNameTheirLine) {
       {"STOREDESC=0 COUNT=1", "it needs a BASE"},
       {"SCR_FLUSH 3", R"(user:1: expected KEY=VALUE, not "SCR_FLUSH")"},
       {"A=B=C", "stray"}};
-  for (const auto& [text, message] : mistakes) EXPECT_THAT(error_of(settings_of(text)), HasSubstr(message));
+  for (const auto& [text, message] : mistakes)
+    EXPECT_THAT(error_of(settings_of(text)), HasSubstr(message));
 }
 
 TEST(CheckpointSettings, Queries) {

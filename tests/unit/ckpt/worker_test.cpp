@@ -144,7 +144,8 @@ TEST_F(CheckpointWorkers, ACardsStateComesBackOnAnotherNode) {
   EXPECT_EQ(job_.restart(), 1);
   EXPECT_EQ(agents_['x'].cards, agents_['b'].cards);
   agents_['x'].cards.pop_back();
-  job_.run([](Rank& rank) { EXPECT_THAT(error_of(rank->start_restart()), HasSubstr("more cards")); });
+  job_.run(
+      [](Rank& rank) { EXPECT_THAT(error_of(rank->start_restart()), HasSubstr("more cards")); });
 }
 
 TEST(CheckpointMesh, AWorkerWithAnotherKeyIsKeptOut) {
@@ -165,7 +166,8 @@ TEST(CheckpointScavenge, SurvivorsSaveItAndTheNextRunWaitsForThem) {
   job.lose('c');
   std::vector<std::jthread> scavengers;
   for (const char host : {'a', 'b', 'd'}) {
-    scavengers.emplace_back([&job, host] { EXPECT_TRUE(scavenge_caches({job.cache(host)}, true, now())); });
+    scavengers.emplace_back(
+        [&job, host] { EXPECT_TRUE(scavenge_caches({job.cache(host)}, true, now())); });
   }
   ASSERT_TRUE(test::eventually([&] { return !Prefix(job.prefix()).keys().empty(); }));
   job.hosts = "wxyz";
@@ -186,7 +188,8 @@ TEST(CheckpointScavenge, TouchesNeitherALiveCacheNorAnyOtherFolder) {
 }
 
 TEST(CheckpointFormat, TheAgentsFirstVersionStillLoads) {
-  const auto record = must(agent::checkpoints::RunRecord::read(test::source_dir() / "tests/unit/ckpt/formats/1/7.1.json"));
+  const auto record = must(agent::checkpoints::RunRecord::read(
+      test::source_dir() / "tests/unit/ckpt/formats/1/7.1.json"));
   EXPECT_EQ(record.account.groups, (std::vector<gid_t>{100, 27}));
   EXPECT_THAT(record.caches, ::testing::ElementsAre("/dev/shm/davit-ckpt.1000/7.00000000000000ff"));
 }
