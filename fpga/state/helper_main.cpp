@@ -16,6 +16,15 @@
 namespace davit::fpga {
 namespace {
 
+// A successor of a killed agent must not find this process still at the card.
+void die_with_the_agent() { ::prctl(PR_SET_PDEATHSIG, SIGKILL); }
+
+Result<> act_as(uid_t user) {
+  if (::seteuid(user) != 0) return fail_errno("cannot become uid {}", user);
+  die_with_the_agent();  // A change of user makes the kernel forget it.
+  return {};
+}
+
 // Root may write where a user may not, even through that user's descriptor: past a quota, say. So
 // a capture runs as its user, but for opening the cable, which a site should reserve for root.
 class UserAccess : public JtagAccess {
@@ -23,9 +32,9 @@ class UserAccess : public JtagAccess {
   using JtagAccess::JtagAccess;
   Result<std::unique_ptr<ConfigPort>> open_port(Instant deadline) override {
     const uid_t user = ::geteuid();
-    if (::seteuid(::getuid()) != 0) return fail_errno("cannot become root again");
+    TRY(act_as(::getuid()));
     auto port = JtagAccess::open_port(deadline);
-    if (::seteuid(user) != 0) return fail_errno("cannot become uid {}", user);
+    TRY(act_as(user));
     return port;
   }
 };
@@ -84,7 +93,7 @@ Result<Json> serve_request(const char* argument) try {
                      deadline};
   const Fd file(::dup(STDIN_FILENO));
   if (request.action == "snapshot") {
-    if (::seteuid(request.user) != 0) return fail_errno("cannot become uid {}", request.user);
+    TRY(act_as(request.user));
     return Json{{"stopped_ms", TRY(capture_state(job, file)).count()}};
   }
   TRY(request.action == "restore" ? restore_state(job, file) : self_test(job));
@@ -98,8 +107,7 @@ Result<Json> serve_request(const char* argument) try {
 
 int main(int argc, char** argv) {
   using davit::Json;
-  // A successor of a killed agent must not find this process still loading the card.
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  davit::fpga::die_with_the_agent();
   const auto answer = argc == 2
                           ? davit::fpga::serve_request(argv[1])
                           : davit::fail("davit-card-state is run by davit-agent, not by hand");

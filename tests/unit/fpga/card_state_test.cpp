@@ -234,7 +234,7 @@ TEST_F(CardState, ATimeoutOrAFailedReadLeavesTheDesignRunning) {
 
 TEST_F(CardState, AfterAKillTheWatchdogStartsTheClock) {
   design_for(usual);
-  const auto board = running_board(300, 1s);
+  const auto board = running_board(300, 3s);
   const pid_t child = ::fork();
   if (child == 0) {
     board->before_memory = [] { return fail("{}", ::raise(SIGKILL)); };
