@@ -173,4 +173,15 @@ void ConfigTable::read(std::string_view key, int& target, int least, int most) {
   }
 }
 
+void ConfigTable::read(std::string_view key, double& target, double least, double most) {
+  const toml::node* node = document_->find(table_, key);
+  if (node == nullptr) return;
+  const auto found = node->value<double>();
+  if (found && *found >= least && *found <= most) {
+    target = *found;
+  } else {
+    check(key, fail("expected a number from {:g} to {:g}", least, most));
+  }
+}
+
 }  // namespace davit

@@ -33,6 +33,7 @@ class ConfigTable {
   void read(std::string_view key, Duration& target);
   void read(std::string_view key, log::Level& target);
   void read(std::string_view key, int& target, int least, int most);
+  void read(std::string_view key, double& target, double least, double most);
 
   // Returns whether the key is there.
   bool require(std::string_view key);
