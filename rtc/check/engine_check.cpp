@@ -1,0 +1,95 @@
+#include "rtc/check/engine_check.h"
+
+#include <algorithm>
+#include <cmath>
+#include <future>
+
+#include "rtc/check/reference.h"
+#include "rtc/core/law.h"
+#include "rtc/core/registration.h"
+
+namespace davit::rtc {
+namespace {
+
+constexpr int kCheckedFrames = 10;
+constexpr int kSwapFrame = 6;
+constexpr double kCheckedGain = 0.6;
+
+Model awkward_model(const Dimensions& dimensions) {
+  Model model = synthetic_model(dimensions);
+  model.sensors.back().alignment = {0.3, -0.2, 4, 1.02};
+  if (dimensions.actuators > 1) {
+    model.mirror.dead.back() = 1;
+    model.mirror.max = 0.05F;
+  }
+  return model;
+}
+
+EngineCheck run_frames(const EngineMaker& make, const Model& model, Precision precision,
+                       int batch) {
+  const Plan plan(model);
+  const LocalRings rings(model, plan);
+  const Matrices matrices[] = {synthetic_matrices(model, 1), synthetic_matrices(model, 2)};
+  const Folded folded[] = {fold(model, plan, matrices[0], precision),
+                           fold(model, plan, matrices[1], precision)};
+  const EngineOrFault made = make({plan, rings.rings(), precision});
+  EngineCheck check{made.fault ? made.fault : made.engine->load(0, folded[0]), 0, 0, {}};
+  if (check.fault) return check;
+  Engine& engine = *made.engine;
+  auto loaded = std::async(std::launch::async, [&] { return engine.load(1, folded[1]); });
+
+  Law law(model);
+  Reference reference(model);
+  const Registration registration(model);
+  RelativeError error;
+  std::vector<float> slopes(model.slopes());
+  for (int frame = 0; frame < kCheckedFrames; ++frame) {
+    const int bank = frame < kSwapFrame ? 0 : 1;
+    const int slot = Ring::slot_of(frame);
+    if (frame == kSwapFrame) check.fault = loaded.get();
+    std::vector<std::vector<float>> images;
+    for (int i = 0; i < plan.sensors.size(); ++i) {
+      rings.put(i, slot, images.emplace_back(synthetic_image(model.sensors[i], 100 * frame + i)));
+    }
+    if (frame % 4 == batch % 4) {
+      engine.begin(bank, model.mirror.safe);
+      engine.advance(Ring::slot_of(frame + 1), plan.block_count() / 2);
+    }
+    engine.begin(bank, law.prepare(folded[bank].terms, kCheckedGain));
+    for (int blocks = batch; blocks < plan.block_count(); blocks += batch)
+      engine.advance(slot, blocks);
+    engine.advance(slot, plan.block_count());
+    if (!engine.finish()) check.fault = engine.fault();
+    if (!check.fault && !law.close(engine.sums())) check.fault = "a sum is not finite";
+    if (check.fault) return check;
+
+    reference.step(images, matrices[bank], kCheckedGain);
+    error.add(law.command(), reference.command());
+    registration.slopes(plan, engine.slopes(), slopes);
+    for (int i = 0; i < model.slopes(); ++i) {
+      check.slope_error = std::max(check.slope_error, std::abs(slopes[i] - reference.slopes()[i]));
+    }
+  }
+  engine.begin(1, law.command());
+  engine.advance(0, plan.block_count() / 2);
+  check.command_error = error.value();
+  check.last_command.assign(law.command().begin(), law.command().end());
+  return check;
+}
+
+}  // namespace
+
+EngineCheck check_engine(const EngineMaker& make, const Dimensions& dimensions,
+                         Precision precision) {
+  const Model model = awkward_model(dimensions);
+  EngineCheck check = run_frames(make, model, precision, 1);
+  if (check.fault) return check;
+  const EngineCheck again = run_frames(make, model, precision, 3);
+  if (again.fault) return again;
+  if (again.last_command != check.last_command) check.fault = "the bits depend on the batches";
+  if (!(check.command_error < tolerance(precision))) check.fault = "the commands are wrong";
+  if (!(check.slope_error < 1e-4)) check.fault = "the slopes are wrong";
+  return check;
+}
+
+}  // namespace davit::rtc

@@ -1,0 +1,106 @@
+#include "rtc/check/synthetic.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+namespace davit::rtc {
+namespace {
+
+std::vector<float> uniform(std::size_t count, float least, float most, unsigned seed) {
+  std::mt19937 random(seed);
+  std::uniform_real_distribution<float> spread(least, most);
+  std::vector<float> values(count);
+  for (float& value : values) value = spread(random);
+  return values;
+}
+
+Sensor synthetic_sensor(const Dimensions& dimensions, int subapertures, unsigned seed) {
+  Sensor sensor;
+  const int grid = dimensions.grid > 0
+                       ? dimensions.grid
+                       : static_cast<int>(std::ceil(2 * std::sqrt(subapertures / 3.14)));
+  sensor.grid_x = sensor.grid_y = grid;
+  sensor.size = dimensions.pixels;
+  sensor.width = sensor.height = grid * sensor.size;
+  sensor.blocks = dimensions.blocks;
+
+  std::vector<int> cells(std::size_t(grid) * grid);
+  std::iota(cells.begin(), cells.end(), 0);
+  std::ranges::stable_sort(cells, {}, [&](int cell) {
+    return std::hypot(2 * (cell % grid) + 1 - grid, 2 * (cell / grid) + 1 - grid);
+  });
+  sensor.valid.resize(cells.size());
+  for (const int cell : std::span(cells).first(subapertures)) sensor.valid[cell] = 1;
+
+  const std::size_t pixels = std::size_t(sensor.width) * sensor.height;
+  sensor.dark = uniform(pixels, 90, 110, seed);
+  sensor.flat = uniform(pixels, 0.9F, 1.1F, seed + 1);
+  sensor.background = uniform(pixels, 2, 6, seed + 2);
+  sensor.weights = uniform(pixels, 0.8F, 1, seed + 3);
+  sensor.reference = uniform(2 * std::size_t(subapertures), -0.05F, 0.05F, seed + 4);
+  sensor.threshold = 5;
+  return sensor;
+}
+
+void fill(Packed& packed) {
+  const std::vector<float> values = uniform(4099, -1e-3F, 1e-3F, 1);
+  const std::size_t count = packed.values.size() / size_of(packed.precision);
+  const auto repeat = [&]<class T>(const std::vector<T>& pattern) {
+    for (std::size_t at = 0; at < count; at += pattern.size()) {
+      std::copy_n(pattern.begin(), std::min(pattern.size(), count - at),
+                  packed.values.as<T>() + at);
+    }
+  };
+  if (packed.precision == Precision::fp32) return repeat(values);
+  std::vector<Half> halves(values.size());
+  std::ranges::transform(values, halves.begin(), to_half);
+  repeat(halves);
+}
+
+}  // namespace
+
+Model synthetic_model(const Dimensions& dimensions) {
+  Model model;
+  for (int i = 0; i < dimensions.sensors; ++i) {
+    const int subapertures = Part{i, dimensions.sensors}.of(dimensions.slopes / 2).size();
+    model.sensors.push_back(synthetic_sensor(dimensions, subapertures, 5 * i));
+  }
+  model.mirror.safe.resize(dimensions.actuators);
+  model.mirror.dead.resize(dimensions.actuators);
+  model.mirror.min = -10;
+  model.mirror.max = 10;
+  model.delay = 0.3;
+  return model;
+}
+
+std::vector<float> synthetic_image(const Sensor& sensor, unsigned seed) {
+  std::vector<float> image = uniform(sensor.dark.size(), 0, 1, seed);
+  // Few pixels are bright, so that centroids wander and some pixels fall under the threshold.
+  for (float& pixel : image) pixel = std::floor(95 + 4000 * pixel * pixel * pixel * pixel);
+  return image;
+}
+
+Matrices synthetic_matrices(const Model& model, unsigned seed) {
+  const int slopes = model.slopes();
+  const int actuators = model.mirror.actuators();
+  Matrices matrices{Matrix(actuators, slopes), Matrix(slopes, actuators)};
+  matrices.interaction.values = uniform(matrices.interaction.values.size(), -1, 1, seed);
+  // Random columns are nearly orthogonal, so a scaled transpose is nearly an inverse.
+  const float scale = -2.5F / static_cast<float>(std::max(slopes, actuators));
+  for (int i = 0; i < actuators; ++i) {
+    for (int j = 0; j < slopes; ++j)
+      matrices.reconstructor[i][j] = scale * matrices.interaction[j][i];
+  }
+  return matrices;
+}
+
+Folded synthetic_folded(const Plan& plan, Precision precision) {
+  Folded folded(plan, precision);
+  fill(folded.reconstructor);
+  fill(folded.feedback);
+  return folded;
+}
+
+}  // namespace davit::rtc

@@ -1,0 +1,114 @@
+#include "rtc/check/timing.h"
+
+#include <algorithm>
+#include <cmath>
+#include <future>
+
+#include "rtc/core/intake.h"
+
+namespace davit::rtc {
+namespace {
+constexpr double kTimedGain = 0.5;
+}
+
+double Samples::percentile(double share) const {
+  if (values_.empty()) return 0;
+  std::vector<double> sorted = values_;
+  std::ranges::sort(sorted);
+  const auto rank = static_cast<std::size_t>(std::ceil(share * static_cast<double>(sorted.size())));
+  return sorted[std::clamp<std::size_t>(rank, 1, sorted.size()) - 1];
+}
+
+TestBench::TestBench(const Dimensions& dimensions, Precision precision)
+    : precision_(precision),
+      model_(synthetic_model(dimensions)),
+      plan_(model_),
+      rings_(model_, plan_),
+      folded_(synthetic_folded(plan_, precision)),
+      law_(model_) {
+  for (int sensor = 0; sensor < dimensions.sensors; ++sensor) {
+    for (int slot = 0; slot < Ring::kSlots; ++slot) {
+      rings_.put(sensor, slot, synthetic_image(model_.sensors[sensor], slot));
+    }
+  }
+}
+
+Fault TestBench::start(const EngineMaker& make, Nanoseconds patience) {
+  EngineOrFault made = make({plan_, rings_.rings(), precision_, patience});
+  engine_ = std::move(made.engine);
+  return fault_ = made.fault ? made.fault : engine_->load(bank_, folded_);
+}
+
+void TestBench::step() {
+  engine_->begin(bank_, law_.prepare(folded_.terms, kTimedGain));
+  engine_->advance(0, plan_.block_count());
+  if (!engine_->finish()) fault_ = engine_->fault();
+  law_.close(engine_->sums());
+}
+
+double TestBench::matrix_bytes() const {
+  return 1.0 * plan_.actuators * (plan_.columns() + plan_.actuators) *
+         static_cast<double>(size_of(precision_));
+}
+
+// As with a frame grabber that writes by DMA, the pixels cost this CPU nothing.
+void TestBench::publish(std::int64_t tick, int bands, Nanoseconds due) {
+  const FrameNumber frame = first_frame_ + tick / bands;
+  for (int index = 0; index < plan_.sensors.size(); ++index) {
+    const Sensor& sensor = model_.sensors[index];
+    const int rows =
+        Part{static_cast<int>(tick % bands), bands}.of(sensor.grid_y).end * sensor.size;
+    rings_.rings()[index].publish(frame, rows, due);
+  }
+}
+
+PacedRun TestBench::run_paced(double rate, int frames, bool swap) {
+  PacedRun run{Samples(frames), frames, 0};
+  std::atomic<bool> load = false;
+  std::atomic<bool> loaded = false;
+  auto loader = std::async(swap ? std::launch::async : std::launch::deferred, [&, to = 1 - bank_] {
+    while (!load) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    Fault fault = engine_->load(to, folded_);
+    loaded = !fault;
+    return fault;
+  });
+
+  const int bands = std::min(model_.sensors[0].blocks, model_.sensors[0].grid_y);
+  const Nanoseconds period = period_of(rate);
+  Intake intake(plan_, rings_.rings(), *engine_,
+                [&](bool held) { return law_.prepare(folded_.terms, kTimedGain, held); });
+  intake.expect(first_frame_ - 1, bank_);
+  const Nanoseconds start = monotonic();
+  const auto due = [&](std::int64_t tick) { return start + period * (tick + 1) / bands; };
+  const std::int64_t ticks = std::int64_t{frames} * bands;
+  // The last rows that hold a valid subaperture may not be the frame's last.
+  const int needed = plan_.blocks.back().rows / model_.sensors[0].size;
+  int last_band = 0;
+  while (Part{last_band, bands}.of(model_.sensors[0].grid_y).end < needed) ++last_band;
+
+  for (std::int64_t tick = 0; tick < ticks && !fault_;) {
+    for (const auto time = monotonic(); tick < ticks && due(tick) <= time; ++tick) {
+      publish(tick, bands, due(tick));
+    }
+    const Intake::Step step = intake.poll();
+    if (step == Intake::Step::failed) fault_ = engine_->fault();
+    if (step != Intake::Step::whole) continue;
+    law_.close(engine_->sums());
+    const auto index = static_cast<std::int64_t>(intake.frame() - first_frame_);
+    const Nanoseconds latency = monotonic() - due(index * bands + last_band);
+    run.latency.add(latency);
+    if (latency <= period) --run.missed;
+    if (index >= frames / 4) load = true;
+    if (loaded.exchange(false)) {
+      bank_ = 1 - bank_;
+      ++run.swaps;
+    }
+    intake.expect(intake.frame(), bank_);
+  }
+  load = true;
+  if (Fault fault = swap ? loader.get() : Fault()) fault_ = fault;
+  first_frame_ += frames;
+  return run;
+}
+
+}  // namespace davit::rtc

@@ -1,0 +1,51 @@
+// The tables that an engine works from.
+#pragma once
+
+#include "rtc/core/model.h"
+
+namespace davit::rtc {
+
+// A run of valid subapertures that lie side by side. It carries all that its centroids need.
+struct Tile {
+  int sensor;  // Counted within the plan.
+  int block;
+  int pixel;  // Its corner, in the frame.
+  int pitch;  // The frame's width.
+  int size;
+  int count;
+  int column;  // Of its first slope. Each subaperture has two columns, x and y.
+  float min_flux;
+  std::size_t table;  // Where its rows start in `gain` and `offset`, without gaps.
+};
+
+// A band of one sensor's frame. Blocks are always summed in the plan's order, which is the order in
+// which cameras that read out together deliver them. So results do not depend on timing.
+struct Block {
+  int sensor;
+  int rows;  // How many of the frame's rows must have arrived.
+  Range tiles;
+};
+
+// One rank's share of a model.
+struct Plan {
+  explicit Plan(const Model& model, Part rank = {});
+
+  int columns() const { return edges.back(); }
+  int block_count() const { return static_cast<int>(blocks.size()); }
+
+  Range sensors;
+  Range slopes;
+  int actuators;
+  Range feedback;  // The columns of E that this rank multiplies.
+  PixelType pixel_type;
+
+  std::vector<Block> blocks;
+  std::vector<int> edges{0};  // Block b has the columns from edges[b] to edges[b + 1].
+  std::vector<Tile> tiles;
+  // Dark, flat, background, threshold and weight in one: light = max(raw * gain + offset, 0).
+  std::vector<float> gain, offset;
+  std::vector<float> reference;  // By column.
+  std::vector<int> slope_of;     // By column: the slope's number in the model.
+};
+
+}  // namespace davit::rtc

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <array>
+
+#include "rtc/core/plan.h"
+
+namespace davit::rtc {
+
+// The linear map W that resamples each sensor's slope maps, bicubically, onto the grid that the
+// matrices assume: M = W s - reference. Engines give s - reference, and W is folded into R, so the
+// loop itself never applies it.
+class Registration {
+ public:
+  explicit Registration(const Model& model);
+
+  // M for the plan's sensors, from what an engine measured.
+  void slopes(const Plan& plan, std::span<const float> measured, std::span<float> out) const;
+  // A row of R times W.
+  void fold(const float* row, std::span<double> out) const;
+  // M when every spot is at its reference.
+  std::span<const double> bias() const { return bias_; }
+
+ private:
+  // A subaperture of a sensor that is out of alignment.
+  struct Point {
+    int slope;  // Its x. Each y is `half` further.
+    int half;
+    double cosine;
+    double sine;
+    std::array<int, 16> source;
+    std::array<double, 16> weight;
+  };
+  void add_points(const Sensor& sensor, int first_slope);
+  void resample(Range slopes, std::span<double> values) const;
+
+  std::vector<Point> points_;
+  std::vector<double> bias_;
+};
+
+}  // namespace davit::rtc

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "rtc/core/engine.h"
+#include "rtc/cpu/team.h"
+
+namespace davit::rtc {
+
+// Each thread owns the same rows in every frame, so the bits do not depend on how many there are.
+std::unique_ptr<Engine> make_cpu_engine(const EngineSetup& setup, const Crew& crew = {});
+
+}  // namespace davit::rtc

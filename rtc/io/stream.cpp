@@ -1,0 +1,40 @@
+#include "rtc/io/stream.h"
+
+#include "common/text.h"
+#include "rtc/io/ring_file.h"
+#include "rtc/io/udp.h"
+
+namespace davit::rtc {
+
+Result<Endpoint> Endpoint::parse(std::string_view text, const Path& folder) {
+  if (text.starts_with("ring:") && text.size() > 5) {
+    return Endpoint{.ring = (folder / text.substr(5)).lexically_normal()};
+  }
+  const std::size_t colon = text.rfind(':');
+  if (text.starts_with("udp:") && colon > 4) {
+    std::string_view host = text.substr(4, colon - 4);
+    if (host.starts_with("//")) host.remove_prefix(2);
+    if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+    const auto port = parse_integer<std::uint16_t>(text.substr(colon + 1));
+    if (port > 0 && !host.empty()) return Endpoint{.host = std::string(host), .port = *port};
+  }
+  return fail(ErrorKind::invalid, R"("{}" is neither udp:HOST:PORT nor ring:PATH)", text);
+}
+
+std::string Endpoint::text() const {
+  return ring.empty() ? fmt::format("udp:{}:{}", host, port) : "ring:" + ring.native();
+}
+
+Result<std::unique_ptr<Receiver>> Receiver::open(const Endpoint& endpoint, FrameShape shape,
+                                                 PacketCounts& counts) {
+  if (!endpoint.ring.empty()) return open_ring_receiver(endpoint.ring, shape);
+  return open_udp_receiver(endpoint, shape, counts);
+}
+
+Result<std::unique_ptr<Sender>> Sender::open(const Endpoint& endpoint, FrameShape shape,
+                                             int packet_bytes) {
+  if (!endpoint.ring.empty()) return open_ring_sender(endpoint.ring, shape);
+  return open_udp_sender(endpoint, shape, packet_bytes);
+}
+
+}  // namespace davit::rtc

@@ -1,0 +1,110 @@
+#include "rtc/live/run.h"
+
+#include "rtc/live/cores.h"
+#include "rtc/live/doors.h"
+#include "rtc/live/supervisor.h"
+
+namespace davit::rtc {
+namespace {
+
+// All that one rank has before its loop starts.
+struct Rig {
+  Result<> assemble(const Path& path, const Ranks& ranks) {
+    setup = TRY(Setup::load(path));
+    TRY(setup.check_live());
+    TRY(check_rank_count(setup.model, ranks.all()));
+    if (ranks.leads()) door = TRY(Door::claim(setup.name));
+    cores = TRY(Cores::divide(setup.engine == EngineKind::cpu ? setup.threads : 1, setup.dedicated,
+                              ranks.on_host()));
+    cores.step_aside();
+    plan.emplace(setup.model, ranks.all());
+    inputs = TRY(Inputs::open(setup, *plan, panel.gauges.packets));
+    if (ranks.leads()) {
+      // After a crash the mirror still has the last command, and matrices take a while to load.
+      output = TRY(Output::open(setup));
+      output.send(setup.model.mirror.safe, {});
+    }
+    telemetry.emplace(setup, *plan, ranks.all());
+    TRY(telemetry->start());
+    const EngineMaker make = engine_maker(setup.engine, cores.crew(true), ranks.on_host().index);
+    engine = TRY(start_engine(make, {*plan, inputs.rings(), setup.precision, cores.patience()}));
+    panel.controls.gain = setup.gain;
+    panel.controls.terms[1] =
+        TRY(load_matrices(setup, *plan, setup.matrices, cores.spare_count(), *engine, 1));
+    return {};
+  }
+
+  Panel panel;
+  Setup setup;
+  std::unique_ptr<Door> door;
+  Cores cores;
+  std::optional<Plan> plan;
+  Inputs inputs;
+  Output output;
+  std::optional<Telemetry> telemetry;
+  std::unique_ptr<Engine> engine;
+};
+
+template <class Loop>
+std::jthread start_loop(const LoopParts& parts, const Cores& cores) {
+  return std::jthread([&] {
+    cores.enlist(0, true);
+    Loop loop(parts);
+    cores.lock_memory();
+    Backoff backoff(cores.patience());
+    for (Turn turn = Turn::idle; turn != Turn::ended; turn = loop.turn(monotonic())) {
+      turn == Turn::idle ? backoff.pause() : backoff.reset();
+    }
+    parts.panel.gauges.ended = true;
+  });
+}
+
+template <class AnySupervisor>
+Result<> supervise(AnySupervisor& supervisor, const std::atomic<bool>& signalled) {
+  while (true) {
+    if (auto outcome = supervisor.tick(signalled)) return std::move(*outcome);
+    std::this_thread::sleep_for(kBeat);
+  }
+}
+
+Result<> run_rank(Rig& rig, Ranks& ranks, const std::atomic<bool>& signalled) {
+  const LoopParts parts{rig.setup,
+                        *rig.plan,
+                        rig.inputs,
+                        *rig.engine,
+                        *rig.telemetry,
+                        rig.panel,
+                        ranks.open_channels(rig.plan->actuators),
+                        rig.output};
+  Loader loader(rig.setup, *rig.plan, *rig.engine, rig.panel, rig.cores.spare_count());
+  if (!ranks.leads()) {
+    FollowerSupervisor supervisor(parts, ranks, loader);
+    const std::jthread loop = start_loop<Follower>(parts, rig.cores);
+    return supervise(supervisor, signalled);
+  }
+  Supervisor supervisor(parts, ranks, loader);
+  const std::jthread loop = start_loop<Leader>(parts, rig.cores);
+  log::info("{} runs, open: {} slopes and {} actuators in {} on {}, as {}", rig.setup.name,
+            rig.setup.model.slopes(), rig.plan->actuators, precision_name(rig.setup.precision),
+            engine_name(rig.setup.engine), counted(ranks.all().count, "rank"));
+  rig.door->open([&](const Json& request) { return supervisor.handle(request); });
+  Result<> outcome = supervise(supervisor, signalled);
+  rig.door->shut(outcome);
+  const Gauges& gauges = rig.panel.gauges;
+  log::info("{} has ended after {}: {} missed, {} late", rig.setup.name,
+            counted(gauges.frames, "frame"), gauges.missed.load(), gauges.late.load());
+  return outcome;
+}
+
+}  // namespace
+
+Result<> run_loop(const Path& path, const std::atomic<bool>& signalled) {
+  Ranks ranks = TRY(Ranks::join());
+  Rig rig;
+  Result<> outcome = ranks.agree(rig.assemble(path, ranks));
+  if (outcome) TRY(run_rank(rig, ranks, signalled));
+  ranks.leave();
+  return outcome;
+}
+
+}  // namespace davit::rtc

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "rtc/io/setup.h"
+
+namespace davit::rtc {
+
+struct Pokes {
+  double amplitude = 0;
+  int settle = 3;   // Frames that are passed over after each move.
+  int average = 4;  // Frames that are then averaged.
+};
+
+// Pushes and pulls each working actuator about the safe command, through the loop's own streams.
+// However it ends, it leaves the mirror safe.
+Result<Matrix> measure_interaction(const Setup& setup, const Pokes& pokes,
+                                   const std::atomic<bool>& signalled);
+
+// Tikhonov's inverse with the law's sign: R = -(D'D + (rcond s)^2 I)^-1 D', where s is the largest
+// singular value of D.
+Result<Matrix> reconstructor_for(const Matrix& interaction, double rcond);
+
+}  // namespace davit::rtc
