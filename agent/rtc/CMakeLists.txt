@@ -1,0 +1,1 @@
+davit_part(davit-agent SOURCES part.cpp LINK davit_batch)

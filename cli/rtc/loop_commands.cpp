@@ -1,0 +1,272 @@
+#include <thread>
+
+#include "cli/manager_call.h"
+#include "cli/output.h"
+#include "cli/rtc/commands.h"
+#include "common/layout.h"
+#include "common/subprocess.h"
+#include "rtc/io/setup.h"
+#include "rtc/live/doors.h"
+#include "rtc/live/engines.h"
+#include "rtc/live/run.h"
+
+namespace davit::cli {
+namespace {
+
+// A loop on this host, or else one in the cluster.
+class Target {
+ public:
+  void declare(const CommandSpec& command) {
+    command.option("loop", name_, "Its name or job; not needed if you have only one");
+  }
+
+  Result<Json> ask(const Arguments& arguments, const Json& request) {
+    const Strings here = rtc::local_loops();
+    if (name_.empty() && here.size() > 1) {
+      return fail(ErrorKind::invalid, "name one of the loops: {}", join(here, ", "));
+    }
+    if (name_.empty() && here.size() == 1) name_ = here[0];
+    if (contains(here, name_)) return rtc::ask_local_loop(name_, request);
+    Json status = TRY(ask_cluster(arguments, "rtc.ask", {{"loop", name_}, {"request", request}}));
+    // Later questions must reach the same loop.
+    name_ = to_text(status["job"]);
+    return status;
+  }
+
+  static Result<Json> ask_all(const Arguments& arguments) {
+    Json all = Json::array();
+    for (const std::string& name : rtc::local_loops()) {
+      all.push_back(TRY(rtc::ask_local_loop(name, {{"verb", "status"}})));
+    }
+    Result<Json> cluster = ask_cluster(arguments, "rtc.list", Json::object());
+    if (!cluster) return all.empty() ? cluster : all;
+    for (Json& status : (*cluster)["loops"]) all.push_back(std::move(status));
+    return all;
+  }
+
+  bool named() const { return !name_.empty(); }
+
+ private:
+  static Result<Json> ask_cluster(const Arguments& arguments, std::string_view call,
+                                  const Json& body) {
+    Result<Json> answer = call_manager(arguments, call, body);
+    if (answer || answer.error().kind != ErrorKind::unavailable) return answer;
+    return about("no such loop runs on this host, and the cluster does not answer", answer);
+  }
+
+  std::string name_;
+};
+
+// What a user's own process reported, so nothing in it is taken for granted.
+std::string field(const Json& status, const char* pointer) {
+  const Json::json_pointer place(pointer);
+  const Json value = status.contains(place) ? status[place] : Json();
+  if (value.is_number_float()) return fmt::format("{:.4g}", value.get<double>());
+  return value.is_string() ? value.get<std::string>() : value.is_null() ? "" : to_text(value);
+}
+
+std::string state_of(const Json& status) {
+  const std::string reason = field(status, "/reason");
+  return printable(
+      fmt::format("{} is {}{}", field(status, "/name"), field(status, "/state"),
+                  reason.empty() || field(status, "/state") == "stopped" ? "" : ": " + reason));
+}
+
+void print_status(const Json& status) {
+  const auto line = [&](const char* label, const char* format, auto... pointers) {
+    print_field(label, fmt::format(fmt::runtime(format), field(status, pointers)...));
+  };
+  fmt::print("{}\n", state_of(status));
+  if (status.contains("job")) line("job", "{} of {} on {}", "/job", "/user", "/node");
+  line("engine", "{} in {}, ranks: {}", "/engine", "/precision", "/ranks");
+  line("gain", "{}", "/gain");
+  line("residual", "{} pixels RMS", "/residual");
+  line("frames", "{} at {} Hz; {} missed, {} late, {} unsent", "/frames", "/rate", "/missed",
+       "/late", "/unsent");
+  line("latency", "{} us on average, {} us at worst", "/mean_latency_us", "/worst_latency_us");
+  line("packets", "{} late, {} doubled, {} malformed", "/packets/late", "/packets/doubled",
+       "/packets/malformed");
+  line("telemetry", "{} frames written, {} dropped", "/telemetry/written", "/telemetry/dropped");
+  line("matrices", "generation {}", "/matrices");
+  if (field(status, "/load/state") != "none")
+    line("last load", "{} {}", "/load/state", "/load/cause");
+}
+
+struct RunCommand {
+  std::string folder;
+  void declare(const CommandSpec& command) {
+    command.option("folder", folder, "A loop's folder, or its TOML file").required();
+  }
+  Result<> run(const Arguments& /*arguments*/) const {
+    return rtc::run_loop(folder, catch_signals());
+  }
+};
+
+std::string shell_word(const std::string& text) {
+  std::string word = "'";
+  for (const char letter : text) word += letter == '\'' ? R"('\'')" : std::string(1, letter);
+  return word + "'";
+}
+
+struct StartCommand {
+  std::string folder;
+  int ranks = 1;
+  Strings options;
+
+  void declare(const CommandSpec& command) {
+    command.option("folder", folder, "A loop's folder, or its TOML file").required();
+    command.option("--ranks", ranks, "Split the sensors among so many tasks, each with its own GPU")
+        .within(1, 1024);
+    command.option("sbatch-options", options,
+                   "After --, such as: -- --nodelist=n1 --time=12:00:00");
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    const rtc::Setup setup = TRY(rtc::Setup::load(folder));
+    TRY(setup.check_live());
+    TRY(rtc::check_rank_count(setup.model, {0, ranks}));
+    for (const Path& file : {setup.matrices.reconstructor, setup.matrices.interaction}) {
+      TRY(rtc::FitsImage::open(file));
+    }
+    const bool on_cpu = setup.engine == rtc::EngineKind::cpu;
+    // srun does not inherit --cpus-per-task. When a rank dies, the others need time to open the
+    // loop.
+    const auto grace = std::chrono::ceil<std::chrono::seconds>(setup.rank_timeout + 30s).count();
+    const std::string step = fmt::format(
+        "exec srun --mpi={} --cpus-per-task=$SLURM_CPUS_PER_TASK --kill-on-bad-exit=0 --wait={} {} "
+        "run {}",
+        ranks > 1 ? "pmix" : "none", grace,
+        shell_word(Layout::of_this_program().program("davit-rtc")), shell_word(setup.file));
+    // The singleton keeps a second job of that name off the mirror.
+    Strings sbatch{"sbatch",
+                   "--parsable",
+                   "--requeue",
+                   "--open-mode=append",
+                   "--dependency=singleton",
+                   "--job-name=rtc-" + setup.name,
+                   "--output=%x-%j.out",
+                   "--threads-per-core=1",
+                   fmt::format("--ntasks={}", ranks),
+                   fmt::format("--cpus-per-task={}", (on_cpu ? setup.threads : 1) + 1)};
+    if (!on_cpu) sbatch.emplace_back("--gpus-per-task=1");
+    sbatch.insert(sbatch.end(), options.begin(), options.end());
+    sbatch.push_back("--wrap=" + step);
+    const Strings answer = split(TRY(output_of({sbatch}, now() + 2min)), ";\n");
+    const auto job = parse_integer<std::uint32_t>(answer.empty() ? "" : answer[0]);
+    if (!job) return fail("sbatch gave no job number");
+    print_change(arguments,
+                 fmt::format("Submitted {} as job {}. It starts open; see: davit rtc status {}",
+                             setup.name, *job, setup.name),
+                 {{"name", setup.name}, {"job", *job}});
+    return {};
+  }
+};
+
+struct StatusCommand {
+  Target target;
+  void declare(const CommandSpec& command) { target.declare(command); }
+
+  Result<> run(const Arguments& arguments) {
+    if (target.named()) {
+      const Json status = TRY(target.ask(arguments, {{"verb", "status"}}));
+      arguments.json ? print_json(status) : print_status(status);
+      return {};
+    }
+    const Json all = TRY(Target::ask_all(arguments));
+    Table table(
+        {"NAME", "JOB", "NODE", "STATE", "RATE", "FRAMES", "MISSED", "LATE", "RESIDUAL", "REASON"});
+    for (const Json& status : all) {
+      Strings row;
+      for (const char* pointer : {"/name", "/job", "/node", "/state", "/rate", "/frames", "/missed",
+                                  "/late", "/residual", "/reason"}) {
+        row.push_back(field(status, pointer));
+      }
+      table.add(std::move(row));
+    }
+    arguments.json ? print_json(all) : table.print(arguments);
+    return {};
+  }
+};
+
+struct SetCommand {
+  Target target;
+  double gain = -1;
+  std::string state;
+
+  void declare(const CommandSpec& command) {
+    target.declare(command);
+    command.option("--gain", gain, "The law's g").within(0, 1);
+    command.option("--state", state, "Open or close the loop").one_of({"open", "closed"});
+  }
+
+  Result<> run(const Arguments& arguments) {
+    Json request{{"verb", "set"}};
+    if (gain >= 0) request["gain"] = gain;
+    if (!state.empty()) request["closed"] = state == "closed";
+    if (request.size() == 1) return fail(ErrorKind::invalid, "give --gain or --state");
+    const Json status = TRY(target.ask(arguments, request));
+    if (!state.empty() && field(status, "/state") != state) return fail("{}", state_of(status));
+    print_change(arguments, fmt::format("{}; gain {}", state_of(status), field(status, "/gain")),
+                 status);
+    return {};
+  }
+};
+
+struct LoadCommand {
+  Target target;
+  std::string reconstructor, interaction;
+
+  void declare(const CommandSpec& command) {
+    target.declare(command);
+    command.option("--reconstructor", reconstructor, "The new R, where the loop can read it")
+        .required();
+    command.option("--interaction", interaction, "The new D [the file of the one in use]");
+  }
+
+  Result<> run(const Arguments& arguments) {
+    const auto whole = [](const std::string& path) {
+      return path.empty() ? path : std::filesystem::absolute(path).native();
+    };
+    Json status = TRY(target.ask(arguments, {{"verb", "load"},
+                                             {"reconstructor", whole(reconstructor)},
+                                             {"interaction", whole(interaction)}}));
+    const std::string id = field(status, "/load/id");
+    for (Duration pause = 20ms; field(status, "/load/state") == "loading";) {
+      std::this_thread::sleep_for(pause = std::min<Duration>(2 * pause, 1s));
+      status = TRY(target.ask(arguments, {{"verb", "status"}}));
+      if (field(status, "/load/id") != id)
+        return fail("another load or a restart has followed this one");
+    }
+    if (field(status, "/load/state") != "done") {
+      return fail(ErrorKind::invalid, "the old matrices stay: {}", field(status, "/load/cause"));
+    }
+    print_change(arguments,
+                 printable(fmt::format("{} runs on matrices {}", field(status, "/name"),
+                                       field(status, "/matrices"))),
+                 status);
+    return {};
+  }
+};
+
+struct StopCommand {
+  Target target;
+  void declare(const CommandSpec& command) { target.declare(command); }
+  Result<> run(const Arguments& arguments) {
+    const Json status = TRY(target.ask(arguments, {{"verb", "stop"}}));
+    print_change(arguments, state_of(status), status);
+    return {};
+  }
+};
+
+}  // namespace
+
+void add_loop_commands(CommandSpec root) {
+  add_command<RunCommand>(root, "run", "Run a loop here, in the foreground");
+  add_command<StartCommand>(root, "start", "Submit a loop as a Slurm job");
+  add_command<StatusCommand>(root, "status", "List your loops, or show one");
+  add_command<SetCommand>(root, "set", "Open or close a loop, or set its gain");
+  add_command<LoadCommand>(root, "load", "Swap new matrices into a running loop");
+  add_command<StopCommand>(root, "stop", "Make the mirror safe and end a loop");
+}
+
+}  // namespace davit::cli

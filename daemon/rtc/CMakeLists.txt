@@ -1,0 +1,1 @@
+davit_part(davitd SOURCES part.cpp LINK davit_batch)
