@@ -1,0 +1,68 @@
+// These need no cluster. They are here because they are too long to repeat under a sanitizer.
+#include "rtc/check/reference.h"
+#include "rtc/check/synthetic.h"
+#include "tests/unit/rtc/pipeline.h"
+
+namespace davit::rtc {
+namespace {
+
+// What the mirror is during the next frame, given each command in turn and its unit.
+struct MirrorShape {
+  template <class Command>
+  void follow(const Command& command, double unit) {
+    for (std::size_t i = 0; i < shape.size(); ++i) {
+      shape[i] = 0.3 * last[i] + 0.7 * command[i] / unit;
+      last[i] = command[i] / unit;
+    }
+  }
+  std::vector<double> last;
+  std::vector<double> shape = last;
+};
+
+// The reference and both precisions each close a loop of their own on the same sky.
+void expect_agreement_in_closed_loop(double unit) {
+  const sim::Optics optics({{}, {0.3, -0.2, 3, 1.02}});
+  Model model = with_float_pixels(optics.model());
+  model.mirror.min = static_cast<float>(-1.5 * unit);
+  model.mirror.max = static_cast<float>(1.5 * unit);
+  model.mirror.slew = 0.3 * unit;
+  model.mirror.dead[40] = 1;
+  model.sensors[1].reference = synthetic_model({160, 1}).sensors[0].reference;
+  Matrices matrices = true_matrices(optics);
+  for (float& value : matrices.reconstructor.values) value *= static_cast<float>(unit);
+  for (float& value : matrices.interaction.values) value /= static_cast<float>(unit);
+  ASSERT_EQ(check_matrices(model, matrices), Fault());
+
+  Reference reference(model);
+  Pipeline pipelines[] = {{model, matrices, Precision::fp32}, {model, matrices, Precision::fp16}};
+  std::vector<MirrorShape> mirrors(3, {std::vector<double>(model.mirror.actuators())});
+  RelativeError errors[2];
+  double slope_error = 0;
+  int clipped_frames = 0;
+  for (int frame = 0; frame < 4000; ++frame) {
+    reference.step(optics.expose(frame, mirrors[2].shape), matrices, 0.5);
+    mirrors[2].follow(reference.command(), unit);
+    for (int i = 0; i < 2; ++i) {
+      pipelines[i].step(optics.expose(frame, mirrors[i].shape), 0.5);
+      mirrors[i].follow(pipelines[i].law.command(), unit);
+      errors[i].add(pipelines[i].law.command(), reference.command());
+    }
+    for (int i = 0; i < model.slopes(); ++i) {
+      slope_error = std::max(slope_error, std::abs(pipelines[0].slopes[i] - reference.slopes()[i]));
+    }
+    clipped_frames += pipelines[0].law.saturation() > 0 ? 1 : 0;
+  }
+  fmt::print("commands: fp32 {:.1e}, fp16 {:.1e}; slopes {:.1e}; {} frames clipped\n",
+             errors[0].value(), errors[1].value(), slope_error, clipped_frames);
+  EXPECT_LT(errors[0].value(), 1e-5);
+  EXPECT_LT(errors[1].value(), 1e-3);
+  EXPECT_LT(slope_error, 1e-4);
+  EXPECT_GT(clipped_frames, 400);
+}
+
+TEST(RtcClosedLoop, FourThousandFramesStayWithFloat64) { expect_agreement_in_closed_loop(1); }
+
+TEST(RtcClosedLoop, SoTheyDoWithCommandsInMetres) { expect_agreement_in_closed_loop(1e-6); }
+
+}  // namespace
+}  // namespace davit::rtc
