@@ -115,6 +115,10 @@ Findings check_lines(std::string_view text) {
   Strings known = table_key_names();
   known.insert(known.end(), {"qos", "max_op_vls"});
   Findings findings;
+  if (contains(text, '\r') && !contains(text, '\n')) {
+    findings.push_back({Severity::error, "misread",
+                        "the lines end in CR alone, so opensm takes the file for one line"});
+  }
   std::map<std::string, ConfLine> last;
   for (const ConfLine& line : conf_lines(text)) {
     if (!contains(known, line.key)) {

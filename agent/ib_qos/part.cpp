@@ -130,7 +130,10 @@ class QosPart : public Part {
 
   Duration watch() {
     const Duration interval = settings_.get().watch_interval;
-    if (const std::unique_lock idle(changing_, std::try_to_lock); idle) std::ignore = resume();
+    // A look reads opensm.conf, which a change would take for opensm's own reading of it.
+    const std::unique_lock idle(changing_, std::try_to_lock);
+    if (!idle) return jittered(std::min<Duration>(interval, 2s));
+    std::ignore = resume();
     const auto fresh = host_->call_manager(ib::call_name::kClasses, Json::object(), now() + 5s)
                            .and_then(decode<ib::Offering>);
     const ib::Offering offering = fresh.value_or(carried_.get().offering);

@@ -134,17 +134,17 @@ Result<> probe_classes(const Arguments& arguments, const QosArguments& qos) {
     Strings running;
     for (const std::size_t flow : row.flows) running.push_back(offering.classes.at(flow).name);
     const ib::ServiceClass& flow = offering.classes.at(row.flow);
-    const auto rate = model ? std::optional(model->megabytes(row)) : std::nullopt;
+    const double rate = model ? model->megabytes(row) : 0;
     const auto wait = model ? model->worst_wait_us(row) : std::nullopt;
     rows.push_back({{"running", running},
                     {"class", flow.name},
                     {"sl", flow.sl},
                     {"mb_per_s", row.megabytes},
                     {"latency_us", row.latency_us},
-                    {"model_mb_per_s", rate},
+                    {"model_mb_per_s", model ? Json(rate) : Json()},
                     {"model_wait_us", wait}});
     table.add({join(running, "+"), flow.name, std::to_string(flow.sl),
-               fmt::format("{:.0f}", row.megabytes), rate ? fmt::format("{:.0f}", *rate) : "-",
+               fmt::format("{:.0f}", row.megabytes), model ? fmt::format("{:.0f}", rate) : "-",
                fmt::format("{:.2f}us", row.latency_us),
                model ? wait_text({.worst_wait_us = wait}) : "-"});
   }
@@ -159,10 +159,8 @@ Result<> probe_classes(const Arguments& arguments, const QosArguments& qos) {
   table.print(arguments);
   if (model) fmt::print("\nThe model's link rate is fitted: {:.0f} MB/s.\n", model->link());
   if (!effective) {
-    fmt::print(
-        "This ran over {}, where classes have no effect. Run it in an allocation of two "
-        "nodes with InfiniBand.\n",
-        run.transport);
+    fmt::print("This ran over {}, where classes have no effect. On nodes with InfiniBand, run it "
+               "under: salloc -N2 --ntasks-per-node={}\n", run.transport, offering.classes.size());
   }
   return {};
 }

@@ -151,6 +151,18 @@ TEST_F(Classes, ANodeWhosePortHasDriftedGetsNoJobOfThatClassUntilTheRepair) {
               AllOf(HasSubstr(R"(no jobs of class "latency")"), HasSubstr("wrote the tables")));
 }
 
+TEST_F(Classes, WithTheManagerDownAnAgentGoesByTheClassesThatItStoredInVersion1) {
+  up("--cards 0 --nodes 1");
+  for (const char* daemon : {"manager", "agent:n1"}) sandbox("kill", daemon);
+  ok(fmt::format("cp {}/tests/unit/ib_qos/formats/1/carried.json $BOX/n1/state/ib_qos/",
+                 source_dir().native()));
+  sandbox("start", "agent:n1");
+  // The file has two classes, and the port gives no priority to the one on SL 6.
+  await_output("sinfo -h -o'%b.'", "odd,davit_sl_5.");
+  sandbox("start", "manager");
+  await_output("sinfo -h -o'%b.'", "odd,davit_sl_0,davit_sl_1,davit_sl_2.");
+}
+
 TEST_F(Classes, AnApplyEndsWithTheNewTablesWhicheverProcessIsKilled) {
   up("--cards 0");
   const std::vector<std::array<std::string, 3>> rounds{

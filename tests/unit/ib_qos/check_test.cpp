@@ -49,6 +49,7 @@ TEST(Check, SaysWhatOpensmMakesOfEachSlip) {
   for (const auto& [line, said] : slips) {
     EXPECT_THAT(said_of("qos TRUE\n" + line + "\n"), Contains(HasSubstr(said))) << line;
   }
+  EXPECT_THAT(said_of("# Old Mac.\rqos TRUE\r"), Contains(HasSubstr("CR alone")));
   EXPECT_THAT(said_of("\xEF\xBB\xBFqos TRUE\n"), Contains(HasSubstr("byte-order mark")));
   EXPECT_THAT(said_of("qos TRUE\nrouting_engine ftree,dfsssp\n", ib::Severity::warning),
               Contains(HasSubstr("routing engine dfsssp")));
