@@ -122,8 +122,10 @@ bool has_error(const Findings& findings) {
 }
 
 void append(Findings& findings, const Findings& more) {
-  findings.insert(findings.end(), more.begin(), more.end());
-  std::ranges::stable_sort(findings, std::greater(), &Finding::severity);
+  for (const Finding& finding : more) {
+    const auto first_warning = std::ranges::find(findings, Severity::warning, &Finding::severity);
+    findings.insert(finding.severity == Severity::error ? first_warning : findings.end(), finding);
+  }
 }
 
 Findings check_tables(const FabricTables& configured, const PortShape& adapter,

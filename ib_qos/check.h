@@ -16,6 +16,7 @@ struct Finding {
 using Findings = std::vector<Finding>;
 
 bool has_error(const Findings& findings);
+// Keeps errors before warnings.
 void append(Findings& findings, const Findings& more);
 
 // Lines that opensm reads otherwise than they are meant. No value of another key is ever quoted,

@@ -135,7 +135,7 @@ Findings check_lines(std::string_view text) {
   for (const auto& [key, line] : last) {
     if (const auto finding = check_value(line)) findings.push_back(*finding);
   }
-  std::ranges::stable_sort(findings, {}, &Finding::line);
+  std::ranges::sort(findings, {}, &Finding::line);
   return findings;
 }
 

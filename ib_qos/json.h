@@ -5,9 +5,11 @@
 #include "ib_qos/calls.h"
 
 // Compiled once, in json.cpp. Reading takes the default for a member that is absent.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type.
 #define DAVIT_IB_JSON(Type)                    \
   void to_json(Json& json, const Type& value); \
   void from_json(const Json& json, Type& value)
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace davit::ib {
 

@@ -124,6 +124,7 @@ void add_forecasts(Plan& plan) {
   const Tables adapter = as_programmed(configured[PortKind::adapter], plan.adapter);
   const Tables switch_port = as_programmed(configured[PortKind::switch_port], plan.switch_port);
   std::vector<int> levels;
+  levels.reserve(plan.classes.size());
   for (const PlannedClass& one : plan.classes) levels.push_back(one.sl);
   for (PlannedClass& one : plan.classes) {
     one.on_adapters = forecast(adapter, plan.adapter, levels, one.sl);
@@ -172,8 +173,8 @@ Result<Plan> plan_classes(const Wishes& wishes, const Survey& fabric) {
 }
 
 Result<Plan> plan_raw(const Wishes& wishes, const Survey& fabric) {
-  Plan plan{.keys = parse_opensm_conf(wishes.raw_tables).keys,
-            .findings = check_lines(wishes.raw_tables)};
+  Plan plan{.keys = parse_opensm_conf(wishes.raw_tables).keys};
+  append(plan.findings, check_lines(wishes.raw_tables));
   TRY(measure(plan, fabric, 1));
   const Tables adapter = as_programmed(tables_of(plan.keys)[PortKind::adapter], plan.adapter);
   for (const ServiceClass& wish : wishes.classes) {

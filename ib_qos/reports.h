@@ -41,6 +41,8 @@ struct ManagerState {
   bool master = false;   // The subnet's ports name this host's as their manager.
   bool running = false;  // An opensm here reads this host's opensm_conf.
   OpensmConf conf;       // `enabled` counts --qos too.
+  // The master reads the fabric too, which saves a call and goes with this very file.
+  std::optional<Survey> survey;
 };
 
 // The fabric against what it should hold.

@@ -159,8 +159,10 @@ Result<> probe_classes(const Arguments& arguments, const QosArguments& qos) {
   table.print(arguments);
   if (model) fmt::print("\nThe model's link rate is fitted: {:.0f} MB/s.\n", model->link());
   if (!effective) {
-    fmt::print("This ran over {}, where classes have no effect. On nodes with InfiniBand, run it "
-               "under: salloc -N2 --ntasks-per-node={}\n", run.transport, offering.classes.size());
+    fmt::print(
+        "This ran over {}, where classes have no effect. On nodes with InfiniBand, run it "
+        "under: salloc -N2 --ntasks-per-node={}\n",
+        run.transport, offering.classes.size());
   }
   return {};
 }

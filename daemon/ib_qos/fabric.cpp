@@ -40,7 +40,7 @@ Result<> FabricControl::find_master() {
   const auto best = std::ranges::max_element(standbys_, {}, [](const Standby& one) {
     return one.state ? 1 + (one.state->master ? 2 : 0) + (one.state->running ? 1 : 0) : 0;
   });
-  state_ = TRY(best->state);
+  state_ = TRY(std::move(best->state));
   host_ = best->host;
   standbys_.erase(best);
   return {};
@@ -49,6 +49,7 @@ Result<> FabricControl::find_master() {
 Result<ib::Survey> FabricControl::survey() {
   if (!settings_.verify_only) {
     TRY(find_master());
+    if (state_.survey) return std::move(*state_.survey);
     return ask<ib::Survey>(host_, verb::kSurvey);
   }
   Result<ib::Survey> found = no_subnet_managers();

@@ -128,7 +128,7 @@ class QosPart : public Part {
   Result<Json> apply(const Call& call) {
     const bool force = TRY(call.member<bool>("force"));
     const std::scoped_lock lock(fabric_);
-    const ib::Proposal proposal = TRY(FabricControl(*site_, settings_.get()).apply(force));
+    ib::Proposal proposal = TRY(FabricControl(*site_, settings_.get()).apply(force));
     if (!proposal.result) return proposal;
     const bool whole = proposal.result->cause.empty() && proposal.problems.empty();
     Strings parts = proposal.problems;

@@ -140,7 +140,7 @@ Result<ApplyReport> apply_tables(MadPort& mads, const Opensm& opensm, const Path
   const std::string new_text = TRY(with_table_keys(old_text, order.keys));
   TRY(opensm.check_running());
   const Journal journal{order, TRY(survey_fabric(mads)),
-                        parse_opensm_conf(old_text).enabled || opensm.has_qos_option()};
+                        parse_opensm_conf(old_text).enabled || opensm.qos_option() == true};
   if (!journal.before.unread.empty() && !order.despite_unread) {
     return fail(ErrorKind::unavailable, "{}",
                 shortfall_text({.unread = journal.before.unread}, "") + "; nothing was changed");

@@ -103,6 +103,7 @@ class Walk {
  private:
   Result<std::vector<Visit>> identify(const std::vector<Link>& links) {
     std::vector<Request> requests;
+    requests.reserve(links.size());
     for (std::size_t i = 0; i < links.size(); ++i) {
       requests.push_back({&links[i].route, IB_ATTR_NODE_INFO, 0, i});
     }

@@ -45,17 +45,22 @@ Result<Json> own_ports(const FabricHost& host) {
   return ports;
 }
 
-Result<OpensmConf> conf_in_force(const Opensm& opensm) {
-  OpensmConf conf = parse_opensm_conf(TRY(opensm.read_conf()));
-  conf.enabled |= opensm.has_qos_option();
-  return conf;
+Result<ManagerState> opensm_state(const Opensm& opensm) {
+  const std::optional<bool> qos_option = opensm.qos_option();
+  ManagerState state{.running = qos_option.has_value(),
+                     .conf = parse_opensm_conf(TRY(opensm.read_conf()))};
+  state.conf.enabled |= qos_option == true;
+  return state;
 }
 
+// A standby whose port is down still has a file.
 Result<Json> manager_state(const FabricHost& host, const Opensm& opensm) {
+  ManagerState state = TRY(opensm_state(opensm));
   const auto mads = open_fabric(host);
   const auto port = mads ? discover_own_port(**mads) : fail(mads.error());
-  return ManagerState{port && port->hosts_master(), opensm.check_running().has_value(),
-                      TRY(conf_in_force(opensm))};
+  state.master = port && port->hosts_master();
+  if (state.master) state.survey = TRY(survey_fabric(**mads));
+  return state;
 }
 
 // A standby reads its file when it takes over, so it needs no signal.
@@ -67,7 +72,7 @@ Result<Json> install(const Opensm& opensm, const FabricOrder& order) {
 }
 
 Result<Json> repair(MadPort& mads, const Opensm& opensm, const FabricOrder& order) {
-  const OpensmConf conf = TRY(conf_in_force(opensm));
+  const OpensmConf conf = TRY(opensm_state(opensm)).conf;
   if (!conf.enabled) {
     return fail(ErrorKind::conflict, "QoS is off in {}; see: davit qos plan",
                 opensm.conf().native());
@@ -90,11 +95,11 @@ Result<Json> perform(std::string_view verb, const FabricHost& host, const Fabric
   namespace call = fabric_verb;
   const Opensm opensm(host.opensm_conf);
   if (verb == call::kPorts) return own_ports(host);
-  if (verb == call::kState) return manager_state(host, opensm);
 
   // What follows must not see, or make, half a change.
   const Fd lock = TRY(take_turn(host.state_dir, now() + Duration(order.timeout_ms)));
   const bool pending = change_is_pending(host.state_dir);
+  if (verb == call::kState) return manager_state(host, opensm);
   if (verb == call::kResume && !pending) return Json();
   if (verb == call::kInstall && !pending) return install(opensm, order);
 

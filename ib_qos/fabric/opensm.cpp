@@ -85,8 +85,10 @@ Result<> Opensm::check_running() const {
   return fail(ErrorKind::unavailable, "no opensm is running with {}", conf_.native());
 }
 
-bool Opensm::has_qos_option() const {
-  return std::ranges::any_of(readers_of(conf_), &OpensmProcess::qos_option);
+std::optional<bool> Opensm::qos_option() const {
+  const std::vector<OpensmProcess> readers = readers_of(conf_);
+  if (readers.empty()) return std::nullopt;
+  return std::ranges::any_of(readers, &OpensmProcess::qos_option);
 }
 
 Result<> Opensm::reload(Instant deadline) const {

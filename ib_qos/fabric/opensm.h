@@ -1,6 +1,8 @@
 // The opensm of this host: its configuration file, and the processes that read it.
 #pragma once
 
+#include <optional>
+
 #include "common/clock.h"
 #include "common/files.h"
 
@@ -17,7 +19,8 @@ class Opensm {
 
   // Only an opensm that was started with this very file counts, and only it is ever signalled.
   Result<> check_running() const;
-  bool has_qos_option() const;
+  // Whether it runs with --qos. Nothing if it does not run.
+  std::optional<bool> qos_option() const;
   // Returns once opensm has read the file, which it does as it starts a sweep.
   Result<> reload(Instant deadline) const;
 

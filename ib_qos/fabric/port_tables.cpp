@@ -40,7 +40,7 @@ std::vector<Request> interleaved(std::span<const FabricPort> ports,
     order[i] = i;
     total += by_port[i].size();
   }
-  std::ranges::stable_sort(order, {}, [&](std::size_t i) { return ports[i].id.number; });
+  std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(ports[i].id.number, i); });
   std::vector<Request> requests;
   requests.reserve(total);
   for (std::size_t round = 0; requests.size() < total; ++round) {

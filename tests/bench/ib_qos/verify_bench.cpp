@@ -46,8 +46,8 @@ class VerifyBench {
     return seconds;
   }
 
-  // The map and the arbitration tables of each adapter, by LID. No shell runs between them.
-  double time_smpquery() const {
+  // By LID, with no shell between the queries.
+  double time_smpquery(const Strings& tables) const {
     Strings on_host = fabric_.on_host("n1");
     const Strings lids = split(
         shell(join(on_host, " ") + " /usr/sbin/ibnetdiscover -p | awk '$1 == \"CA\" { print $2 }'"),
@@ -58,13 +58,14 @@ class VerifyBench {
     std::filesystem::current_path(fabric_.folder() / "clients");
     const double seconds = median_seconds(3, [&] {
       for (const std::string& lid : lids) {
-        for (const char* table : {"sl2vl", "vlarb"}) {
+        for (const std::string& table : tables) {
           query.arguments = {query.arguments[0], table, lid};
           must(output_of(query, now() + 1min));
         }
       }
     });
-    fmt::print("smpquery: {} adapters in {:.3f} s\n", lids.size(), seconds);
+    fmt::print("smpquery {}: {} adapters in {:.3f} s\n", join(tables, " and "), lids.size(),
+               seconds);
     return seconds;
   }
 
@@ -97,11 +98,14 @@ int main(int argc, char** argv) try {
   const std::string real = argc > 1 ? test::must(read_file(argv[1])) : "";
   const test::VerifyBench bench;
   const double hundred = bench.time_verify("100 nodes", sim::fat_tree(100, 20, 4));
-  const double loop = bench.time_smpquery();
+  const double tables = bench.time_smpquery({"sl2vl", "vlarb"});
+  // The high limit and the number of lanes, which verify checks too, are in PortInfo.
+  const double loop = bench.time_smpquery({"sl2vl", "vlarb", "portinfo"});
   const double thousand = bench.time_verify("1000 nodes", sim::fat_tree(1000, 20, 4));
   if (!real.empty()) bench.time_verify(argv[1], test::with_first_adapter_as_n1(real));
-  fmt::print("smpquery / verify at 100 nodes: {:.1f}\nverify at 1000 / at 100 nodes: {:.1f}\n",
-             loop / hundred, thousand / hundred);
+  fmt::print("smpquery / verify at 100 nodes: {:.1f}, and {:.1f} without portinfo\n",
+             loop / hundred, tables / hundred);
+  fmt::print("verify at 1000 / at 100 nodes: {:.1f}\n", thousand / hundred);
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

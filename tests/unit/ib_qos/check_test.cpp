@@ -103,9 +103,12 @@ class RandomConf {
     const Strings keys = ib::table_key_names();
     for (int lines = below(12); lines >= 0; --lines) {
       const std::string& key = keys.at(below(static_cast<int>(keys.size())));
-      text += pick({"", "", "", "", " ", "\t", "#"}) + key +
-              pick({" ", " ", " ", "\t", " \t ", "="}) + value(key) +
-              pick({"", "", "", " ", " # 1:2,3", "#"}) + end;
+      text += pick({"", "", "", "", " ", "\t", "#"});
+      text += key;
+      text += pick({" ", " ", " ", "\t", " \t ", "="});
+      text += value(key);
+      text += pick({"", "", "", " ", " # 1:2,3", "#"});
+      text += end;
     }
     return text + fmt::format("max_op_vls {}{}qos {}", lane_code, end,
                               one_in(12) ? pick({"FALSE", "true", "1"}) : "TRUE");
