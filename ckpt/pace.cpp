@@ -36,7 +36,7 @@ bool Pace::is_out_of_time(Instant time, Seconds left) {
   constexpr Seconds kReserve = 10s;
   longest_gap_ = std::max<Seconds>(longest_gap_, time - std::exchange(last_look_, time));
   return left <= (settings_.halt_seconds > 0 ? Seconds(settings_.halt_seconds)
-                                             : 2 * (longest_cost_ + longest_gap_) + kReserve);
+                                             : 2 * longest_cost_ + 1.25 * longest_gap_ + kReserve);
 }
 
 }  // namespace davit::ckpt

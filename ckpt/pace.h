@@ -21,7 +21,7 @@ class Pace {
   void note_checkpoint(Instant begin, Instant end);
 
   // Whether the job must stop now to be sure of a last checkpoint. Unless SCR_HALT_SECONDS is set,
-  // this allows for twice the longest checkpoint and the longest time between two of these calls.
+  // this allows for the longest checkpoint and the longest time between two calls, with a margin.
   bool is_out_of_time(Instant time, Seconds left);
 
  private:

@@ -169,10 +169,12 @@ void Session::note_survival() {
 }
 
 Result<Path> Session::route(const Path& name, const Path& cwd) {
-  const RoutedName routed = TRY(name_in_dataset(name, prefix_.path(), cwd));
+  const bool reading = phase_ == Phase::restarting || mode_.paper;
+  auto named = name_in_dataset(name, prefix_.path(), cwd);
+  if (!named && phase_ == Phase::idle && !reading) return name;
+  const RoutedName routed = TRY(std::move(named));
   if (phase_ == Phase::writing) return route_output(routed, name);
 
-  const bool reading = phase_ == Phase::restarting || mode_.paper;
   // Programs for SCR 1.1 restart by routing a name. Later ones expect to get it back unchanged.
   if (readable_ && (reading || (on_offer_ && !uses_restart_calls_))) {
     if (auto path = readable_->routes.find(routed, name)) {

@@ -153,10 +153,13 @@ Result<> Session::complete_output(bool valid) {
     TRY(shelf_.remove(writing_.cached));
     return fail("{} is discarded: {}", dataset.name, stored.error().message);
   }
+  if (dataset.is_checkpoint()) {
+    pace_.note_checkpoint(writing_.began, now());
+    if (is_first()) watch_.note_checkpoint();
+    stop_ = TRY(look_for_stop());
+  }
+  shelf_.hand_over();
   if (!dataset.is_checkpoint()) return {};
-  pace_.note_checkpoint(writing_.began, now());
-  if (is_first()) watch_.note_checkpoint();
-  stop_ = TRY(look_for_stop());
   if (stop_ == Stop::move) move();
   must_exit_ = stop_ == Stop::halt && settings_.halt_exit;
   told_to_exit_ = told_to_exit_ || must_exit_;

@@ -67,7 +67,6 @@ Result<> Shelf::take(const Cached& cached, bool flush) {
   written_at_ = wall_now();
   add(cached, true);
   if (background_) {
-    background_->submit(task);
     pending_ = task;
     if (flush) due_.push_back(cached);
     return {};
@@ -92,8 +91,14 @@ void Shelf::note_unprotected(const Task& task, const std::string& cause) {
   unprotected_ = task.cached.dataset.key;
 }
 
+void Shelf::hand_over() {
+  if (pending_ && !std::exchange(handed_over_, true)) background_->submit(*pending_);
+}
+
 Result<> Shelf::await_protection() {
   if (!pending_) return {};
+  hand_over();
+  handed_over_ = false;
   const Task task = *std::exchange(pending_, std::nullopt);
   Report report = TRY(background_->await());
   for (const std::string& warning : report.warnings) voice_.warn(warning);
@@ -120,7 +125,6 @@ Result<> Shelf::drain() {
   TRY(await_protection());
   if (background_) {
     pending_ = Task();
-    background_->submit(*pending_);
     TRY(await_protection());
   }
   Result<> outcome;

@@ -24,6 +24,9 @@ class Shelf {
   // Takes a dataset that has just been written. With workers this returns at once. Without, it
   // fails, and removes the dataset, if that cannot be protected.
   Result<> take(const Cached& cached, bool flush);
+  // Sets the workers going. It is apart from `take` so that it can follow the ranks' last
+  // collective, which the workers would slow down. Not collective itself.
+  void hand_over();
   // Waits until the last one is protected.
   Result<> await_protection();
   // Waits for all work, and flushes whatever output is still owed.
@@ -44,6 +47,7 @@ class Shelf {
   Voice voice_;
   std::optional<Background> background_;
   std::optional<Task> pending_;
+  bool handed_over_ = false;
   WallTime written_at_;
   std::vector<Cached> usable_;
   std::vector<Cached> leftovers_;

@@ -63,10 +63,13 @@ Runs::Run* Runs::find_live(JobId job) {
 Result<Runs::Run*> Runs::attend(JobId job, uid_t user, Duration freshness,
                                 std::unique_lock<std::mutex>& lock) {
   const auto is_known = [&](const Run* run) {
-    return run != nullptr && run->record.account.user == user && run->confirmed != Instant();
+    return run != nullptr && run->record.account.user == user && run->asked != Instant();
   };
   lock = std::unique_lock(mutex_);
-  if (Run* run = find_live(job); is_known(run) && now() - run->confirmed < freshness) return run;
+  if (Run* run = find_live(job); is_known(run)) {
+    if (now() - run->asked < freshness) return run;
+    run->asked = now();
+  }
   lock.unlock();
   const auto found = host_.batch.job(job, host_.node);
   const auto groups = found ? groups_of(user, found->group) : std::vector<gid_t>();
@@ -83,7 +86,7 @@ Result<Runs::Run*> Runs::attend(JobId job, uid_t user, Duration freshness,
   if (run != nullptr && run->record.run != found->run) std::exchange(run, nullptr)->ended = now();
   if (run == nullptr) run = &runs_.emplace_back(Run{{number(job), found->run, {user, groups}}});
   run->ends_at = found->ends_at;
-  run->confirmed = now();
+  run->asked = now();
   tender_.wake();
   return run;
 }

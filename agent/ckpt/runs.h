@@ -46,7 +46,7 @@ class Runs {
   struct Run {
     RunRecord record;
     WallTime ends_at;
-    Instant confirmed;  // When the batch system last said that it runs.
+    Instant asked;  // When the batch system was last asked about it. Zero until it has answered.
     std::optional<Instant> ended;
     std::list<Child> workers;
     std::optional<Child> scavenger;

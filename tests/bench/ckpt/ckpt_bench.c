@@ -68,7 +68,7 @@ static double time_plain_writes(const Load* load, long count) {
   return total / (double)count;
 }
 
-static double time_checkpoints(const Load* load, long count, double pause) {
+static double time_checkpoints(const Load* load, long count, double pause, double* writing) {
   double total = 0;
   for (long step = 1; step <= count; ++step) {
     char name[SCR_MAX_FILENAME];
@@ -77,7 +77,9 @@ static double time_checkpoints(const Load* load, long count, double pause) {
     const double begin = together();
     require(SCR_Start_output(name, SCR_FLAG_CHECKPOINT) == SCR_SUCCESS, "start");
     route(load, step, path);
+    const double started = together();
     write_file(load, path, step);
+    *writing += (together() - started) / (double)count;
     require(SCR_Complete_output(1) == SCR_SUCCESS, "complete");
     const double blocked = together() - begin;
     total += blocked;
@@ -125,12 +127,15 @@ int main(int argc, char** argv) {
   const double begin = together();
   require(SCR_Init() == SCR_SUCCESS, "initialize");
   if (!writing) check_restart(&load, count);
-  const double seconds =
-      writing ? time_checkpoints(&load, count, strtod(argv[4], NULL)) : together() - begin;
+  double own_write = 0;
+  const double seconds = writing ? time_checkpoints(&load, count, strtod(argv[4], NULL), &own_write)
+                                 : together() - begin;
   require(SCR_Finalize() == SCR_SUCCESS, "finalize");
 
   long grown = peak_kibibytes() - before;
   MPI_Allreduce(MPI_IN_PLACE, &grown, 1, MPI_LONG, MPI_MAX, MPI_COMM_WORLD);
-  if (load.rank == 0) printf("%s %.4f %.4f %.1f\n", argv[1], seconds, plain, (double)grown / 1024);
+  if (load.rank == 0) {
+    printf("%s %.4f %.4f %.1f %.4f\n", argv[1], seconds, plain, (double)grown / 1024, own_write);
+  }
   return MPI_Finalize();
 }

@@ -59,19 +59,19 @@ measure() {
   "$@" >"$work/out" 2>&1 || { cat "$work/out" >&2 && exit 1; }
   blocked=$(awk '$1 == "write" { print $2 }' "$work/out")
   awk -v scheme="$SCR_COPY_TYPE" -v label="$label" -v peer="${peer_blocked:-$blocked}" '
-    $1 == "write" { blocked = $2; plain = $3 }
+    $1 == "write" { blocked = $2; plain = $3; own = $5 }
     $1 == "restore" { restore = sprintf("%.3f", $2) }
     $1 == "write" || $1 == "restore" { if ($4 > memory) memory = $4 }
     / was protected / { waited += $5 / 1000; ++protected }
     END {
-      printf "%-8s %-7s %6.3f %8.3f %7.2f %6.2f %10s %8s %7.1f\n", scheme, label, plain, blocked,
-        blocked / plain, blocked / peer, protected ? sprintf("%.3f", waited / protected) : "-",
-        restore ? restore : "-", memory
+      printf "%-8s %-7s %6.3f %6.3f %8.3f %7.2f %7.2f %6.2f %10s %8s %5.1f\n", scheme, label,
+        plain, own, blocked, blocked / plain, blocked / own, blocked / peer,
+        protected ? sprintf("%.3f", waited / protected) : "-", restore ? restore : "-", memory
     }' "$work/out"
 }
 
 [[ $peer == - ]] || "$build/bin/davit" sandbox up "$work/box" --nodes 4 --cards 0 >/dev/null
-echo "SCHEME   LIBRARY  PLAIN  BLOCKED  /PLAIN  /PEER  PROTECTED  RESTORE     MIB"
+echo "SCHEME   LIBRARY  PLAIN  WRITE  BLOCKED  /PLAIN  /WRITE  /PEER  PROTECTED  RESTORE   MIB"
 for scheme; do
   export SCR_COPY_TYPE=$scheme
   peer_blocked=

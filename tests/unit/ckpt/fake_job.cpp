@@ -115,6 +115,10 @@ int Rank::restart() const {
 
 FakeJob::FakeJob(std::string rank_hosts, Environment given)
     : hosts(std::move(rank_hosts)), settings(std::move(given)) {
+  // In memory, since on a disk the many renames take ten times as long as all else.
+  std::string scratch = "/dev/shm/davit-test-XXXXXX";
+  if (::mkdtemp(scratch.data()) == nullptr) throw std::runtime_error("cannot create " + scratch);
+  scratch_ = scratch;
   settings.try_emplace("SCR_SYSTEM_CONF_FILE", "/dev/null");
   settings.try_emplace("SCR_FLUSH", "0");
   for (std::size_t rank = 0; rank < hosts.size(); ++rank) shape.push_back({1000 + (rank * 37)});

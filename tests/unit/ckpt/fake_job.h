@@ -53,6 +53,8 @@ class FakeJob {
  public:
   // One letter for each rank's host.
   explicit FakeJob(std::string hosts, Environment settings = {});
+  FakeJob(const FakeJob&) = delete;
+  ~FakeJob() { remove_tree(scratch_); }
 
   std::string hosts;
   std::map<char, char> cache_of;  // For hosts that use another's.
@@ -70,7 +72,7 @@ class FakeJob {
   // What the library has said in the last run.
   const std::string& said() const { return said_; }
 
-  Path root() const { return scratch_.path() / "live"; }
+  Path root() const { return scratch_ / "live"; }
   Path prefix() const { return root() / "prefix"; }
   Path base(char host) const { return root() / std::string(1, host); }
   Path cache(char host) const;
@@ -80,7 +82,7 @@ class FakeJob {
   void recall() const;
 
  private:
-  test::Scratch scratch_;
+  Path scratch_;
   std::string said_;
 };
 

@@ -67,9 +67,6 @@ DAVIT_STEP(ssize_t, write, (int fd, const void* bytes, size_t size), (fd, bytes,
 DAVIT_STEP(ssize_t, pwrite, (int fd, const void* bytes, size_t size, off_t offset),
            (fd, bytes, size, offset), true)
 
-// No test here cuts the power, and waiting for the disk would take most of their time.
-extern "C" int __wrap_fsync(int) { return 0; }
-
 extern "C" int __real_flock(int fd, int operation);
 extern "C" int __wrap_flock(int fd, int operation) {
   if (lock_watcher) lock_watcher(fd);

@@ -120,8 +120,8 @@ TEST(CheckpointPace, LeavesTimeForAStepAndACheckpoint) {
   const Instant start;
   Pace pace({}, start);
   pace.note_checkpoint(start, start + 20s);
-  EXPECT_FALSE(pace.is_out_of_time(start + 100s, 251s));
-  EXPECT_TRUE(pace.is_out_of_time(start + 101s, 250s));
+  EXPECT_FALSE(pace.is_out_of_time(start + 100s, 176s));
+  EXPECT_TRUE(pace.is_out_of_time(start + 101s, 175s));
   EXPECT_FALSE(Pace({.halt_seconds = 5}, start).is_out_of_time(start + 100s, 6s));
 }
 
