@@ -21,7 +21,7 @@ add_library(davit_rtc_core STATIC
 target_include_directories(davit_rtc_core PUBLIC ${top})
 target_link_libraries(davit_rtc_core PUBLIC Threads::Threads)
 # The loop's own code is optimised in every kind of build.
-add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+add_compile_options(-ftree-vectorize)
 if(DAVIT_SANITIZE)
   set(fast -O1)
 else()
