@@ -10,25 +10,26 @@ Result<std::optional<Arrival>> Admission::receive(JobId id, Instant deadline) co
       retry_while_unavailable(deadline - 1s, 500ms, [&] { return batch_.job(id, node_); });
   if (!job) return fail(job.error());
 
-  const auto request = batch::parse_request(job->admin_comment);
-  if (request) return Arrival{*job, request->value_or(batch::Request())};
+  const auto request = batch::parse_request(job->admin_comment).and_then([&](const auto& pinned) {
+    return pinned ? *pinned : batch::request_for(job->wish);
+  });
+  if (request) return Arrival{*job, *request};
   TRY(refuse(*job, request.error().message));
   return std::nullopt;
 }
 
 Result<> Admission::admit_without_cards(const Arrival& arrival) const {
   // A job that was given nothing needs no file.
-  return arrival.request.service_level ? admit(arrival.job.id, arrival.request, {}, "")
-                                       : Result<>();
+  if (!arrival.request.service_level) return {};
+  return run_dir_.write_job(arrival.job.id, job_file(arrival.request));
 }
 
-Result<> Admission::admit(JobId id, const batch::Request& request, Strings cards,
-                          std::string image) const {
-  return run_dir_.write_job(id, {.cards = std::move(cards),
-                                 .firmware = request.firmware,
-                                 .image = std::move(image),
-                                 .service_level = request.service_level,
-                                 .service_class = request.service_class});
+JobFile Admission::job_file(const batch::Request& request) {
+  return {.firmware = {Path(request.file).filename()},
+          .service_level = request.service_level,
+          .service_class = request.service_class,
+          .modules = request.modules,
+          .zone = request.zone};
 }
 
 Result<> Admission::refuse(const batch::Job& job, const std::string& cause) const {

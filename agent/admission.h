@@ -22,7 +22,8 @@ class Admission {
   Result<std::optional<Arrival>> receive(JobId id, Instant deadline) const;
   Result<> admit_without_cards(const Arrival& arrival) const;
 
-  Result<> admit(JobId id, const batch::Request& request, Strings cards, std::string image) const;
+  // What the job's file says before anything is known of its cards.
+  static JobFile job_file(const batch::Request& request);
   // The job fails with this cause, since it would fare no better elsewhere.
   Result<> refuse(const batch::Job& job, const std::string& cause) const;
   // The job is requeued. One that cannot be, such as srun's, fails with this cause.

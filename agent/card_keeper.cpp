@@ -53,6 +53,7 @@ void CardKeeper::update_list() {
 }
 
 void CardKeeper::add_card(const fpga::PciAddress& address) {
+  const CardSettings settings = workshop_.settings.get().cards;
   const auto reading = workshop_.driver.read(address);
   if (!reading) return;
   std::ignore = workshop_.ledger.update([&](NodeState& state) {
@@ -62,7 +63,7 @@ void CardKeeper::add_card(const fpga::PciAddress& address) {
     state.note({.kind = "card_found",
                 .card = index,
                 .message = fmt::format("found {} with {}", address.text(), reading->shell.name)});
-    record_reading(state, card, reading);
+    record_reading(state, card, reading, settings);
     std::ranges::sort(state.cards, {}, &fpga::Card::index);
   });
 }

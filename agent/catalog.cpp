@@ -17,10 +17,42 @@ bool board_runs(std::span<const fpga::Card> cards, const std::string& board,
 
 }  // namespace
 
-void Catalog::replace(const std::vector<CatalogEntry>& entries) {
-  if (entries == entries_.get()) return;
-  log::if_failed(save_catalog(file_, entries));
-  entries_.set(entries);
+std::set<std::string> Catalog::public_digests() const {
+  std::set<std::string> digests;
+  for (const CatalogEntry& entry : entries()) {
+    if (!entry.limits.open()) continue;
+    digests.insert(entry.digest);
+    for (const auto& [name, digest] : entry.contents.files) digests.insert(digest);
+  }
+  return digests;
+}
+
+batch::Offer Catalog::offer(std::span<const fpga::Card> cards, WallTime time) const {
+  const auto [images, zone] = listing_.get();
+  batch::Offer offer = offer_of(cards, images, time);
+  if (!zone.name.empty()) offer.features.insert(batch::zone_feature(zone.name));
+  for (const fpga::Card& card : cards) {
+    const std::string board = card.shell.board();
+    if (zone.own_images && board_runs(cards, board, {card.shell.name})) {
+      offer.features.insert(batch::shell_feature(card.shell.name));
+    }
+    for (const fpga::Shell& shell : zone.shells) {
+      if (shell.board() != board) continue;
+      if (zone.own_images) offer.possible.insert(batch::shell_feature(shell.name));
+      for (const CatalogEntry& entry : images) {
+        if (shell.runs(entry.platform))
+          offer.possible.insert(batch::can_run_feature(entry.firmware));
+      }
+    }
+  }
+  for (const std::string& feature : offer.features) offer.possible.erase(feature);
+  return offer;
+}
+
+void Catalog::replace(const Listing& listing) {
+  if (listing == listing_.get()) return;
+  log::if_failed(save_catalog(file_, listing));
+  listing_.set(listing);
 }
 
 batch::Offer offer_of(std::span<const fpga::Card> cards, std::span<const CatalogEntry> catalog,

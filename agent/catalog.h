@@ -12,15 +12,19 @@ namespace davit::agent {
 // it runs while the manager is down. Any thread may read it; one may replace it.
 class Catalog {
  public:
-  Catalog(Path file, std::vector<CatalogEntry> entries)
-      : file_(std::move(file)), entries_(std::move(entries)) {}
+  Catalog(Path file, Listing listing) : file_(std::move(file)), listing_(std::move(listing)) {}
 
-  std::vector<CatalogEntry> entries() const { return entries_.get(); }
-  void replace(const std::vector<CatalogEntry>& entries);
+  std::vector<CatalogEntry> entries() const { return listing_.get().images; }
+  Zone zone() const { return listing_.get().zone; }
+  // Of the images and files that anybody may read.
+  std::set<std::string> public_digests() const;
+  // `offer_of`, and what follows from the zone.
+  batch::Offer offer(std::span<const fpga::Card> cards, WallTime time = wall_now()) const;
+  void replace(const Listing& listing);
 
  private:
   const Path file_;
-  Shared<std::vector<CatalogEntry>> entries_;
+  Shared<Listing> listing_;
 };
 
 // A job that prefers busy nodes starts elsewhere only through backfill, and holds up its partition

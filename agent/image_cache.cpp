@@ -4,7 +4,8 @@
 
 #include "common/log.h"
 #include "common/sha256.h"
-#include "fpga/xclbin.h"
+#include "fpga/device_access.h"
+#include "fpga/formats/image_info.h"
 
 namespace davit::agent {
 namespace {
@@ -18,6 +19,23 @@ Result<struct stat> status_of(const Path& path) {
   return status;
 }
 
+Result<std::string> stamp_of(const Path& path) {
+  const struct stat status = TRY(status_of(path));
+  return fmt::format("{} {} {}.{}", status.st_ino, status.st_size, status.st_mtim.tv_sec,
+                     status.st_mtim.tv_nsec);
+}
+
+Result<fpga::Image> image_at(const Path& path, const std::string& digest,
+                             const Result<fpga::ImageInfo>& info) {
+  if (!info) return fail(info.error());
+  return fpga::Image{
+      .digest = digest, .uuid = info->uuid, .platform = info->platform, .path = path};
+}
+
+Failure mismatch() {
+  return fail(ErrorKind::invalid, "the image does not match its digest; add the firmware again");
+}
+
 }  // namespace
 
 ImageCache::ImageCache(Path folder, std::uint64_t capacity, Fetch fetch, InUse in_use)
@@ -28,21 +46,55 @@ ImageCache::ImageCache(Path folder, std::uint64_t capacity, Fetch fetch, InUse i
   StagedFile::sweep(folder_);
 }
 
-Result<fpga::Image> ImageCache::find(const std::string& digest) {
-  return exclusively(digest, now() + 1min, [&] { return check(digest); });
-}
-
-Result<fpga::Image> ImageCache::obtain(const std::string& digest, Instant deadline) {
-  return exclusively(digest, deadline, [&]() -> Result<fpga::Image> {
-    if (auto image = check(digest)) return image;
-    TRY(download(digest, deadline));
-    evict(digest);
-    return check(digest);
+Result<> ImageCache::fetch(const std::string& digest, Instant deadline) {
+  return exclusively(digest, deadline, [&]() -> Result<> {
+    if (check(digest) || TRY(download(digest, fetch_, deadline))) return {};
+    return mismatch();
   });
 }
 
-Result<fpga::Image> ImageCache::exclusively(const std::string& digest, Instant deadline,
-                                            const std::function<Result<fpga::Image>()>& work) {
+Result<bool> ImageCache::import(const std::string& digest, const Fetch& source, Instant deadline) {
+  TRY(check_digest(digest));
+  return download(digest, source, deadline);
+}
+
+Result<fpga::Image> ImageCache::find(const std::string& digest) {
+  Result<fpga::Image> image;
+  TRY(exclusively(digest, now() + 1min, [&] {
+    return check(digest).map([&](const Checked& checked) { image = checked.image; });
+  }));
+  return image;
+}
+
+Result<fpga::Image> ImageCache::obtain(const std::string& digest, Instant deadline) {
+  TRY(fetch(digest, deadline));
+  return find(digest);
+}
+
+Path ImageCache::path_of(const std::string& digest) const {
+  const std::vector<Path> found = expand_glob(folder_ / (digest + ".*"));
+  return found.empty() ? Path() : found[0];
+}
+
+Result<> ImageCache::share(const std::set<std::string>& for_all, const Readers& readers) const {
+  for (const Path& path : list_folder(folder_)) {
+    const std::string digest = path.stem();
+    const auto status = status_of(path);
+    if (!status || !check_digest(digest)) continue;
+    // Without a reader it takes no ACL, which not every file system has.
+    const mode_t mode = for_all.contains(digest) ? 0644 : 0600;
+    if (mode == 0600 && readers.contains(digest)) {
+      TRY(fpga::restrict_file(path, readers.at(digest)));
+    } else if ((status->st_mode & 0777) != mode && ::chmod(path.c_str(), mode) != 0 &&
+               errno != ENOENT) {
+      return fail_errno("cannot change the mode of {}", path.native());
+    }
+  }
+  return {};
+}
+
+Result<> ImageCache::exclusively(const std::string& digest, Instant deadline,
+                                 const std::function<Result<>()>& work) {
   TRY(check_digest(digest));
   std::unique_lock lock(mutex_);
   if (!released_.wait_until(lock, deadline, [&] { return !busy_.contains(digest); })) {
@@ -50,44 +102,54 @@ Result<fpga::Image> ImageCache::exclusively(const std::string& digest, Instant d
   }
   busy_.insert(digest);
   lock.unlock();
-  Result<fpga::Image> result = work();
+  Result<> result = work();
   lock.lock();
   busy_.erase(digest);
   released_.notify_all();
   return result;
 }
 
-Result<fpga::Image> ImageCache::check(const std::string& digest) {
+Result<ImageCache::Checked> ImageCache::check(const std::string& digest) {
   const Path path = path_of(digest);
-  const struct stat status = TRY(status_of(path));
-  const std::string stamp = fmt::format("{} {} {}.{}", status.st_ino, status.st_size,
-                                        status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  if (path.empty()) return fail(ErrorKind::not_found, "the image is not in the cache");
+  const std::string stamp = TRY(stamp_of(path));
   {
     const std::scoped_lock lock(mutex_);
     if (const auto known = checked_.find(digest);
         known != checked_.end() && known->second.stamp == stamp) {
       known->second.last_used = now();
-      return known->second.image;
+      return known->second;
     }
   }
   if (TRY(digest_of_file(path)) != digest) {
     log::warning("{} does not match its digest; deleting it", path.native());
     remove_file(path);
-    return fail(ErrorKind::invalid, "the image does not match its digest; add the firmware again");
+    return mismatch();
   }
-  const fpga::Xclbin xclbin = TRY(fpga::read_xclbin(path));
-  fpga::Image image{
-      .digest = digest, .uuid = xclbin.uuid, .platform = xclbin.platform, .path = path};
+  const Checked checked{stamp, image_at(path, digest, fpga::read_image(path)), now()};
   const std::scoped_lock lock(mutex_);
-  checked_[digest] = {stamp, image, now()};
-  return image;
+  return checked_[digest] = checked;
 }
 
-Result<> ImageCache::download(const std::string& digest, Instant deadline) {
-  // Jobs read it through DAVIT_FPGA_IMAGE.
-  StagedFile file = TRY(StagedFile::create(folder_, 0644));
-  TRY(fetch_(digest, file, deadline));
-  return file.commit(path_of(digest), Survives::kill);
+Result<bool> ImageCache::download(const std::string& digest, const Fetch& source,
+                                  Instant deadline) {
+  StagedFile file = TRY(StagedFile::create(folder_, 0600));
+  TRY(source(digest, file, deadline));
+  if (TRY(digest_of_file(file.path())) != digest) return false;
+  // A copy that is here already may be open to a running job.
+  if (check(digest)) return true;
+  // Vendors' tools go by the extension.
+  const auto info = fpga::read_image(file.path());
+  const Path path =
+      folder_ / fmt::format("{}.{}", digest, info ? format_name(info->format) : "data");
+  TRY(file.commit(path, Survives::kill));
+  const std::string stamp = TRY(stamp_of(path));
+  {
+    const std::scoped_lock lock(mutex_);
+    checked_[digest] = {stamp, image_at(path, digest, info), now()};
+  }
+  evict(digest);
+  return true;
 }
 
 void ImageCache::evict(const std::string& newest) {
@@ -98,7 +160,7 @@ void ImageCache::evict(const std::string& newest) {
   std::multimap<std::pair<Instant, std::int64_t>, std::pair<std::string, std::uint64_t>> victims;
   for (const Path& path : list_folder(folder_)) {
     const auto status = status_of(path);
-    if (!status || path.extension() != ".xclbin") continue;
+    if (!status || !check_digest(path.stem().native())) continue;
     total += status->st_size;
     const std::string digest = path.stem();
     const Instant used = checked_.contains(digest) ? checked_[digest].last_used : Instant();

@@ -10,33 +10,41 @@
 
 namespace davit::agent {
 
-// The catalog images that this node has fetched, by digest. Thread-safe.
+// The images and other files that this node has fetched, by digest. Thread-safe.
 class ImageCache {
  public:
   using Fetch = std::function<Result<>(const std::string& digest, StagedFile& into, Instant)>;
   // The digests that must not be evicted.
   using InUse = std::function<std::set<std::string>()>;
+  using Readers = std::map<std::string, std::set<uid_t>>;
 
   ImageCache(Path folder, std::uint64_t capacity, Fetch fetch, InUse in_use);
 
-  // Both check the digest and the format, so what they return is fit for XRT. A damaged copy is
-  // deleted. Only `obtain` fetches, and once for any number of callers.
+  // Fetches once for any number of callers. A damaged copy is replaced.
+  Result<> fetch(const std::string& digest, Instant deadline);
+  // Always reads `source`. Returns whether what it gave has the digest.
+  Result<bool> import(const std::string& digest, const Fetch& source, Instant deadline);
+  // Checks the digest and the format, so what it returns is fit for a driver.
   Result<fpga::Image> find(const std::string& digest);
   Result<fpga::Image> obtain(const std::string& digest, Instant deadline);
+  // Empty if it is not here.
+  Path path_of(const std::string& digest) const;
+
+  // A file arrives readable by root alone. This opens it to all, or to just its readers.
+  Result<> share(const std::set<std::string>& for_all, const Readers& readers) const;
 
  private:
   struct Checked {
     std::string stamp;  // Changes if anything writes to the file.
-    fpga::Image image;
+    Result<fpga::Image> image;
     Instant last_used;
   };
 
-  Result<fpga::Image> exclusively(const std::string& digest, Instant deadline,
-                                  const std::function<Result<fpga::Image>()>& work);
-  Result<fpga::Image> check(const std::string& digest);
-  Result<> download(const std::string& digest, Instant deadline);
+  Result<> exclusively(const std::string& digest, Instant deadline,
+                       const std::function<Result<>()>& work);
+  Result<Checked> check(const std::string& digest);
+  Result<bool> download(const std::string& digest, const Fetch& source, Instant deadline);
   void evict(const std::string& newest);
-  Path path_of(const std::string& digest) const { return folder_ / (digest + ".xclbin"); }
 
   const Path folder_;
   const std::uint64_t capacity_;

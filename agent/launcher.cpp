@@ -22,9 +22,12 @@ std::size_t count_claimed(const NodeState& state, const fpga::Lease& lease,
 bool is_granted_to(const fpga::Card& card, const Arrival& arrival) {
   if (!card.in_use()) return false;
   const fpga::Lease& lease = *card.lease;
+  const batch::Request& request = arrival.request;
   return lease.job == arrival.job.id && lease.run == arrival.job.run &&
-         lease.user == arrival.job.user &&
-         lease.image.value_or(fpga::Image()).firmware == arrival.request.firmware;
+         lease.user == arrival.job.user && lease.modules == request.modules &&
+         lease.image.has_value() == request.programs() &&
+         (!lease.image || contains(request.digests, lease.image->digest) ||
+          contains(request.from, lease.image->firmware));
 }
 
 Failure too_few_cards(const std::vector<fpga::Card>& cards) {
@@ -39,11 +42,10 @@ Failure too_few_cards(const std::vector<fpga::Card>& cards) {
 
 }  // namespace
 
-Launcher::Launcher(Ledger& ledger, ImageCache& cache, const Catalog& catalog, Publisher& publisher,
+Launcher::Launcher(Ledger& ledger, Outfitter& outfitter, Publisher& publisher,
                    batch::BatchSystem& batch, const Parts& parts, const Shared<Settings>& settings)
     : ledger_(ledger),
-      cache_(cache),
-      catalog_(catalog),
+      outfitter_(outfitter),
       publisher_(publisher),
       batch_(batch),
       parts_(parts),
@@ -55,7 +57,10 @@ Launcher::Launcher(Ledger& ledger, ImageCache& cache, const Catalog& catalog, Pu
 void Launcher::start() {
   worker_.start([this] {
     release_orphans();
-    return jittered(settings_.get().sync_interval);
+    log::if_failed(outfitter_.share());
+    // On a lone host no epilog says that a job has ended.
+    const Settings settings = settings_.get();
+    return settings.fixed.alone() ? 1s : jittered(settings.sync_interval);
   });
 }
 
@@ -63,18 +68,7 @@ Result<> Launcher::prepare(JobId id, Instant deadline) {
   const std::optional<Arrival> arrival = TRY(admission_.receive(id, deadline));
   if (!arrival) return {};
 
-  std::unique_lock lock(mutex_);
-  if (!finished_.wait_until(lock, deadline, [&] { return !preparing_.contains(id); })) {
-    return fail(ErrorKind::timeout, "job {} is still being prepared", number(id));
-  }
-  preparing_.insert(id);
-  lock.unlock();
-  const Result<> served = serve(*arrival, deadline);
-  if (!served) drop_leases([&](const fpga::Lease& lease) { return lease.job == id; });
-  lock.lock();
-  preparing_.erase(id);
-  finished_.notify_all();
-  lock.unlock();
+  const Result<> served = lend_cards(*arrival, deadline);
   if (served) return {};
 
   const auto& [kind, cause] = served.error();
@@ -92,10 +86,28 @@ Result<> Launcher::prepare(JobId id, Instant deadline) {
   return admission_.turn_away(arrival->job, cause);
 }
 
-Result<> Launcher::serve(const Arrival& arrival, Instant deadline) {
-  const auto& [job, request] = arrival;
+Result<> Launcher::lend_cards(const Arrival& arrival, Instant deadline) {
+  const JobId id = arrival.job.id;
+  std::unique_lock lock(mutex_);
+  if (!finished_.wait_until(lock, deadline, [&] { return !preparing_.contains(id); })) {
+    return fail(ErrorKind::timeout, "job {} is still being prepared", number(id));
+  }
+  preparing_.insert(id);
+  lock.unlock();
+  Result<> served = serve(arrival, deadline);
+  if (!served) drop_leases([&](const fpga::Lease& held) { return held.job == id; });
+  lock.lock();
+  preparing_.erase(id);
+  finished_.notify_all();
+  return served;
+}
+
+Result<> Launcher::serve(Arrival arrival, Instant deadline) {
+  auto& [job, request] = arrival;
   for (const auto& part : parts_) TRY(part->job_starting(job, request, deadline));
   if (request.cards == 0) return admission_.admit_without_cards(arrival);
+  const bool pinned = !request.board.empty();
+  if (!pinned) request = TRY(outfitter_.complete(arrival));
   const auto already_granted = std::ranges::count_if(
       ledger_.cards(), [&](const fpga::Card& card) { return is_granted_to(card, arrival); });
   if (already_granted == request.cards) return admit(arrival);
@@ -106,14 +118,14 @@ Result<> Launcher::serve(const Arrival& arrival, Instant deadline) {
   }
   // Slurm may grant more, as with --exclusive, but less means that the job was edited.
   const int granted = job.granted.contains(request.board) ? job.granted.at(request.board) : 0;
-  if (granted < request.cards) {
+  if (pinned && granted < request.cards) {
     return fail("the job was submitted with fpga:{}:{} but its GRES was changed; submit it again",
                 request.board, request.cards);
   }
   const Instant start = now();
   const WallTime controller_started_at = publisher_.controller_started_at();
   fpga::Lease lease{.job = job.id, .run = job.run, .user = job.user, .claim = ++last_claim_};
-  if (!request.firmware.name.empty()) lease.image = TRY(choose_image(arrival, deadline));
+  TRY(outfitter_.outfit(arrival, lease, deadline));
   TRY(gather_cards(request, lease, deadline));
   if (!job.script_host.empty() &&
       (now() > start + kQuickProlog || wall_now() > job.started_at + 2s)) {
@@ -121,43 +133,6 @@ Result<> Launcher::serve(const Arrival& arrival, Instant deadline) {
   }
   TRY(grant(lease));
   return admit(arrival);
-}
-
-Result<fpga::Image> Launcher::choose_image(const Arrival& arrival, Instant deadline) {
-  const batch::Request& request = arrival.request;
-  const std::vector<fpga::Card> cards = ledger_.cards();
-  const std::vector<CatalogEntry> catalog = catalog_.entries();
-  const auto runs_here = [&](const fpga::Platform& platform) {
-    return std::ranges::any_of(cards, [&](const fpga::Card& card) {
-      return card.shell.board() == request.board && card.shell.runs(platform);
-    });
-  };
-  for (const std::string& digest : request.digests) {
-    const auto listed = std::ranges::find(catalog, digest, &CatalogEntry::digest);
-    if (listed != catalog.end() && !runs_here(listed->platform)) continue;
-    fpga::Image image =
-        TRY(about("cannot fetch " + request.firmware.text(), obtain_patiently(digest, deadline)));
-    image.firmware = request.firmware;
-    if (runs_here(image.platform)) return image;
-  }
-  // If the job still has its constraint, Slurm placed it on old news and will do better next time.
-  const std::string feature = batch::can_run_feature(request.firmware);
-  const bool misled = contains(split(arrival.job.constraint, "&|()[]"), feature) &&
-                      !offer_of(cards, catalog).features.contains(feature);
-  return fail(misled ? ErrorKind::unavailable : ErrorKind::failed,
-              "no card here has a shell for {}{}", request.firmware.text(),
-              misled ? "" : "; was the job's constraint changed?");
-}
-
-Result<fpga::Image> Launcher::obtain_patiently(const std::string& digest, Instant deadline) {
-  const Instant give_up = std::min(deadline, now() + settings_.get().fetch_patience);
-  auto image =
-      retry_while_unavailable(give_up, 250ms, [&] { return cache_.obtain(digest, deadline); });
-  // This node's own trouble, such as a full disk, is no reason to fail the job.
-  if (!image && image.error().kind == ErrorKind::failed) {
-    image.error().kind = ErrorKind::unavailable;
-  }
-  return image;
 }
 
 // A card that turns out faulty drops its lease, and is replaced by another while there is one.
@@ -224,12 +199,12 @@ Result<> Launcher::grant(const fpga::Lease& lease) {
       card.last_user = lease.user;
       card.holders_checked = false;
       card.last_used = wall_now();
-      state.note({.kind = "lease",
-                  .card = card.index,
-                  .job = lease.job,
-                  .message = fmt::format(
-                      "leased to uid {} {}", lease.user,
-                      lease.image ? "with " + lease.image->firmware.text() : "unprogrammed")});
+      state.note(
+          {.kind = "lease",
+           .card = card.index,
+           .job = lease.job,
+           .message = fmt::format("leased to uid {} {}", lease.user,
+                                  lease.image ? "with " + lease.image->label() : "unprogrammed")});
     }
   });
   if (!stored) return fail(ErrorKind::unavailable, "{}", stored.error().message);
@@ -237,18 +212,31 @@ Result<> Launcher::grant(const fpga::Lease& lease) {
 }
 
 Result<> Launcher::admit(const Arrival& arrival) {
-  const std::vector<fpga::Card> cards = ledger_.cards();
-  Strings addresses;
-  std::string image;
-  for (const fpga::Card& card : cards) {
-    if (!is_granted_to(card, arrival) || !card.fault.empty()) continue;
-    addresses.push_back(card.address.text());
-    if (card.lease->image) image = card.lease->image->path;
-  }
-  if (std::ssize(addresses) != arrival.request.cards) return too_few_cards(cards);
-  const Result<> written = admission_.admit(arrival.job.id, arrival.request, addresses, image);
+  std::vector<fpga::Card> cards = ledger_.cards();
+  std::erase_if(cards, [&](const fpga::Card& card) {
+    return !is_granted_to(card, arrival) || !card.fault.empty();
+  });
+  if (std::ssize(cards) != arrival.request.cards) return too_few_cards(ledger_.cards());
+  JobFile file = Admission::job_file(arrival.request);
+  outfitter_.describe(cards, file);
+  const Result<> written =
+      outfitter_.share().and_then([&] { return run_dir_.write_job(arrival.job.id, file); });
   if (!written) return fail(ErrorKind::unavailable, "{}", written.error().message);
   return {};
+}
+
+Result<> Launcher::renew_job_file(JobId id) {
+  TRY(outfitter_.share());
+  JobFile file = TRY(run_dir_.read_job(id));
+  std::vector<fpga::Card> cards = ledger_.cards();
+  std::erase_if(cards,
+                [&](const fpga::Card& card) { return !card.in_use() || card.lease->job != id; });
+  // The file has room for one image, so that of a job with several cards keeps its first.
+  if (file.cards.size() != 1 || cards.size() != 1) return {};
+  file.cards.clear();
+  file.slots.clear();
+  outfitter_.describe(cards, file);
+  return run_dir_.write_job(id, file);
 }
 
 Result<> Launcher::abandon(JobId id) {
@@ -283,6 +271,7 @@ bool Launcher::drop_leases(const std::function<bool(const fpga::Lease&)>& select
       card.lease.reset();
     }
   });
+  log::if_failed(outfitter_.share());
   return true;
 }
 
@@ -294,7 +283,9 @@ void Launcher::release_orphans() {
     if (!job && job.error().kind != ErrorKind::not_found) return;
     // The run is not compared: a requeue counts it up while the old run's processes still live.
     using enum batch::Job::State;
-    if (job && job->on_node && (job->state == running || job->state == ending)) continue;
+    if (job && job->user == held.user && job->on_node &&
+        (job->state == running || job->state == ending))
+      continue;
     drop_leases([&](const fpga::Lease& lease) { return lease == held; });
   }
 }

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "agent/admission.h"
-#include "agent/image_cache.h"
+#include "agent/outfitter.h"
 #include "agent/part.h"
 #include "agent/publisher.h"
 
@@ -10,14 +9,18 @@ namespace davit::agent {
 // Gives jobs their cards and takes them back. Thread-safe.
 class Launcher {
  public:
-  Launcher(Ledger& ledger, ImageCache& cache, const Catalog& catalog, Publisher& publisher,
-           batch::BatchSystem& batch, const Parts& parts, const Shared<Settings>& settings);
+  Launcher(Ledger& ledger, Outfitter& outfitter, Publisher& publisher, batch::BatchSystem& batch,
+           const Parts& parts, const Shared<Settings>& settings);
 
   // Starts to check the leases against Slurm, now and then.
   void start();
 
   // Leaves the outcome in the job's file. Asking twice for one run of a job leases nothing twice.
   Result<> prepare(JobId id, Instant deadline);
+  // The same for a job that is known already. A failure has no effect on the job.
+  Result<> lend_cards(const Arrival& arrival, Instant deadline);
+  // After a job's lease has changed, for its later steps.
+  Result<> renew_job_file(JobId id);
   // For a job whose prolog has no slurmd to report to. Slurm would wait for it for ever.
   Result<> abandon(JobId id);
   void release(JobId id);
@@ -26,9 +29,7 @@ class Launcher {
 
  private:
   // An `unavailable` or `timeout` error means that another node, or a later try, may do better.
-  Result<> serve(const Arrival& arrival, Instant deadline);
-  Result<fpga::Image> choose_image(const Arrival& arrival, Instant deadline);
-  Result<fpga::Image> obtain_patiently(const std::string& digest, Instant deadline);
+  Result<> serve(Arrival arrival, Instant deadline);
   Result<> gather_cards(const batch::Request& request, const fpga::Lease& lease, Instant deadline);
   std::size_t claim_cards(const batch::Request& request, const fpga::Lease& lease);
   Result<> check_launch_is_not_lost(const batch::Job& job, WallTime known_start, Instant deadline);
@@ -38,8 +39,7 @@ class Launcher {
   bool drop_leases(const std::function<bool(const fpga::Lease&)>& selected);
 
   Ledger& ledger_;
-  ImageCache& cache_;
-  const Catalog& catalog_;
+  Outfitter& outfitter_;
   Publisher& publisher_;
   batch::BatchSystem& batch_;
   const Parts& parts_;

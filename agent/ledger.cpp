@@ -51,6 +51,10 @@ Result<> Ledger::update(const std::function<void(NodeState&)>& change) {
   const std::vector<fpga::Card> before = state_.cards;
   const std::uint64_t last_event = state_.last_event;
   change(state_);
+  for (fpga::Card& card : state_.cards) {
+    if (!card.image) card.slots.clear();
+    if (!card.in_use()) card.wish.reset();
+  }
   // Stored first: a card must not open to a user that a restart would know nothing of.
   Result<> stored = store();
   store_outage_.observe(stored);

@@ -1,12 +1,16 @@
 #include <unistd.h>
 
+#include "agent/card_desk.h"
 #include "agent/card_keeper.h"
-#include "agent/launcher.h"
+#include "agent/firmware_folder.h"
 #include "agent/local_server.h"
 #include "agent/manager_link.h"
+#include "batch/lone_host.h"
+#include "batch/script.h"
 #include "batch/slurm.h"
 #include "common/service.h"
 #include "fpga/device_access.h"
+#include "fpga/drivers/drivers.h"
 #include "fpga/xrt_driver.h"
 
 namespace davit::agent {
@@ -16,7 +20,11 @@ std::set<std::string> images_in_use(const Ledger& ledger) {
   std::set<std::string> digests;
   for (const fpga::Card& card : ledger.cards()) {
     if (card.image) digests.insert(card.image->digest);
-    if (card.lease && card.lease->image) digests.insert(card.lease->image->digest);
+    for (const auto& lease : {card.lease, card.wish}) {
+      if (!lease || !lease->image) continue;
+      digests.insert(lease->image->digest);
+      for (const std::string& digest : lease->contents.digests()) digests.insert(digest);
+    }
   }
   return digests;
 }
@@ -48,18 +56,50 @@ LocalServer::Handlers relay_handlers(ManagerClient& manager) {
               }};
 }
 
-Result<> run_relay(const Reload& reload, Shared<Settings>& settings,
-                   const rpc::Credentials& credentials) {
-  const FixedSettings fixed = settings.get().fixed;
-  ManagerClient manager(fixed.manager, credentials);
+LocalServer::Handlers lone_handlers(const std::string& node, const Ledger& ledger,
+                                    const Catalog& catalog) {
+  return {.get_cluster = [&] { return describe_lone_host(node, ledger, catalog); },
+          .relay = [](const Call&) { return fail("this host has no manager"); }};
+}
+
+Result<> run_relay(const Reload& reload, const FixedSettings& fixed, ManagerClient& manager) {
   LocalListener listener = TRY(LocalListener::listen(RunDir(fixed.run_dir).socket()));
   const LocalServer server(std::move(listener), relay_handlers(manager));
   log::info("davit-agent {} is relaying for {}", version(), fixed.node);
   serve({.reload = reload, .probe = [] {}});
 }
 
-Result<> run_node(const Reload& reload, const Parts& parts, Shared<Settings>& settings,
-                  const rpc::Credentials& credentials) {
+Result<std::unique_ptr<batch::BatchSystem>> open_batch_system(const FixedSettings& fixed) {
+  if (fixed.alone()) return batch::open_lone_host();
+  return fixed.batch_script.empty() ? batch::open_slurm(fixed.slurm_conf)
+                                    : batch::open_script(fixed.batch_script);
+}
+
+std::unique_ptr<fpga::Driver> open_drivers(const FixedSettings& fixed) {
+  auto xrt = std::make_unique<fpga::XrtDriver>(
+      fpga::XrtDriver::Places{.helper = Layout::of_this_program().private_file("davit-xrt"),
+                              .scratch = fixed.state_dir,
+                              .xbmgmt = fixed.xbmgmt});
+  return fpga::route_drivers(fixed.drivers, std::move(xrt), {.scratch = fixed.state_dir});
+}
+
+Result<> start_parts(const Parts& parts, const Host& common, Bulletin& bulletin,
+                     Publisher& publisher, Handlers& handlers) {
+  for (const auto& part : parts) {
+    Host host = common;
+    host.state_dir /= part->name();
+    host.publish = [&, name = part->name()](const Json& status, std::set<std::string> features) {
+      if (bulletin.post(name, {to_text(status), std::move(features)})) publisher.rewrite();
+    };
+    TRY(make_folder(host.state_dir));
+    TRY(about(part->name(), part->start(host, handlers)));
+  }
+  return {};
+}
+
+// `manager` is null on a lone host.
+Result<> run_node(const Reload& reload, const Parts& parts, const Shared<Settings>& settings,
+                  ManagerClient* manager) {
   const FixedSettings fixed = settings.get().fixed;
   if (::geteuid() != 0) return fail("must run as root, to manage the cards' device files");
   const RunDir run_dir(fixed.run_dir);
@@ -71,46 +111,50 @@ Result<> run_node(const Reload& reload, const Parts& parts, Shared<Settings>& se
   StagedFile::sweep(fixed.state_dir);
   const std::string boot_id(trim(TRY(read_file("/proc/sys/kernel/random/boot_id"))));
   NodeState state = TRY(load_node_state(state_file, boot_id));
-  std::vector<CatalogEntry> entries = TRY(load_catalog(catalog_file));
-  const auto slurm = TRY(batch::open_slurm(fixed.slurm_conf));
+  Listing listing = TRY(load_catalog(catalog_file));
+  const auto batch = TRY(open_batch_system(fixed));
   LocalListener listener = TRY(LocalListener::listen(run_dir.socket()));
 
-  ManagerClient manager(fixed.manager, credentials);
   Ledger ledger(std::move(state), state_file, run_dir, fpga::restrict_device);
-  Catalog catalog(catalog_file, std::move(entries));
-  ImageCache cache(images, static_cast<std::uint64_t>(fixed.cache_mib) << 20,
-                   std::bind_front(&ManagerClient::fetch_image, &manager),
+  Catalog catalog(catalog_file, std::move(listing));
+  FirmwareFolder folder(fixed.firmware_dir, catalog);
+  const auto read_folder = [&] { return fixed.alone() ? folder.read() : Result<>(); };
+  TRY(read_folder());
+  ImageCache::Fetch fetch = std::bind_front(&FirmwareFolder::fetch, &folder);
+  if (manager != nullptr) fetch = std::bind_front(&ManagerClient::fetch_image, manager);
+  ImageCache cache(images, static_cast<std::uint64_t>(fixed.cache_mib) << 20, fetch,
                    [&] { return images_in_use(ledger); });
-  fpga::XrtDriver driver(
-      {.helper = Layout::of_this_program().private_file("davit-xrt"), .scratch = fixed.state_dir});
-  CardKeeper keeper({ledger, driver, cache, catalog, settings});
+  const auto driver = open_drivers(fixed);
+  CardKeeper keeper({ledger, *driver, cache, catalog, settings});
   Bulletin bulletin;
   Handlers handlers;
-  Publisher publisher(ledger, catalog, bulletin, *slurm, settings);
-  Launcher launcher(ledger, cache, catalog, publisher, *slurm, parts, settings);
-  ManagerLink link(manager, ledger, catalog, publisher, bulletin, handlers.errands, settings);
+  Publisher publisher(ledger, catalog, bulletin, *batch, settings);
+  Outfitter outfitter(ledger, cache, catalog, settings);
+  Launcher launcher(ledger, outfitter, publisher, *batch, parts, settings);
+  CardDesk desk(ledger, outfitter, launcher, *batch, fixed);
+  std::optional<ManagerLink> link;
+  if (manager != nullptr)
+    link.emplace(*manager, ledger, catalog, publisher, bulletin, handlers.errands, settings);
 
   keeper.start();
-  for (const auto& part : parts) {
-    const Host host{
-        fixed.node,
-        fixed.state_dir / part->name(),
-        run_dir,
-        *slurm,
-        [&](auto name, const Json& body, Instant end) { return manager.call(name, body, end); },
-        [&](Event event) {
-          std::ignore = ledger.update([&](NodeState& node) { node.note(std::move(event)); });
-        },
-        [&, name = part->name()](const Json& status, std::set<std::string> features) {
-          if (bulletin.post(name, {to_text(status), std::move(features)})) publisher.rewrite();
-        }};
-    TRY(make_folder(host.state_dir));
-    TRY(about(part->name(), part->start(host, handlers)));
-  }
-  publisher.start([&] { link.report_soon(); });
+  desk.add_calls(handlers);
+  const Host host{
+      fixed.node,
+      fixed.state_dir,
+      run_dir,
+      *batch,
+      [&](auto name, const Json& body, Instant end) { return manager->call(name, body, end); },
+      [&](Event event) {
+        std::ignore = ledger.update([&](NodeState& node) { node.note(std::move(event)); });
+      }};
+  TRY(start_parts(parts, host, bulletin, publisher, handlers));
+  publisher.start([&] {
+    if (link) link->report_soon();
+  });
   launcher.start();
-  link.start();
-  LocalServer::Handlers local = relay_handlers(manager);
+  if (link) link->start([&] { log::if_failed(outfitter.share()); });
+  LocalServer::Handlers local =
+      link ? relay_handlers(*manager) : lone_handlers(fixed.node, ledger, catalog);
   local.prepare = std::bind_front(&Launcher::prepare, &launcher);
   local.abandon = std::bind_front(&Launcher::abandon, &launcher);
   local.release = std::bind_front(&Launcher::release, &launcher);
@@ -119,8 +163,18 @@ Result<> run_node(const Reload& reload, const Parts& parts, Shared<Settings>& se
   const LocalServer server(std::move(listener), std::move(local));
   log::info("davit-agent {} is serving {} with {}", version(), fixed.node,
             counted(ledger.cards().size(), "card"));
-  serve({.reload = [&] { return reload().map([&] { keeper.rescan(); }); },
+  serve({.reload = [&] { return reload().and_then(read_folder).map([&] { keeper.rescan(); }); },
          .probe = [&] { ledger.cards(); }});
+}
+
+Result<std::unique_ptr<ManagerClient>> dial_manager(const FixedSettings& fixed) {
+  if (fixed.alone()) return nullptr;
+  const rpc::Credentials credentials = TRY(rpc::load_credentials(fixed.tls, rpc::Role::agent));
+  if (credentials.identity.name != fixed.node) {
+    return fail(R"({} is for "{}", but this node is "{}"; set node, or see: davit pki issue)",
+                fixed.tls.credential.native(), credentials.identity.name, fixed.node);
+  }
+  return std::make_unique<ManagerClient>(fixed.manager, credentials);
 }
 
 Result<> run(const ServiceArguments& arguments) {
@@ -130,18 +184,15 @@ Result<> run(const ServiceArguments& arguments) {
   };
   Shared<Settings> settings(TRY(load()));
   const FixedSettings fixed = settings.get().fixed;
-  const rpc::Credentials credentials = TRY(rpc::load_credentials(fixed.tls, rpc::Role::agent));
-  if (credentials.identity.name != fixed.node) {
-    return fail(R"({} is for "{}", but this node is "{}"; set node, or see: davit pki issue)",
-                fixed.tls.credential.native(), credentials.identity.name, fixed.node);
-  }
+  const auto manager = TRY(dial_manager(fixed));
   if (arguments.check_only) return {};
   log::set_level(settings.get().log_level);
   TRY(make_folder(fixed.run_dir));
   const Fd lock = TRY(lock_folder(fixed.run_dir));
   const Reload reload = [&] { return reload_settings(load(), settings); };
-  return fixed.relay_only ? run_relay(reload, settings, credentials)
-                          : run_node(reload, parts, settings, credentials);
+  if (fixed.relay_only) return run_relay(reload, fixed, *manager);
+  const Parts none;
+  return run_node(reload, manager ? parts : none, settings, manager.get());
 }
 
 }  // namespace

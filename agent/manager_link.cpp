@@ -29,21 +29,30 @@ v1::Card card_to_wire(const fpga::Card& card) {
   }
   wire.set_loads(card.loads);
   wire.set_scrubs(card.scrubs);
+  wire.set_slot_loads(card.slot_loads);
+  for (const auto& [name, slot] : card.slots) (*wire.mutable_slots())[name] = slot.module;
   if (card.sensors.celsius) wire.set_celsius(*card.sensors.celsius);
   if (card.sensors.watts) wire.set_watts(*card.sensors.watts);
   return wire;
 }
 
-std::vector<CatalogEntry> catalog_from_wire(const v1::Directive& directive) {
-  std::vector<CatalogEntry> entries;
+Listing catalog_from_wire(const v1::Directive& directive) {
+  Listing listing{.zone = {directive.zone(), directive.own_images()}};
+  for (const v1::Shell& shell : directive.shells()) {
+    listing.zone.shells.push_back(
+        {shell.name(), {shell.interface_uuids().begin(), shell.interface_uuids().end()}});
+  }
   for (const v1::Firmware& firmware : directive.catalog()) {
     for (const v1::Image& image : firmware.images()) {
-      entries.push_back({rpc::from_wire(firmware.id()),
-                         image.digest(),
-                         {image.platform(), image.interface_uuid()}});
+      listing.images.push_back({rpc::from_wire(firmware.id()),
+                                image.digest(),
+                                {image.platform(), image.interface_uuid()},
+                                firmware.current(),
+                                rpc::from_wire(firmware.contents()),
+                                rpc::from_wire(firmware.limits())});
     }
   }
-  return entries;
+  return listing;
 }
 
 void apply_directive(const v1::Directive& directive, fpga::Card& card) {
@@ -51,12 +60,14 @@ void apply_directive(const v1::Directive& directive, fpga::Card& card) {
   card.drain.reset();
   if (drained != directive.drained_cards().end()) card.drain = drained->second;
   card.order.reset();
+  using Kind = fpga::Order::Kind;
+  const std::map<int, Kind> kinds{{v1::Order::KIND_REPROGRAM, Kind::reprogram},
+                                  {v1::Order::KIND_RESET, Kind::reset},
+                                  {v1::Order::KIND_FLASH, Kind::flash}};
   for (const v1::Order& order : directive.orders()) {
-    const bool reset = order.kind() == v1::Order::KIND_RESET;
-    if (order.bdf() != card.address.text()) continue;
-    if (!reset && order.kind() != v1::Order::KIND_REPROGRAM) continue;
-    card.order = {order.id(), reset ? fpga::Order::Kind::reset : fpga::Order::Kind::reprogram,
-                  rpc::from_wire(order.firmware()), order.digest()};
+    if (order.bdf() != card.address.text() || !kinds.contains(order.kind())) continue;
+    card.order = {order.id(), kinds.at(order.kind()), rpc::from_wire(order.firmware()),
+                  order.digest(), order.shell()};
   }
 }
 
@@ -120,6 +131,34 @@ Result<Json> ManagerClient::call(std::string_view name, const Json& body, Instan
   return parse_json_object(answer.body());
 }
 
+std::string describe_lone_host(const std::string& node, const Ledger& ledger,
+                               const Catalog& catalog) {
+  v1::GetClusterResponse cluster;
+  v1::Node& host = *cluster.add_nodes();
+  host.set_name(node);
+  host.set_agent_up(true);
+  host.set_agent_version(std::string(version()));
+  host.set_last_seen(unix_ms(wall_now()));
+  for (const fpga::Card& card : ledger.cards()) {
+    (*host.add_cards() = card_to_wire(card)).set_board(card.shell.board());
+  }
+  v1::Firmware* firmware = nullptr;
+  for (const CatalogEntry& entry : catalog.entries()) {
+    if (firmware == nullptr || rpc::from_wire(firmware->id()) != entry.firmware) {
+      firmware = cluster.add_catalog();
+      *firmware->mutable_id() = rpc::to_wire(entry.firmware);
+      *firmware->mutable_contents() = rpc::to_wire(entry.contents);
+      *firmware->mutable_limits() = rpc::to_wire(entry.limits);
+      firmware->set_current(entry.current);
+    }
+    v1::Image& image = *firmware->add_images();
+    image.set_digest(entry.digest);
+    image.set_platform(entry.platform.name);
+    image.set_interface_uuid(entry.platform.interface_uuid);
+  }
+  return cluster.SerializeAsString();
+}
+
 ManagerLink::ManagerLink(ManagerClient& client, Ledger& ledger, Catalog& catalog,
                          Publisher& publisher, const Bulletin& bulletin, const CallTable& errands,
                          const Shared<Settings>& settings)
@@ -133,14 +172,14 @@ ManagerLink::ManagerLink(ManagerClient& client, Ledger& ledger, Catalog& catalog
   ledger_.listen([this](const auto&) { report_soon(); });
 }
 
-void ManagerLink::start() {
+void ManagerLink::start(std::function<void()> on_directive) {
   reporter_.start([this] {
     const bool reported = outage_.observe(report());
     publisher_.set_watched(reported);
     return reported ? settings_.get().heartbeat : jittered(kRetryPause);
   });
-  follower_.start([this] {
-    if (follow_directive()) return 0ms;
+  follower_.start([this, on_directive = std::move(on_directive)] {
+    if (follow_directive(on_directive)) return 0ms;
     report_soon();
     return jittered(kRetryPause);
   });
@@ -164,6 +203,9 @@ Result<> ManagerLink::report() {
     result.set_error(printable(card.last_order.error));
   }
   for (const std::string& feature : status.published.features) request.add_features(feature);
+  for (const std::string& feature : status.published.possible)
+    request.add_possible_features(feature);
+  request.set_boot_id(state.boot_id);
   request.mutable_card_counts()->insert(status.published.cards.begin(),
                                         status.published.cards.end());
   for (const auto& [part, notice] : bulletin_.notices()) {
@@ -182,7 +224,7 @@ Result<> ManagerLink::report() {
   return {};
 }
 
-Result<> ManagerLink::follow_directive() {
+Result<> ManagerLink::follow_directive(const std::function<void()>& on_directive) {
   v1::AwaitDirectiveRequest request;
   request.set_node(settings_.get().fixed.node);
   request.set_known_revision(revision_);
@@ -204,6 +246,7 @@ Result<> ManagerLink::follow_directive() {
   std::ignore = ledger_.update([&](NodeState& state) {
     for (fpga::Card& card : state.cards) apply_directive(directive, card);
   });
+  on_directive();
   revision_ = directive.revision();
   publisher_.rewrite_for(revision_);
   return {};

@@ -27,18 +27,23 @@ class ManagerClient {
   std::unique_ptr<Stubs> stubs_;
 };
 
+// What `get_cluster` gives on a host without a manager.
+std::string describe_lone_host(const std::string& node, const Ledger& ledger,
+                               const Catalog& catalog);
+
 // Sends the manager the node's state, and applies the directives that come back.
 class ManagerLink {
  public:
   ManagerLink(ManagerClient& client, Ledger& ledger, Catalog& catalog, Publisher& publisher,
               const Bulletin& bulletin, const CallTable& errands, const Shared<Settings>& settings);
 
-  void start();
+  // `on_directive` runs after each directive is applied.
+  void start(std::function<void()> on_directive);
   void report_soon() { reporter_.wake(); }
 
  private:
   Result<> report();
-  Result<> follow_directive();
+  Result<> follow_directive(const std::function<void()>& on_directive);
 
   ManagerClient& client_;
   Ledger& ledger_;

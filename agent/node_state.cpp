@@ -1,5 +1,6 @@
 #include "agent/node_state.h"
 
+#include "common/firmware_json.h"
 #include "common/launch_json.h"
 
 template <>
@@ -33,17 +34,24 @@ inline void from_json(const Json& in, PciAddress& address) {
 }
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Platform, name, interface_uuid)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shell, name, interface_uuids)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Image, firmware, digest, uuid, platform, path)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Lease, job, run, user, image)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Image, firmware, digest, uuid, platform, path,
+                                                is_private)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Slot, module, digest, uuid)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Lease, job, run, user, image, account, contents,
+                                                modules)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OrderResult, id, error)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Card, index, address, shell, devices, present, uuid, image,
-                                   scrubbed, last_user, last_used, loads, scrubs, lease, fault,
-                                   drain, last_order)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Card, index, address, shell, devices, present, uuid,
+                                                image, scrubbed, last_user, last_used, loads,
+                                                scrubs, lease, fault, drain, last_order, slots,
+                                                slot_loads, ordered, fault_times, flapping)
 }  // namespace davit::fpga
 
 namespace davit::agent {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CatalogEntry, firmware, digest, platform)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CatalogEntry, firmware, digest, platform, current,
+                                                contents, limits)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Zone, name, own_images, shells)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Listing, images, zone)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeState, boot_id, cards, proven, prolog_limit, outbox,
                                    event_epoch, last_event)
 
@@ -67,11 +75,6 @@ Result<Content> read_or_set_aside(const Path& file) {
   return Content{};
 }
 
-struct CatalogFile {
-  std::vector<CatalogEntry> images;
-};
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CatalogFile, images)
-
 }  // namespace
 
 fpga::Card* NodeState::find(int index) {
@@ -91,6 +94,7 @@ void NodeState::note(Event event) {
 void NodeState::fault(fpga::Card& card, const std::string& cause) {
   if (!card.in_use()) card.lease.reset();
   if (card.fault == cause) return;
+  if (card.fault.empty()) card.fault_times.push_back(wall_now());
   card.fault = cause;
   note({.level = log::Level::error, .kind = "card_faulty", .card = card.index, .message = cause});
 }
@@ -111,6 +115,7 @@ Result<NodeState> load_node_state(const Path& file, const std::string& boot_id) 
     // The last writes before a crash may be lost, while the card's memory may not be.
     card.lease.reset();
     card.image.reset();
+    card.slots.clear();
     card.last_user.reset();
     card.scrubbed = false;
     card.present = false;
@@ -129,12 +134,10 @@ std::string stored_form(const NodeState& state) {
   return to_text(json) + "\n";
 }
 
-Result<std::vector<CatalogEntry>> load_catalog(const Path& file) {
-  return TRY(read_or_set_aside<CatalogFile>(file)).images;
-}
+Result<Listing> load_catalog(const Path& file) { return read_or_set_aside<Listing>(file); }
 
-Result<> save_catalog(const Path& file, const std::vector<CatalogEntry>& entries) {
-  return write_versioned(file, kStateVersion, CatalogFile{entries});
+Result<> save_catalog(const Path& file, const Listing& listing) {
+  return write_versioned(file, kStateVersion, listing);
 }
 
 }  // namespace davit::agent

@@ -12,7 +12,24 @@ struct CatalogEntry {
   FirmwareId firmware;
   std::string digest;
   fpga::Platform platform;
+  bool current = false;
+  Contents contents;
+  Limits limits;
   bool operator==(const CatalogEntry&) const = default;
+};
+
+// The node's zone.
+struct Zone {
+  std::string name;  // Empty in a cluster that has only one.
+  bool own_images = false;
+  std::vector<fpga::Shell> shells;  // That the manager may flash here when a job needs one.
+  bool operator==(const Zone&) const = default;
+};
+
+struct Listing {
+  std::vector<CatalogEntry> images;
+  Zone zone;
+  bool operator==(const Listing&) const = default;
 };
 
 struct NodeState {
@@ -39,7 +56,7 @@ Result<NodeState> load_node_state(const Path& file, const std::string& boot_id);
 // Leaves out what a restart must forget, such as leases that were not granted yet.
 std::string stored_form(const NodeState& state);
 
-Result<std::vector<CatalogEntry>> load_catalog(const Path& file);
-Result<> save_catalog(const Path& file, const std::vector<CatalogEntry>& entries);
+Result<Listing> load_catalog(const Path& file);
+Result<> save_catalog(const Path& file, const Listing& listing);
 
 }  // namespace davit::agent

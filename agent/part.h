@@ -39,7 +39,7 @@ struct Handlers {
   CallTable errands;
 };
 
-// Parts do not run on a host that only relays.
+// Parts do not run on a host that only relays, or has no manager.
 class Part : public Configurable {
  public:
   virtual std::string name() const = 0;

@@ -73,7 +73,7 @@ Duration Publisher::step() {
 }
 
 batch::Offer Publisher::offer_at(WallTime time) const {
-  batch::Offer offer = offer_of(ledger_.cards(), catalog_.entries(), time);
+  batch::Offer offer = catalog_.offer(ledger_.cards(), time);
   for (const auto& [part, notice] : bulletin_.notices()) {
     offer.features.insert(notice.features.begin(), notice.features.end());
   }

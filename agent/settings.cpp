@@ -18,6 +18,10 @@ void read_cards(ConfigTable table, CardSettings& cards) {
   table.read("poll_interval", cards.poll_interval);
   table.read("recheck_interval", cards.recheck_interval);
   table.read("scrub_delay", cards.scrub_delay);
+  table.read("flash_timeout", cards.flash_timeout);
+  table.read("max_celsius", cards.max_celsius, 20, 200);
+  table.read("flap_limit", cards.flap_limit, 1, 1000);
+  table.read("flap_window", cards.flap_window);
 }
 
 }  // namespace
@@ -29,9 +33,16 @@ Result<Settings> load_settings(const Path& file,
     FixedSettings& fixed = settings.fixed;
     root.read("node", fixed.node);
     root.check("node", check_name("node name", fixed.node));
-    root.require("manager");
+    root.read("firmware_dir", fixed.firmware_dir);
+    if (!fixed.alone()) root.require("manager");
     rpc::read_address(root, "manager", fixed.manager);
     root.read("relay_only", fixed.relay_only);
+    root.read("batch_script", fixed.batch_script);
+    if (fixed.alone() &&
+        (!fixed.manager.empty() || fixed.relay_only || !fixed.batch_script.empty())) {
+      root.check("firmware_dir",
+                 fail("this is for a host without manager, relay_only and batch_script"));
+    }
     root.read("state_dir", fixed.state_dir);
     root.read("run_dir", fixed.run_dir);
     root.read("slurm_conf", fixed.slurm_conf);
@@ -42,6 +53,8 @@ Result<Settings> load_settings(const Path& file,
     root.read("sync_interval", settings.sync_interval);
     root.read("fetch_patience", settings.fetch_patience);
     read_cards(root.table("cards"), settings.cards);
+    root.table("cards").read("xbmgmt", fixed.xbmgmt);
+    fpga::read_drivers(root.table("drivers"), fixed.drivers);
     read_more(root);
   }));
   return settings;

@@ -2,7 +2,7 @@
 
 #include "common/launch_files.h"
 #include "common/layout.h"
-#include "fpga/pci_address.h"
+#include "fpga/drivers/settings.h"
 #include "rpc/settings.h"
 
 namespace davit::agent {
@@ -16,6 +16,10 @@ struct CardSettings {
   Duration poll_interval = 10s;
   Duration recheck_interval = 5min;
   Duration scrub_delay = 5min;
+  Duration flash_timeout = 30min;
+  int max_celsius = 95;
+  int flap_limit = 3;
+  Duration flap_window = 1h;
 };
 
 // What only a restart can change.
@@ -28,7 +32,12 @@ struct FixedSettings {
   Path slurm_conf;
   int cache_mib = 8192;
   rpc::TlsFiles tls{.credential = "/etc/davit/agent.pem"};
+  Path batch_script;
+  Path firmware_dir;  // Set on a host that has neither a manager nor a batch system.
+  std::string xbmgmt = "/opt/xilinx/xrt/bin/xbmgmt";
+  fpga::DriverSettings drivers;
   bool operator==(const FixedSettings&) const = default;
+  bool alone() const { return !firmware_dir.empty(); }
 };
 
 struct Settings {

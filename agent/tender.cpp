@@ -3,8 +3,8 @@
 #include <csignal>
 
 #include "fpga/allocation.h"
+#include "fpga/formats/image_info.h"
 #include "fpga/holders.h"
-#include "fpga/xclbin.h"
 
 namespace davit::agent {
 
@@ -12,20 +12,51 @@ using fpga::Card;
 using fpga::Lease;
 using fpga::Wipe;
 
-void record_reading(NodeState& state, Card& card, const Result<fpga::Reading>& reading) {
+namespace {
+
+// So that a card at the limit does not come and go.
+constexpr int kCoolingDegrees = 10;
+
+// The current version of the card's firmware, if the card holds an older one.
+std::optional<CatalogEntry> newer_version(const Card& card, std::span<const CatalogEntry> catalog) {
+  for (const CatalogEntry& entry : catalog) {
+    if (card.image && entry.current && entry.firmware.name == card.image->firmware.name &&
+        entry.digest != card.image->digest && card.shell.runs(entry.platform)) {
+      return entry;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void record_reading(NodeState& state, Card& card, const Result<fpga::Reading>& reading,
+                    const CardSettings& settings) {
   card.present = reading.has_value();
-  card.ready = reading && reading->trouble.empty();
   card.sensors = reading ? reading->sensors : fpga::Sensors{};
+  card.hot =
+      card.sensors.celsius.value_or(0) >= settings.max_celsius - (card.hot ? kCoolingDegrees : 0);
+  card.ready = reading && reading->trouble.empty() && !card.hot;
+  card.needs_reset = reading && reading->needs_reset && !card.hot;
   card.uuid = reading ? reading->uuid : "";
-  if (card.image && card.image->uuid != card.uuid) card.image.reset();
+  if (card.image && card.image->uuid != card.uuid) {
+    card.image.reset();
+    card.scrubbed = false;
+  }
   if (!reading) {
     state.fault(card, reading.error().message);
     return;
   }
   if (!reading->shell.name.empty()) card.shell = reading->shell;
   if (!reading->devices.empty()) card.devices = reading->devices;
-  // A job may reset its own card, which takes it offline for a while.
-  if (!card.ready && !card.in_use()) state.fault(card, reading->trouble);
+  std::erase_if(card.slots,
+                [&](const auto& slot) { return !contains(reading->slot_uuids, slot.second.uuid); });
+  if (card.hot) {
+    state.fault(card, fmt::format("the card has reached {} C", settings.max_celsius));
+  } else if (!card.ready && !card.in_use()) {
+    // Not under a job, which may reset its own card and so take it offline for a while.
+    state.fault(card, reading->trouble);
+  }
 }
 
 Tender::Tender(int index, fpga::PciAddress address, Workshop workshop)
@@ -40,13 +71,25 @@ Duration Tender::step() {
   const CardSettings limits = settings();
   const auto card = workshop_.ledger.card(index_);
   if (!card) return limits.poll_interval;
-  if (!card->ready) next_recheck_ = now();
+  if (!card->ready && !card->needs_reset) next_recheck_ = now();
+  const auto newer = newer_version(*card, workshop_.catalog.entries());
   const fpga::ChoresDue due{.recheck = now() >= next_recheck_,
                             .scrub = now() >= scrub_paused_since_ + limits.scrub_delay &&
-                                     wall_now() >= card->last_used + limits.scrub_delay};
+                                     wall_now() >= card->last_used + limits.scrub_delay,
+                            .upgrade = newer && now() >= next_upgrade_ &&
+                                       wall_now() >= card->last_used + limits.poll_interval};
   switch (next_chore(*card, due)) {
     case fpga::Chore::none:
       return limits.poll_interval;
+    case fpga::Chore::serve_wish:
+      serve_wish(*card, card->wish.value());
+      break;
+    case fpga::Chore::upgrade:
+      if (const Result<> done = reprogram(*card, newer->firmware, newer->digest); !done) {
+        log::warning("card {}: {}", index_, done.error().message);
+        next_upgrade_ = now() + limits.recheck_interval;
+      }
+      break;
     case fpga::Chore::evict_holders:
       return evict_holders(*card) ? 0ms : limits.poll_interval;
     case fpga::Chore::prepare_lease:
@@ -79,7 +122,14 @@ Result<fpga::Reading> Tender::read() {
 
 void Tender::observe() {
   const auto reading = read();
-  update([&](NodeState& state, Card& card) { record_reading(state, card, reading); });
+  const CardSettings limits = settings();
+  const std::set<std::string> open = workshop_.catalog.public_digests();
+  update([&](NodeState& state, Card& card) {
+    record_reading(state, card, reading, limits);
+    // A firmware can be limited after it was loaded.
+    if (card.image && !card.image->digest.empty())
+      card.image->is_private = !open.contains(card.image->digest);
+  });
 }
 
 // A process that kept the card past its lease is killed, or any user could take a card out of
@@ -116,16 +166,19 @@ bool Tender::evict_holders(const Card& card) {
   return holders.empty();
 }
 
-void Tender::prepare_lease(const Card& card, const Lease& lease) {
+Result<> Tender::furnish(const Card& card, const Lease& lease) {
+  if (!lease.image) return card.bare_for(lease.user) ? Result<>() : scrub(card);
   const bool clean = card.clean_for(lease.user);
-  Result<> done;
-  if (!lease.image) {
-    if (!clean) done = scrub(card);
-  } else if (!card.holds(*lease.image)) {
-    done = load_or_blame(card, *lease.image, clean ? Wipe::no : Wipe::yes, Purpose::load);
+  if (!card.holds(*lease.image)) {
+    TRY(load_or_blame(card, *lease.image, clean ? Wipe::no : Wipe::yes, Purpose::load));
   } else if (!clean) {
-    done = load_or_blame(card, *lease.image, Wipe::yes, Purpose::scrub);
+    TRY(load_or_blame(card, *lease.image, Wipe::yes, Purpose::scrub));
   }
+  return fill_slots(lease);
+}
+
+void Tender::prepare_lease(const Card& card, const Lease& lease) {
+  const Result<> done = furnish(card, lease);
   update([&](NodeState&, Card& record) {
     if (!record.lease || record.lease->claim != lease.claim) return;
     record.lease->phase = done ? Lease::Phase::ready : Lease::Phase::failed;
@@ -135,26 +188,102 @@ void Tender::prepare_lease(const Card& card, const Lease& lease) {
   });
 }
 
+// A failure blames nobody: the job may well have kept the card busy.
+void Tender::serve_wish(const Card& card, const Lease& wish) {
+  const fpga::Way way = way_to_serve(card, wish);
+  Result<> done;
+  if (way == fpga::Way::image) {
+    done =
+        about("cannot load " + wish.image->label(), program(*wish.image, Wipe::no, Purpose::load));
+  }
+  if (done) done = fill_slots(wish);
+  update([&](NodeState&, Card& record) {
+    if (done && record.lease == card.lease) {
+      record.image = record.lease->image = wish.image;
+      record.lease->contents = wish.contents;
+      record.lease->modules = wish.modules;
+    }
+    if (!record.wish || record.wish->claim != wish.claim) return;
+    record.wish->phase = done ? Lease::Phase::ready : Lease::Phase::failed;
+    record.wish->error = done ? "" : done.error().message;
+    record.way_of_wish = way;
+  });
+}
+
+Result<> Tender::fill_slots(const Lease& lease) {
+  const fpga::Slots held = workshop_.ledger.card(index_).value_or(Card()).slots;
+  for (const auto& planned : fpga::plan_slots(lease.contents, lease.modules, held)) {
+    const std::string& name = planned.first;
+    fpga::Slot slot = planned.second;
+    const std::string subject =
+        fmt::format("cannot load module {} into slot {}", slot.module, name);
+    const Instant deadline = now() + settings().load_timeout;
+    const fpga::Image partial = TRY(about(subject, workshop_.cache.obtain(slot.digest, deadline)));
+    slot.uuid = partial.uuid;
+    update([&](NodeState&, Card& card) { card.slots.erase(name); });
+    TRY(about(subject, workshop_.driver.load_slot(address_, partial.path, deadline)));
+    const fpga::Reading reading = TRY(about(subject, read()));
+    if (reading.uuid != lease.image->uuid || !contains(reading.slot_uuids, slot.uuid)) {
+      return fail("{}: the card does not read it back", subject);
+    }
+    update([&](NodeState& state, Card& card) {
+      card.slots[name] = slot;
+      ++card.slot_loads;
+      state.note({.kind = "slot_load",
+                  .card = index_,
+                  .job = lease.job,
+                  .message = fmt::format("loaded module {} into slot {}", slot.module, name)});
+    });
+  }
+  return {};
+}
+
 Result<> Tender::run_order(const Card& card, const fpga::Order& order) {
   if (!card.present) return fail("{}", card.fault);
+  if (order.kind == fpga::Order::Kind::flash) return flash(order.shell);
   if (order.kind == fpga::Order::Kind::reset) {
     const auto good = known_good(card.shell);
     const Result<> done = good ? self_test(*good, /*reset_first=*/true) : reset();
     if (!done) fault(done.error().message);
     TRY(done);
+    update([](NodeState&, Card& record) {
+      record.flapping = false;
+      record.fault_times.clear();
+    });
   } else {
-    fpga::Image image = TRY(workshop_.cache.obtain(order.digest, now() + 1h));
-    image.firmware = order.firmware;
-    TRY(load_or_blame(card, image, card.scrubbed ? Wipe::no : Wipe::yes, Purpose::load));
+    TRY(reprogram(card, order.firmware, order.digest));
+    // The current version is followed by the next one. An older one was chosen to stay.
+    const auto loaded = workshop_.ledger.card(index_);
+    const bool older = loaded && newer_version(*loaded, workshop_.catalog.entries());
+    update([&](NodeState&, Card& record) { record.ordered = older; });
   }
   clear_fault();
   return {};
 }
 
+Result<> Tender::reprogram(const Card& card, const FirmwareId& firmware,
+                           const std::string& digest) {
+  fpga::Image image = TRY(workshop_.cache.obtain(digest, now() + 1h));
+  image.firmware = firmware;
+  image.is_private = !workshop_.catalog.public_digests().contains(digest);
+  return load_or_blame(card, image, card.scrubbed ? Wipe::no : Wipe::yes, Purpose::load);
+}
+
+Result<> Tender::flash(const std::string& shell) {
+  update([](NodeState&, Card& card) { card.activity = fpga::Activity::programming; });
+  const Result<> done = workshop_.driver.flash(address_, shell, now() + settings().flash_timeout);
+  update([](NodeState&, Card& card) { card.activity = fpga::Activity::idle; });
+  TRY(done);
+  const std::string flashed = TRY(read()).flashed;
+  if (flashed.empty() || flashed == shell) return {};
+  return fail("the card's flash reads back {}", flashed);
+}
+
 void Tender::recheck(const Card& card) {
-  // Without such an image the card can only have been missing, and it is back.
+  // Without such an image, all that can be checked is that the card says it is ready.
   const auto good = known_good(card.shell);
-  if (!good || self_test(*good, /*reset_first=*/false)) clear_fault();
+  if (good ? self_test(*good, card.needs_reset) : card.needs_reset ? reset() : Result<>())
+    clear_fault();
   next_recheck_ = now() + settings().recheck_interval;
 }
 
@@ -165,12 +294,11 @@ Result<> Tender::scrub(const Card& card) {
 
 Result<> Tender::load_or_blame(const Card& card, const fpga::Image& image, Wipe wipe,
                                Purpose purpose) {
-  const std::string name = image.firmware.name.empty() ? image.path : image.firmware.text();
   // An image that has loaded before gets a second try, on a card that has just passed its test.
   const int tries = contains(workshop_.ledger.snapshot().proven, image.digest) ? 2 : 1;
   Result<> loaded;
   for (int attempt = 0; attempt < tries; ++attempt) {
-    loaded = about("cannot load " + name, program(image, wipe, purpose));
+    loaded = about("cannot load " + image.label(), program(image, wipe, purpose));
     if (loaded) break;
     const auto now_recorded = workshop_.ledger.card(index_);
     const auto good = known_good(card.shell);
@@ -199,10 +327,13 @@ Result<> Tender::program(const fpga::Image& image, Wipe wipe, Purpose purpose) {
     was_scrubbed = std::exchange(card.scrubbed, false);
     last_user = std::exchange(card.last_user, std::nullopt);
     if (!card.holds(image)) card.image.reset();
+    if (!card.image) card.ordered = false;
+    card.slots.clear();
   });
 
   const Instant start = now();
-  const Duration timeout = settings().load_timeout;
+  const CardSettings limits = settings();
+  const Duration timeout = limits.load_timeout;
   Result<> done = workshop_.driver.load(address_, image.path, wipe, start + timeout);
   if (!done && done.error().kind == ErrorKind::timeout) {
     done.error().message = fmt::format("the card hung for {}", format_duration(timeout));
@@ -216,7 +347,7 @@ Result<> Tender::program(const fpga::Image& image, Wipe wipe, Purpose purpose) {
   update([&](NodeState& state, Card& card) {
     card.activity = fpga::Activity::idle;
     card.image = done ? std::optional(image) : std::nullopt;
-    record_reading(state, card, reading);
+    record_reading(state, card, reading, limits);
     if (!done) return;
     card.scrubbed = wipe == Wipe::yes || was_scrubbed;
     if (wipe == Wipe::no) card.last_user = last_user;
@@ -227,34 +358,39 @@ Result<> Tender::program(const fpga::Image& image, Wipe wipe, Purpose purpose) {
     state.note({.kind = "load",
                 .card = index_,
                 .job = card.lease ? std::optional(card.lease->job) : std::nullopt,
-                .message = fmt::format("loaded {} in {:.1f} s", image.firmware.text(),
+                .message = fmt::format("loaded {} in {:.1f} s", image.label(),
                                        std::chrono::duration<double>(now() - start).count())});
   });
   return done;
 }
 
 Result<> Tender::reset() {
-  update([](NodeState&, Card& card) { card.image.reset(); });
+  update([](NodeState&, Card& card) {
+    card.image.reset();
+    card.scrubbed = false;
+  });
   const Duration timeout = settings().load_timeout;
   const Result<> done = workshop_.driver.reset(address_, now() + timeout);
   if (!done && done.error().kind == ErrorKind::timeout) {
     return fail(ErrorKind::timeout, "a reset hung for {}", format_duration(timeout));
   }
+  if (done) observe();
   return about("a reset failed", done);
 }
 
 std::optional<fpga::Image> Tender::known_good(const fpga::Shell& shell) {
   for (const std::string& pattern : settings().reference_images) {
     for (const Path& path : expand_glob(pattern)) {
-      const auto xclbin = fpga::read_xclbin(path);
-      if (xclbin && shell.runs(xclbin->platform)) {
-        return fpga::Image{.uuid = xclbin->uuid, .platform = xclbin->platform, .path = path};
+      const auto image = fpga::read_image(path);
+      if (image && !image->partial && shell.runs(image->platform)) {
+        return fpga::Image{.uuid = image->uuid, .platform = image->platform, .path = path};
       }
     }
   }
   const Strings proven = workshop_.ledger.snapshot().proven;
   for (const CatalogEntry& entry : workshop_.catalog.entries()) {
-    if (!contains(proven, entry.digest) || !shell.runs(entry.platform)) continue;
+    if (!contains(proven, entry.digest) || !shell.runs(entry.platform) || !entry.limits.open())
+      continue;
     if (auto image = workshop_.cache.find(entry.digest)) {
       image->firmware = entry.firmware;
       return *image;
@@ -263,12 +399,14 @@ std::optional<fpga::Image> Tender::known_good(const fpga::Shell& shell) {
   return std::nullopt;
 }
 
-// The card's own firmware if possible, so that the next job that wants it needs no load.
+// The card's own firmware if possible, so that the next job that wants it needs no load. A private
+// one stays only while nobody else waits for the card.
 Result<fpga::Image> Tender::scrub_image(const Card& card) {
-  if (card.image && workshop_.cache.find(card.image->digest)) return *card.image;
+  const bool may_stay = card.image && !(card.image->is_private && card.lease);
+  if (may_stay && workshop_.cache.find(card.image->digest)) return *card.image;
   if (auto image = known_good(card.shell)) return *image;
   for (const CatalogEntry& entry : workshop_.catalog.entries()) {
-    if (!card.shell.runs(entry.platform)) continue;
+    if (!card.shell.runs(entry.platform) || !entry.limits.open()) continue;
     fpga::Image image = TRY(workshop_.cache.obtain(entry.digest, now() + settings().load_timeout));
     image.firmware = entry.firmware;
     return image;
@@ -285,8 +423,21 @@ void Tender::fault(const std::string& cause) {
 }
 
 void Tender::clear_fault() {
+  const CardSettings limits = settings();
   update([&](NodeState& state, Card& card) {
-    if (card.fault.empty() || !card.ready) return;
+    if (card.fault.empty() || !card.ready || card.flapping) return;
+    std::erase_if(card.fault_times,
+                  [&](WallTime time) { return time < wall_now() - limits.flap_window; });
+    card.flapping = std::ssize(card.fault_times) >= limits.flap_limit;
+    if (card.flapping) {
+      state.note(
+          {.level = log::Level::error,
+           .kind = "card_flapping",
+           .card = index_,
+           .message = fmt::format("failed {} within {}", counted(card.fault_times.size(), "time"),
+                                  format_duration(limits.flap_window))});
+      return;
+    }
     card.fault.clear();
     state.note({.kind = "card_back", .card = index_, .message = "passed its check"});
   });

@@ -36,8 +36,12 @@ class Tender {
   void observe();
 
   bool evict_holders(const fpga::Card& card);
+  Result<> furnish(const fpga::Card& card, const fpga::Lease& lease);
+  void serve_wish(const fpga::Card& card, const fpga::Lease& wish);
   void prepare_lease(const fpga::Card& card, const fpga::Lease& lease);
   Result<> run_order(const fpga::Card& card, const fpga::Order& order);
+  Result<> reprogram(const fpga::Card& card, const FirmwareId& firmware, const std::string& digest);
+  Result<> flash(const std::string& shell);
   void recheck(const fpga::Card& card);
   Result<> scrub(const fpga::Card& card);
 
@@ -46,6 +50,7 @@ class Tender {
                          Purpose purpose);
   Result<> self_test(const fpga::Image& known_good, bool reset_first);
   Result<> program(const fpga::Image& image, fpga::Wipe wipe, Purpose purpose);
+  Result<> fill_slots(const fpga::Lease& lease);
   Result<> reset();
   std::optional<fpga::Image> known_good(const fpga::Shell& shell);
   Result<fpga::Image> scrub_image(const fpga::Card& card);
@@ -61,12 +66,14 @@ class Tender {
   const fpga::PciAddress address_;
   const Workshop workshop_;
   Instant next_recheck_;
+  Instant next_upgrade_;
   Instant scrub_paused_since_ = now();
   std::atomic<Instant> reading_since_{Instant::max()};
   Worker worker_;
 };
 
 // Copies what a reading says into the card's record.
-void record_reading(NodeState& state, fpga::Card& card, const Result<fpga::Reading>& reading);
+void record_reading(NodeState& state, fpga::Card& card, const Result<fpga::Reading>& reading,
+                    const CardSettings& settings);
 
 }  // namespace davit::agent

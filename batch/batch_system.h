@@ -9,6 +9,32 @@
 
 namespace davit::batch {
 
+// What a job needs of each node, besides its constraint.
+struct Needs {
+  Strings named_nodes;
+  Strings excluded_nodes;
+  std::uint32_t processors = 0;
+  std::uint64_t memory_mib = 0;
+  Strings resources;  // The names of its generic resources.
+};
+
+// What a node has for that.
+struct Means {
+  std::string partitions;  // Left for the caller to fill from `partitions()`.
+  Strings features;
+  std::uint32_t processors = 0;
+  std::uint64_t memory_mib = 0;
+  Strings resources;
+  bool operator==(const Means&) const = default;
+};
+
+// Cards as a user asks for them where there is no davit.lua to check and pin the request.
+struct Wish {
+  std::string firmware;
+  std::string modules;
+  int cards = 0;
+};
+
 struct Job {
   enum class State { pending, running, ending, ended };  // Ending until its last epilog has run.
 
@@ -18,6 +44,8 @@ struct Job {
   State state = State::pending;
   // The batch system held it because no node could serve it. It will not release it by itself.
   bool held_as_unrunnable = false;
+  // davit.lua held it, only so that the batch system would accept it.
+  bool held_at_submission = false;
   std::string script_host;  // Empty for an interactive job.
   WallTime started_at;      // In whole seconds, as is the controller's.
   std::uint32_t node_count = 1;
@@ -32,6 +60,13 @@ struct Job {
   Strings nodes;
   bool on_node = false;  // These two are about the node that was asked for.
   CardCounts granted;
+
+  WallTime submitted_at;
+  bool eligible = false;  // Pending, and kept back by no hold, dependency or start time.
+  bool hurried = false;
+  std::string comment;  // The user's, which squeue shows.
+  Needs needs;
+  Wish wish;
 };
 
 struct Node {
@@ -42,6 +77,10 @@ struct Node {
   std::string reason;
   std::int64_t started_at = 0;  // Changes when the node's batch daemon restarts.
   Offer offer;
+  bool busy = false;
+  bool rebooting = false;  // A reboot is asked for or under way.
+  WallTime booted_at;
+  Means means;
   bool operator==(const Node&) const = default;
 };
 
@@ -62,7 +101,11 @@ class BatchSystem {
   virtual Result<> requeue(JobId id) = 0;
   // Ends the job as failed, and leaves the cause where its user can find it.
   virtual Result<> abort(const Job& job, const std::string& cause) = 0;
+  // Also undoes `hurry`.
   virtual Result<> release(JobId id) = 0;
+  // Puts a pending job at the head of the queue.
+  virtual Result<> hurry(JobId) { return cannot("reorder its queue"); }
+  virtual Result<> set_comment(JobId, const std::string&) { return cannot("comment on a job"); }
 
   virtual Result<Node> node(const std::string& name) = 0;
   virtual Result<std::vector<Node>> nodes() = 0;
@@ -72,7 +115,17 @@ class BatchSystem {
   virtual Result<> drain(const std::string& node, const std::string& reason) = 0;
   virtual Result<> undrain(const std::string& node) = 0;
 
+  // Undrains the node, and takes it as no longer down.
+  virtual Result<> resume(const std::string&) { return cannot("resume a node"); }
+  // As soon as the node is idle. Its drain stays.
+  virtual Result<> reboot(const std::string&) { return cannot("reboot a node"); }
+
+  // A comma-separated list for each node.
+  virtual Result<std::map<std::string, std::string>> partitions() { return {}; }
   virtual Result<Controller> controller() = 0;
+
+ private:
+  static Failure cannot(std::string_view what) { return fail("the batch system cannot {}", what); }
 };
 
 }  // namespace davit::batch

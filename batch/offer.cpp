@@ -6,9 +6,11 @@ namespace {
 constexpr std::string_view kCanRunPrefix = "davit_can_";
 constexpr std::string_view kLoadedPrefix = "davit_fw_";
 constexpr std::string_view kServiceLevelPrefix = "davit_sl_";
+constexpr std::string_view kShellPrefix = "davit_shell_";
+constexpr std::string_view kZonePrefix = "davit_zone_";
 
 bool is_own_feature(std::string_view feature) {
-  return feature.starts_with(kCanRunPrefix) || feature.starts_with(kLoadedPrefix) ||
+  return is_firmware_feature(feature) || feature.starts_with(kZonePrefix) ||
          feature.starts_with(kServiceLevelPrefix);
 }
 
@@ -20,6 +22,17 @@ std::string can_run_feature(const FirmwareId& firmware) {
 
 std::string loaded_feature(const FirmwareId& firmware) {
   return std::string(kLoadedPrefix) + firmware.text();
+}
+
+std::string zone_feature(const std::string& zone) { return std::string(kZonePrefix) + zone; }
+
+std::string shell_feature(const std::string& shell) {
+  return std::string(kShellPrefix) + percent_encoded(shell);
+}
+
+bool is_firmware_feature(std::string_view feature) {
+  return feature.starts_with(kCanRunPrefix) || feature.starts_with(kLoadedPrefix) ||
+         feature.starts_with(kShellPrefix);
 }
 
 std::string service_level_feature(int level) {

@@ -15,6 +15,8 @@ using CardCounts = std::map<std::string, int>;
 struct Offer {
   std::set<std::string> features;
   CardCounts cards;
+  // Features that the node would have after a shell change. Jobs that need one wait.
+  std::set<std::string> possible;
   bool operator==(const Offer&) const = default;
 };
 
@@ -23,6 +25,12 @@ std::string can_run_feature(const FirmwareId& firmware);
 // One of the node's cards holds it.
 std::string loaded_feature(const FirmwareId& firmware);
 
+// The node is in the zone.
+std::string zone_feature(const std::string& zone);
+// All of a board's cards in the node have the shell.
+std::string shell_feature(const std::string& shell);
+// Whether the feature depends on what the cards hold.
+bool is_firmware_feature(std::string_view feature);
 // The node's port carries the service level.
 std::string service_level_feature(int level);
 

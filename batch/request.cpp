@@ -29,6 +29,19 @@ Result<> read_pin_field(Request& request, std::string_view field) {
     request.service_level = TRY(bounded_number(key, value, 15));
   } else if (key == "class") {
     request.service_class = value;
+  } else if (key == "zone") {
+    request.zone = value;
+  } else if (key == "modules") {
+    request.modules = split(value, ",");
+  } else if (key == "from") {
+    for (const std::string& text : split(value, ",")) {
+      const FirmwareId id = TRY(FirmwareId::parse(text));
+      request.from.push_back(id);
+    }
+  } else if (key == "file") {
+    request.file = percent_decoded(value);
+  } else if (key == "shells") {
+    for (const auto& shell : split(value, ",")) request.shells.push_back(percent_decoded(shell));
   } else {
     // Ignoring it would run the job on less than it asked for.
     return fail(ErrorKind::invalid, R"("{}" is unknown to this release)", printable(key));
@@ -43,15 +56,27 @@ Result<Request> parse_pin(std::string_view pin) {
   }
   Request request;
   for (std::size_t i = 1; i < fields.size(); ++i) TRY(read_pin_field(request, fields[i]));
-  const bool programs = !request.firmware.name.empty();
-  if (programs == request.digests.empty() || (programs && request.cards == 0) ||
-      (request.cards > 0 && request.board.empty())) {
+  const bool names_images = !request.firmware.name.empty() || !request.file.empty();
+  if (names_images == request.digests.empty() || request.modules.empty() != request.from.empty() ||
+      (request.programs() && request.cards == 0) || (request.cards > 0 && request.board.empty())) {
     return fail(ErrorKind::invalid, "it is incomplete");
   }
   return request;
 }
 
 }  // namespace
+
+Result<Request> request_for(const Wish& wish) {
+  Request request{.cards = wish.cards, .modules = split(wish.modules, ",")};
+  if (!wish.firmware.empty()) request.firmware = TRY(FirmwareId::parse(wish.firmware));
+  std::ranges::sort(request.modules);
+  request.modules.erase(std::ranges::unique(request.modules).begin(), request.modules.end());
+  const bool programs = !wish.firmware.empty() || !request.modules.empty();
+  if (wish.cards < (programs ? 1 : 0)) {
+    return fail(ErrorKind::invalid, "a firmware or a module needs at least one card");
+  }
+  return request;
+}
 
 Result<std::optional<Request>> parse_request(std::string_view admin_comment) {
   constexpr std::string_view kSubject = "cannot use the request in the job's AdminComment";

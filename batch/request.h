@@ -2,8 +2,7 @@
 
 #include <optional>
 
-#include "common/names.h"
-#include "common/text.h"
+#include "batch/batch_system.h"
 
 namespace davit::batch {
 
@@ -16,7 +15,24 @@ struct Request {
   Strings digests;      // The firmware's images for this board.
   std::optional<int> service_level;
   std::string service_class;
+  std::string zone;  // Empty in a cluster that has only one.
+
+  // In place of `firmware`: modules, and the firmwares that offer them all.
+  Strings modules;
+  std::vector<FirmwareId> from;
+  // Or the user's own image, whose digest is in `digests`, and the shells that run it.
+  std::string file;
+  Strings shells;
+
+  bool programs() const { return !digests.empty() || !from.empty(); }
+  // Any one of them serves it.
+  std::vector<FirmwareId> firmwares() const {
+    return firmware.name.empty() ? from : std::vector{firmware};
+  }
 };
+
+// It has no board and no version yet: the node finds those.
+Result<Request> request_for(const Wish& wish);
 
 // Nothing if the comment has no pin.
 Result<std::optional<Request>> parse_request(std::string_view admin_comment);

@@ -10,6 +10,7 @@
 
 #include "batch/gres.h"
 #include "common/hostlist.h"
+#include "common/subprocess.h"
 
 namespace davit::batch {
 namespace {
@@ -38,6 +39,44 @@ Job::State state_of(const slurm_job_info_t& info) {
   return base == JOB_PENDING ? Job::State::pending : Job::State::ended;
 }
 
+// Above what Slurm's own plugins give.
+constexpr std::uint32_t kHurriedPriority = NO_VAL - 1;
+
+Strings nodes_in(const char* hostlist) {
+  return expand_hostlist(text_of(hostlist)).value_or(Strings{});
+}
+
+// "gres:gpu:a100:2" and "gpu:2(S:0)" both name gpu.
+Strings resource_names(const char* list) {
+  Strings names;
+  for (const std::string& entry : split(text_of(list), ",")) {
+    const Strings fields = split(entry, ":/=(");
+    const std::size_t name = !fields.empty() && fields[0] == "gres" ? 1 : 0;
+    if (name < fields.size()) names.push_back(fields[name]);
+  }
+  return names;
+}
+
+Needs needs_of(const slurm_job_info_t& info) {
+  const bool per_node = (info.pn_min_memory & MEM_PER_CPU) == 0;
+  return {nodes_in(info.req_nodes), nodes_in(info.exc_nodes), info.pn_min_cpus,
+          per_node ? info.pn_min_memory : 0, resource_names(info.tres_per_node)};
+}
+
+// A user can forge the mark, but only to have a hold lifted that they could lift themselves.
+bool is_held_at_submission(const slurm_job_info_t& info) {
+  return state_of(info) == Job::State::pending && info.priority == 0 &&
+         info.state_reason == WAIT_HELD_USER &&
+         text_of(info.comment).find("davit: needs a shell change") != std::string::npos;
+}
+
+bool is_eligible(const slurm_job_info_t& info) {
+  const bool held = info.priority == 0 && info.state_reason != FAIL_BAD_CONSTRAINTS &&
+                    !is_held_at_submission(info);
+  return state_of(info) == Job::State::pending && !held && text_of(info.dependency).empty() &&
+         info.eligible_time <= std::time(nullptr);
+}
+
 Job to_job(const slurm_job_info_t& info) {
   const Job::State state = state_of(info);
   return {.id = JobId{info.job_id},
@@ -46,6 +85,7 @@ Job to_job(const slurm_job_info_t& info) {
           .state = state,
           .held_as_unrunnable = state == Job::State::pending && info.priority == 0 &&
                                 info.state_reason == FAIL_BAD_CONSTRAINTS,
+          .held_at_submission = is_held_at_submission(info),
           .script_host = info.batch_flag != 0 ? text_of(info.batch_host) : "",
           .started_at = WallTime(std::chrono::seconds(info.start_time)),
           .node_count = info.num_nodes,
@@ -57,7 +97,12 @@ Job to_job(const slurm_job_info_t& info) {
           .partition = text_of(info.partition),
           .requeueable = info.batch_flag != 0 && info.requeue != 0,
           .ends_at = WallTime(std::chrono::seconds(info.end_time)),
-          .nodes = expand_hostlist(text_of(info.nodes)).value_or(Strings{})};
+          .nodes = nodes_in(info.nodes),
+          .submitted_at = WallTime(std::chrono::seconds(info.submit_time)),
+          .eligible = is_eligible(info),
+          .hurried = info.priority == kHurriedPriority,
+          .comment = text_of(info.comment),
+          .needs = needs_of(info)};
 }
 
 Job to_job_on(const slurm_job_info_t& info, const std::string& node) {
@@ -71,10 +116,22 @@ Job to_job_on(const slurm_job_info_t& info, const std::string& node) {
   return job;
 }
 
+bool is_busy(std::uint32_t state) {
+  const std::uint32_t base = state & NODE_STATE_BASE;
+  return base == NODE_STATE_ALLOCATED || base == NODE_STATE_MIXED ||
+         (state & NODE_STATE_COMPLETING) != 0;
+}
+
+Offer offer_shown(const node_info_t& info) {
+  Offer offer{own_features(text_of(info.features_act)), cards_in(text_of(info.gres)),
+              own_features(text_of(info.features))};
+  for (const std::string& active : offer.features) offer.possible.erase(active);
+  return offer;
+}
+
 std::string state_text(std::uint32_t state) {
   const std::uint32_t base = state & NODE_STATE_BASE;
-  const bool busy = base == NODE_STATE_ALLOCATED || base == NODE_STATE_MIXED ||
-                    (state & NODE_STATE_COMPLETING) != 0;
+  const bool busy = is_busy(state);
   if ((state & NODE_STATE_DRAIN) != 0) return busy ? "draining" : "drained";
   if (base == NODE_STATE_DOWN) return "down";
   return busy ? "busy" : base == NODE_STATE_IDLE ? "idle" : "unknown";
@@ -87,7 +144,13 @@ Node to_node(const node_info_t& info) {
           .drained = (info.node_state & NODE_STATE_DRAIN) != 0,
           .reason = printable(text_of(info.reason)),
           .started_at = info.slurmd_start_time,
-          .offer = {own_features(text_of(info.features_act)), cards_in(text_of(info.gres))}};
+          .offer = offer_shown(info),
+          .busy = is_busy(info.node_state),
+          .rebooting =
+              (info.node_state & (NODE_STATE_REBOOT_REQUESTED | NODE_STATE_REBOOT_ISSUED)) != 0,
+          .booted_at = WallTime(std::chrono::seconds(info.boot_time)),
+          .means = {"", split(text_of(info.features_act), ","), info.cpus, info.real_memory,
+                    resource_names(info.gres)}};
 }
 
 Result<Owned<node_info_msg_t>> load_node(std::string name) {
@@ -119,6 +182,12 @@ update_node_msg_t node_update(std::string& name) {
 Result<> send_update(update_node_msg_t& update) {
   if (slurm_update_node(&update) == SLURM_SUCCESS) return {};
   return slurm_failure(fmt::format("update node {}", update.node_names));
+}
+
+Result<> set_state(std::string node, std::uint32_t state) {
+  update_node_msg_t update = node_update(node);
+  update.node_state = state;
+  return send_update(update);
 }
 
 class Slurm : public BatchSystem {
@@ -176,6 +245,21 @@ class Slurm : public BatchSystem {
     return slurm_failure(fmt::format("release job {}", number(id)));
   }
 
+  Result<> hurry(JobId id) override {
+    job_desc_msg_t update = job_update(id);
+    update.priority = kHurriedPriority;
+    if (slurm_update_job(&update) == SLURM_SUCCESS) return {};
+    return slurm_failure(fmt::format("raise the priority of job {}", number(id)));
+  }
+
+  Result<> set_comment(JobId id, const std::string& comment) override {
+    std::string text = comment;
+    job_desc_msg_t update = job_update(id);
+    update.comment = text.data();
+    if (slurm_update_job(&update) == SLURM_SUCCESS) return {};
+    return slurm_failure(fmt::format("comment on job {}", number(id)));
+  }
+
   Result<Node> node(const std::string& name) override {
     const auto message = TRY(load_node(name));
     return to_node(message->node_array[0]);
@@ -199,12 +283,14 @@ class Slurm : public BatchSystem {
     const auto message = TRY(load_node(node));
     const node_info_t& current = message->node_array[0];
     std::string name = node;
-    std::string available = merge_features(text_of(current.features), offer.features);
+    std::set<std::string> listed = offer.possible;
+    listed.insert(offer.features.begin(), offer.features.end());
+    std::string available = merge_features(text_of(current.features), listed);
     std::string active = merge_features(text_of(current.features_act), offer.features);
     std::string gres = merge_gres(text_of(current.gres), offer.cards, configured);
-    if (configured.empty() && offer.features == own_features(text_of(current.features))) {
-      return Offer{offer.features, cards_in(text_of(current.gres))};
-    }
+    Offer written = offer;
+    written.cards = cards_in(configured.empty() ? text_of(current.gres) : gres);
+    if (configured.empty() && written == offer_shown(current)) return written;
 
     update_node_msg_t update = node_update(name);
     update.features = available.data();
@@ -212,7 +298,7 @@ class Slurm : public BatchSystem {
     // Written even if it looks right: Slurm can show one count and enforce another.
     if (!configured.empty()) update.gres = gres.data();
     TRY(send_update(update));
-    return Offer{offer.features, cards_in(configured.empty() ? text_of(current.gres) : gres)};
+    return written;
   }
 
   Result<> drain(const std::string& node, const std::string& reason) override {
@@ -225,11 +311,27 @@ class Slurm : public BatchSystem {
     return send_update(update);
   }
 
-  Result<> undrain(const std::string& node) override {
-    std::string name = node;
-    update_node_msg_t update = node_update(name);
-    update.node_state = NODE_STATE_UNDRAIN;
-    return send_update(update);
+  Result<> undrain(const std::string& node) override { return set_state(node, NODE_STATE_UNDRAIN); }
+  Result<> resume(const std::string& node) override { return set_state(node, NODE_RESUME); }
+
+  // libslurm has no call for it. With ASAP, Slurm would lift any drain afterwards.
+  Result<> reboot(const std::string& node) override {
+    TRY(output_of({{"scontrol", "reboot", node}}, now() + 1min));
+    return {};
+  }
+
+  Result<std::map<std::string, std::string>> partitions() override {
+    partition_info_msg_t* message = nullptr;
+    if (slurm_load_partitions(0, &message, SHOW_ALL) != SLURM_SUCCESS) {
+      return slurm_failure("list partitions");
+    }
+    const Owned<partition_info_msg_t> owned(message, slurm_free_partition_info_msg);
+    std::map<std::string, std::string> by_node;
+    for (const auto& info : std::span(message->partition_array, message->record_count)) {
+      for (const std::string& node : nodes_in(info.nodes))
+        by_node[node] += text_of(info.name) + ",";
+    }
+    return by_node;
   }
 
   Result<Controller> controller() override {

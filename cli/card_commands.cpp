@@ -56,6 +56,8 @@ Json card_json(const v1::Node& node, const v1::Card& card) {
           {"uid", value_if(card.has_user(), card.user())},
           {"loads", card.loads()},
           {"scrubs", card.scrubs()},
+          {"slots", std::map<std::string, std::string>(card.slots().begin(), card.slots().end())},
+          {"slot_loads", card.slot_loads()},
           {"celsius", value_if(card.has_celsius(), card.celsius())},
           {"watts", value_if(card.has_watts(), card.watts())}};
 }
@@ -103,7 +105,7 @@ Result<> reset_cards(const Arguments& arguments) {
   request.set_timeout_ms(TRY(parse_duration(arguments.timeout)).count());
   const Admin admin = TRY(Admin::connect(arguments));
   const v1::Operation started = TRY(admin.send(request));
-  return watch_operation(arguments, admin, started);
+  return watch_operations(arguments, admin, {started});
 }
 
 }  // namespace davit::cli

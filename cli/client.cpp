@@ -123,7 +123,7 @@ Result<Admin> Admin::connect(const Arguments& arguments) {
   return admin;
 }
 
-Result<v1::Image> Admin::upload(const Path& file,
+Result<v1::Image> Admin::upload(const Path& file, bool plain,
                                 const std::function<void(std::uint64_t)>& progress) const {
   const Fd fd = TRY(open_file(file, O_RDONLY));
   grpc::ClientContext context;
@@ -140,6 +140,7 @@ Result<v1::Image> Admin::upload(const Path& file,
     if (!bytes) break;
     hash.add(*bytes);
     piece.set_chunk(bytes->data(), bytes->size());
+    piece.set_plain(plain);
     if (bytes->empty()) piece.set_digest(hash.finish());
     if (!stream->Write(piece)) break;
     progress(sent += bytes->size());
@@ -177,6 +178,21 @@ Result<v1::Operation> Admin::send(const v1::ResetCardsRequest& request) const {
 }
 Result<v1::Operation> Admin::send(const v1::GetOperationRequest& request) const {
   return stub_->call(&AdminStub::GetOperation, request);
+}
+Result<v1::ChangeResponse> Admin::send(const v1::LimitFirmwareRequest& request) const {
+  return stub_->call(&AdminStub::LimitFirmware, request);
+}
+Result<v1::OperationList> Admin::send(const v1::FlashNodesRequest& request) const {
+  return stub_->call(&AdminStub::FlashNodes, request);
+}
+Result<v1::Operation> Admin::send(const v1::RollBackOperationRequest& request) const {
+  return stub_->call(&AdminStub::RollBackOperation, request);
+}
+Result<v1::OperationList> Admin::send(const v1::ListOperationsRequest& request) const {
+  return stub_->call(&AdminStub::ListOperations, request);
+}
+Result<v1::Operation> Admin::cancel(const v1::GetOperationRequest& request) const {
+  return stub_->call(&AdminStub::CancelOperation, request);
 }
 Result<v1::ListEventsResponse> Admin::send(const v1::ListEventsRequest& request) const {
   return stub_->call(&AdminStub::ListEvents, request);

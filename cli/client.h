@@ -18,7 +18,7 @@ class Admin {
  public:
   static Result<Admin> connect(const Arguments& arguments);
 
-  Result<v1::Image> upload(const Path& file,
+  Result<v1::Image> upload(const Path& file, bool plain,
                            const std::function<void(std::uint64_t sent)>& progress) const;
   Result<v1::AddFirmwareResponse> send(const v1::AddFirmwareRequest& request) const;
   Result<v1::RemoveFirmwareResponse> send(const v1::RemoveFirmwareRequest& request) const;
@@ -29,6 +29,11 @@ class Admin {
   Result<v1::Operation> send(const v1::ReprogramNodesRequest& request) const;
   Result<v1::Operation> send(const v1::ResetCardsRequest& request) const;
   Result<v1::Operation> send(const v1::GetOperationRequest& request) const;
+  Result<v1::ChangeResponse> send(const v1::LimitFirmwareRequest& request) const;
+  Result<v1::OperationList> send(const v1::FlashNodesRequest& request) const;
+  Result<v1::Operation> send(const v1::RollBackOperationRequest& request) const;
+  Result<v1::OperationList> send(const v1::ListOperationsRequest& request) const;
+  Result<v1::Operation> cancel(const v1::GetOperationRequest& request) const;
   Result<v1::ListEventsResponse> send(const v1::ListEventsRequest& request) const;
 
  private:

@@ -21,6 +21,21 @@ struct Arguments {
   std::string description;
   std::string timeout = "24h";
   bool node_a_line = false;
+  std::string accounts;
+  std::string groups;
+  std::string modules;
+  std::string shell;
+  std::uint32_t operation = 0;
+  std::uint32_t at_once = 8;
+  std::uint32_t max_failures = 0;
+  bool all = false;
+  bool list_modules = false;
+  bool check_only = false;
+
+  int card_count = 1;
+  bool no_wait = false;
+  std::string prolog_timeout = "10m";
+  Strings command;
 
   std::optional<std::uint32_t> job;
   std::string since;
@@ -41,6 +56,17 @@ Result<> show_nodes(const Arguments& arguments);
 Result<> drain_nodes(const Arguments& arguments);
 Result<> resume_nodes(const Arguments& arguments);
 Result<> reprogram_nodes(const Arguments& arguments);
+Result<> flash_nodes(const Arguments& arguments);
+
+Result<> list_operations(const Arguments& arguments);
+Result<> watch_operation(const Arguments& arguments);
+Result<> cancel_operation(const Arguments& arguments);
+Result<> roll_back_operation(const Arguments& arguments);
+
+Result<> run_with_cards(const Arguments& arguments);
+Result<> begin_job(const Arguments& arguments);
+Result<> end_job(const Arguments& arguments);
+Result<> print_job_environment(const Arguments& arguments);
 
 Result<> list_cards(const Arguments& arguments);
 Result<> drain_cards(const Arguments& arguments);
@@ -51,7 +77,9 @@ Result<> add_firmware(const Arguments& arguments);
 Result<> list_firmware(const Arguments& arguments);
 Result<> show_firmware(const Arguments& arguments);
 Result<> remove_firmware(const Arguments& arguments);
-Result<> inspect_image(const Arguments& arguments);
+Result<> sync_firmware(const Arguments& arguments);
+Result<> limit_firmware(const Arguments& arguments);
+Result<> list_suitable_firmware(const Arguments& arguments);
 
 Result<> init_pki(const Arguments& arguments);
 Result<> issue_credentials(const Arguments& arguments);

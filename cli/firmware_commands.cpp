@@ -1,9 +1,8 @@
-#include <unistd.h>
+// The commands that show the catalog.
 
 #include "cli/views.h"
 #include "common/hostlist.h"
-#include "common/sha256.h"
-#include "fpga/xclbin.h"
+#include "fpga/shell.h"
 #include "rpc/wire.h"
 
 namespace davit::cli {
@@ -32,24 +31,6 @@ Reach reach_of(const v1::Firmware& firmware, const v1::GetClusterResponse& clust
   return reach;
 }
 
-Json firmware_json(const v1::Firmware& firmware) {
-  Json images = Json::array();
-  for (const v1::Image& image : firmware.images()) {
-    images.push_back({{"digest", image.digest()},
-                      {"size", image.size()},
-                      {"uuid", image.uuid()},
-                      {"platform", image.platform()},
-                      {"kernels", to_strings(image.kernels())}});
-  }
-  return {{"name", firmware.id().name()},
-          {"version", firmware.id().version()},
-          {"current", firmware.current()},
-          {"description", firmware.description()},
-          {"added_by", firmware.added_by()},
-          {"added_at", firmware.added_at() / 1000},
-          {"images", images}};
-}
-
 void print_catalog_json(const v1::GetClusterResponse& cluster) {
   Json json = Json::array();
   for (const v1::Firmware& firmware : cluster.catalog()) {
@@ -60,78 +41,83 @@ void print_catalog_json(const v1::GetClusterResponse& cluster) {
   print_json(json);
 }
 
+std::string module_names(const v1::Firmware& firmware) {
+  Strings names;
+  for (const v1::Module& module : firmware.contents().modules()) names.push_back(module.name());
+  return join(names, ",");
+}
+
+void print_contents(const Contents& contents) {
+  Strings slots;
+  Strings modules;
+  Strings files;
+  for (const auto& [size, count] : contents.slots)
+    slots.push_back(fmt::format("{} {}", count, size));
+  for (const Module& module : contents.modules) {
+    modules.push_back(module.name +
+                      (module.size == kFixed ? "" : fmt::format(" ({})", module.size)));
+  }
+  for (const auto& [name, digest] : contents.files) files.push_back(name);
+  print_field("slots", join(slots, ", "));
+  print_field("modules", join(modules, ", "));
+  print_field("files", join(files, ", "));
+}
+
 Result<> keep_only(v1::GetClusterResponse& cluster, const FirmwareId& id) {
-  Strings known;
+  Strings names;
+  Strings versions;
   google::protobuf::RepeatedPtrField<v1::Firmware> kept;
   for (const v1::Firmware& firmware : cluster.catalog()) {
     const FirmwareId listed = rpc::from_wire(firmware.id());
-    known.push_back(id.version.empty() ? listed.name : listed.text());
-    if (known.back() == id.text()) *kept.Add() = firmware;
+    names.push_back(listed.name);
+    if (listed.name != id.name) continue;
+    versions.push_back(listed.version);
+    if (id.version.empty() || listed == id) *kept.Add() = firmware;
   }
-  if (kept.empty()) {
-    const std::string hint = did_you_mean(id.text(), known);
-    return fail(R"(unknown firmware "{}"{} See: davit fw list)", id.text(),
-                hint.empty() ? "." : hint);
-  }
+  if (kept.empty()) return unknown_firmware(id, names, versions);
   cluster.mutable_catalog()->Swap(&kept);
   return {};
 }
 
-Result<v1::Image> upload_with_progress(const Admin& admin, const Path& file, std::uint64_t size) {
-  const bool terminal = ::isatty(STDERR_FILENO) != 0;
-  const Duration period = terminal ? 200ms : 5s;
-  Instant next = now() + period;
-  auto image = admin.upload(file, [&](std::uint64_t sent) {
-    if (now() < next) return;
-    next = now() + period;
-    fmt::print(stderr, "{}: {} of {}{}", printable(file.filename().native()), format_bytes(sent),
-               format_bytes(size), terminal ? "\x1b[K\r" : "\n");
-  });
-  if (terminal) fmt::print(stderr, "\x1b[K");
-  return about(file.native(), image);
-}
-
-Result<fpga::Xclbin> check_image_file(const Path& file) {
-  auto image = fpga::read_xclbin(file);
-  // The other errors name the file already.
-  return !image && image.error().kind == ErrorKind::invalid ? about(file.native(), image) : image;
-}
-
 }  // namespace
 
-Result<> add_firmware(const Arguments& arguments) {
-  const FirmwareId wanted = TRY(FirmwareId::parse(arguments.firmware));
-  const Admin admin = TRY(Admin::connect(arguments));
-  // All are checked before any is sent. The manager checks them again.
-  std::vector<std::uint64_t> sizes;
-  for (const std::string& file : arguments.files) {
-    const fpga::Xclbin checked = TRY(check_image_file(file));
-    sizes.push_back(checked.size);
+Json firmware_json(const v1::Firmware& firmware) {
+  Json images = Json::array();
+  for (const v1::Image& image : firmware.images()) {
+    images.push_back({{"digest", image.digest()},
+                      {"size", image.size()},
+                      {"uuid", image.uuid()},
+                      {"platform", image.platform()},
+                      {"kernels", to_strings(image.kernels())}});
   }
-  v1::AddFirmwareRequest request;
-  *request.mutable_id() = rpc::to_wire(wanted);
-  request.set_description(printable(arguments.description));
-  for (std::size_t i = 0; i < sizes.size(); ++i) {
-    const v1::Image image = TRY(upload_with_progress(admin, arguments.files[i], sizes[i]));
-    request.add_digests(image.digest());
-  }
-  const v1::AddFirmwareResponse response = TRY(admin.send(request));
-  const std::string id = rpc::from_wire(response.firmware().id()).text();
-  Json json = firmware_json(response.firmware());
-  json["changed"] = response.changed();
-  print_change(arguments, response.changed() ? "added " + id : id + " is in the catalog already",
-               json, to_strings(response.warnings()));
-  return {};
+  const Contents contents = rpc::from_wire(firmware.contents());
+  Json modules = Json::array();
+  for (const Module& module : contents.modules)
+    modules.push_back({{"name", module.name}, {"size", module.size}});
+  return {{"name", firmware.id().name()},
+          {"version", firmware.id().version()},
+          {"current", firmware.current()},
+          {"description", firmware.description()},
+          {"added_by", firmware.added_by()},
+          {"added_at", firmware.added_at() / 1000},
+          {"images", images},
+          {"slots", contents.slots},
+          {"modules", modules},
+          {"files", contents.files},
+          {"accounts", to_strings(firmware.limits().accounts())},
+          {"groups", to_strings(firmware.limits().groups())}};
 }
 
 Result<> list_firmware(const Arguments& arguments) {
   const v1::GetClusterResponse cluster = TRY(query_cluster(arguments));
-  Table table({"FIRMWARE", "VERSION", "CARDS", "LOADED", "NODELIST", "DESCRIPTION"});
+  Table table({"FIRMWARE", "VERSION", "CARDS", "LOADED", "NODELIST",
+               arguments.list_modules ? "MODULES" : "DESCRIPTION"});
   for (const v1::Firmware& firmware : cluster.catalog()) {
     const Reach reach = reach_of(firmware, cluster);
     table.add({firmware.id().name(), firmware.id().version() + (firmware.current() ? "*" : ""),
                std::to_string(reach.cards), std::to_string(reach.loaded),
-               compress_hostlist(reach.nodes), firmware.description()});
+               compress_hostlist(reach.nodes),
+               arguments.list_modules ? module_names(firmware) : firmware.description()});
   }
   arguments.json ? print_catalog_json(cluster) : table.print(arguments);
   return {};
@@ -156,6 +142,8 @@ Result<> show_firmware(const Arguments& arguments) {
                                ? "no card: none has a shell for it"
                                : fmt::format("{} of {}, loaded on {}", counted(reach.cards, "card"),
                                              compress_hostlist(reach.nodes), reach.loaded));
+    print_field("only for", rpc::from_wire(firmware.limits()).text());
+    print_contents(rpc::from_wire(firmware.contents()));
     for (const v1::Image& image : firmware.images()) {
       print_field("platform", image.platform());
       print_field("  uuid", image.uuid());
@@ -167,44 +155,22 @@ Result<> show_firmware(const Arguments& arguments) {
   return {};
 }
 
-Result<> remove_firmware(const Arguments& arguments) {
-  const FirmwareId id = TRY(FirmwareId::parse(arguments.firmware));
-  v1::RemoveFirmwareRequest request;
-  *request.mutable_id() = rpc::to_wire(id);
-  const v1::RemoveFirmwareResponse response = TRY(send_as_admin(arguments, request));
-  const FirmwareId removed = rpc::from_wire(response.removed());
-  print_change(arguments, "removed " + removed.text(),
-               {{"name", removed.name}, {"version", removed.version}});
-  return {};
-}
-
-Result<> inspect_image(const Arguments& arguments) {
-  const Path file = arguments.files.at(0);
-  const fpga::Xclbin image = TRY(check_image_file(file));
-  const std::string digest = TRY(digest_of_file(file));
-  if (arguments.json) {
-    print_json({{"format", "xclbin"},
-                {"uuid", image.uuid},
-                {"platform", image.platform.name},
-                {"interface_uuid", null_if_empty(image.platform.interface_uuid)},
-                {"kernels", image.kernels},
-                {"size", image.size},
-                {"digest", digest}});
-    return {};
+Result<> list_suitable_firmware(const Arguments& arguments) {
+  v1::GetClusterResponse cluster = TRY(query_cluster(arguments));
+  const FirmwareId named = FirmwareId::parse(arguments.firmware).value_or(FirmwareId());
+  if (!named.name.empty()) TRY(keep_only(cluster, named));
+  std::multimap<int, std::string, std::greater<>> by_loaded;
+  for (const v1::Firmware& firmware : cluster.catalog()) {
+    const Reach reach = reach_of(firmware, cluster);
+    if ((firmware.current() || !named.version.empty()) && reach.cards > 0 &&
+        rpc::from_wire(firmware.contents()).can_hold(split(arguments.modules, ","))) {
+      by_loaded.emplace(reach.loaded, rpc::from_wire(firmware.id()).text());
+    }
   }
-  Strings banks;
-  for (const auto& bank : image.banks) {
-    banks.push_back(fmt::format("{} ({})", bank.name, format_bytes(bank.size)));
-  }
-  fmt::print("{}\n", printable(file.native()));
-  print_field("format", "xclbin");
-  print_field("uuid", image.uuid);
-  print_field("platform", image.platform.name.empty() ? "(none)" : image.platform.name);
-  print_field("interface", image.platform.interface_uuid);
-  print_field("kernels", image.kernels.empty() ? "(none)" : join(image.kernels, ", "));
-  print_field("memory", join(banks, ", "));
-  print_field("size", format_bytes(image.size));
-  print_field("sha256", digest);
+  Strings ids;
+  for (const auto& [loaded, id] : by_loaded) ids.push_back(id);
+  if (ids.empty()) return fail("no card has a shell for such a firmware; see: davit fw list");
+  arguments.json ? print_json(ids) : fmt::print("{}\n", join(ids, "\n"));
   return {};
 }
 

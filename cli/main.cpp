@@ -25,6 +25,8 @@ class Declarations {
     add_node_commands(root.group("node", "List, drain and reprogram nodes"));
     add_card_commands(root.group("card", "List, drain and reset cards"));
     add_firmware_commands(root.group("fw", "Manage the firmware catalog"));
+    add_operation_commands(root.group("op", "Follow and stop long work on cards"));
+    add_job_commands(root);
     add_event_command(root);
     add_pki_commands(root.group("pki", "Make the CA and credentials"));
     root.command("slurm-config", "Print what Slurm's files need for the cards found",
@@ -75,6 +77,15 @@ class Declarations {
     const CommandSpec reprogram =
         node.command("reprogram", "Load a firmware on each card as its job ends", reprogram_nodes);
     take_nodes(take_timeout(take_firmware(reprogram, "--fw"))).required();
+    reprogram.option("--at-once", arguments_.at_once, "Nodes at a time; 0 for all").shows_default();
+    reprogram
+        .option("--max-failures", arguments_.max_failures,
+                "Begin no node after more cards have failed")
+        .shows_default();
+    const CommandSpec flash =
+        node.command("flash", "Change the shell of nodes, with a reboot", flash_nodes);
+    take_nodes(flash).required();
+    flash.option("--shell", arguments_.shell, "One of manager.toml's").required();
   }
 
   void add_card_commands(CommandSpec card) {
@@ -89,15 +100,66 @@ class Declarations {
     const CommandSpec add =
         take_firmware(fw.command("add", "Add a firmware or a version", add_firmware));
     add.option("images", arguments_.files, "One image for each platform").required();
+    take_limits(add).option("--modules", arguments_.modules,
+                            "A[,B]: what it offers, if not its kernels");
     add.option("--description", arguments_.description, "A line for fw list");
-    fw.command("list", "List the catalog", list_firmware);
+    fw.command("list", "List the catalog", list_firmware)
+        .flag("-m,--modules", arguments_.list_modules, "Show modules in place of descriptions");
     take_firmware(fw.command("show", "Show a firmware's versions and images", show_firmware));
     take_firmware(fw.command("remove", "Remove a version that no job needs", remove_firmware));
-#ifndef DAVIT_HAS_FPGA
-    fw.command("inspect", "Check an image file and describe it; needs no cluster", inspect_image)
-        .option("file", arguments_.files, "An xclbin")
+    const CommandSpec sync =
+        fw.command("sync", "Add the firmware packages in a folder", sync_firmware);
+    sync.option("folder", arguments_.folder, "Such as a git checkout").required();
+    sync.flag("--check", arguments_.check_only, "Only check the packages; needs no cluster");
+    const CommandSpec limit =
+        take_limits(fw.command("limit", "Say who may use a firmware", limit_firmware));
+    limit.option("name", arguments_.firmware, "All its versions are meant")
+        .parses_as([](const std::string& name) { return check_name("firmware name", name); })
         .required();
-#endif
+    limit.flag("--everybody", arguments_.all, "Lift the limits");
+    take_wish(
+        fw.command("find", "Print the firmwares that would serve a job", list_suitable_firmware));
+  }
+
+  CommandSpec take_limits(CommandSpec command) {
+    command.option("--accounts", arguments_.accounts, "A[,B]: only for jobs of these accounts");
+    command.option("--groups", arguments_.groups, "A[,B]: or for members of these groups");
+    return command;
+  }
+
+  CommandSpec take_wish(CommandSpec command) {
+    command.option("--fpga-fw", arguments_.firmware, "NAME[@VERSION]").parses_as(FirmwareId::parse);
+    command.option("--fpga-module", arguments_.modules, "A[,B]");
+    return command;
+  }
+
+  void add_operation_commands(CommandSpec op) {
+    op.command("list", "List the running operations", list_operations)
+        .flag("-a,--all", arguments_.all, "Also those that ended in the last week");
+    for (const CommandSpec& command :
+         {op.command("watch", "Follow one to its end", watch_operation),
+          op.command("cancel", "Stop one", cancel_operation),
+          take_timeout(op.command("rollback", "Undo a reprogramming", roll_back_operation))}) {
+      command.option("id", arguments_.operation, "See: davit op list").required();
+    }
+  }
+
+  void add_job_commands(CommandSpec root) {
+    const CommandSpec run = take_wish(root.command(
+        "run", "Run a command with cards, on a host without a batch system", run_with_cards));
+    run.option("--cards", arguments_.card_count, "How many").within(1, 256).shows_default();
+    run.flag("--no-wait", arguments_.no_wait, "Fail if they are taken");
+    run.option("command", arguments_.command, "Put -- before it").required();
+    const CommandSpec job = root.group("job", "For the scripts of a batch system other than Slurm");
+    const CommandSpec begin = job.command("begin", "Lease and program a job's cards", begin_job);
+    begin.option("--timeout", arguments_.prolog_timeout, "Send the job back after this long")
+        .parses_as(parse_duration)
+        .shows_default();
+    for (const CommandSpec& command :
+         {begin, job.command("end", "Release them", end_job),
+          job.command("env", "Print the job's variables, for eval", print_job_environment)}) {
+      command.option("id", arguments_.job, "The job's number").required();
+    }
   }
 
   void add_event_command(CommandSpec root) {
@@ -133,9 +195,7 @@ class Declarations {
 
 void declare(CommandSpec root, Arguments& arguments) {
   const Declarations own(root, arguments);
-#ifdef DAVIT_HAS_FPGA
   add_fpga_commands(root);
-#endif
 #ifdef DAVIT_HAS_IB_QOS
   add_ib_qos_commands(root);
 #endif

@@ -15,6 +15,7 @@ Json node_json(const v1::Node& node) {
           {"state", node_state(node)},
           {"reason", null_if_empty(node_reason(node))},
           {"slurm_state", null_if_empty(node.slurm_state())},
+          {"zone", null_if_empty(node.zone())},
           {"agent_up", node.agent_up()},
           {"agent_version", node.agent_version()},
           {"last_seen", node.last_seen() / 1000},
@@ -116,6 +117,7 @@ Result<> show_nodes(const Arguments& arguments) {
     print_field("state", node_state(node));
     print_field("reason", node_reason(node));
     print_field("in Slurm", node.slurm_state());
+    print_field("zone", node.zone());
     print_field("agent", fmt::format("{}, last seen {}", node.agent_version(),
                                      format_time(from_unix_ms(node.last_seen()))));
     print_field("features", join(to_strings(node.features()), ","));
@@ -124,6 +126,8 @@ Result<> show_nodes(const Arguments& arguments) {
                   fmt::format("{}, {}, {}", card.shell(),
                               card.uuid().empty() ? "no image" : "image " + card.uuid(),
                               counted(card.scrubs(), "scrub")));
+      for (const auto& [slot, module] : std::map(card.slots().begin(), card.slots().end()))
+        print_field("  " + slot, module);
     }
   }
   fmt::print("\n");
@@ -146,10 +150,21 @@ Result<> reprogram_nodes(const Arguments& arguments) {
   auto request = TRY(request_for_nodes<v1::ReprogramNodesRequest>(arguments));
   const FirmwareId firmware = TRY(FirmwareId::parse(arguments.firmware));
   *request.mutable_firmware() = rpc::to_wire(firmware);
+  request.set_at_once(arguments.at_once);
+  request.set_max_failures(arguments.max_failures);
   request.set_timeout_ms(TRY(parse_duration(arguments.timeout)).count());
   const Admin admin = TRY(Admin::connect(arguments));
   const v1::Operation started = TRY(admin.send(request));
-  return watch_operation(arguments, admin, started);
+  return watch_operations(arguments, admin, {started});
+}
+
+Result<> flash_nodes(const Arguments& arguments) {
+  auto request = TRY(request_for_nodes<v1::FlashNodesRequest>(arguments));
+  request.set_shell(printable(arguments.shell));
+  const Admin admin = TRY(Admin::connect(arguments));
+  const v1::OperationList started = TRY(admin.send(request));
+  return watch_operations(arguments, admin,
+                          {started.operations().begin(), started.operations().end()});
 }
 
 }  // namespace davit::cli

@@ -13,8 +13,11 @@ Table card_table(const google::protobuf::RepeatedPtrField<v1::Node>& nodes);
 std::string node_state(const v1::Node& node);
 std::string node_reason(const v1::Node& node);
 
-// Shows progress on standard error until every step has ended, then each card's result.
-// Fails if a step did.
-Result<> watch_operation(const Arguments& arguments, const Admin& admin, v1::Operation operation);
+Json firmware_json(const v1::Firmware& firmware);
+
+// Shows progress on standard error until they have ended, then the results. Fails unless all are
+// done. Only shell changes come several at a time.
+Result<> watch_operations(const Arguments& arguments, const Admin& admin,
+                          std::vector<v1::Operation> operations);
 
 }  // namespace davit::cli

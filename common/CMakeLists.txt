@@ -1,7 +1,14 @@
 davit_library(davit_common
-  SOURCES agent_calls.cpp calls.cpp clock.cpp config.cpp files.cpp hostlist.cpp json.cpp launch_files.cpp
+  SOURCES accounts.cpp firmware.cpp agent_calls.cpp calls.cpp clock.cpp config.cpp files.cpp hostlist.cpp json.cpp launch_files.cpp
           layout.cpp local.cpp log.cpp names.cpp service.cpp sha256.cpp subprocess.cpp text.cpp
           worker.cpp
   LINK fmt::fmt spdlog::spdlog tl::expected nlohmann_json::nlohmann_json PkgConfig::toml
        PkgConfig::systemd OpenSSL::Crypto Threads::Threads)
 target_compile_definitions(davit_common PRIVATE DAVIT_VERSION="${PROJECT_VERSION}")
+
+# The little that is needed in other people's processes, which brings no shared library along.
+davit_library(davit_thin
+  SOURCES agent_calls.cpp clock.cpp files.cpp json.cpp launch_files.cpp local.cpp names.cpp
+          subprocess.cpp text.cpp
+  LINK fmt::fmt-header-only tl::expected nlohmann_json::nlohmann_json)
+target_compile_options(davit_thin PRIVATE -ffunction-sections -fdata-sections)

@@ -8,8 +8,6 @@ namespace davit {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeFile::Card, bdf, devices)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeFile, cards, prolog_limit_ms)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobFile, error, cards, firmware, image, service_level,
-                                   service_class)
 
 namespace {
 

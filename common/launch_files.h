@@ -39,6 +39,10 @@ struct JobFile {
   std::string image;
   std::optional<int> service_level;
   std::string service_class;
+  Strings modules;
+  std::string slots;  // MODULE=SLOT,... for each card, with semicolons between cards.
+  std::string files;  // The folder with the firmware's other files.
+  std::string zone;
 };
 
 class RunDir {

@@ -74,6 +74,28 @@ std::string to_hex(std::string_view bytes) {
   return hex;
 }
 
+std::string percent_encoded(std::string_view text) {
+  std::string encoded;
+  for (const char c : text) {
+    const bool plain =
+        (c >= '-' && c <= '9') || (c >= 'A' && c <= 'Z') || (c >= 'a' && c <= 'z') || c == '_';
+    encoded += plain ? std::string(1, c) : "%" + to_hex({&c, 1});
+  }
+  return encoded;
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  while (!text.empty()) {
+    const auto code = text[0] == '%' && text.size() >= 3
+                          ? parse_integer<std::uint8_t>(text.substr(1, 2), 16)
+                          : std::nullopt;
+    decoded += code ? static_cast<char>(*code) : text[0];
+    text.remove_prefix(code ? 3 : 1);
+  }
+  return decoded;
+}
+
 std::string printable(std::string_view text) {
   std::string safe;
   while (!text.empty()) {

@@ -19,6 +19,10 @@ std::string join(const Strings& pieces, std::string_view separator);
 std::string lowercase(std::string_view text);
 std::string to_hex(std::string_view bytes);
 
+// %XX for all but letters, digits and "/._-", and back.
+std::string percent_encoded(std::string_view text);
+std::string percent_decoded(std::string_view text);
+
 // Replaces control characters and broken UTF-8, so that outside text cannot forge a log line,
 // steer a terminal, or be refused by JSON and Protobuf.
 std::string printable(std::string_view text);

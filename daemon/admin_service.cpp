@@ -32,12 +32,21 @@ Result<> answer(const Result<Strings>& warnings, v1::ChangeResponse& response) {
 Result<> answer(const Result<Operation>& operation, v1::Operation& response) {
   if (!operation) return fail(operation.error());
   response.set_id(operation->id);
+  response.set_kind(operation->kind);
+  response.set_state(operation->state);
+  response.set_stage(operation->stage);
+  response.set_subject(operation->subject);
+  response.mutable_nodes()->Assign(operation->nodes.begin(), operation->nodes.end());
+  response.set_actor(operation->actor);
+  if (operation->job) response.set_job(number(*operation->job));
+  response.set_detail(operation->detail);
+  response.set_deadline(unix_ms(operation->deadline));
   for (const Step& step : operation->steps) {
     v1::Operation::Step& wire = *response.add_steps();
     wire.mutable_card()->set_node(step.card.node);
     wire.mutable_card()->set_index(step.card.index);
     wire.set_bdf(step.bdf);
-    wire.set_state(step.state);
+    wire.set_state(step.open() ? "pending" : step.state);
     wire.set_detail(step.detail);
   }
   return {};
@@ -56,10 +65,12 @@ class AdminService final : public v1::AdminService::Service {
     return as_admin(context, [&](const std::string&) -> Result<> {
       Upload upload = TRY(manager_.catalog.begin_upload());
       std::string digest;
+      bool plain = false;
       for (v1::UploadImageRequest piece; stream->Read(&piece); digest = piece.digest()) {
         TRY(upload.append(piece.chunk()));
+        plain = piece.plain();
       }
-      const Image image = TRY(manager_.catalog.finish_upload(std::move(upload), digest));
+      const Image image = TRY(manager_.catalog.finish_upload(std::move(upload), digest, plain));
       *response->mutable_image() = to_wire(image);
       return {};
     });
@@ -68,9 +79,11 @@ class AdminService final : public v1::AdminService::Service {
   Status AddFirmware(Context* context, const v1::AddFirmwareRequest* request,
                      v1::AddFirmwareResponse* response) override {
     return as_admin(context, [&](const std::string& actor) -> Result<> {
-      const auto [added, warnings] =
-          TRY(add_firmware(manager_, {rpc::from_wire(request->id()), strings_of(request->digests()),
-                                      request->description(), actor}));
+      Catalog::Addition addition{rpc::from_wire(request->id()), strings_of(request->digests()),
+                                 request->description(), actor,
+                                 rpc::from_wire(request->contents())};
+      if (request->has_limits()) addition.limits = rpc::from_wire(request->limits());
+      const auto [added, warnings] = TRY(add_firmware(manager_, addition));
       *response->mutable_firmware() = to_wire(added.firmware);
       response->set_changed(added.changed);
       response->mutable_warnings()->Assign(warnings.begin(), warnings.end());
@@ -85,6 +98,15 @@ class AdminService final : public v1::AdminService::Service {
           TRY(remove_firmware(manager_, rpc::from_wire(request->id()), actor));
       *response->mutable_removed() = rpc::to_wire(removed);
       return {};
+    });
+  }
+
+  Status LimitFirmware(Context* context, const v1::LimitFirmwareRequest* request,
+                       v1::ChangeResponse* response) override {
+    return as_admin(context, [&](const std::string& actor) {
+      return answer(
+          limit_firmware(manager_, request->name(), rpc::from_wire(request->limits()), actor),
+          *response);
     });
   }
 
@@ -113,8 +135,9 @@ class AdminService final : public v1::AdminService::Service {
     return as_admin(context, [&](const std::string& actor) -> Result<> {
       const std::vector<Firmware> catalog = TRY(manager_.catalog.list());
       const Firmware firmware = TRY(find_firmware(catalog, rpc::from_wire(request->firmware())));
-      return answer(manager_.operations.reprogram(strings_of(request->nodes()), firmware,
-                                                  {Duration(request->timeout_ms()), actor}),
+      Operations::Terms terms{Duration(request->timeout_ms()), actor, request->at_once()};
+      if (request->has_max_failures()) terms.max_failures = request->max_failures();
+      return answer(manager_.operations.reprogram(strings_of(request->nodes()), firmware, terms),
                     *response);
     });
   }
@@ -132,6 +155,47 @@ class AdminService final : public v1::AdminService::Service {
                       v1::Operation* response) override {
     return as_admin(context, [&](const std::string&) {
       return answer(manager_.operations.get(static_cast<std::int64_t>(request->id())), *response);
+    });
+  }
+
+  Status FlashNodes(Context* context, const v1::FlashNodesRequest* request,
+                    v1::OperationList* response) override {
+    return as_admin(context, [&](const std::string& actor) -> Result<> {
+      for (const std::int64_t id :
+           TRY(manager_.shells.flash(strings_of(request->nodes()), request->shell(), actor))) {
+        TRY(answer(manager_.operations.get(id), *response->add_operations()));
+      }
+      return {};
+    });
+  }
+
+  Status RollBackOperation(Context* context, const v1::RollBackOperationRequest* request,
+                           v1::Operation* response) override {
+    return as_admin(context, [&](const std::string& actor) -> Result<> {
+      const std::vector<Firmware> catalog = TRY(manager_.catalog.list());
+      return answer(manager_.operations.roll_back(static_cast<std::int64_t>(request->id()), catalog,
+                                                  {Duration(request->timeout_ms()), actor}),
+                    *response);
+    });
+  }
+
+  Status ListOperations(Context* context, const v1::ListOperationsRequest* request,
+                        v1::OperationList* response) override {
+    return as_admin(context, [&](const std::string&) -> Result<> {
+      for (Operation& operation : TRY(manager_.operations.list())) {
+        operation.steps.clear();
+        if (request->all() || operation.state == "running")
+          TRY(answer(operation, *response->add_operations()));
+      }
+      return {};
+    });
+  }
+
+  Status CancelOperation(Context* context, const v1::GetOperationRequest* request,
+                         v1::Operation* response) override {
+    return as_admin(context, [&](const std::string& actor) {
+      return answer(cancel_operation(manager_, static_cast<std::int64_t>(request->id()), actor),
+                    *response);
     });
   }
 

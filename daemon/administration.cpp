@@ -38,7 +38,12 @@ Result<FirmwareOutcome> add_firmware(const Manager& manager, const Catalog::Addi
   FirmwareOutcome outcome;
   outcome.added = TRY(manager.catalog.add(addition));
   outcome.warnings = announce_catalog(manager);
-  if (!any_card_runs(manager.registry, outcome.added.firmware)) {
+  const Zones zones = manager.settings.get().zones;
+  const bool after_a_flash = std::ranges::any_of(zones.list, &Zone::auto_flash) &&
+                             std::ranges::any_of(zones.shells, [&](auto& shell) {
+                               return outcome.added.firmware.image_for(shell) != nullptr;
+                             });
+  if (!after_a_flash && !any_card_runs(manager.registry, outcome.added.firmware)) {
     outcome.warnings.push_back(fmt::format("no card has a shell for {}, so jobs cannot use it yet",
                                            outcome.added.firmware.id.text()));
   }
@@ -65,6 +70,27 @@ Result<FirmwareId> remove_firmware(const Manager& manager, const FirmwareId& id,
   return removed;
 }
 
+Result<Strings> limit_firmware(const Manager& manager, const std::string& name,
+                               const Limits& limits, const std::string& actor) {
+  TRY(manager.catalog.limit(name, limits, actor));
+  Strings warnings = announce_catalog(manager);
+  for (const std::string& group : limits.groups) {
+    if (const auto found = find_group(group); !found) warnings.push_back(found.error().message);
+  }
+  return warnings;
+}
+
+Result<Operation> cancel_operation(const Manager& manager, std::int64_t id,
+                                   const std::string& actor) {
+  const Operation operation = TRY(manager.operations.get(id));
+  if (operation.state != "running") {
+    return fail(ErrorKind::conflict, "operation {} has ended already: {}", id, operation.state);
+  }
+  TRY(operation.stage.empty() ? manager.operations.cancel(id, actor)
+                              : manager.shells.cancel(id, actor));
+  return manager.operations.get(id);
+}
+
 Result<Strings> set_node_drains(const Manager& manager, const Strings& nodes,
                                 const DrainChange& change) {
   TRY(change_node_drains(manager.database, manager.registry, nodes, change));
@@ -77,6 +103,9 @@ Result<Strings> set_node_drains(const Manager& manager, const Strings& nodes,
     const auto shown = slurm.find(node);
     if (shown == slurm.end()) {
       warnings.push_back(fmt::format("Slurm has no node {}", node));
+    } else if (shown->second.drained && is_shell_change_reason(shown->second.reason)) {
+      warnings.push_back(fmt::format(
+          "{} stays drained until its shell change has ended; see: davit op list", node));
     } else if (shown->second.drained && !is_own_reason(shown->second.reason)) {
       warnings.push_back(fmt::format(R"({} is drained in Slurm for "{}"; only scontrol lifts that)",
                                      node, shown->second.reason));

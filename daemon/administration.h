@@ -18,6 +18,12 @@ Result<FirmwareOutcome> add_firmware(const Manager& manager, const Catalog::Addi
 Result<FirmwareId> remove_firmware(const Manager& manager, const FirmwareId& id,
                                    const std::string& actor);
 
+Result<Strings> limit_firmware(const Manager& manager, const std::string& name,
+                               const Limits& limits, const std::string& actor);
+
+Result<Operation> cancel_operation(const Manager& manager, std::int64_t id,
+                                   const std::string& actor);
+
 Result<Strings> set_node_drains(const Manager& manager, const Strings& nodes,
                                 const DrainChange& change);
 Result<Strings> set_card_drains(const Manager& manager, std::span<const CardId> cards,

@@ -31,6 +31,9 @@ Result<Report> report_from_wire(const v1::ReportRequest& wire) {
   for (const auto& [board, count] : wire.card_counts()) {
     report.node.published.cards[board] = static_cast<int>(count);
   }
+  for (const auto& feature : wire.possible_features())
+    report.node.published.possible.insert(printable(feature));
+  report.node.boot_id = printable(wire.boot_id());
   report.node.statuses.insert(wire.statuses().begin(), wire.statuses().end());
   for (const v1::Event& event : wire.events()) report.events.push_back(rpc::from_wire(event));
   return report;
@@ -118,14 +121,26 @@ class AgentService final : public v1::AgentService::Service {
     for (const Firmware& firmware : TRY(manager_.catalog.list())) {
       *directive.add_catalog() = to_wire(firmware);
     }
+    const Zones zones = manager_.settings.get().zones;
+    const Zone& zone = zones.of(node);
+    if (zones.fenced()) directive.set_zone(zone.name);
+    directive.set_own_images(zone.own_images);
+    for (const fpga::Shell& shell : zone.auto_flash ? zones.shells : std::vector<fpga::Shell>()) {
+      v1::Shell& wire = *directive.add_shells();
+      wire.set_name(shell.name);
+      wire.mutable_interface_uuids()->Assign(shell.interface_uuids.begin(),
+                                             shell.interface_uuids.end());
+    }
     const auto drains = TRY(card_drains(manager_.database, node));
     directive.mutable_drained_cards()->insert(drains.begin(), drains.end());
     for (const auto& [bdf, order] : TRY(manager_.operations.orders_for(node))) {
       v1::Order& wire = *directive.add_orders();
       wire.set_id(order.id);
       wire.set_bdf(bdf);
-      wire.set_kind(order.kind == fpga::Order::Kind::reset ? v1::Order::KIND_RESET
-                                                           : v1::Order::KIND_REPROGRAM);
+      wire.set_kind(order.kind == fpga::Order::Kind::reset   ? v1::Order::KIND_RESET
+                    : order.kind == fpga::Order::Kind::flash ? v1::Order::KIND_FLASH
+                                                             : v1::Order::KIND_REPROGRAM);
+      wire.set_shell(order.shell);
       *wire.mutable_firmware() = rpc::to_wire(order.firmware);
       wire.set_digest(order.digest);
     }

@@ -4,29 +4,47 @@
 
 #include <set>
 
+#include "common/firmware_json.h"
 #include "daemon/event_log.h"
-#include "fpga/xclbin.h"
+#include "fpga/package/package.h"
 
 namespace davit::manager {
 namespace {
 
 constexpr std::size_t kLongestDescription = 200;
 
+// Only the kernels that every platform's image has.
+Contents with_default_modules(Contents contents, std::span<const Image> images) {
+  if (!contents.modules.empty() || images.empty()) return contents;
+  Strings kernels = images[0].kernels;
+  for (const Image& image : images) {
+    std::erase_if(kernels, [&](const std::string& name) { return !contains(image.kernels, name); });
+  }
+  std::ranges::sort(kernels);
+  contents.modules = fpga::modules_of_kernels(kernels);
+  return contents;
+}
+
 std::vector<Firmware> read_catalog(Sql& sql) {
   std::vector<Firmware> catalog;
   auto row = sql.query(
-      "SELECT * FROM firmware JOIN images ON images.firmware = firmware.id "
+      "SELECT * FROM firmware JOIN images ON images.firmware = firmware.id LEFT JOIN "
+      "firmware_limits USING (name) "
       "ORDER BY name, firmware.id, platform");
   const auto text = [&](const char* name) { return row.getColumn(name).getString(); };
   while (row.executeStep()) {
     const FirmwareId id{text("name"), text("version")};
     if (catalog.empty() || catalog.back().id != id) {
       if (!catalog.empty() && catalog.back().id.name == id.name) catalog.back().current = false;
-      catalog.push_back({.id = id,
-                         .description = text("description"),
-                         .added_by = text("added_by"),
-                         .added_at = from_unix_ms(row.getColumn("added_at").getInt64()),
-                         .current = true});
+      catalog.push_back(
+          {.id = id,
+           .description = text("description"),
+           .added_by = text("added_by"),
+           .added_at = from_unix_ms(row.getColumn("added_at").getInt64()),
+           .current = true,
+           .contents =
+               parse_json_object(text("contents")).and_then(decode<Contents>).value_or(Contents()),
+           .limits = {split(text("accounts"), "\n"), split(text("user_groups"), "\n")}});
     }
     catalog.back().images.push_back(
         {.digest = text("digest"),
@@ -35,6 +53,8 @@ std::vector<Firmware> read_catalog(Sql& sql) {
          .platform = {text("platform"), text("interface_uuid")},
          .kernels = split(text("kernels"), "\n")});
   }
+  for (Firmware& firmware : catalog)
+    firmware.contents = with_default_modules(firmware.contents, firmware.images);
   return catalog;
 }
 
@@ -44,13 +64,38 @@ std::set<std::string> digests_of(std::span<const Image> images) {
   return digests;
 }
 
-// The current version if it has just these images, so that repeating a command adds nothing.
+std::set<std::string> digests_of(const Firmware& firmware) {
+  std::set<std::string> digests = digests_of(firmware.images);
+  for (const std::string& digest : firmware.contents.digests()) digests.insert(digest);
+  return digests;
+}
+
+bool has_contents(const Firmware& firmware, const Contents& contents) {
+  return firmware.contents == with_default_modules(contents, firmware.images);
+}
+
+// Returns whether they were others before.
+bool store_limits(Sql& sql, const Firmware& firmware, const Limits& limits,
+                  const std::string& actor) {
+  if (firmware.limits == limits) return false;
+  sql.run("REPLACE INTO firmware_limits VALUES (?, ?, ?)", firmware.id.name,
+          join(limits.accounts, "\n"), join(limits.groups, "\n"));
+  record_event(sql, {.kind = "firmware_limited",
+                     .actor = actor,
+                     .message = fmt::format("{} is for {}", firmware.id.name,
+                                            limits.open() ? "everybody" : limits.text())});
+  return true;
+}
+
+// The current version if it has just these images and contents, so that repeating a command adds
+// nothing.
 std::string default_version(std::span<const Firmware> catalog, const std::string& name,
-                            std::span<const Image> images) {
+                            std::span<const Image> images, const Contents& contents) {
   std::uint64_t highest = 0;
   for (const Firmware& firmware : catalog) {
     if (firmware.id.name != name) continue;
-    if (firmware.current && digests_of(firmware.images) == digests_of(images)) {
+    if (firmware.current && digests_of(firmware.images) == digests_of(images) &&
+        has_contents(firmware, contents)) {
       return firmware.id.version;
     }
     highest = std::max<std::uint64_t>(
@@ -85,9 +130,9 @@ Result<std::vector<Image>> new_images(const FirmwareId& id, std::vector<Image> p
 void insert_firmware(Sql& sql, const FirmwareId& id, const Catalog::Addition& addition,
                      std::span<const Image> images) {
   sql.run(
-      "INSERT OR IGNORE INTO firmware (name, version, description, added_by, added_at) "
-      "VALUES (?, ?, '', ?, ?)",
-      id.name, id.version, addition.actor, unix_ms(wall_now()));
+      "INSERT OR IGNORE INTO firmware (name, version, description, added_by, added_at, contents) "
+      "VALUES (?, ?, '', ?, ?, ?)",
+      id.name, id.version, addition.actor, unix_ms(wall_now()), to_text(addition.contents));
   if (!addition.description.empty()) {
     sql.run("UPDATE firmware SET description = ? WHERE name = ? AND version = ?",
             printable(addition.description), id.name, id.version);
@@ -105,11 +150,9 @@ void insert_firmware(Sql& sql, const FirmwareId& id, const Catalog::Addition& ad
 }
 
 Result<Image> describe_file(const Path& path, const std::string& digest) {
-  const fpga::Xclbin xclbin = TRY(fpga::read_xclbin(path));
-  if (xclbin.platform == fpga::Platform()) {
-    return fail(ErrorKind::invalid, "the image names no platform, so no card can be chosen for it");
-  }
-  return Image{digest, xclbin.size, xclbin.uuid, xclbin.platform, xclbin.kernels};
+  const fpga::ImageInfo image = TRY(fpga::read_image(path));
+  TRY(fpga::check_whole_image(image));
+  return Image{digest, image.size, image.uuid, image.platform, image.kernels};
 }
 
 }  // namespace
@@ -132,11 +175,12 @@ Result<Upload> Catalog::begin_upload() const {
   return Upload(TRY(StagedFile::create(folder_, 0600)));
 }
 
-Result<Image> Catalog::finish_upload(Upload upload, const std::string& digest) {
+Result<Image> Catalog::finish_upload(Upload upload, const std::string& digest, bool plain) {
   if (upload.hash_.finish() != digest) {
     return fail(ErrorKind::invalid, "the upload is incomplete: it does not match its digest");
   }
-  Image image = TRY(describe_file(upload.file_.path(), digest));
+  Image image =
+      plain ? Image{digest, upload.size_} : TRY(describe_file(upload.file_.path(), digest));
   const std::scoped_lock lock(files_);
   TRY(upload.file_.commit(path_of(digest), Survives::power_loss));
   return image;
@@ -168,7 +212,10 @@ Result<Catalog::Added> Catalog::add(const Addition& addition) {
   if (addition.description.size() > kLongestDescription) {
     return fail(ErrorKind::invalid, "a description may have at most {} bytes", kLongestDescription);
   }
+  TRY(addition.contents.check());
+  if (addition.limits) TRY(addition.limits->check());
   const std::scoped_lock lock(files_);
+  for (const std::string& digest : addition.contents.digests()) TRY(open_image(digest));
   std::vector<Image> images;
   for (const std::string& digest : addition.digests) {
     Image image = TRY(describe(digest));
@@ -177,13 +224,34 @@ Result<Catalog::Added> Catalog::add(const Addition& addition) {
   return database_.transact([&](Sql& sql) -> Result<Added> {
     const std::vector<Firmware> catalog = read_catalog(sql);
     FirmwareId id = addition.id;
-    if (id.version.empty()) id.version = default_version(catalog, id.name, images);
+    if (id.version.empty())
+      id.version = default_version(catalog, id.name, images, addition.contents);
     const Firmware present = find_firmware(catalog, id).value_or(Firmware());
     const std::vector<Image> fresh = TRY(new_images(id, present.images, images));
+    if (!present.images.empty() && !has_contents(present, addition.contents)) {
+      return fail(ErrorKind::conflict, "{} has other modules or files; add this as another version",
+                  id.text());
+    }
+    if (!addition.contents.slots.empty() && present.images.size() + fresh.size() > 1) {
+      return fail(ErrorKind::invalid,
+                  "a firmware with slots has one image, which its modules were built against");
+    }
     insert_firmware(sql, id, addition, fresh);
+    const Firmware inserted = TRY(find_firmware(read_catalog(sql), id));
+    const bool limited =
+        addition.limits && store_limits(sql, inserted, *addition.limits, addition.actor);
     Firmware stored = TRY(find_firmware(read_catalog(sql), id));
-    const bool changed = !fresh.empty() || stored.description != present.description;
+    const bool changed = !fresh.empty() || limited || stored.description != present.description;
     return Added{std::move(stored), changed};
+  });
+}
+
+Result<> Catalog::limit(const std::string& name, const Limits& limits, const std::string& actor) {
+  TRY(limits.check());
+  return database_.transact([&](Sql& sql) {
+    return find_firmware(read_catalog(sql), {name}).map([&](const Firmware& firmware) {
+      store_limits(sql, firmware, limits, actor);
+    });
   });
 }
 
@@ -193,12 +261,13 @@ Result<> Catalog::remove(const FirmwareId& id, const std::string& actor) {
     const Firmware removed = TRY(find_firmware(read_catalog(sql), id));
     sql.run("DELETE FROM firmware WHERE name = ? AND version = ?", removed.id.name,
             removed.id.version);
+    sql.run("DELETE FROM firmware_limits WHERE name NOT IN (SELECT name FROM firmware)");
     record_event(
         sql,
         {.kind = "firmware_removed", .actor = actor, .message = "removed " + removed.id.text()});
-    std::set<std::string> digests = digests_of(removed.images);
+    std::set<std::string> digests = digests_of(removed);
     for (const Firmware& other : read_catalog(sql)) {
-      for (const Image& image : other.images) digests.erase(image.digest);
+      for (const std::string& digest : digests_of(other)) digests.erase(digest);
     }
     return digests;
   }));
@@ -209,7 +278,7 @@ Result<> Catalog::remove(const FirmwareId& id, const std::string& actor) {
 Result<> Catalog::collect_garbage() {
   const std::scoped_lock lock(files_);
   std::set<std::string> used;
-  for (const Firmware& firmware : TRY(list())) used.merge(digests_of(firmware.images));
+  for (const Firmware& firmware : TRY(list())) used.merge(digests_of(firmware));
   // An empty catalog beside images may be a lost database, and those files are the way back.
   if (used.empty()) return {};
   const auto stale = std::filesystem::file_time_type::clock::now() - 24h;
@@ -222,24 +291,6 @@ Result<> Catalog::collect_garbage() {
     }
   }
   return {};
-}
-
-Result<Firmware> find_firmware(std::span<const Firmware> catalog, const FirmwareId& id) {
-  Strings names;
-  Strings versions;
-  for (const Firmware& firmware : catalog) {
-    names.push_back(firmware.id.name);
-    if (firmware.id.name != id.name) continue;
-    if (id.version.empty() ? firmware.current : firmware.id.version == id.version) return firmware;
-    versions.push_back(firmware.id.version);
-  }
-  if (!versions.empty()) {
-    return fail(ErrorKind::not_found, R"(firmware "{}" has no version "{}"; it has: {})", id.name,
-                id.version, join(versions, ", "));
-  }
-  const std::string hint = did_you_mean(id.name, names);
-  return fail(ErrorKind::not_found, R"(unknown firmware "{}"{} See: davit fw list)", id.name,
-              hint.empty() ? "." : hint);
 }
 
 }  // namespace davit::manager

@@ -31,6 +31,8 @@ class Catalog {
     Strings digests;
     std::string description;
     std::string actor;
+    Contents contents;
+    std::optional<Limits> limits;  // Without them, they stay as they are.
   };
   struct Added {
     Firmware firmware;
@@ -40,28 +42,28 @@ class Catalog {
   Catalog(Database& database, Path folder);
 
   Result<Upload> begin_upload() const;
-  // Keeps it if it has this digest and is a sound image.
-  Result<Image> finish_upload(Upload upload, const std::string& digest);
+  // Keeps it if it has this digest and, unless it is `plain`, is a sound image.
+  Result<Image> finish_upload(Upload upload, const std::string& digest, bool plain = false);
   Result<Fd> open_image(const std::string& digest) const;
 
   // By name, and then oldest first.
   Result<std::vector<Firmware>> list() const;
   // A version can gain images for further platforms, but an image never changes.
   Result<Added> add(const Addition& addition);
+  // For all its versions.
+  Result<> limit(const std::string& name, const Limits& limits, const std::string& actor);
   Result<> remove(const FirmwareId& id, const std::string& actor);
   // Deletes the uploads that no firmware has taken up for a day.
   Result<> collect_garbage();
 
  private:
   Result<Image> describe(const std::string& digest) const;
+  // Whatever the format.
   Path path_of(const std::string& digest) const { return folder_ / (digest + ".xclbin"); }
 
   Database& database_;
   const Path folder_;
   std::mutex files_;  // Keeps a file from being deleted while a firmware takes it up.
 };
-
-// An empty version finds the current one.
-Result<Firmware> find_firmware(std::span<const Firmware> catalog, const FirmwareId& id);
 
 }  // namespace davit::manager

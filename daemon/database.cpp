@@ -44,6 +44,21 @@ CREATE TABLE events (
                                  R"sql(
 CREATE TABLE documents (
   part TEXT NOT NULL, key TEXT NOT NULL, content TEXT NOT NULL, PRIMARY KEY (part, key));
+)sql",
+                                 R"sql(
+ALTER TABLE firmware ADD COLUMN contents TEXT NOT NULL DEFAULT '{}';
+CREATE TABLE firmware_limits (name TEXT PRIMARY KEY, accounts TEXT NOT NULL, user_groups TEXT NOT NULL);
+ALTER TABLE operations ADD COLUMN at_once INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE operations ADD COLUMN max_failures INTEGER;
+ALTER TABLE steps ADD COLUMN target TEXT NOT NULL DEFAULT '';
+ALTER TABLE steps ADD COLUMN previous TEXT NOT NULL DEFAULT '';
+UPDATE steps SET target = (SELECT firmware || '@' || version FROM operations WHERE id = operation)
+  WHERE digest != '';
+CREATE TABLE shell_changes (
+  operation INTEGER PRIMARY KEY REFERENCES operations ON DELETE CASCADE, node TEXT NOT NULL,
+  board TEXT NOT NULL, shell TEXT NOT NULL, old_shell TEXT NOT NULL, job INTEGER,
+  stage TEXT NOT NULL, outcome TEXT NOT NULL, detail TEXT NOT NULL, since INTEGER NOT NULL,
+  boot_id TEXT NOT NULL, booted_at INTEGER NOT NULL);
 )sql"};
 
 }  // namespace

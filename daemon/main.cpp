@@ -1,3 +1,4 @@
+#include "batch/script.h"
 #include "batch/slurm.h"
 #include "common/layout.h"
 #include "common/service.h"
@@ -38,23 +39,27 @@ Result<> run(const ServiceArguments& arguments) {
   TRY(make_folder(fixed.snapshot.parent_path()));
   const Fd lock = TRY(lock_folder(private_dir));
   const auto database = TRY(Database::open(private_dir / "davit.db"));
-  const auto slurm = TRY(batch::open_slurm(fixed.slurm_conf));
+  const auto slurm = TRY(fixed.batch_script.empty() ? batch::open_slurm(fixed.slurm_conf)
+                                                    : batch::open_script(fixed.batch_script));
 
   Registry registry(*database);
   TRY(registry.load());
   Catalog catalog(*database, private_dir / "images");
   Operations operations(*database, registry);
   Reconciler reconciler(*database, registry, catalog, operations, *slurm, settings, parts);
+  ShellChanger shells(*database, registry, catalog, *slurm, settings);
   CallTable calls;
-  const Manager manager{*database,  registry, catalog,  operations,
-                        reconciler, *slurm,   settings, calls};
+  const Manager manager{*database, registry, catalog,  operations, reconciler,
+                        shells,    *slurm,   settings, calls};
   TRY(start_parts(manager, parts, calls));
   TRY(reconciler.write_snapshot());
   const auto server = TRY(start_server(manager, credentials));
   reconciler.start();
+  shells.start();
 
   log::info("davitd {} is listening on {}", version(), fixed.listen);
-  serve({.reload = [&] { return reload_settings(load(), settings); },
+  serve({.reload =
+             [&] { return reload_settings(load(), settings).map([&] { registry.revise_all(); }); },
          .probe =
              [&] {
                std::ignore = registry.node("");

@@ -21,6 +21,8 @@ struct Firmware {
   std::string added_by;
   WallTime added_at;
   bool current = false;
+  Contents contents;
+  Limits limits;
 
   // Null if it has none for that shell.
   const Image* image_for(const fpga::Shell& shell) const {
@@ -50,6 +52,8 @@ struct Card {
   std::uint64_t loads = 0;
   std::uint64_t scrubs = 0;
   fpga::Sensors sensors;
+  std::map<std::string, std::string> slots;  // Modules by slot. These two are not stored.
+  std::uint64_t slot_loads = 0;
   bool operator==(const Card&) const = default;
 };
 
@@ -62,6 +66,7 @@ struct Node {
   batch::Offer published;
   std::string problem;
   std::map<std::string, std::string> statuses;  // JSON, by part.
+  std::string boot_id;
 };
 
 struct NodeDrain {

@@ -1,38 +1,78 @@
 #include "daemon/operations.h"
 
-#include <random>
-
 #include "daemon/event_log.h"
+#include "daemon/shells/store.h"
 
 namespace davit::manager {
 namespace {
 
 constexpr std::string_view kReprogram = "reprogram";
+constexpr std::string_view kRollback = "rollback";
 constexpr std::string_view kReset = "reset";
+constexpr std::string_view kShell = "shell";
 
-// An agent remembers the last order that it carried out. Row numbers would repeat after the
-// database is restored from a backup.
-std::int64_t new_token() {
-  std::random_device random;
-  return std::uniform_int_distribution<std::int64_t>(1, INT64_MAX)(random);
-}
-
-// Returns whether the step was still pending.
-bool finish_step(Sql& sql, const std::string& node, std::int64_t token, const std::string& error) {
+// Returns the nodes whose orders have changed: none if the step had ended already.
+Strings finish_step(Sql& sql, const std::string& node, std::int64_t token,
+                    const std::string& error) {
   auto row = sql.query(
-      "SELECT position, kind FROM steps JOIN operations ON id = operation "
+      "SELECT position, kind, id FROM steps JOIN operations ON id = operation "
       "WHERE token = ? AND node = ? AND state = 'pending'",
       token, node);
-  if (!row.executeStep()) return false;
-  const std::string kind = row.getColumn(1).getString();
+  if (!row.executeStep()) return {};
+  std::string kind = row.getColumn(1).getString();
+  if (kind == kShell) kind = "flash";
   record_event(sql, {.level = error.empty() ? log::Level::info : log::Level::warning,
                      .kind = kind + (error.empty() ? "_done" : "_failed"),
                      .node = node,
                      .card = row.getColumn(0).getInt(),
                      .message = kind + (error.empty() ? " done" : " failed: " + error)});
+  const std::int64_t operation = row.getColumn(2).getInt64();
   sql.run("UPDATE steps SET state = ?, detail = ? WHERE token = ?",
           error.empty() ? "done" : "failed", error, token);
-  return true;
+  Strings nodes = begin_further_nodes(sql, operation);
+  nodes.push_back(node);
+  return nodes;
+}
+
+Step step_to_load(const std::string& node, const Card& card, const Firmware& firmware) {
+  Step step{.card = {node, card.index},
+            .bdf = card.bdf,
+            .firmware = firmware.id,
+            .previous = card.firmware};
+  if (const Image* image = firmware.image_for(card.shell)) {
+    step.digest = image->digest;
+  } else {
+    step.state = "skipped";
+    step.detail = "no image for " + card.shell.name;
+  }
+  return step;
+}
+
+void sum_up(Operation& operation) {
+  const std::vector<Step>& steps = operation.steps;
+  const auto failed = std::ranges::count(steps, "failed", &Step::state);
+  const auto cancelled = std::ranges::find_if(
+      steps, [](const Step& step) { return step.detail.starts_with(kCancelledBy); });
+  operation.state = std::ranges::any_of(steps, &Step::open) ? "running"
+                    : failed > 0                            ? "failed"
+                    : cancelled != steps.end()              ? "cancelled"
+                                                            : "done";
+  operation.detail = fmt::format("{} of {} done{}", std::ranges::count(steps, "done", &Step::state),
+                                 counted(steps.size(), "card"),
+                                 failed > 0 ? fmt::format(", {} failed", failed) : "");
+  for (const Step& step : steps) {
+    if (operation.nodes.empty() || operation.nodes.back() != step.card.node)
+      operation.nodes.push_back(step.card.node);
+  }
+}
+
+void sum_up(Operation& operation, const ShellChange& change) {
+  operation.state = change.ended() ? stage_name(change.stage) : "running";
+  if (!change.ended()) operation.stage = stage_name(change.stage);
+  operation.subject = change.shell;
+  operation.nodes = {change.node};
+  operation.job = change.job;
+  operation.detail = change.detail;
 }
 
 }  // namespace
@@ -42,17 +82,9 @@ Result<Operation> Operations::reprogram(const Strings& nodes, const Firmware& fi
   std::vector<Step> steps;
   for (const std::string& name : nodes) {
     const Node node = TRY(registry_.node(name));
-    for (const Card& card : node.cards) {
-      Step& step = steps.emplace_back(Step{.card = {name, card.index}, .bdf = card.bdf});
-      if (const Image* image = firmware.image_for(card.shell)) {
-        step.digest = image->digest;
-      } else {
-        step.state = "skipped";
-        step.detail = "no image for " + card.shell.name;
-      }
-    }
+    for (const Card& card : node.cards) steps.push_back(step_to_load(name, card, firmware));
   }
-  if (std::ranges::all_of(steps, &std::string::empty, &Step::digest)) {
+  if (std::ranges::none_of(steps, &Step::open)) {
     return fail(ErrorKind::conflict,
                 "no card of these nodes has a shell for {}; see: davit fw show {}",
                 firmware.id.text(), firmware.id.name);
@@ -69,6 +101,53 @@ Result<Operation> Operations::reset(std::span<const CardId> cards, const Terms& 
   return start(kReset, {}, steps, terms);
 }
 
+Result<Operation> Operations::roll_back(std::int64_t id, std::span<const Firmware> catalog,
+                                        Terms terms) {
+  const Operation undone = TRY(get(id));
+  if (undone.kind != kReprogram && undone.kind != kRollback) {
+    return fail(ErrorKind::invalid, "operation {} is no reprogramming", id);
+  }
+  if (undone.state == "running") {
+    return fail(ErrorKind::conflict, "operation {0} is still running; first: davit op cancel {0}",
+                id);
+  }
+  std::vector<Step> steps;
+  for (const Step& step : undone.steps) {
+    const auto card = registry_.card(step.card);
+    // A step that was cancelled in the middle of its load has changed the card too.
+    if (!card || (step.state == "skipped" && card->firmware != step.firmware)) continue;
+    const auto before = find_firmware(catalog, step.previous);
+    steps.push_back(step_to_load(step.card.node, *card, before.value_or(Firmware())));
+    if (before) continue;
+    steps.back().detail = step.previous.name.empty()
+                              ? "it held no firmware"
+                              : step.previous.text() + " is no longer in the catalog";
+  }
+  if (std::ranges::none_of(steps, &Step::open)) {
+    return fail(ErrorKind::conflict,
+                "no card of operation {} has an earlier firmware to go back to", id);
+  }
+  TRY(database_.transact([&](Sql& sql) {
+    auto row = sql.query("SELECT at_once FROM operations WHERE id = ?", id);
+    if (row.executeStep()) terms.at_once = row.getColumn(0).getUInt();
+    return Result<>();
+  }));
+  return start(kRollback, {}, steps, terms);
+}
+
+Result<> Operations::cancel(std::int64_t id, const std::string& actor) {
+  const Operation operation = TRY(get(id));
+  TRY(database_.transact([&](Sql& sql) {
+    skip_open_steps(sql, id, std::string(kCancelledBy) + actor);
+    record_event(sql, {.kind = "operation_cancelled",
+                       .actor = actor,
+                       .message = fmt::format("cancelled operation {}", id)});
+    return Result<>();
+  }));
+  registry_.revise(operation.nodes);
+  return {};
+}
+
 Result<Operation> Operations::start(std::string_view kind, const FirmwareId& firmware,
                                     std::span<const Step> steps, const Terms& terms) {
   if (terms.timeout <= 0ms || terms.timeout > 24h * 365) {
@@ -76,46 +155,60 @@ Result<Operation> Operations::start(std::string_view kind, const FirmwareId& fir
   }
   Strings nodes;
   const std::int64_t id = TRY(database_.transact([&](Sql& sql) -> Result<std::int64_t> {
-    sql.run(
-        "INSERT INTO operations (kind, actor, firmware, version, deadline) VALUES (?, ?, ?, ?, ?)",
-        kind, terms.actor, firmware.name, firmware.version, unix_ms(wall_now() + terms.timeout));
+    sql.run("INSERT INTO operations VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", kind, terms.actor,
+            firmware.name, firmware.version, unix_ms(wall_now() + terms.timeout), terms.at_once,
+            terms.max_failures);
     const std::int64_t operation = sql.last_row();
     for (const Step& step : steps) {
-      sql.run("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?)", operation, new_token(),
-              step.card.node, step.card.index, step.bdf, step.digest, step.state, step.detail);
-      if (step.state != "pending") continue;
-      nodes.push_back(step.card.node);
-      record_event(
-          sql, {.kind = fmt::format("{}_ordered", kind),
-                .node = step.card.node,
-                .card = step.card.index,
-                .actor = terms.actor,
-                .message = fmt::format("ordered a {}{}{}", kind,
-                                       firmware.name.empty() ? "" : " with ", firmware.text())});
+      insert_step(sql, operation, step);
+      if (!step.open()) continue;
+      record_event(sql, {.kind = fmt::format("{}_ordered", kind),
+                         .node = step.card.node,
+                         .card = step.card.index,
+                         .actor = terms.actor,
+                         .message = fmt::format("ordered a {}{}{}", kind,
+                                                step.firmware.name.empty() ? "" : " with ",
+                                                step.firmware.text())});
     }
+    nodes = begin_further_nodes(sql, operation);
     return operation;
   }));
   registry_.revise(nodes);
   return get(id);
 }
 
-Result<Operation> Operations::get(std::int64_t id) const {
-  Operation operation{.id = id};
-  TRY(database_.transact([&](Sql& sql) {
-    auto row = sql.query(
-        "SELECT node, position, bdf, state, detail FROM steps WHERE operation = ? ORDER BY rowid",
-        id);
-    const auto text = [&](int column) { return row.getColumn(column).getString(); };
+Result<std::vector<Operation>> Operations::read(std::optional<std::int64_t> id) const {
+  return database_.transact([&](Sql& sql) -> Result<std::vector<Operation>> {
+    std::vector<Operation> found;
+    const std::vector<ShellChange> changes = read_shell_changes(sql);
+    auto row = sql.query("SELECT * FROM operations WHERE ?1 IS NULL OR id = ?1 ORDER BY id", id);
+    const auto text = [&](const char* name) { return row.getColumn(name).getString(); };
     while (row.executeStep()) {
-      operation.steps.push_back({{text(0), row.getColumn(1).getInt()}, text(2), text(3), text(4)});
+      Operation operation{.id = row.getColumn("id").getInt64(),
+                          .kind = text("kind"),
+                          .subject = FirmwareId{text("firmware"), text("version")}.text(),
+                          .actor = text("actor"),
+                          .deadline = from_unix_ms(row.getColumn("deadline").getInt64())};
+      operation.steps = read_steps(sql, operation.id);
+      const auto change = std::ranges::find(changes, operation.id, &ShellChange::id);
+      change == changes.end() ? sum_up(operation) : sum_up(operation, *change);
+      found.push_back(std::move(operation));
     }
-    return Result<>();
-  }));
-  if (operation.steps.empty()) return fail(ErrorKind::not_found, "there is no operation {}", id);
-  for (Step& step : operation.steps) {
+    return found;
+  });
+}
+
+Result<std::vector<Operation>> Operations::list() const { return read(std::nullopt); }
+
+Result<Operation> Operations::get(std::int64_t id) const {
+  std::vector<Operation> found = TRY(read(id));
+  if (found.empty())
+    return fail(ErrorKind::not_found, "there is no operation {}; see: davit op list --all", id);
+  for (Step& step : found[0].steps) {
+    if (step.state == "queued") step.detail = "waiting for its turn";
     if (step.state == "pending") step.detail = what_it_waits_for(step.card);
   }
-  return operation;
+  return found[0];
 }
 
 std::string Operations::what_it_waits_for(const CardId& id) const {
@@ -131,18 +224,22 @@ std::string Operations::what_it_waits_for(const CardId& id) const {
 Result<std::map<std::string, fpga::Order>> Operations::orders_for(const std::string& node) const {
   return database_.transact([&](Sql& sql) -> Result<std::map<std::string, fpga::Order>> {
     auto row = sql.query(
-        "SELECT bdf, token, kind, firmware, version, digest FROM steps "
-        "JOIN operations ON id = operation WHERE node = ? AND state = 'pending' ORDER BY id",
+        "SELECT bdf, token, kind, target, digest, shell FROM steps JOIN operations ON id = "
+        "steps.operation "
+        "LEFT JOIN shell_changes ON id = shell_changes.operation "
+        "WHERE steps.node = ? AND state = 'pending' ORDER BY id",
         node);
     const auto text = [&](int column) { return row.getColumn(column).getString(); };
     std::map<std::string, fpga::Order> orders;
     while (row.executeStep()) {
       using Kind = fpga::Order::Kind;
-      orders.try_emplace(text(0),
-                         fpga::Order{static_cast<std::uint64_t>(row.getColumn(1).getInt64()),
-                                     text(2) == kReset ? Kind::reset : Kind::reprogram,
-                                     {text(3), text(4)},
-                                     text(5)});
+      orders.try_emplace(
+          text(0),
+          fpga::Order{static_cast<std::uint64_t>(row.getColumn(1).getInt64()),
+                      text(2) == kReset   ? Kind::reset
+                      : text(2) == kShell ? Kind::flash
+                                          : Kind::reprogram,
+                      FirmwareId::parse(text(3)).value_or(FirmwareId()), text(4), text(5)});
     }
     return orders;
   });
@@ -151,20 +248,25 @@ Result<std::map<std::string, fpga::Order>> Operations::orders_for(const std::str
 Result<> Operations::take_results(const std::string& node,
                                   std::span<const fpga::OrderResult> results) {
   if (results.empty()) return {};
-  bool progressed = false;
+  Strings nodes;
   TRY(database_.transact([&](Sql& sql) {
     for (const auto& [token, error] : results) {
-      progressed = finish_step(sql, node, static_cast<std::int64_t>(token), error) || progressed;
+      std::ranges::copy(finish_step(sql, node, static_cast<std::int64_t>(token), error),
+                        std::back_inserter(nodes));
     }
     return Result<>();
   }));
-  if (progressed) registry_.revise({node});
+  registry_.revise(nodes);
   return {};
 }
 
 Result<> Operations::expire(WallTime time) {
   Strings nodes;
   TRY(database_.transact([&](Sql& sql) {
+    sql.run(
+        "UPDATE steps SET state = 'pending' WHERE state = 'queued' AND "
+        "operation IN (SELECT id FROM operations WHERE deadline <= ?)",
+        unix_ms(time));
     std::vector<std::int64_t> tokens;
     for (auto row = sql.query("SELECT node, token FROM steps JOIN operations ON id = operation "
                               "WHERE state = 'pending' AND deadline <= ?",
@@ -175,7 +277,11 @@ Result<> Operations::expire(WallTime time) {
     }
     for (std::size_t i = 0; i < tokens.size(); ++i)
       finish_step(sql, nodes[i], tokens[i], "timed out");
-    sql.run("DELETE FROM operations WHERE deadline < ?", unix_ms(time - 24h * 7));
+    sql.run(
+        "DELETE FROM operations WHERE deadline < ? AND id NOT IN (SELECT operation FROM "
+        "shell_changes "
+        "WHERE stage NOT IN ('done', 'failed', 'cancelled'))",
+        unix_ms(time - 24h * 7));
     return Result<>();
   }));
   registry_.revise(nodes);

@@ -4,20 +4,22 @@
 #include <span>
 
 #include "daemon/registry.h"
+#include "daemon/steps.h"
 
 namespace davit::manager {
-
-struct Step {
-  CardId card;
-  std::string bdf;
-  std::string state = "pending";  // Then done or failed; or skipped from the start.
-  std::string detail;
-  std::string digest;
-};
 
 struct Operation {
   std::int64_t id = 0;
   std::vector<Step> steps;
+  std::string kind;
+  std::string state;  // running, done, failed or cancelled.
+  std::string stage;  // Of a running shell change.
+  std::string subject;
+  Strings nodes;
+  std::string actor;
+  std::optional<JobId> job;
+  std::string detail;
+  WallTime deadline;
 };
 
 // Work on cards that may have to wait for their jobs. It is stored with a deadline, and goes on
@@ -27,14 +29,21 @@ class Operations {
   struct Terms {
     Duration timeout{};
     std::string actor;
+    std::uint32_t at_once = 0;  // Nodes. 0 for all.
+    std::optional<std::uint32_t> max_failures;
   };
 
   Operations(Database& database, Registry& registry) : database_(database), registry_(registry) {}
 
   Result<Operation> reprogram(const Strings& nodes, const Firmware& firmware, const Terms& terms);
   Result<Operation> reset(std::span<const CardId> cards, const Terms& terms);
-  // The details of pending steps say what they are waiting for.
+  Result<Operation> roll_back(std::int64_t id, std::span<const Firmware> catalog, Terms terms);
+  // A load that has begun still ends.
+  Result<> cancel(std::int64_t id, const std::string& actor);
+  // The details of open steps say what they are waiting for.
   Result<Operation> get(std::int64_t id) const;
+  // Oldest first.
+  Result<std::vector<Operation>> list() const;
 
   // The oldest pending order for each card, by PCI address.
   Result<std::map<std::string, fpga::Order>> orders_for(const std::string& node) const;
@@ -45,6 +54,7 @@ class Operations {
  private:
   Result<Operation> start(std::string_view kind, const FirmwareId& firmware,
                           std::span<const Step> steps, const Terms& terms);
+  Result<std::vector<Operation>> read(std::optional<std::int64_t> id) const;
   std::string what_it_waits_for(const CardId& id) const;
 
   Database& database_;

@@ -1,25 +1,30 @@
 #include "daemon/policy.h"
 
-#include "batch/request.h"
+#include "batch/constraint.h"
+#include "daemon/shells/change.h"
 
 namespace davit::manager {
 namespace {
 
 constexpr std::string_view kReasonPrefix = "davit: ";
 
-std::optional<batch::Request> request_of(const batch::Job& job) {
-  return batch::parse_request(job.admin_comment).value_or(std::nullopt);
-}
-
 bool can_serve(const batch::Offer& offer, const batch::Job& job, const batch::Request& request) {
   const auto cards = offer.cards.find(request.board);
+  const auto has = [&](const std::string& feature) {
+    return batch::own_features(feature).empty() || offer.features.contains(feature);
+  };
   return (request.cards == 0 || (cards != offer.cards.end() && cards->second >= request.cards)) &&
-         std::ranges::includes(offer.features, batch::own_features(job.constraint)) &&
-         (request.firmware.name.empty() ||
-          offer.features.contains(batch::can_run_feature(request.firmware)));
+         batch::meets(job.constraint, has) &&
+         (request.firmware.name.empty() || has(batch::can_run_feature(request.firmware)));
 }
 
 }  // namespace
+
+std::optional<batch::Request> request_of(const batch::Job& job) {
+  const auto pinned = batch::parse_request(job.admin_comment).value_or(std::nullopt);
+  const auto wished = batch::request_for(job.wish);
+  return pinned || !wished || wished->cards == 0 ? pinned : *wished;
+}
 
 Strings nodes_to_republish(std::span<const Node> nodes, const SlurmNodes& slurm,
                            const SlurmNodes& before) {
@@ -38,7 +43,13 @@ Strings nodes_to_republish(std::span<const Node> nodes, const SlurmNodes& slurm,
 }
 
 bool is_own_reason(std::string_view slurm_reason) {
-  return slurm_reason.starts_with(kReasonPrefix);
+  return slurm_reason.starts_with(kReasonPrefix) && !is_shell_change_reason(slurm_reason);
+}
+
+std::string slurm_reason_for(const NodeDrain& drain) {
+  const std::string reason = std::string(kReasonPrefix) + drain.reason;
+  return is_shell_change_reason(reason) ? fmt::format(R"({}"{}")", kReasonPrefix, drain.reason)
+                                        : reason;
 }
 
 std::vector<DrainRepair> plan_drain_repairs(std::span<const NodeDrain> drains,
@@ -50,7 +61,7 @@ std::vector<DrainRepair> plan_drain_repairs(std::span<const NodeDrain> drains,
     const bool known = shown != slurm.end();
     const bool drained = known && shown->second.drained;
     const bool ours = drained && is_own_reason(shown->second.reason);
-    const std::string reason = std::string(kReasonPrefix) + drain.reason;
+    const std::string reason = slurm_reason_for(drain);
     if (drain.lifting) {
       repairs.push_back({ours ? Kind::undrain : Kind::forget, drain.node});
     } else if (known && (!drained || (ours && !shown->second.reason.starts_with(reason)))) {
@@ -63,7 +74,8 @@ std::vector<DrainRepair> plan_drain_repairs(std::span<const NodeDrain> drains,
 std::vector<JobId> jobs_to_release(std::span<const batch::Job> jobs, const SlurmNodes& slurm) {
   std::vector<JobId> ids;
   for (const batch::Job& job : jobs) {
-    if (!job.held_as_unrunnable) continue;
+    if (job.held_at_submission) ids.push_back(job.id);
+    if (job.held_at_submission || !job.held_as_unrunnable) continue;
     const auto request = request_of(job);
     if (!request || (request->cards == 0 && batch::own_features(job.constraint).empty())) continue;
     const auto able = std::ranges::count_if(
@@ -77,7 +89,8 @@ std::vector<JobId> jobs_using(std::span<const batch::Job> jobs, const FirmwareId
   std::vector<JobId> ids;
   for (const batch::Job& job : jobs) {
     const auto request = request_of(job);
-    if (job.state != batch::Job::State::ended && request && request->firmware == firmware) {
+    if (job.state != batch::Job::State::ended && request &&
+        contains(request->firmwares(), firmware)) {
       ids.push_back(job.id);
     }
   }

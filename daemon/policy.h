@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "batch/batch_system.h"
+#include "batch/request.h"
 #include "daemon/model.h"
 
 namespace davit::manager {
@@ -26,9 +26,15 @@ struct DrainRepair {
 // Never touches a drain whose reason is somebody else's.
 std::vector<DrainRepair> plan_drain_repairs(std::span<const NodeDrain> drains,
                                             const SlurmNodes& slurm);
+// Whether `davit node drain` wrote it.
 bool is_own_reason(std::string_view slurm_reason);
+std::string slurm_reason_for(const NodeDrain& drain);
 
-// The jobs that Slurm held for want of cards or features that are now there.
+// Nothing if it has none, or one that cannot be read.
+std::optional<batch::Request> request_of(const batch::Job& job);
+
+// The jobs that Slurm held for want of cards or features that are now there, and those that
+// davit.lua held. Slurm holds these anew for as long as no node serves them.
 std::vector<JobId> jobs_to_release(std::span<const batch::Job> jobs, const SlurmNodes& slurm);
 
 // The jobs that have not ended and were given this version.

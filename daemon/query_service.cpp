@@ -40,10 +40,12 @@ class QueryService final : public v1::QueryService::Service {
   Result<> describe(v1::GetClusterResponse& cluster) const {
     const Reconciler::View slurm = manager_.reconciler.view();
     const std::vector<NodeDrain> drains = TRY(node_drains(manager_.database));
+    const Zones zones = manager_.settings.get().zones;
     cluster.set_manager_version(std::string(version()));
     cluster.set_slurm_problem(slurm.problem);
     for (const Node& node : manager_.registry.nodes()) {
-      *cluster.add_nodes() = node_to_wire(node, slurm.nodes, drains);
+      (*cluster.add_nodes() = node_to_wire(node, slurm.nodes, drains))
+          .set_zone(zones.of(node.name).name);
     }
     for (const Firmware& firmware : TRY(manager_.catalog.list())) {
       *cluster.add_catalog() = to_wire(firmware);

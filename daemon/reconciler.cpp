@@ -57,10 +57,24 @@ Result<> Reconciler::write_snapshot() {
   const std::scoped_lock lock(snapshot_mutex_);
   const Settings settings = settings_.get();
   const std::vector<Firmware> catalog = TRY(catalog_.list());
-  std::string text = snapshot_text(catalog, registry_.nodes(), settings.classes);
+  std::string text = snapshot_text(catalog, registry_.nodes(), settings.classes, settings.zones) +
+                     limit_lines(catalog);
   for (const auto& part : parts_) text += part->snapshot_lines();
   if (read_file(settings.fixed.snapshot).value_or("") == text) return {};
   return replace_file(settings.fixed.snapshot, text, 0644, Survives::power_loss);
+}
+
+// Groups are looked up only now and then, since that may ask a directory server.
+std::string Reconciler::limit_lines(std::span<const Firmware> catalog) {
+  if (now() >= groups_expire_) {
+    groups_.clear();
+    groups_expire_ = now() + 1min;
+  }
+  return limits_text(catalog, [&](const std::string& name) {
+    if (!groups_.contains(name))
+      groups_[name] = find_group(name).value_or(Group{static_cast<gid_t>(-1)});
+    return groups_[name];
+  });
 }
 
 Duration Reconciler::keep_house() {

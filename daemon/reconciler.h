@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/accounts.h"
 #include "common/worker.h"
 #include "daemon/catalog.h"
 #include "daemon/operations.h"
@@ -27,6 +28,7 @@ class Reconciler {
   View view() const { return view_.get(); }
 
  private:
+  std::string limit_lines(std::span<const Firmware> catalog);
   Duration tend_slurm();
   Duration keep_house();
   Result<> reconcile();
@@ -49,6 +51,8 @@ class Reconciler {
   std::uint64_t passes_ended_ = 0;
 
   std::mutex snapshot_mutex_;
+  std::map<std::string, Group> groups_;
+  Instant groups_expire_;
 
   SlurmNodes last_seen_;
   std::map<std::string, Instant> republished_at_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "daemon/reconciler.h"
+#include "daemon/shells/changer.h"
 
 namespace davit::manager {
 
@@ -11,6 +12,7 @@ struct Manager {
   Catalog& catalog;
   Operations& operations;
   Reconciler& reconciler;
+  ShellChanger& shells;
   batch::BatchSystem& batch;
   const Shared<Settings>& settings;
   const CallTable& calls;

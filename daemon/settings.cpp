@@ -36,6 +36,8 @@ Result<Settings> load_settings(const Path& file,
     root.read("state_dir", fixed.state_dir);
     root.read("snapshot", fixed.snapshot);
     root.read("slurm_conf", fixed.slurm_conf);
+    root.read("batch_script", fixed.batch_script);
+    read_zones(root, settings.zones);
     rpc::read_tls(root, fixed.tls);
     root.read("log_level", settings.log_level);
     root.read("node_poll_interval", settings.node_poll_interval);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "daemon/zones.h"
 #include "rpc/settings.h"
 
 namespace davit::manager {
@@ -15,6 +16,7 @@ struct FixedSettings {
   Path state_dir = "/var/lib/davit";
   Path snapshot;  // By default, "snapshot" in the state folder.
   Path slurm_conf;
+  Path batch_script;
   rpc::TlsFiles tls{.credential = "/etc/davit/manager.pem"};
   bool operator==(const FixedSettings&) const = default;
 };
@@ -25,6 +27,7 @@ struct Settings {
   Duration node_poll_interval = 1s;
   Duration job_poll_interval = 30s;
   std::vector<ServiceClass> classes;
+  Zones zones;
 };
 
 Result<Settings> load_settings(

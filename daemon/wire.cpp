@@ -21,6 +21,8 @@ v1::Firmware to_wire(const Firmware& firmware) {
   wire.set_added_by(firmware.added_by);
   wire.set_added_at(unix_ms(firmware.added_at));
   wire.set_current(firmware.current);
+  *wire.mutable_contents() = rpc::to_wire(firmware.contents);
+  *wire.mutable_limits() = rpc::to_wire(firmware.limits);
   return wire;
 }
 
@@ -40,6 +42,8 @@ v1::Card to_wire(const Card& card) {
   if (card.user) wire.set_user(*card.user);
   wire.set_loads(card.loads);
   wire.set_scrubs(card.scrubs);
+  wire.set_slot_loads(card.slot_loads);
+  wire.mutable_slots()->insert(card.slots.begin(), card.slots.end());
   if (card.sensors.celsius) wire.set_celsius(*card.sensors.celsius);
   if (card.sensors.watts) wire.set_watts(*card.sensors.watts);
   return wire;
@@ -57,7 +61,9 @@ Result<Card> from_wire(const v1::Card& wire) {
             .firmware = rpc::from_wire(wire.firmware()),
             .uuid = printable(wire.uuid()),
             .loads = wire.loads(),
-            .scrubs = wire.scrubs()};
+            .scrubs = wire.scrubs(),
+            .slot_loads = wire.slot_loads()};
+  for (const auto& [slot, module] : wire.slots()) card.slots[printable(slot)] = printable(module);
   for (const auto& uuid : wire.interface_uuids()) {
     card.shell.interface_uuids.push_back(printable(uuid));
   }

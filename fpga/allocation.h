@@ -1,4 +1,4 @@
-// The two decisions about cards, as pure functions: who gets which, and what each needs next.
+// The decisions about cards, as pure functions: who gets which, and what each needs next.
 #pragma once
 
 #include <span>
@@ -7,19 +7,35 @@
 
 namespace davit::fpga {
 
-// Up to `count` indices of free cards of `board` that can serve `lease`, best first: those that
-// hold its image, then those that hold nothing, then the least recently used.
+// The partial loads that bring `modules` into slots that now hold `held`: into empty slots first,
+// and never over one of `modules`. The firmware must be able to hold them all.
+Slots plan_slots(const Contents& contents, const Strings& modules, const Slots& held);
+
+Way way_to_serve(const Card& card, const Lease& lease);
+
+// Up to `count` indices of free cards of `board` that can serve `lease`, best first: by the way,
+// then those that hold nothing, then the least recently used.
 std::vector<int> choose_cards(std::span<const Card> cards, const std::string& board,
                               const Lease& lease, std::size_t count);
 
-enum class Chore { none, evict_holders, run_order, recheck, prepare_lease, scrub };
+enum class Chore {
+  none,
+  serve_wish,
+  evict_holders,
+  run_order,
+  recheck,
+  prepare_lease,
+  upgrade,
+  scrub
+};
 
 struct ChoresDue {
   bool recheck = false;
   bool scrub = false;
+  bool upgrade = false;  // A newer version of its firmware is current.
 };
 
-// Never anything for a card that a job can open.
+// For a card that a job can open, only what that job has asked for.
 Chore next_chore(const Card& card, ChoresDue due);
 
 }  // namespace davit::fpga

@@ -26,6 +26,7 @@ CardState Card::state() const {
 }
 
 std::string Card::reason() const {
+  if (flapping) return fault + "; it keeps failing, so it stays out until: davit card reset";
   if (!fault.empty()) return fault;
   if (drain) return lease ? "draining: " + *drain : *drain;
   if (!holder.empty()) return "held open by " + holder;

@@ -5,20 +5,33 @@
 #include <cstdint>
 #include <optional>
 
-#include "common/names.h"
+#include "common/firmware.h"
 #include "fpga/driver.h"
 
 namespace davit::fpga {
 
 // A checked image in a file that only root can change.
 struct Image {
-  FirmwareId firmware;  // No name for a vendor's reference image.
+  FirmwareId firmware;  // No name for a vendor's reference image, or a user's own.
   std::string digest;
   std::string uuid;
   Platform platform;
   std::string path;
+  bool is_private = false;  // Only its lessees may read it or find it on a card.
   bool operator==(const Image&) const = default;
+  std::string label() const {
+    return !firmware.name.empty() ? firmware.text() : is_private ? "a user's own image" : path;
+  }
 };
+
+struct Slot {
+  std::string module;
+  std::string digest;
+  std::string uuid;
+  bool operator==(const Slot&) const = default;
+};
+// By name: small0, small1, large0.
+using Slots = std::map<std::string, Slot>;
 
 struct Lease {
   enum class Phase {
@@ -34,16 +47,20 @@ struct Lease {
   Phase phase = Phase::preparing;
   std::string error;
   std::uint64_t claim = 0;  // Tells this lease from an earlier one of the same job.
+  std::string account;
+  Contents contents;  // Of the image's firmware.
+  Strings modules;    // That the job has asked for, the latest last.
   bool operator==(const Lease&) const = default;
 };
 
 // An administrator's one-time instruction for a card.
 struct Order {
-  enum class Kind { reprogram, reset };
+  enum class Kind { reprogram, reset, flash };
   std::uint64_t id = 0;
   Kind kind = Kind::reprogram;
   FirmwareId firmware;
   std::string digest;
+  std::string shell;
   bool operator==(const Order&) const = default;
 };
 
@@ -53,6 +70,8 @@ struct OrderResult {
   bool operator==(const OrderResult&) const = default;
 };
 
+// How a card comes by what a lease wants, from the cheapest.
+enum class Way { loaded, slot, image };
 enum class Activity { idle, programming, scrubbing };
 enum class CardState { free, leased, programming, drained, faulty };
 
@@ -74,22 +93,35 @@ struct Card {
   WallTime last_used;
   std::uint64_t loads = 0;
   std::uint64_t scrubs = 0;
+  Slots slots;
+  std::uint64_t slot_loads = 0;
+  bool ordered = false;  // An administrator chose this version, so a newer one does not take over.
 
   std::optional<Lease> lease;
+  std::optional<Lease> wish;  // What the running job wants its lease to become.
+  Way way_of_wish = Way::loaded;
   std::string fault;
-  std::string holder;                // A process that has the card open without a lease.
-  std::optional<std::string> drain;  // The reason.
+  std::vector<WallTime> fault_times;  // When it left service, lately.
+  bool flapping = false;              // Only an administrator's reset brings it back.
+  std::string holder;                 // A process that has the card open without a lease.
+  std::optional<std::string> drain;   // The reason.
   std::optional<Order> order;
   OrderResult last_order;
 
   bool present = false;  // At the last reading.
   bool ready = false;
+  bool needs_reset = false;
+  bool hot = false;
   Activity activity = Activity::idle;
   Sensors sensors;
 
   bool operator==(const Card&) const = default;
   bool in_service() const { return fault.empty() && holder.empty() && !drain; }
   bool clean_for(uid_t user) const { return scrubbed || last_user == user; }
+  // For a job that programs the card itself, and so gets whatever it holds.
+  bool bare_for(uid_t user) const {
+    return last_user == user || (scrubbed && !(image && image->is_private));
+  }
   bool holds(const Image& wanted) const { return image && image->digest == wanted.digest; }
   bool in_use() const { return lease && lease->phase == Lease::Phase::granted; }
   CardState state() const;

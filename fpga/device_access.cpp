@@ -16,18 +16,28 @@ struct FreeAcl {
 using Acl = std::unique_ptr<std::remove_pointer_t<acl_t>, FreeAcl>;
 
 // Built by number: acl_from_text would look the user up, which can wait on a directory server.
-Acl acl_for(std::optional<uid_t> user) {
+Acl acl_for(const std::set<uid_t>& users, acl_perm_t rights) {
   acl_t acl = acl_from_mode(0600);
-  acl_entry_t entry = nullptr;
-  acl_permset_t permissions = nullptr;
-  const bool built =
-      acl != nullptr &&
-      (!user ||
-       (acl_create_entry(&acl, &entry) == 0 && acl_set_tag_type(entry, ACL_USER) == 0 &&
-        acl_set_qualifier(entry, &*user) == 0 && acl_get_permset(entry, &permissions) == 0 &&
-        acl_add_perm(permissions, ACL_READ | ACL_WRITE) == 0 && acl_calc_mask(&acl) == 0));
+  bool built = acl != nullptr;
+  for (const uid_t user : users) {
+    acl_entry_t entry = nullptr;
+    acl_permset_t permissions = nullptr;
+    built = built && acl_create_entry(&acl, &entry) == 0 &&
+            acl_set_tag_type(entry, ACL_USER) == 0 && acl_set_qualifier(entry, &user) == 0 &&
+            acl_get_permset(entry, &permissions) == 0 && acl_add_perm(permissions, rights) == 0 &&
+            acl_calc_mask(&acl) == 0;
+  }
   Acl owned(acl);
   return built ? std::move(owned) : nullptr;
+}
+
+Result<> set_acl(const Path& path, const Acl& wanted) {
+  const Acl current(acl_get_file(path.c_str(), ACL_TYPE_ACCESS));
+  if (wanted && current && acl_cmp(wanted.get(), current.get()) == 0) return {};
+  if (!wanted || acl_set_file(path.c_str(), ACL_TYPE_ACCESS, wanted.get()) != 0) {
+    return fail_errno("cannot set the ACL of {}", path.native());
+  }
+  return {};
 }
 
 }  // namespace
@@ -38,13 +48,11 @@ Result<> restrict_device(const Path& device, std::optional<uid_t> user) {
   if (status.st_uid != 0 && ::chown(device.c_str(), 0, 0) != 0) {
     return fail_errno("cannot take over {}", device.native());
   }
-  const Acl wanted = acl_for(user);
-  const Acl current(acl_get_file(device.c_str(), ACL_TYPE_ACCESS));
-  if (wanted && current && acl_cmp(wanted.get(), current.get()) == 0) return {};
-  if (!wanted || acl_set_file(device.c_str(), ACL_TYPE_ACCESS, wanted.get()) != 0) {
-    return fail_errno("cannot set the ACL of {}", device.native());
-  }
-  return {};
+  return set_acl(device, acl_for(user ? std::set{*user} : std::set<uid_t>(), ACL_READ | ACL_WRITE));
+}
+
+Result<> restrict_file(const Path& file, const std::set<uid_t>& readers) {
+  return set_acl(file, acl_for(readers, ACL_READ));
 }
 
 }  // namespace davit::fpga

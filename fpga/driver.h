@@ -22,8 +22,9 @@ struct Reading {
   std::string uuid;                 // Of the loaded image. Empty if there is none.
   std::string trouble;              // Why the card says that it cannot be used.
   Sensors sensors;
-  Strings slot_uuids;   // Of the partial images that are loaded, where the card tells.
-  std::string flashed;  // The shell in its flash, where the card tells.
+  Strings slot_uuids;        // Of the partial images that are loaded, where the card tells.
+  std::string flashed;       // The shell in its flash, where the card tells.
+  bool needs_reset = false;  // Its trouble is of a kind that a reset can end.
 };
 
 enum class Wipe : bool { no, yes };

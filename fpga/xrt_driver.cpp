@@ -79,6 +79,11 @@ Result<Reading> XrtDriver::read(const PciAddress& card) {
                   .sensors = {sensor(folder, "xmc.*/xmc_fpga_temp", 1),
                               sensor(folder, "xmc.*/xmc_power", 1e6)}};
   reading.trouble = trouble_of(folder, reading);
+  const std::uint64_t trip = number_attribute(folder, "firewall.*/detected_status").value_or(0);
+  reading.needs_reset = reading.trouble.empty() && trip != 0;
+  if (reading.needs_reset) {
+    reading.trouble = fmt::format("the card's firewall has tripped, with status {:#x}", trip);
+  }
   return reading;
 }
 
@@ -109,6 +114,20 @@ Result<> XrtDriver::load(const PciAddress& card, const Path& image, Wipe wipe, I
 
 Result<> XrtDriver::reset(const PciAddress& card, Instant deadline) {
   return run_helper({"reset", card.text()}, deadline);
+}
+
+Result<> XrtDriver::flash(const PciAddress& card, const std::string& shell, Instant deadline) {
+  const std::string slot = card.text().substr(0, card.text().rfind('.'));
+  const auto markers = expand_glob(places_.sysfs / "bus/pci/devices" / (slot + ".*") / "mgmt_pf");
+  if (markers.empty()) return fail("the card's management function is not visible on this host");
+  const Finished finished =
+      TRY(run_command({{places_.xbmgmt, "program", "--base", "--image", shell, "--device",
+                        markers[0].parent_path().filename(), "--force"}},
+                      deadline));
+  if (finished.status == 0) return {};
+  const Strings lines = split(finished.out + "\n" + finished.err, "\n");
+  return fail("xbmgmt exited with {}: {}", finished.status,
+              lines.empty() ? "no message" : printable(lines.back()));
 }
 
 Result<> XrtDriver::run_helper(Strings arguments, Instant deadline) const {

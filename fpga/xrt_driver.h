@@ -13,6 +13,7 @@ class XrtDriver : public Driver {
     Path scratch;  // A folder of root's own.
     Path sysfs = "/sys";
     Path dev = "/dev";
+    std::string xbmgmt = "/opt/xilinx/xrt/bin/xbmgmt";
   };
   explicit XrtDriver(Places places) : places_(std::move(places)) {}
 
@@ -20,6 +21,7 @@ class XrtDriver : public Driver {
   Result<Reading> read(const PciAddress& card) override;
   Result<> load(const PciAddress& card, const Path& image, Wipe wipe, Instant deadline) override;
   Result<> reset(const PciAddress& card, Instant deadline) override;
+  Result<> flash(const PciAddress& card, const std::string& shell, Instant deadline) override;
 
  private:
   std::vector<DeviceFile> device_files(const PciAddress& card, const Path& folder) const;

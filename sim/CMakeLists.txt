@@ -15,6 +15,9 @@ davit_library(davit_sim
 target_compile_definitions(davit_sim PRIVATE DAVIT_XRT_LIBRARY_DIR="${XRT_LIBRARY_DIR}")
 davit_program(davit-sandbox INTO bin SOURCES sandbox/main.cpp LINK davit_sim CLI11::CLI11)
 
+davit_data(slotted-card)
+davit_data(xbmgmt)
+
 davit_program(davit-example-vadd INTO ${DAVIT_PRIVATE_DIR} SOURCES examples/vadd.cpp LINK xrt)
 
 davit_domain_folders()

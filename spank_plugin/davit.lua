@@ -28,6 +28,9 @@ end
 local cards, classes, gres = import("cards"), import("classes"), import("gres")
 local placement, read_snapshot, text = import("placement"), import("snapshot"), import("text")
 
+local HOLD_MARK = "davit: needs a shell change"
+local NO_VAL = 0xfffffffe
+
 local function plugin_variable(job_desc, name)
   for _, entry in pairs(job_desc.spank_job_env or {}) do
     if entry:sub(1, #name + 1) == name .. "=" then return entry:sub(#name + 2) end
@@ -68,6 +71,7 @@ local function place(job_desc, job_rec, pin, class_feature)
 end
 
 local function submit(job_desc)
+  classes.drop_licenses(job_desc)
   local forged, comment = take_pin(job_desc.admin_comment)
   if forged then job_desc.admin_comment = comment end
   gres.refuse_other_card_requests(job_desc)
@@ -86,9 +90,15 @@ local function submit(job_desc)
   if needs_cards then
     wanted = wanted or { count = 1 }
     if wanted.count == 0 then text.refuse_gres("--fpga-fw needs at least one card") end
-    local board, fields = cards.pin(snapshot, job_desc, wanted, asked)
+    local board, fields, needs_shell = cards.pin(snapshot, job_desc, wanted, asked)
     gres.set_cards(job_desc, others, board, wanted.count)
     pin = pin .. fields
+    -- Slurm refuses a job that no node can serve yet, unless it is held. davitd lets it go again.
+    if needs_shell and job_desc.priority ~= 0 then
+      job_desc.priority = 0
+      local own = job_desc.comment or ""
+      job_desc.comment = own == "" and HOLD_MARK or own .. " (" .. HOLD_MARK .. ")"
+    end
   end
   place(job_desc, nil, pin, class_feature)
   job_desc.admin_comment = with_pin(comment, pin)
@@ -96,11 +106,17 @@ end
 
 -- Carries the pinned request over into whatever fields an edit replaces.
 local function modify(job_desc, job_rec)
+  classes.drop_licenses(job_desc)
   local pin = take_pin(job_rec.admin_comment)
   local pinned = fields_of(pin)
   local comment = job_desc.admin_comment
   if pin and comment and not comment:match("^%+=") and not take_pin(comment) then
     job_desc.admin_comment = with_pin(comment, pin)
+  end
+  -- After anybody's hold or release, a hold is no longer Davit's to lift.
+  if pin and (job_desc.priority or NO_VAL) ~= NO_VAL and not job_desc.comment then
+    local rest, marks = (job_rec.comment or ""):gsub(HOLD_MARK, "davit: submitted")
+    if marks > 0 then job_desc.comment = rest end
   end
 
   gres.refuse_other_card_requests(job_desc)

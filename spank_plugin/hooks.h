@@ -26,14 +26,23 @@ Arguments parse_arguments(std::span<char*> words);
 struct Options {
   std::optional<std::string> firmware;
   std::optional<std::string> service_level;
+  std::optional<std::string> modules;
+  std::optional<std::string> zone;
 };
 
 Result<> register_options(spank_t spank);
 Options given_options(spank_t spank);
+// Where a job is submitted. Slurm gives it only to a callback, which has no place for it.
+std::string& typed_firmware();
 // Keeps an sbatch inside the job from inheriting the job's options.
 void hide_options_from_task(spank_t spank);
 
 Result<JobId> job_of(spank_t spank);
+
+Result<Path> program_beside_plugin(const char* name);
+
+// At submission, as the user: fixes the path, digest and platform of --fpga-fw=./FILE.
+Result<> examine_own_image(spank_t spank, const Arguments& arguments);
 
 Result<> run_prolog(spank_t spank, const Arguments& arguments);
 Result<> run_epilog(spank_t spank, const Arguments& arguments);

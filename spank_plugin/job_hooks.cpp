@@ -1,4 +1,3 @@
-#include <dlfcn.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -14,15 +13,11 @@ namespace {
 constexpr Duration kEpilogTimeout = 5s;
 
 Result<> run_stand_in(const Arguments& arguments, JobId job, Instant deadline) {
-  Dl_info self{};
   const char* node = std::getenv("SLURMD_NODENAME");
-  if (::dladdr(&kEpilogTimeout, &self) == 0 || node == nullptr) {
-    return fail("the agent is down, and its stand-in cannot be found");
-  }
-  std::error_code ignored;
-  const Path folder = std::filesystem::weakly_canonical(self.dli_fname, ignored).parent_path();
-  TRY(output_of({{folder / "davit-stand-in", arguments.run_dir.path(), node,
-                  std::to_string(number(job)), std::to_string(arguments.agent_patience.count()),
+  if (node == nullptr) return fail("the agent is down, and Slurm does not name the node");
+  const Path stand_in = TRY(program_beside_plugin("davit-stand-in"));
+  TRY(output_of({{stand_in, arguments.run_dir.path(), node, std::to_string(number(job)),
+                  std::to_string(arguments.agent_patience.count()),
                   std::to_string(time_left(deadline).count())}},
                 deadline));
   return {};
@@ -43,7 +38,7 @@ Result<> run_prolog(spank_t spank, const Arguments& arguments) {
   // With --export=NONE the tasks will not see the options, so this is the last chance to notice
   // that the job asked for something and got nothing.
   const Options asked = given_options(spank);
-  if (!asked.firmware && !asked.service_level) return prepared;
+  if (!asked.firmware && !asked.modules && !asked.service_level) return prepared;
   const JobFile given = run_dir.read_job(job).value_or(JobFile());
   if (given.error.empty() && given.cards.empty() && !given.service_level) {
     TRY(run_dir.write_job(job,

@@ -1,3 +1,5 @@
+#include <dlfcn.h>
+
 #include <array>
 #include <cstdlib>
 
@@ -6,14 +8,17 @@
 namespace davit::plugin {
 namespace {
 
-enum OptionIndex { kFirmware, kServiceLevel };
+enum OptionIndex { kFirmware, kServiceLevel, kModules, kZone };
 
 // How sbatch and salloc pass an option on to the commands that run under them.
 constexpr std::array kInheritedAs{"SLURM_SPANK__SLURM_SPANK_OPTION_davit_fpga_fw",
-                                  "SLURM_SPANK__SLURM_SPANK_OPTION_davit_ib_sl"};
+                                  "SLURM_SPANK__SLURM_SPANK_OPTION_davit_ib_sl",
+                                  "SLURM_SPANK__SLURM_SPANK_OPTION_davit_fpga_module",
+                                  "SLURM_SPANK__SLURM_SPANK_OPTION_davit_fpga_zone"};
 
 // Values are judged by davit.lua, which knows the valid choices.
-int option_given(int index, const char* /*value*/, int remote) {
+int option_given(int index, const char* value, int remote) {
+  if (remote == 0 && index == kFirmware) typed_firmware() = value != nullptr ? value : "";
   // sbatch reads the variable after a script's #SBATCH lines. Left alone, it would give the second
   // part of a heterogeneous job the first part's value in place of its own.
   if (remote == 0) ::unsetenv(kInheritedAs.at(index));
@@ -31,8 +36,12 @@ spank_option option_at(OptionIndex index) {
   };
   if (index == kFirmware) {
     return make("fpga-fw", "NAME[@VERSION]",
-                "Run on FPGA cards that hold this firmware. See: davit fw list");
+                "Run on FPGA cards that hold this firmware, or your ./FILE. See: davit fw list");
   }
+  if (index == kModules) {
+    return make("fpga-module", "A[,B]", "Run on FPGA cards that hold all of these modules");
+  }
+  if (index == kZone) return make("fpga-zone", "ZONE", "Run on the FPGA cards of this zone");
   return make("ib-sl", "N|CLASS", "Send on this InfiniBand service level. See: davit status");
 }
 
@@ -74,7 +83,7 @@ Arguments parse_arguments(std::span<char*> words) {
 }
 
 Result<> register_options(spank_t spank) {
-  for (const OptionIndex index : {kFirmware, kServiceLevel}) {
+  for (const OptionIndex index : {kFirmware, kModules, kZone, kServiceLevel}) {
     spank_option option = option_at(index);
     if (spank_option_register(spank, &option) != ESPANK_SUCCESS) {
       return fail("cannot register --{}", option.name);
@@ -84,11 +93,24 @@ Result<> register_options(spank_t spank) {
 }
 
 Options given_options(spank_t spank) {
-  return {value_of(spank, kFirmware), value_of(spank, kServiceLevel)};
+  return {value_of(spank, kFirmware), value_of(spank, kServiceLevel), value_of(spank, kModules),
+          value_of(spank, kZone)};
 }
 
 void hide_options_from_task(spank_t spank) {
   for (const char* name : kInheritedAs) spank_unsetenv(spank, name);
+}
+
+std::string& typed_firmware() {
+  static std::string value;
+  return value;
+}
+
+Result<Path> program_beside_plugin(const char* name) {
+  Dl_info self{};
+  if (::dladdr(&kInheritedAs, &self) == 0) return fail("{} cannot be found", name);
+  std::error_code ignored;
+  return std::filesystem::weakly_canonical(self.dli_fname, ignored).parent_path() / name;
 }
 
 Result<JobId> job_of(spank_t spank) {

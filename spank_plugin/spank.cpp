@@ -47,6 +47,11 @@ int slurm_spank_init(spank_t spank, int count, char** words) {
   return 0;
 }
 
+int slurm_spank_init_post_opt(spank_t spank, int count, char** words) {
+  const bool examined = run_hook(davit::plugin::examine_own_image, spank, count, words);
+  return examined || spank_remote(spank) != 0 ? 0 : -1;
+}
+
 int slurm_spank_job_prolog(spank_t spank, int count, char** words) {
   run_hook(davit::plugin::run_prolog, spank, count, words);
   return 0;

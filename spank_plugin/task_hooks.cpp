@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "common/card_environment.h"
 #include "spank_plugin/confinement.h"
 #include "spank_plugin/hooks.h"
 #include "spank_plugin/task_environment.h"
@@ -24,6 +25,21 @@ Result<> check_confined(const JobFile& job, const Arguments& arguments) {
     }
   }
   return {};
+}
+
+Result<> check_step(const JobFile& job, Options asked) {
+  if (asked.firmware) asked.firmware = Path(*asked.firmware).filename();
+  for (const std::string& module : split(asked.modules.value_or(""), ",")) {
+    if (contains(job.modules, module)) continue;
+    return fail(
+        "this step asks for the module {}, which its job was not given; give the option to "
+        "sbatch or salloc",
+        module.substr(0, 130));
+  }
+  if (asked.zone && !job.zone.empty() && asked.zone != job.zone) {
+    return fail("this step asks for another zone than its job's, {}", job.zone);
+  }
+  return check_step_options(job, asked.firmware, asked.service_level);
 }
 
 std::string task_variable(spank_t spank, const char* name) {
@@ -54,14 +70,14 @@ Result<> start_task(spank_t spank, const Arguments& arguments) {
   if (!job.error.empty()) return fail("{}", job.error);
   // srun sends the options of a heterogeneous step's last part to all of its parts.
   if (task_variable(spank, "SLURM_HET_SIZE").empty()) {
-    const Options asked = given_options(spank);
-    TRY(check_step_options(job, asked.firmware, asked.service_level));
+    TRY(check_step(job, given_options(spank)));
   }
   TRY(check_confined(job, arguments));
 
   hide_options_from_task(spank);
   const auto inherited = [&](const char* name) { return task_variable(spank, name); };
   std::vector<Variable> variables = task_environment(job, inherited);
+  for (const auto& [name, value] : card_variables(job)) variables.push_back({name, value});
   if (arguments.run_dir.path() != kDefaultRunDir) {
     variables.push_back({"DAVIT_RUN_DIR", arguments.run_dir.path()});
   }

@@ -28,6 +28,10 @@ target_compile_definitions(davit_test_support PRIVATE DAVIT_SOURCE_DIR="${PROJEC
                            DAVIT_BUILD_DIR="${PROJECT_BINARY_DIR}")
 
 davit_test_program(card-probe SOURCES support/card_probe.cpp LINK xrt)
+# The tests copy it, and the library beside it, to where every user can run it.
+davit_test_program(module-probe SOURCES support/module_probe.c LINK libdavit)
+target_include_directories(module-probe PRIVATE ${PROJECT_SOURCE_DIR})
+set_target_properties(module-probe PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
 
 file(GLOB unit CONFIGURE_DEPENDS unit/*.cpp)
 davit_tests(unit-tests LABEL unit SOURCES ${unit}
@@ -37,9 +41,10 @@ add_dependencies(unit-tests davit)
 davit_library(davit_cluster_fixture SOURCES cluster/cluster.cpp LINK davit_test_support GTest::gmock)
 file(GLOB cluster CONFIGURE_DEPENDS cluster/*_test.cpp)
 davit_tests(cluster-tests LABEL cluster SOURCES ${cluster} LINK davit_cluster_fixture davit_rpc)
-add_dependencies(cluster-tests card-probe)
+add_dependencies(davit_cluster_fixture card-probe module-probe)
 
 davit_test_program(launch-bench SOURCES bench/launch_bench.cpp LINK davit_batch davit_test_support)
+davit_test_program(placement-bench SOURCES bench/placement_bench.cpp LINK davit_test_support)
 add_library(empty-hooks MODULE bench/empty_hooks.cpp)
 target_include_directories(empty-hooks SYSTEM PRIVATE ${SLURM_INCLUDE_DIR})
 set_target_properties(empty-hooks PROPERTIES PREFIX "")

@@ -151,6 +151,7 @@ int Hardware::load(const axlf& image, bool force) {
   if (std::to_string(image.m_header.m_featureRomTimeStamp) != read(in_sysfs("rom.u.0/timestamp"))) {
     return EOPNOTSUPP;
   }
+  if (read(in_sysfs(kFirewallStatus)) != "0") return EDEADLK;
   if (contexts_ > 0 ||
       locked_part(locks_fd_, byte_range(F_WRLCK, kContextLock, 1)).l_type != F_UNLCK) {
     return EBUSY;
@@ -188,6 +189,7 @@ int Hardware::reset() {
   const ConfigurationLock lock(locks_fd_);
   clear();
   hang_while_faulty();
+  write(in_sysfs(kFirewallStatus), "0", 0);
   write(card_file::kLog, "reset - - " + std::to_string(::getuid()) + "\n", O_APPEND);
   return 0;
 }

@@ -16,12 +16,16 @@ namespace card_file {
 inline constexpr const char* kSysfs = "sysfs";  // A link, which dangles while the card is gone.
 inline constexpr const char* kMemory = "memory";
 inline constexpr const char* kDesign = "design";
+inline constexpr const char* kFlash = "flash";  // The shell that it boots with.
 inline constexpr const char* kFault = "fault";
 inline constexpr const char* kLoadMs = "load_ms";
 inline constexpr const char* kLocks = "locks";
 inline constexpr const char* kLog =
     "log";  // A line for each load and reset, with the caller's uid.
 }  // namespace card_file
+
+// In sysfs. While it is not 0 the card takes no image, until a reset.
+inline constexpr const char* kFirewallStatus = "firewall.u.0/detected_status";
 
 inline constexpr std::uint64_t kCardMemorySize = 64 << 20;
 inline constexpr std::string_view kNoUuid = "00000000-0000-0000-0000-000000000000";

@@ -88,11 +88,13 @@ Result<> create_card(const CardPlace& card, Duration load_time) {
        {"rom.u.0/VBNV", std::string(kStartingShell.name) + "\n"},
        {"rom.u.0/timestamp", fmt::format("{}\n", kStartingShell.timestamp)},
        {"icap.u.0/mem_topology", ""},
+       {kFirewallStatus, "0\n"},
        {"xmc.u.0/xmc_fpga_temp", kNormalCelsius},
        {"xmc.u.0/xmc_power", "23500000\n"}}));
   TRY(write_open_files(card.state, {{card_file::kMemory, ""},
                                     {card_file::kDesign, ""},
                                     {card_file::kFault, "none"},
+                                    {card_file::kFlash, std::string(kStartingShell.name)},
                                     {card_file::kLoadMs, std::to_string(load_time.count())},
                                     {card_file::kLocks, ""},
                                     {card_file::kLog, ""}}));
@@ -100,6 +102,10 @@ Result<> create_card(const CardPlace& card, Duration load_time) {
     return fail_errno("cannot create a card's memory");
   }
   TRY(make_link("../../devices/" + card.bdf, card.state / card_file::kSysfs));
+  const Path management =
+      card.device_link.parent_path() / (card.bdf.substr(0, card.bdf.size() - 1) + "0");
+  TRY(write_open_files(management, {{"mgmt_pf", ""}}));
+  TRY(make_link(fmt::format("../../simulated/{}", card.minor_number), management / "card"));
   return plug_in(card);
 }
 
@@ -128,6 +134,25 @@ Result<> create_device_files(const Sandbox& sandbox, const std::string& node, co
                      makedev(kCardMajor + 1, minor_of(sandbox, number, 0)));
 }
 
+Result<> power_cycle_cards(const Sandbox& sandbox, const std::string& node) {
+  for (int index = 0; index < sandbox.cards; ++index) {
+    const CardPlace card(sandbox, node, index);
+    const bool other = TRY(read_file(card.state / card_file::kFlash)) == kOtherShell.name;
+    const SimulatedShell& shell = other ? kOtherShell : kStartingShell;
+    TRY(write_open_files(card.attributes,
+                         {{"rom.u.0/VBNV", fmt::format("{}\n", shell.name)},
+                          {"rom.u.0/timestamp", fmt::format("{}\n", shell.timestamp)},
+                          {"xclbinuuid", fmt::format("{}\n", kNoUuid)},
+                          {"kds_custat_raw", ""},
+                          {kFirewallStatus, "0\n"}}));
+    const std::string log = TRY(read_file(card.state / card_file::kLog));
+    TRY(write_open_files(card.state,
+                         {{card_file::kDesign, ""},
+                          {card_file::kLog, fmt::format("{}boot {} - 0\n", log, shell.name)}}));
+  }
+  return {};
+}
+
 Result<> set_load_time(const Sandbox& sandbox, Duration load_time) {
   for (const std::string& node : sandbox.node_names()) {
     for (int index = 0; index < sandbox.cards; ++index) {
@@ -147,6 +172,7 @@ Result<> set_fault(const Sandbox& sandbox, const std::string& node, int index,
   TRY(replace_file(card.state / card_file::kFault, kind));
   TRY(replace_file(card.attributes / "xmc.u.0/xmc_fpga_temp",
                    kind == "overheats" ? kHotCelsius : kNormalCelsius));
+  if (kind == "trips") TRY(write_in_place(card.attributes / kFirewallStatus, "4\n"));
   if (kind != "vanishes") {
     TRY(make_card_device(card, dev));
     return plug_in(card);

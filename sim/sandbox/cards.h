@@ -15,6 +15,8 @@ Result<> create_cards(const Sandbox& sandbox, const std::string& node, Duration 
 // Open to all, as XRT's udev rule leaves them.
 Result<> create_device_files(const Sandbox& sandbox, const std::string& node, const Path& dev);
 
+// They come back empty, with the shell that is in their flash.
+Result<> power_cycle_cards(const Sandbox& sandbox, const std::string& node);
 Result<> set_load_time(const Sandbox& sandbox, Duration load_time);
 // Replaces the card's fault. `dev` is the node's /dev, as seen from outside.
 Result<> set_fault(const Sandbox& sandbox, const std::string& node, int index,

@@ -27,6 +27,7 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
 SchedulerParameters=ignore_prefer_validation,nohold_on_prolog_fail,batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=2
+RebootProgram={dir}/lib/reboot
 ReturnToService=2
 MpiDefault=none
 MailProg=/bin/true
@@ -104,6 +105,17 @@ slurm_conf = "slurm.conf"
 node_poll_interval = "250ms"
 job_poll_interval = "2s"
 {}
+[[shell]]
+name = "davit_sim_base_1"
+
+[[shell]]
+name = "davit_sim_dsp_1"
+
+[[zone]]
+name = "default"
+auto_flash = true
+shell_min_stay = "1s"
+
 [[qos.class]]
 name = "default"
 sl = 0
@@ -130,13 +142,15 @@ fetch_patience = "10s"
 {}
 [cards]
 reference_images = ["{}/firmware/verify*.xclbin"]
+xbmgmt = "{}"
 load_timeout = "{}"
 poll_interval = "500ms"
 recheck_interval = "2s"
 scrub_delay = "2m"
 )",
                      manager_address(sandbox), node, tls_table("agent-" + node),
-                     sandbox.dir.native(), format_duration(load_time + 5s));
+                     sandbox.dir.native(), sandbox.library("xbmgmt").native(),
+                     format_duration(load_time + 5s));
 }
 
 std::string client_toml(const Sandbox& sandbox) {

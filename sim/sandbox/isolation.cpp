@@ -165,10 +165,13 @@ Result<> become_host(const Sandbox& sandbox, const std::string& host) {
   TRY(bind_at("/etc/hosts", sandbox.etc("hosts")));
   if (host == kHeadHost) return {};
   TRY(bind_at(sandbox.run("davit"), sandbox.node_dir(host) / "run"));
+  TRY(bind_at("/proc/sys/kernel/random/boot_id", sandbox.node_dir(host) / "boot_id"));
   TRY(bind_at("/sys/bus/pci", pci_tree(sandbox, host)));
   TRY(mount_private_cgroups(sandbox));
   return mount_private_dev(sandbox, host);
 }
+
+Result<> stay_outside(const Sandbox& sandbox) { return join_cgroups(sandbox, "outside"); }
 
 Result<> enter_host(const Sandbox& sandbox, const std::string& host, pid_t keeper) {
   TRY(join_cgroups(sandbox, Path(host) / "services"));

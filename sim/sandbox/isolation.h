@@ -19,8 +19,10 @@ Result<> destroy_cgroups(const Sandbox& sandbox);
 // All but the process that keeps its namespaces.
 Result<> kill_all_on_host(const Sandbox& sandbox, const std::string& host);
 
-// These two change the calling process, so call them in a child.
+// These change the calling process, so call them in a child.
 Result<> become_host(const Sandbox& sandbox, const std::string& host);
+// On the real host, but in a cgroup that ends with the sandbox.
+Result<> stay_outside(const Sandbox& sandbox);
 Result<> enter_host(const Sandbox& sandbox, const std::string& host, pid_t keeper);
 
 }  // namespace davit::sim

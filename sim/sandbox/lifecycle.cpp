@@ -97,6 +97,15 @@ Result<Daemon> describe(const Sandbox& sandbox, const Layout& layout, const std:
                            ask(sandbox, {"sinfo"});
                   }};
   }
+  if (daemon == "power") {
+    constexpr const char* kLoop =
+        R"(while read -r node; do "$0" reboot "$1" "$node" </dev/null & done <>"$2")";
+    return Daemon{
+        daemon,
+        "",
+        {{"sh", "-c", kLoop, layout.program("davit-sandbox"), sandbox.dir, sandbox.run("power")}},
+        [] { return true; }};
+  }
   if (daemon == "manager") {
     return Daemon{
         daemon, "", {{layout.program("davitd"), "--config", sandbox.etc("manager.toml")}}, [&] {
@@ -111,7 +120,7 @@ Result<Daemon> describe(const Sandbox& sandbox, const Layout& layout, const std:
   if (!daemon.starts_with("slurmd:")) {
     return fail(
         ErrorKind::invalid,
-        R"("{}" is not a daemon; choose manager, slurmctld, agent:NODE, slurmd:NODE or node:NODE)",
+        R"("{}" is not a daemon; choose manager, slurmctld, power, agent:NODE, slurmd:NODE or node:NODE)",
         daemon);
   }
   TRY(sandbox.node_number(node));
@@ -130,7 +139,7 @@ Result<> launch(const Sandbox& sandbox, Daemon daemon) {
   const Strings base = base_environment(sandbox);
   daemon.command.environment.insert(daemon.command.environment.end(), base.begin(), base.end());
   return start_process(sandbox, daemon.name, daemon.command, [&] {
-    return daemon.host.empty() ? Result<>() : enter_host(sandbox, daemon.host, keeper);
+    return daemon.host.empty() ? stay_outside(sandbox) : enter_host(sandbox, daemon.host, keeper);
   });
 }
 
@@ -190,7 +199,7 @@ Result<> start_everything(const Sandbox& sandbox, const Layout& layout, const Fd
       return become_host(sandbox, host);
     }));
   }
-  TRY(start_together(sandbox, layout, {"munged"}));
+  TRY(start_together(sandbox, layout, {"munged", "power"}));
   TRY(start_together(sandbox, layout, {"slurmctld"}));
   TRY(start_together(sandbox, layout, on_each_node(sandbox, "slurmd:")));
   if (!sandbox.with_davit) return {};
@@ -231,7 +240,8 @@ Result<> take_down(const Sandbox& sandbox) {
   // So that waiting srun commands end too.
   if (running_process(sandbox, "slurmctld"))
     std::ignore = ask(sandbox, {"scancel", "-p", "main"}, 2s);
-  for (const char* name : {"manager", "agent-login", "munged"}) TRY(kill_process(sandbox, name));
+  for (const char* name : {"power", "manager", "agent-login", "munged"})
+    TRY(kill_process(sandbox, name));
   return destroy_cgroups(sandbox);
 }
 
@@ -256,6 +266,21 @@ Result<> kill_daemon(const Sandbox& sandbox, const std::string& daemon) {
   std::error_code ignored;
   for (const Path& entry : list_folder(shared_memory)) std::filesystem::remove_all(entry, ignored);
   return {};
+}
+
+Result<> reboot_node(const Sandbox& sandbox, const Layout& layout, const std::string& node) {
+  TRY(kill_daemon(sandbox, std::string(kNodePrefix) + node));
+  std::error_code ignored;
+  for (const Path& entry : list_folder(sandbox.node_dir(node) / "run"))
+    std::filesystem::remove_all(entry, ignored);
+  TRY(draw_boot_id(sandbox, node));
+  TRY(power_cycle_cards(sandbox, node));
+  // Slurm tells a reboot by a boot time, in whole seconds, that is later than its request.
+  std::this_thread::sleep_for(1s);
+  Daemon slurmd = TRY(describe(sandbox, layout, "slurmd:" + node));
+  slurmd.command.arguments.emplace_back("-b");
+  TRY(launch(sandbox, slurmd));
+  return start_daemon(sandbox, layout, std::string(kNodePrefix) + node);
 }
 
 Result<> inject_fault(const Sandbox& sandbox, const std::string& node, int card,

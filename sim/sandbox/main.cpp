@@ -41,6 +41,11 @@ class SandboxCommandLine {
     take_daemon(add_on_sandbox("start", "Start a daemon again", [this](const Sandbox& box) {
       return start_daemon(box, Layout::of_this_program(), daemon_);
     }));
+    add_on_sandbox(
+        "reboot", "Restart a node's processes and cards",
+        [this](const Sandbox& box) { return reboot_node(box, Layout::of_this_program(), node_); })
+        ->add_option("node", node_, "Such as n1")
+        ->required();
     add_fault();
     take_load_time(
         add_on_sandbox("load-time", "Set how long every card takes to load an image",
@@ -95,7 +100,8 @@ class SandboxCommandLine {
 
   void take_daemon(CLI::App* command) {
     command
-        ->add_option("daemon", daemon_, "manager, slurmctld, agent:NODE, slurmd:NODE or node:NODE")
+        ->add_option("daemon", daemon_,
+                     "manager, slurmctld, power, agent:NODE, slurmd:NODE or node:NODE")
         ->required();
   }
 
@@ -154,7 +160,8 @@ class SandboxCommandLine {
     fault->add_option("node", node_, "Such as n1")->required();
     fault->add_option("card", card_, "From 0")->required();
     fault->add_option("kind", kind_, "It replaces the card's earlier fault")
-        ->check(CLI::IsMember({"load-fails", "hangs", "vanishes", "overheats", "none"}))
+        ->check(CLI::IsMember({"load-fails", "hangs", "vanishes", "overheats", "trips",
+                               "flash-fails", "flash-lies", "none"}))
         ->required();
   }
 

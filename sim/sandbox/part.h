@@ -12,7 +12,7 @@ namespace davit::sim {
 
 struct Daemon {
   std::string name;  // Of its pid file and log, and for `davit sandbox kill|start`.
-  std::string host;  // A node, or kHeadHost. Only processes on these end with the sandbox.
+  std::string host;  // A node, kHeadHost, or empty for the real host.
   Command command;
   std::function<bool()> answers;
 };

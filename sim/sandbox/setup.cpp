@@ -1,5 +1,6 @@
 #include "sim/sandbox/setup.h"
 
+#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -59,9 +60,15 @@ bool host_name_is_loopback() {
 Result<> install_programs(const Sandbox& sandbox, const Layout& layout) {
   const Path bin = sandbox.dir / "bin";
   for (const char* name : {"davit-sim-card.so", "davit-sim-host.so", "davit-sim-spank.so",
-                           "spank_davit.so", "davit-stand-in"}) {
+                           "spank_davit.so", "davit-stand-in", "davit-own-image"}) {
     TRY(copy_program(layout.private_file(name), sandbox.library(name)));
   }
+  for (const char* name : {"slotted-card", "xbmgmt"})
+    TRY(copy_program(layout.data_file(name), sandbox.library(name)));
+  // Slurm runs this on the node, where nothing can outlive the reboot to start it again.
+  TRY(replace_file(sandbox.library("reboot"),
+                   fmt::format("#!/bin/sh\nuname -n >{}\n", sandbox.run("power").native()), 0755));
+  if (::mkfifo(sandbox.run("power").c_str(), 0600) != 0) return fail_errno("cannot create a pipe");
   TRY(copy_program(layout.private_file("davit-example-vadd"), bin / "davit-example-vadd"));
   // `davit` finds its other parts from where it is, so the original goes first where it can run.
   TRY(copy_program(layout.program("davit"), sandbox.library("davit")));
@@ -95,6 +102,7 @@ Result<> write_images(const Sandbox& sandbox) {
     TRY(write(stock.name, stock.name, stock.on_starting_shell));
   }
   // As a shell's package brings one.
+  TRY(write("verify-dsp", "verify", false));
   return write("verify", "verify", true);
 }
 
@@ -164,6 +172,12 @@ Result<Fd> claim_slot(Sandbox& sandbox) {
   return fail("no ports are free for another sandbox");
 }
 
+Result<> draw_boot_id(const Sandbox& sandbox, const std::string& node) {
+  // In place, since the node has this very file mounted.
+  const Fd file = TRY(open_file(sandbox.node_dir(node) / "boot_id", O_WRONLY | O_CREAT, 0644));
+  return write_all(file, TRY(read_file("/proc/sys/kernel/random/uuid")));
+}
+
 Result<> populate(const Sandbox& sandbox, const Layout& layout, const Tuning& tuning) {
   for (const char* name : {"bin", "etc", "firmware", kHeadHost, "lib", "log", "run/davit", "xrt"}) {
     TRY(make_folder(sandbox.dir / name));
@@ -171,6 +185,7 @@ Result<> populate(const Sandbox& sandbox, const Layout& layout, const Tuning& tu
   for (const std::string& node : sandbox.node_names()) {
     TRY(make_folder(sandbox.node_dir(node) / "run"));
     TRY(make_folder(sandbox.node_dir(node) / "spool"));
+    TRY(draw_boot_id(sandbox, node));
     TRY(create_cards(sandbox, node, tuning.load_time));
   }
   TRY(install_programs(sandbox, layout));

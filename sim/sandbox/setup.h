@@ -13,6 +13,8 @@ Result<Fd> claim_slot(Sandbox& sandbox);
 // Writes all that the sandbox's processes need: configuration, keys, cards, images and programs.
 Result<> populate(const Sandbox& sandbox, const Layout& layout, const Tuning& tuning);
 
+Result<> draw_boot_id(const Sandbox& sandbox, const std::string& node);
+
 // The firmware that a new sandbox has in its catalog. Each has firmware/NAME.xclbin.
 struct StockFirmware {
   const char* name;

@@ -6,6 +6,8 @@ local placement = (...)("placement")
 
 local cards = {}
 
+local NO_VAL = 0xfffffffe
+
 local function contains(list, wanted)
   for _, item in ipairs(list) do
     if item == wanted then return true end
@@ -93,7 +95,7 @@ local function check_modules(snapshot, asked)
   end
   for _, module in ipairs(split(asked, ",")) do
     if not contains(known, module) then
-      refuse("unknown module %s%s Choose from: %s. See: davit fw list", quoted(module),
+      refuse("unknown module %s%s Choose from: %s. See: davit fw list -m", quoted(module),
         text.did_you_mean(module, known), listed(known))
     end
     if not contains(modules, module) then modules[#modules + 1] = module end
@@ -111,7 +113,7 @@ local function firmwares_with(snapshot, job_desc, named, modules)
     if wanted and offers_modules(snapshot, firmware, modules) then found[#found + 1] = firmware end
   end
   if #found == 0 then
-    refuse("%s %s at once. See: davit fw list", named and named .. " cannot hold"
+    refuse("%s %s at once. See: davit fw list -m", named and named .. " cannot hold"
       or "no firmware that you may use can hold", listed(modules))
   end
   return found
@@ -127,7 +129,7 @@ local function firmware_offers(snapshot, job_desc, zone, firmwares)
         needs_flash = kind == "flash-offer"
         if not needs_flash or may_flash(job_desc, zone) then
           table.insert(offers, { board = line[3], most = tonumber(line[4]), firmware = firmware,
-            digests = split(line[5], ",") })
+            digests = split(line[5], ","), nodes = needs_flash and 0 or tonumber(line[7]) })
         end
       end
     end
@@ -211,9 +213,11 @@ local function pin_firmware(snapshot, job_desc, zone, wanted, asked)
   local firmwares = modules and firmwares_with(snapshot, job_desc, named, modules) or { named }
   local offers = firmware_offers(snapshot, job_desc, zone, firmwares)
   local chosen = choose_offer(offers, wanted, table.concat(firmwares, " or "))
+  local nodes = (job_desc.min_nodes or NO_VAL) < NO_VAL and job_desc.min_nodes or 1
+  local needs_shell = chosen.nodes < nodes and offers[#offers].nodes == 0
   if modules then
     return chosen.board, string.format(";modules=%s;from=%s", table.concat(modules, ","),
-      alike(offers, chosen, wanted, "firmware"))
+      alike(offers, chosen, wanted, "firmware")), needs_shell
   end
   local digests = {}
   for _, offer in ipairs(offers) do
@@ -221,23 +225,24 @@ local function pin_firmware(snapshot, job_desc, zone, wanted, asked)
       if not contains(digests, digest) then digests[#digests + 1] = digest end
     end
   end
-  return chosen.board, ";fw=" .. named .. ";image=" .. table.concat(digests, ";image=")
+  return chosen.board, ";fw=" .. named .. ";image=" .. table.concat(digests, ";image="),
+    needs_shell
 end
 
--- Returns the board, and the cards' part of the pin.
+-- Returns the board, the cards' part of the pin, and whether it takes a shell change.
 function cards.pin(snapshot, job_desc, wanted, asked)
   local zone = find_zone(snapshot, asked.zone)
-  local board, rest
+  local board, rest, needs_shell
   if asked.firmware and asked.firmware:find("/") then
     if asked.modules then refuse("--fpga-module does not go with your own image file") end
     board, rest = pin_own_image(snapshot, zone, wanted, asked.own_image)
   elseif asked.firmware or asked.modules then
-    board, rest = pin_firmware(snapshot, job_desc, zone, wanted, asked)
+    board, rest, needs_shell = pin_firmware(snapshot, job_desc, zone, wanted, asked)
   else
     board, rest = pin_bare(snapshot, zone, wanted)
   end
   if contains(zone.traits, "fenced") then rest = rest .. ";zone=" .. zone.name end
-  return board, string.format(";cards=%d;board=%s%s", wanted.count, board, rest)
+  return board, string.format(";cards=%d;board=%s%s", wanted.count, board, rest), needs_shell
 end
 
 -- What a node must have for a pinned request, and what it had better have.

@@ -118,7 +118,7 @@ TEST_F(Access, TheManagerChecksAnUploadItself) {
 }
 
 TEST_F(Access, AnOrdinaryUserCanListButNotChange) {
-  EXPECT_EQ(json("davit fw list", kFirstUser).size(), 3);
+  EXPECT_EQ(json("davit fw list", kFirstUser).size(), 4);
   EXPECT_EQ(json("davit card list", kFirstUser).size(), 4);
   EXPECT_EQ(run("", "davit card list --noheader | wc -l", kFirstUser), "4");
   for (const char* command : {"node drain n1 --reason x", "card reset n1:0", "fw remove vadd",

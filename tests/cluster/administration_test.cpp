@@ -101,7 +101,7 @@ TEST_F(Administration, ALargeImageArrivesWholeAndCrossesTheNetworkOnce) {
             "same same same\n1");
   ok("davit fw remove large");
   EXPECT_THAT(refused("srun --fpga-fw=large true"), HasSubstr("unknown firmware"));
-  EXPECT_EQ(ok("ls $BOX/manager/store/images | wc -l"), "3");
+  EXPECT_EQ(ok("ls $BOX/manager/store/images | wc -l"), "4");
 }
 
 TEST_F(Administration, MistakesGetAClearErrorAndTheRightExitCode) {
@@ -166,7 +166,7 @@ TEST_F(Administration, TheAllowListKeepsDavitOffACard) {
   up("--nodes 1");
   sandbox("kill", "agent:n1");
   ok("rm -r $BOX/n1/state; davit sandbox exec $BOX n1 -- chmod 666 /dev/dri/renderD128");
-  edit("agent-n1.toml", R"($a allow = ["4b:00.1"])");
+  edit("agent-n1.toml", R"(/^\[cards\]/a allow = ["4b:00.1"])");
   sandbox("start", "agent:n1");
   await("one card", [&] {
     return node_field("n1", "%G").find("sim:1") != std::string::npos &&

@@ -4,7 +4,9 @@ namespace davit::test {
 
 void Cluster::up(const std::string& options) {
   sandbox_ = std::make_unique<TestSandbox>(options);
-  std::filesystem::copy_file(build_dir() / "tests/card-probe", box() / "bin/card-probe");
+  for (const Path file : {"tests/card-probe", "tests/module-probe", "lib/libdavit.so.1"}) {
+    std::filesystem::copy_file(build_dir() / file, box() / "bin" / file.filename());
+  }
 }
 
 void Cluster::TearDown() {

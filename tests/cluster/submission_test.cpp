@@ -13,9 +13,9 @@ TEST_F(Submission, ABadRequestIsRefusedWithTheCauseAndTheChoices) {
   up();
   const std::vector<std::pair<std::string, std::string>> cases{
       {"--fpga-fw=vad",
-       R"(unknown firmware "vad"; did you mean "vadd"? Choose from: fft, matmul, vadd)"},
+       R"(unknown firmware "vad"; did you mean "vadd"? Choose from: counter, fft, matmul, vadd)"},
       {"--fpga-fw=vadd@7", R"(has no version "7". Choose from: 1)"},
-      {"--fpga-fw=fft", "no card has the shell that fft@1 was built for"},
+
       {"--fpga-fw='%s&a|b'", R"(unknown firmware "%s&a|b")"},
       {"--ib-sl=9", "Choose from: 0 (default), 1 (latency), 2 (bulk)"},
       {"--ib-sl=fast", R"("fast" is not a service level or class)"},
@@ -95,7 +95,8 @@ TEST_F(Submission, AnEditThatGetsThroughYieldsNoWrongCard) {
   up();
   let_edits_through();
   ok("echo davit_sim_other_1 | tee $BOX/n2/card?/attributes/rom.u.0/VBNV");
-  await("n2 to lose vadd", [&] { return node_field("n2", "%f") == "even"; });
+  await("n2 to lose vadd",
+        [&] { return node_field("n2", "%b").find("davit_can_") == std::string::npos; });
   const auto edited = [&](const std::string& options, const std::string& change) {
     const int job = submit("--hold " + options, "echo cards: ${DAVIT_FPGA_BDF-none}", kFirstUser);
     ok(fmt::format("scontrol update job={0} {1} && scontrol release {0}", job, change), kFirstUser);

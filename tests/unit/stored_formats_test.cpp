@@ -29,7 +29,7 @@ TEST_F(FormatOne, TheAgentsStateOpensWhole) {
   EXPECT_EQ(state.cards[0].lease->image->firmware.text(), "vadd@1");
   EXPECT_EQ(state.cards[1].drain, "fan");
   EXPECT_EQ(state.outbox.at(0).kind, "card_faulty");
-  EXPECT_EQ(must(agent::load_catalog(folder / "catalog.json")).size(), 3);
+  EXPECT_EQ(must(agent::load_catalog(folder / "catalog.json")).images.size(), 3);
 }
 
 TEST_F(FormatOne, ARunningJobsFilesOpenWhole) {
@@ -49,7 +49,9 @@ TEST_F(FormatOne, TheManagersDatabaseOpensWhole) {
   EXPECT_EQ(must(manager::Catalog(*database, folder.path()).list()).size(), 3);
   EXPECT_EQ(must(node_drains(*database)).at(0).reason, "cables");
   EXPECT_EQ(must(card_drains(*database, "n1")).begin()->second, "fan");
-  EXPECT_EQ(must(manager::Operations(*database, registry).orders_for("n1")).size(), 1);
+  const auto orders = must(manager::Operations(*database, registry).orders_for("n1"));
+  ASSERT_EQ(orders.size(), 1);
+  EXPECT_EQ(orders.begin()->second.firmware.text(), "matmul@1");
   EXPECT_EQ(must(list_events(*database, {.job = JobId{1}, .limit = 9})).size(), 2);
 }
 

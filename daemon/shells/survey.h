@@ -1,0 +1,28 @@
+// What Slurm, the agents and the store show, in the terms of the policy and the state machine.
+#pragma once
+
+#include "daemon/policy.h"
+#include "daemon/shells/change.h"
+#include "daemon/shells/policy.h"
+
+namespace davit::manager {
+
+struct Survey {
+  WallTime time;
+  Zones zones;
+  std::vector<Firmware> catalog;
+  std::vector<Node> nodes;
+  SlurmNodes slurm;
+  std::vector<batch::Job> jobs;
+  std::vector<NodeDrain> drains;
+  std::vector<ShellChange> changes;  // Those that have ended too, oldest first.
+
+  // Oldest first. They point into this survey.
+  std::vector<Demand> demands() const;
+  std::vector<Seat> seats() const;
+  // All but the outcome of the flash.
+  Sight sight_for(const ShellChange& change, std::span<const Demand> waiting) const;
+  ShellPlan plan(std::span<const Demand> waiting) const;
+};
+
+}  // namespace davit::manager

@@ -1,0 +1,36 @@
+// A firmware package: a folder with firmware.toml and the files that it names.
+#pragma once
+
+#include "common/files.h"
+#include "common/firmware.h"
+#include "fpga/formats/image_info.h"
+
+namespace davit::fpga {
+
+struct Package {
+  struct Image {
+    std::string digest;
+    ImageInfo info;
+  };
+  Path manifest;
+  FirmwareId id;  // Maybe without a version.
+  std::string description;
+  std::vector<Image> images;
+  Contents contents;
+  Limits limits;
+  std::map<std::string, Path> sources;  // Every file, by digest.
+
+  // Checks the file and adds it to `images`.
+  Result<> add_image(const Path& file);
+};
+
+// What a catalog asks of an image that is loaded whole.
+Result<> check_whole_image(const ImageInfo& image);
+// A firmware that lists no modules offers its kernels.
+std::vector<Module> modules_of_kernels(const Strings& kernels);
+
+// Every package in and below `folder`, checked and hashed, by name and with the newest version
+// last. Fails with all the mistakes if there is any.
+Result<std::vector<Package>> read_packages(const Path& folder);
+
+}  // namespace davit::fpga

@@ -1,0 +1,25 @@
+#include <cstdlib>
+
+#include "common/subprocess.h"
+#include "spank_plugin/hooks.h"
+
+namespace davit::plugin {
+
+Result<> examine_own_image(spank_t spank, const Arguments& /*arguments*/) {
+  const spank_context_t context = spank_context();
+  const bool is_a_step = context == S_CTX_LOCAL && std::getenv("SLURM_JOB_ID") != nullptr;
+  if ((context != S_CTX_ALLOCATOR && context != S_CTX_LOCAL) || is_a_step) return {};
+  const std::string& file = typed_firmware();
+  if (file.find('/') == std::string::npos) return {};
+
+  const Path helper = TRY(program_beside_plugin("davit-own-image"));
+  const Finished examined = TRY(run_command({{helper, "describe", file}}, now() + 10min));
+  if (examined.status != 0) return fail("--fpga-fw: {}", trim(examined.err));
+  if (spank_job_control_setenv(spank, "DAVIT_OWN_IMAGE", examined.out.c_str(), 1) !=
+      ESPANK_SUCCESS) {
+    return fail("cannot pass the image's description on to Slurm");
+  }
+  return {};
+}
+
+}  // namespace davit::plugin

@@ -1,0 +1,125 @@
+#include "tests/cluster/cluster.h"
+
+namespace davit::test {
+namespace {
+
+class Rollout : public Cluster {
+ protected:
+  std::string held() const { return ok("davit card list --noheader | awk '{ print $5 }' | xargs"); }
+  void await_held(const std::string& wanted) const {
+    await("the cards to hold " + wanted, [&] { return held() == wanted; });
+  }
+};
+
+TEST_F(Rollout, ANewVersionTakesOverAsCardsFallFreeAndAQueuedJobKeepsItsOwn) {
+  up("--nodes 1");
+  ok("davit node reprogram n1 --fw vadd");
+  const int running = occupy("--fpga-fw=vadd");
+  const int queued = submit("-H --fpga-fw=vadd", "cmp $DAVIT_FPGA_IMAGE $BOX/firmware/vadd.xclbin");
+  ok("davit sandbox image vadd new.xclbin --padding 8; davit fw add vadd new.xclbin");
+  await_held("vadd@1 vadd@2");
+  finish(running, "davit-example-vadd");
+  await_held("vadd@2 vadd@2");
+  ok(fmt::format("scontrol release {}", queued));
+  EXPECT_EQ(outcome(queued), "COMPLETED");
+  await_held("vadd@2 vadd@2");
+
+  // An older version that an administrator chose stays.
+  ok("davit node reprogram n1 --fw vadd@1; sleep 2");
+  EXPECT_EQ(held(), "vadd@1 vadd@1");
+}
+
+TEST_F(Rollout, GoesNodeByNodeStopsAtAFailureAndCanBeRolledBack) {
+  up("--nodes 4 --cards 1");
+  ok("davit node reprogram n[1-4] --fw vadd");
+  const int job = occupy("-w n2 --fpga-fw=vadd");
+  sandbox("fault", "n3 0 load-fails");
+  ok("davit node reprogram n[1-4] --fw matmul --at-once 1 >rollout 2>&1 &");
+  await_held("matmul@1 vadd@1 vadd@1 vadd@1");
+  sandbox("kill", "manager");
+  sandbox("start", "manager");
+  EXPECT_EQ(json("davit op list")[0]["detail"], "1 of 4 cards done");
+  EXPECT_THAT(refused("davit op rollback 2"), HasSubstr("still running"));
+  finish(job);
+  EXPECT_THAT(refused("davit op watch 2"),
+              AllOf(HasSubstr("stopped after a failure"), HasSubstr("davit op rollback 2")));
+  EXPECT_EQ(held(), "matmul@1 matmul@1 - vadd@1");
+
+  sandbox("fault", "n3 0 none");
+  await_card("n3:0", "free");
+  ok("davit op rollback 2");
+  await_held("vadd@1 vadd@1 vadd@1 vadd@1");
+
+  const int holder = occupy("-w n1 --fpga-fw=vadd");
+  ok("davit node reprogram n[1-4] --fw matmul --at-once 1 >rollout 2>&1 &");
+  await("the rollout", [&] { return json("davit op list").size() == 1; });
+  ok("davit op cancel 4");
+  finish(holder);
+  EXPECT_THAT(refused("davit op watch 4"), HasSubstr("cancelled"));
+  EXPECT_EQ(held(), "vadd@1 vadd@1 vadd@1 vadd@1");
+}
+
+TEST_F(Rollout, SyncAddsWhatChangedInACheckoutAndJobsFindTheFilesBesideTheImage) {
+  up("--nodes 1");
+  ok("mkdir -p repo/.git/x repo/soft; davit sandbox image vadd repo/soft/a.xclbin --padding 8; "
+     "echo one >repo/soft/cpu.elf");
+  write("repo/.git/x/firmware.toml", "not a package");
+  write("repo/soft/firmware.toml",
+        "format = 1\nname = 'soft'\nimages = ['a.xclbin']\nfiles = ['cpu.elf']\n");
+  const auto sync = [&] { return ok("davit fw sync repo --noheader | awk '{ print $1, $2 }'"); };
+  EXPECT_EQ(sync(), "soft@1 added");
+  EXPECT_EQ(sync(), "soft@1 unchanged");
+  const int queued = submit("-H --fpga-fw=soft", "cat $DAVIT_FPGA_FILES/cpu.elf", kFirstUser);
+  ok("echo two >repo/soft/cpu.elf");
+  EXPECT_EQ(sync(), "soft@2 added");
+  EXPECT_EQ(run("--fpga-fw=soft", "cat $DAVIT_FPGA_FILES/cpu.elf", kFirstUser), "two");
+  ok(fmt::format("scontrol release {}", queued));
+  EXPECT_EQ(outcome(queued), "COMPLETED");
+  EXPECT_EQ(output(queued), "one");
+  EXPECT_EQ(ok("grep -c 'is fetching image' $BOX/log/manager.log"), "3");
+
+  ok("echo \"version = '1'\" >>repo/soft/firmware.toml");
+  EXPECT_THAT(refused("davit fw sync repo"), HasSubstr("soft@1 has other modules or files"));
+}
+
+using Health = Cluster;
+
+TEST_F(Health, AHotCardFinishesItsJobTakesNoOtherAndReturnsWhenItHasCooled) {
+  up("--nodes 1");
+  const int job = occupy("--fpga-fw=vadd");
+  sandbox("fault", "n1 0 overheats");
+  await_card("n1:0", "faulty");
+  EXPECT_EQ(card("n1:0")["reason"], "the card has reached 95 C");
+  EXPECT_THAT(finish(job, "davit-example-vadd"), HasSubstr("sums are right"));
+  EXPECT_EQ(run("--fpga-fw=vadd", "echo $DAVIT_FPGA_BDF"), kBdf1);
+  sandbox("fault", "n1 0 none");
+  await_card("n1:0", "free");
+  EXPECT_THAT(card_log("n1", 0).back(), testing::StartsWith("load verify"));
+}
+
+TEST_F(Health, ATrippedCardIsResetOnceIdleAndOneThatKeepsTrippingStaysOut) {
+  up("--nodes 1 --cards 1");
+  const auto resets = [&] { return std::ranges::count(card_log("n1", 0), "reset - - 0"); };
+  const auto returns = [&] { return sh("davit events | grep -c 'passed its check'").out; };
+  const int job = occupy("--fpga-fw=vadd");
+  sandbox("fault", "n1 0 trips");
+  finish(job, "sleep 1.5; ! grep reset $BOX/n1/card0/log");
+  await("the first return", [&] { return returns() == "1\n"; });
+  EXPECT_EQ(resets(), 1);
+  sandbox("fault", "n1 0 trips");
+  await("the second return", [&] { return returns() == "2\n"; });
+  sandbox("fault", "n1 0 trips");
+  await("the verdict", [&] { return events().find("failed 3 times within") != std::string::npos; });
+
+  sandbox("kill", "agent:n1");
+  sandbox("start", "agent:n1");
+  ok("sleep 3");
+  EXPECT_EQ(card("n1:0")["state"], "faulty");
+  EXPECT_THAT(card("n1:0")["reason"],
+              AllOf(HasSubstr("firewall has tripped"), HasSubstr("davit card reset")));
+  ok("davit card reset n1:0");
+  EXPECT_THAT(run("--fpga-fw=vadd", "davit-example-vadd"), HasSubstr("sums are right"));
+}
+
+}  // namespace
+}  // namespace davit::test
