@@ -30,9 +30,9 @@ void read_cabling(ConfigTable& table, Cablings& all) {
   table.read("xvc", cabling.cable);
   table.read("profile", cabling.profile);
   if (table.require("xvc"))
-    table.check("xvc", fpga::XvcAddress::parse(cabling.cable).map([](auto) {}));
+    table.check("xvc", fpga::XvcAddress::parse(cabling.cable).map([](const auto&) {}));
   if (table.require("profile"))
-    table.check("profile", fpga::read_profile(cabling.profile).map([](auto) {}));
+    table.check("profile", fpga::read_profile(cabling.profile).map([](const auto&) {}));
   if (!table.require("card")) return;
   table.check("card", fpga::PciAddress::parse(card).and_then([&](const auto& address) -> Result<> {
     if (all.emplace(address.text(), cabling).second) return {};

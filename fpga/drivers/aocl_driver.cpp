@@ -23,6 +23,7 @@ class AoclDriver : public Driver {
     const std::scoped_lock lock(mutex_);
     diagnose_if_due();
     std::vector<PciAddress> cards;
+    cards.reserve(boards_.size());
     for (const auto& [card, board] : boards_) cards.push_back(card);
     return cards;
   }

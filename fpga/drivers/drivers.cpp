@@ -64,6 +64,7 @@ class Router : public Driver {
 std::unique_ptr<Driver> route_drivers(const DriverSettings& settings, std::unique_ptr<Driver> xrt,
                                       const DriverPlaces& places) {
   std::vector<std::unique_ptr<Driver>> drivers;
+  drivers.reserve(settings.commands.size() + settings.jtag.size() + 3);
   for (const CommandSettings& site : settings.commands) drivers.push_back(command_driver(site));
   for (const JtagSettings& jtag : settings.jtag) drivers.push_back(jtag_driver(jtag));
   if (settings.aocl) drivers.push_back(aocl_driver(*settings.aocl, places));

@@ -33,7 +33,7 @@ bool read_enabled(ConfigTable& table, ToolSettings& tool) {
 }
 
 Result<PciAddress> claim_card(std::string_view text, std::vector<PciAddress>& claimed) {
-  const PciAddress card = TRY(PciAddress::parse(text));
+  PciAddress card = TRY(PciAddress::parse(text));
   if (contains(claimed, card)) return fail("card {} is given to a driver twice", card.text());
   claimed.push_back(card);
   return card;

@@ -42,7 +42,7 @@ Result<Duration> capture_state(const StateJob& job, const Fd& out) {
   TRY(job.approval.check(job.plan.profile()));
   SnapshotWriter writer = TRY(SnapshotWriter::start(job.plan, out));
   auto port = TRY(open_checked_port(job));
-  const Result<Duration> stood = capture_once(job, *port, writer);
+  Result<Duration> stood = capture_once(job, *port, writer);
   port.reset();
   if (stood) {
     TRY(writer.finish());
