@@ -176,7 +176,7 @@ class QosPart : public Part {
     if (!result && verb == ib::fabric_verb::kApply) {
       if (const auto resumed = resume(); resumed && !resumed->is_null()) result = resumed;
     }
-    return Json{{"result", TRY(result)}};
+    return result.map([](const Json& value) { return Json{{"result", value}}; });
   }
 
   Shared<QosSettings> settings_;

@@ -139,7 +139,8 @@ Result<ApplyReport> apply_tables(MadPort& mads, const Opensm& opensm, const Path
   const std::string old_text = TRY(opensm.read_conf());
   const std::string new_text = TRY(with_table_keys(old_text, order.keys));
   TRY(opensm.check_running());
-  const Journal journal{order, TRY(survey_fabric(mads)),
+  Survey before = TRY(survey_fabric(mads));
+  const Journal journal{order, std::move(before),
                         parse_opensm_conf(old_text).enabled || opensm.qos_option() == true};
   if (!journal.before.unread.empty() && !order.despite_unread) {
     return fail(ErrorKind::unavailable, "{}",

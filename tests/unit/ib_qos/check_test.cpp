@@ -147,6 +147,9 @@ class RandomConf {
 
 TEST(Check, PredictsWhatRealOpensmProgramsForRandomFiles) {
   PrivateFabric fabric("qos TRUE\n", sim::fat_tree(2, 1, 1));
+  // LeakSanitizer would take most of the time of these many runs. The other tests keep it.
+  Strings& command = fabric.program().command;
+  command.insert(command.end() - 1, "LSAN_OPTIONS=detect_leaks=0");
   int with_errors = 0;
   for (unsigned seed = 0; seed < 400; ++seed) {
     // A switch's ports get their lanes after their tables, so a new number takes two sweeps.

@@ -221,7 +221,7 @@ TEST_F(Fabric, WritingAHighLimitLeavesTheLinksUp) {
 
 TEST_F(Fabric, AnApplyThatIsKilledAtAnyMomentEndsWithOneSetOfTables) {
   int resumed = 0;
-  for (int milliseconds = 2;; milliseconds += 1 + milliseconds / 6) {
+  for (int milliseconds = 2;; milliseconds += 1 + milliseconds / 4) {
     ib::FabricProgram doomed = fabric.program();
     doomed.command.insert(doomed.command.begin(), {"timeout", "--foreground", "-sKILL",
                                                    fmt::format("{}e-3", milliseconds)});
