@@ -12,10 +12,6 @@ Failure not_the_jobs(std::string_view option, const std::string& asked, const st
               option, asked.substr(0, 130), given.empty() ? "none" : given);
 }
 
-std::optional<std::string> unless_empty(std::string text) {
-  return text.empty() ? std::nullopt : std::optional(std::move(text));
-}
-
 }  // namespace
 
 Result<> check_step_options(const JobFile& job, const std::optional<std::string>& firmware,
@@ -34,9 +30,7 @@ Result<> check_step_options(const JobFile& job, const std::optional<std::string>
 
 std::vector<Variable> task_environment(const JobFile& job,
                                        const std::function<std::string(const char*)>& inherited) {
-  std::vector<Variable> variables{{"DAVIT_FPGA_BDF", unless_empty(join(job.cards, ","))},
-                                  {"DAVIT_FPGA_FW", unless_empty(job.firmware.name)},
-                                  {"DAVIT_FPGA_IMAGE", unless_empty(job.image)}};
+  std::vector<Variable> variables;
   const std::string other_jobs_level = inherited("DAVIT_IB_SL");
   for (const char* name : kServiceLevelVariables) {
     if (job.service_level) {

@@ -34,7 +34,7 @@ TEST(TaskEnvironment, AUsersOwnServiceLevelVariablesStayButAnotherJobsGo) {
   for (const auto& [name, value] : plugin::task_environment({}, inherited)) {
     if (!value) unset.emplace_back(name);
   }
-  EXPECT_THAT(unset, testing::IsSupersetOf({"DAVIT_FPGA_BDF", "DAVIT_IB_SL", "UCX_IB_SL"}));
+  EXPECT_THAT(unset, testing::IsSupersetOf({"DAVIT_IB_SL", "UCX_IB_SL"}));
   EXPECT_FALSE(contains(unset, "NCCL_IB_SL"));
 }
 
