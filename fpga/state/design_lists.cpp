@@ -103,6 +103,10 @@ Result<std::vector<Extent>> read_windows(const Path& file, const std::vector<Mem
     by_end[window.end()] = {window, number};
     return {};
   }));
+  if (by_end.empty()) {
+    return fail(ErrorKind::invalid, "{}: it lists no window; leave out --windows if there is none",
+                file.native());
+  }
   std::vector<Extent> windows;
   windows.reserve(by_end.size());
   for (const auto& [end, listed] : by_end) windows.push_back(listed.window);

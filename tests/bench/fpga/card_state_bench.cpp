@@ -37,7 +37,8 @@ struct Rig {
     std::string xclbin = must(sim::build_image({.design = "counter", .bitstream = files.bit}));
     xclbin.replace(xclbin.rfind("bank0") - 16, 4, std::string("\0\0\0\1", 4));
     inputs = {scratch.write("plain", xclbin), scratch.write("cells", files.cells),
-              scratch.write("ll", files.locations), scratch.write("windows", windows)};
+              scratch.write("ll", files.locations),
+              windows.empty() ? Path() : scratch.write("windows", windows)};
     map = must(fpga::add_state_map(inputs, image)).map;
     scratch.write("geometry", geometry_json(device));
     profile = must(fpga::read_profile(scratch.write(

@@ -21,8 +21,9 @@ class CardStateOnCluster : public Cluster {
 
 TEST_F(CardStateOnCluster, AJobThatLosesItsNodeGoesOnFromItsCheckpointOnAnotherCard) {
   up("--nodes 2 --cards 1");
-  EXPECT_THAT(run("--fpga-fw=counter", "mkdir calm; cd calm; srun davit-example-counter 40", kFirstUser),
-              AllOf(HasSubstr(result_line(40)), Not(HasSubstr("resumed"))));
+  EXPECT_THAT(
+      run("--fpga-fw=counter", "mkdir calm; cd calm; srun davit-example-counter 40", kFirstUser),
+      AllOf(HasSubstr(result_line(40)), Not(HasSubstr("resumed"))));
 
   // The first run waits at step 25, so that it cannot finish before the node is lost.
   const int job = submit("--fpga-fw=counter --requeue", R"(
@@ -48,7 +49,7 @@ TEST_F(CardStateOnCluster, AJobThatLosesItsNodeGoesOnFromItsCheckpointOnAnotherC
   EXPECT_THAT(output(job), AllOf(testing::ContainsRegex(other + " resumed at [12]0"),
                                  HasSubstr(other + " " + result_line(40))));
   sandbox("start", "node:" + lost);
-  ok("scontrol update state=resume nodename=" + lost);
+  await("the node to return", [&] { return node_field(lost, "%t") == "idle"; });
 }
 
 TEST_F(CardStateOnCluster, AnOwnerMovesStateBetweenCardsByHand) {

@@ -87,6 +87,7 @@ TEST_F(StateMaps, BadWindowsAndCellsAreNamed) {
            {"64 4032 # touches both", "(no error)"}}) {
     EXPECT_THAT(error_with(inputs.windows, "$a" + line), HasSubstr(message));
   }
+  EXPECT_THAT(error_with(inputs.windows, "s/^/#/"), HasSubstr("it lists no window"));
   EXPECT_THAT(error_with(inputs.cells, "1d"), HasSubstr("counter.cells:1: expected"));
   EXPECT_THAT(error_with(inputs.cells, "3s/SLICEL.BFF/OUTFF/"),
               HasSubstr("counter.cells:3: a FDRE"));
