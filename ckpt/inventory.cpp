@@ -81,8 +81,8 @@ std::vector<Found> take_inventory(const Places& places) {
     if (found.dataset.key.id <= finished) found.state = "finished";
     if (prefix.verdict(found.dataset.key).rejected) found.state = "rejected";
   }
-  std::ranges::stable_sort(all, std::greater(),
-                           [](const Found& found) { return found.dataset.key; });
+  std::ranges::sort(all, std::greater(),
+                    [](const Found& found) { return std::pair(found.dataset.key, !found.cached); });
   return all;
 }
 

@@ -49,6 +49,7 @@ class Protection {
 
   Result<> size_sets() {
     std::vector<Standing> mine;
+    mine.reserve(records_.size());
     for (const auto& [index, record] : records_) {
       mine.push_back({index, record.part.size(), checksum(pack(record.set))});
     }

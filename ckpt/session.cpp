@@ -218,7 +218,7 @@ Result<> Session::complete_restart(bool valid) {
   phase_ = Phase::idle;
   on_offer_ = false;
   // A card that fails says nothing against the checkpoint, so the next run may try that again.
-  if (const Result<> cards = std::exchange(cards_restored_, {}); !cards) {
+  if (Result<> cards = std::exchange(cards_restored_, {}); !cards) {
     attempt_.reset();
     TRY(find_offer());
     return cards;

@@ -46,7 +46,9 @@ class SettingsMaker {
       if (!contains(keys, key)) continue;
       for (const auto& [name, entry] : named) found.push_back(&entry);
     }
-    std::ranges::stable_sort(found, {}, [](const Entry* entry) { return entry->name.source; });
+    std::ranges::sort(found, {}, [](const Entry* entry) {
+      return std::tie(entry->name.source, entry->name.value);
+    });
     return found;
   }
 

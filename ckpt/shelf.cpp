@@ -19,9 +19,13 @@ void Shelf::add(Cached cached, bool usable) {
 }
 
 Result<> Shelf::remove(const Cached& cached) {
-  const Cached doomed = cached;
-  for (auto* list : {&usable_, &leftovers_, &due_}) erase_key(*list, doomed.dataset.key);
-  return engine_.evict(doomed);
+  TRY(engine_.evict(cached));
+  forget(cached.dataset.key);
+  return {};
+}
+
+void Shelf::forget(DatasetKey key) {
+  for (auto* list : {&usable_, &leftovers_, &due_}) erase_key(*list, key);
 }
 
 std::vector<Cached> Shelf::replaced_by(const Cached& cached) const {
@@ -50,8 +54,7 @@ Result<> Shelf::note_protected(const Task& task, WallTime time) {
   voice_.debug(fmt::format("{} was protected {} ms after it was written", task.cached.dataset.name,
                            (time - written_at_).count()));
   for (const Cached& old : task.replaced) {
-    if (TRY(engine_.holds(old))) continue;
-    for (auto* list : {&usable_, &leftovers_, &due_}) erase_key(*list, old.dataset.key);
+    if (!TRY(engine_.holds(old))) forget(old.dataset.key);
   }
   return {};
 }

@@ -37,6 +37,7 @@ class Shelf {
   Result<> remove(const Cached& cached);
 
  private:
+  void forget(DatasetKey key);
   std::vector<Cached> replaced_by(const Cached& cached) const;
   Result<> note_protected(const Task& task, WallTime time);
   void note_unprotected(const Task& task, const std::string& cause);
