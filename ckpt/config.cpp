@@ -35,7 +35,15 @@ Result<std::vector<Pair>> read_pairs(std::string_view line) {
     if (!line.starts_with('=')) continue;
     line.remove_prefix(1);
     skip_blanks();
-    pair.value = line == "//" || line.starts_with("// ") ? "" : take_word();
+    if (!line.starts_with('"') && !line.starts_with('\'')) {
+      pair.value = line == "//" || line.starts_with("// ") ? "" : take_word();
+      continue;
+    }
+    const std::size_t end = line.find(line[0], 1);
+    if (end == std::string_view::npos) return fail(ErrorKind::invalid, "a quote is not closed");
+    pair.value = line.substr(1, end - 1);
+    line.remove_prefix(end + 1);
+    skip_blanks();
   }
   return pairs;
 }

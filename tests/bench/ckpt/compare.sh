@@ -16,6 +16,7 @@ work=$(mktemp -d)
 nodes=$(mktemp -d -p "${CACHE:-/dev/shm}")
 trap '[[ ! -d $work/box ]] || "$build/bin/davit" sandbox down "$work/box" >/dev/null
       rm -rf "$work" "$nodes"' EXIT
+trap 'exit 1' INT TERM
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_mpi_yield_when_idle=1
 export SCR_CACHE_BYPASS=0 SCR_FLUSH=0 SCR_SET_FAILURES=2 SCR_USER_NAME=root
 

@@ -86,13 +86,14 @@ TEST(CheckpointSettings, MistakesNameTheirLine) {
       {"CKPT=0 INTERVAL=2", "user:1: one CKPT line must have INTERVAL=1"},
       {"STOREDESC=0 COUNT=1", "it needs a BASE"},
       {"SCR_FLUSH 3", R"(user:1: expected KEY=VALUE, not "SCR_FLUSH")"},
+      {"SCR_PREFIX='a b", "a quote is not closed"},
       {"A=B=C", "stray"}};
   for (const auto& [text, message] : mistakes)
     EXPECT_THAT(error_of(settings_of(text)), HasSubstr(message));
 }
 
 TEST(CheckpointSettings, Queries) {
-  const Config config = must(make_config({}, {"CKPT=0 TYPE=RS", "scr_debug=1"}, {}));
+  const Config config = must(make_config({}, {"CKPT=0 TYPE=RS", "scr_debug='1'"}, {}));
   EXPECT_EQ(must(config.query("CKPT=0 TYPE")), "RS");
   EXPECT_EQ(must(config.query("SCR_DEBUG")), "1");
   EXPECT_EQ(must(config.query("CKPT=1 TYPE")), std::nullopt);
