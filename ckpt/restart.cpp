@@ -202,6 +202,7 @@ Result<> RestartSearch::mend(const Cached& cached) {
   }
   if (auto made = protect(transport_, arrangement, folder, dataset, restored.records); !made) {
     voice_.warn(fmt::format("cannot protect {} again: {}", dataset.name, made.error().message));
+    shelf_.mark_unprotected(dataset.key);
   } else {
     for (const int part : restored.inspected) {
       const bool belongs_here = part < std::ssize(arrangement.process_of) &&

@@ -25,8 +25,18 @@ bool is_overtaken(const Prefix& prefix, const Summary& summary) {
   });
 }
 
-Result<> finish_publishing(const Prefix& prefix, const Summary& summary) {
+enum class Company { alone, with_other_scavengers };
+
+Result<> finish_publishing(const Prefix& prefix, const Summary& summary, Company company) {
   const Dataset& dataset = summary.dataset;
+  // Another scavenger may be about to publish a newer one under the same names, and a mixture of
+  // the two would be neither. It can be restarted from where it is, and the next run publishes it.
+  const auto is_arriving = [&](DatasetKey key) {
+    return key > dataset.key && !prefix.summary(key);
+  };
+  if (company != Company::alone && !dataset.output &&
+      std::ranges::any_of(prefix.keys(), is_arriving))
+    return {};
   if (!is_overtaken(prefix, summary)) {
     for (int rank = 0; rank < dataset.ranks; ++rank) {
       TRY(prefix.publish(dataset, TRY(prefix.read_part(dataset.key, rank)).part));
@@ -36,7 +46,7 @@ Result<> finish_publishing(const Prefix& prefix, const Summary& summary) {
   return {};
 }
 
-Result<> assemble(const Prefix& prefix, Dataset dataset) {
+Result<> assemble(const Prefix& prefix, Dataset dataset, Company company) {
   SoloTransport solo;
   const Seating seating{{0}, std::vector(dataset.ranks, 0)};
   const Restored restored =
@@ -45,7 +55,7 @@ Result<> assemble(const Prefix& prefix, Dataset dataset) {
   TRY(prefix.commit(dataset, [&](int rank) -> Result<StoredPart> {
     return StoredPart{dataset.key, restored.records[rank].part};
   }));
-  return finish_publishing(prefix, TRY(prefix.summary(dataset.key)));
+  return finish_publishing(prefix, TRY(prefix.summary(dataset.key)), company);
 }
 
 Result<> deposit_parity(const DatasetFolder& from, const DatasetFolder& to, const Record& record) {
@@ -94,7 +104,7 @@ void await_the_others(const Prefix& prefix, const Dataset& dataset) {
   // One process is enough. If it dies, or the parts are too few, a later one or the next run tries.
   const Path claim = home.path() / fmt::format("claim.{}", home.parts().size());
   if (!prefix.summary(dataset.key) && ::mkdir(claim.c_str(), 0700) == 0) {
-    std::ignore = assemble(prefix, dataset);
+    std::ignore = assemble(prefix, dataset, Company::with_other_scavengers);
   }
 }
 
@@ -108,7 +118,7 @@ Result<Scavenged> save_dataset(const DatasetFolder& cached, const Prefix& prefix
     if (!deposited && !prefix.summary(dataset.key)) return fail(deposited.error());
   }
   if (const auto summary = prefix.summary(dataset.key)) {
-    TRY(finish_publishing(prefix, *summary));
+    TRY(finish_publishing(prefix, *summary, Company::with_other_scavengers));
   } else {
     await_the_others(prefix, dataset);
   }
@@ -128,7 +138,8 @@ Result<std::vector<Scavenged>> scavenge(const std::vector<Path>& caches, const P
     if (!record) continue;
     const Dataset& dataset = record->dataset;
     if (const auto summary = prefix.summary(key)) {
-      if (prefix.is_unfinished(key)) TRY(finish_publishing(prefix, *summary));
+      if (prefix.is_unfinished(key))
+        TRY(finish_publishing(prefix, *summary, Company::with_other_scavengers));
       continue;
     }
     const bool owed = dataset.output && !folder.was_flushed();
@@ -191,12 +202,12 @@ Strings settle(const Prefix& prefix) {
     const auto summary = prefix.summary(key);
     Result<> outcome;
     if (summary) {
-      if (prefix.is_unfinished(key)) outcome = finish_publishing(prefix, *summary);
+      if (prefix.is_unfinished(key)) outcome = finish_publishing(prefix, *summary, Company::alone);
     } else if (summary.error().kind != ErrorKind::not_found) {
       outcome = fail(summary.error());
     } else if (const auto record = prefix.folder(key).any_record()) {
       outcome = about(fmt::format("{} was saved only in part", record->dataset.name),
-                      assemble(prefix, record->dataset));
+                      assemble(prefix, record->dataset, Company::alone));
     }
     if (!outcome) problems.push_back(outcome.error().message);
   }

@@ -150,7 +150,7 @@ Result<> Session::complete_output(bool valid) {
   phase_ = Phase::idle;
   const Dataset& dataset = writing_.cached.dataset;
   if (const Result<> stored = store_output(valid); !stored) {
-    TRY(shelf_.remove(writing_.cached));
+    TRY(shelf_.discard(writing_.cached));
     return fail("{} is discarded: {}", dataset.name, stored.error().message);
   }
   if (dataset.is_checkpoint()) {

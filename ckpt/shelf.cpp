@@ -24,6 +24,15 @@ Result<> Shelf::remove(const Cached& cached) {
   return {};
 }
 
+Result<> Shelf::discard(const Cached& cached) {
+  TRY(remove(cached));
+  const auto newest = std::ranges::find_if(usable_, [&](const Cached& each) {
+    return each.store == cached.store && each.dataset.is_checkpoint() &&
+           each.dataset.key != unprotected_;
+  });
+  return newest == usable_.end() ? Result<>() : engine_.retire(replaced_by(*newest));
+}
+
 void Shelf::forget(DatasetKey key) {
   for (auto* list : {&usable_, &leftovers_, &due_}) erase_key(*list, key);
 }
@@ -38,7 +47,7 @@ std::vector<Cached> Shelf::replaced_by(const Cached& cached) const {
   // A checkpoint that survives the loss of a node is not given up for ones that do not.
   bool redundant_kept = is_redundant(cached);
   for (const Cached& old : usable_) {
-    if (old.store != cached.store) continue;
+    if (old.store != cached.store || old.dataset.key >= cached.dataset.key) continue;
     const bool counts = old.dataset.is_checkpoint() && old.dataset.key != unprotected_;
     if (counts &&
         (kept++ < settings_.stores[old.store].count || (!redundant_kept && is_redundant(old)))) {
@@ -74,10 +83,7 @@ Result<> Shelf::take(const Cached& cached, bool flush) {
     if (flush) due_.push_back(cached);
     return {};
   }
-  if (auto made = engine_.protect(cached, task.replaced); !made) {
-    TRY(remove(cached));
-    return about("cannot protect it", std::move(made));
-  }
+  TRY(about("cannot protect it", engine_.protect(cached, task.replaced)));
   TRY(note_protected(task, wall_now()));
   if (flush) flush_or_warn(cached);
   return {};

@@ -22,7 +22,7 @@ class Shelf {
   // For what an earlier run has left. One that is not `usable` goes once a new one is protected.
   void add(Cached cached, bool usable);
   // Takes a dataset that has just been written. With workers this returns at once. Without, it
-  // fails, and removes the dataset, if that cannot be protected.
+  // fails if the dataset cannot be protected.
   Result<> take(const Cached& cached, bool flush);
   // Sets the workers going. It is apart from `take` so that it can follow the ranks' last
   // collective, which the workers would slow down. Not collective itself.
@@ -35,6 +35,10 @@ class Shelf {
   // Those that are usable, newest first.
   const std::vector<Cached>& datasets() const { return usable_; }
   Result<> remove(const Cached& cached);
+  // For one that could not be completed. In case the cache was full, this also removes what an
+  // interrupted run has left there beyond the checkpoints that are to be kept.
+  Result<> discard(const Cached& cached);
+  void mark_unprotected(DatasetKey key) { unprotected_ = key; }
 
  private:
   void forget(DatasetKey key);

@@ -12,7 +12,7 @@ namespace {
 
 class CheckpointFault : public ::testing::TestWithParam<Fault> {
  protected:
-  ~CheckpointFault() override { ::munmap(acknowledged_, sizeof *acknowledged_); }
+  void TearDown() override { ::munmap(acknowledged_, sizeof *acknowledged_); }
 
   // Strikes at each step of `work` in turn, each time on the files as they are now.
   void at_every_step(const std::function<void()>& work, const std::function<void()>& check) {

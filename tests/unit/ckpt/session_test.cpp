@@ -69,6 +69,18 @@ TEST(CheckpointSession, AnInvalidOrUnwrittenFileDiscardsOnlyThatCheckpoint) {
   EXPECT_EQ(job.restart(), 1);
 }
 
+TEST(CheckpointSession, AFailedCheckpointMakesRoomForTheNext) {
+  FakeJob job("ab", {{"SCR_CACHE_SIZE", "2"}});
+  job.checkpoint({1, 2});
+  job.settings["SCR_CACHE_SIZE"] = "1";
+  job.run([](Rank& rank) {
+    must(rank->start_output("step.3", true, false));
+    EXPECT_FALSE(rank->complete_output(false));
+  });
+  EXPECT_EQ(DatasetFolder::keys_in(job.cache('a')).size(), 1);
+  EXPECT_EQ(job.restart(), 2);
+}
+
 TEST(CheckpointSession, ARejectedCheckpointIsNeverOfferedAgain) {
   FakeJob job("ab", {{"SCR_FLUSH", "1"}});
   job.checkpoint({1, 2});

@@ -177,6 +177,17 @@ TEST(CheckpointScavenge, SurvivorsSaveItAndTheNextRunWaitsForThem) {
   EXPECT_FALSE(path_exists(job.cache('a')));
 }
 
+TEST(CheckpointScavenge, AnOlderOneIsNotPublishedWhileANewerOneMayStillArrive) {
+  FakeJob job("aa", {{"SCR_CACHE_SIZE", "2"}});
+  job.checkpoint({1, 2});
+  DatasetFolder(job.cache('a'), DatasetFolder::keys_in(job.cache('a'))[0]).remove_part(1);
+  must(scavenge_caches({job.cache('a')}, true, now()));
+  EXPECT_FALSE(path_exists(job.prefix() / "step.1"));
+  EXPECT_EQ(job.restart(), 1);
+  EXPECT_THAT(job.said(), HasSubstr("step.2 was saved only in part"));
+  EXPECT_TRUE(path_exists(job.prefix() / "step.1/rank1.0"));
+}
+
 TEST(CheckpointScavenge, TouchesNeitherALiveCacheNorAnyOtherFolder) {
   FakeJob job("a");
   job.run([&](Rank& rank) {
