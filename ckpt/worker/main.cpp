@@ -7,8 +7,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <csignal>
-
 #include "ckpt/scavenge.h"
 #include "ckpt/worker/serve.h"
 
@@ -54,7 +52,6 @@ Result<> run_worker(const Strings& arguments) {
 }  // namespace davit::ckpt
 
 int main(int argc, char** argv) {
-  std::signal(SIGPIPE, SIG_IGN);
   const davit::Result<> outcome = davit::ckpt::run_worker({argv + 1, argv + argc});
   if (!outcome) std::puts(outcome.error().message.c_str());
   return outcome ? 0 : 1;

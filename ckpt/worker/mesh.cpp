@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <csignal>
 
 #include "ckpt/worker/link.h"
 
@@ -135,6 +136,8 @@ std::set<int> neighbours_of(const Briefing& briefing) {
 
 Result<std::unique_ptr<Transport>> join_mesh(MeshListener listener, const Briefing& briefing,
                                              const std::set<int>& neighbours, Instant deadline) {
+  // OpenSSL writes without MSG_NOSIGNAL, and a lost peer must be an error, not our end.
+  std::signal(SIGPIPE, SIG_IGN);
   // Each calls those before it and then answers those after it, so no circle can form.
   Mesh::Links links;
   for (const int peer : neighbours) {
