@@ -109,8 +109,6 @@ class Script : public BatchSystem {
     return tell({"drain", node, reason});
   }
   Result<> undrain(const std::string& node) override { return tell({"undrain", node}); }
-  Result<> resume(const std::string& node) override { return undrain(node); }
-  Result<> reboot(const std::string& node) override { return tell({"reboot", node}); }
   Result<Controller> controller() override { return {}; }
 
  private:

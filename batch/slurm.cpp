@@ -9,7 +9,7 @@
 #include <span>
 
 #include "batch/gres.h"
-#include "common/hostlist.h"
+#include "batch/slurm_records.h"
 #include "common/subprocess.h"
 
 namespace davit::batch {
@@ -17,8 +17,6 @@ namespace {
 
 template <class Message>
 using Owned = std::unique_ptr<Message, void (*)(Message*)>;
-
-std::string text_of(const char* text) { return text != nullptr ? text : ""; }
 
 // Call it straight after the failed call: libslurm reports through errno.
 Failure slurm_failure(std::string_view action) {
@@ -30,127 +28,6 @@ Failure slurm_failure(std::string_view action) {
                          : refused ? ErrorKind::failed
                                    : ErrorKind::unavailable;
   return fail(kind, "Slurm cannot {}: {}", action, slurm_strerror(code));
-}
-
-Job::State state_of(const slurm_job_info_t& info) {
-  const std::uint32_t base = info.job_state & JOB_STATE_BASE;
-  if ((info.job_state & JOB_COMPLETING) != 0) return Job::State::ending;
-  if (base == JOB_RUNNING || base == JOB_SUSPENDED) return Job::State::running;
-  return base == JOB_PENDING ? Job::State::pending : Job::State::ended;
-}
-
-// Above what Slurm's own plugins give.
-constexpr std::uint32_t kHurriedPriority = NO_VAL - 1;
-
-Strings nodes_in(const char* hostlist) {
-  return expand_hostlist(text_of(hostlist)).value_or(Strings{});
-}
-
-// "gres:gpu:a100:2" and "gpu:2(S:0)" both name gpu.
-Strings resource_names(const char* list) {
-  Strings names;
-  for (const std::string& entry : split(text_of(list), ",")) {
-    const Strings fields = split(entry, ":/=(");
-    const std::size_t name = !fields.empty() && fields[0] == "gres" ? 1 : 0;
-    if (name < fields.size()) names.push_back(fields[name]);
-  }
-  return names;
-}
-
-Needs needs_of(const slurm_job_info_t& info) {
-  const bool per_node = (info.pn_min_memory & MEM_PER_CPU) == 0;
-  return {nodes_in(info.req_nodes), nodes_in(info.exc_nodes), info.pn_min_cpus,
-          per_node ? info.pn_min_memory : 0, resource_names(info.tres_per_node)};
-}
-
-// A user can forge the mark, but only to have a hold lifted that they could lift themselves.
-bool is_held_at_submission(const slurm_job_info_t& info) {
-  return state_of(info) == Job::State::pending && info.priority == 0 &&
-         info.state_reason == WAIT_HELD_USER &&
-         text_of(info.comment).find("davit: needs a shell change") != std::string::npos;
-}
-
-bool is_eligible(const slurm_job_info_t& info) {
-  const bool held = info.priority == 0 && info.state_reason != FAIL_BAD_CONSTRAINTS &&
-                    !is_held_at_submission(info);
-  return state_of(info) == Job::State::pending && !held && text_of(info.dependency).empty() &&
-         info.eligible_time <= std::time(nullptr);
-}
-
-Job to_job(const slurm_job_info_t& info) {
-  const Job::State state = state_of(info);
-  return {.id = JobId{info.job_id},
-          .run = info.restart_cnt,
-          .user = info.user_id,
-          .state = state,
-          .held_as_unrunnable = state == Job::State::pending && info.priority == 0 &&
-                                info.state_reason == FAIL_BAD_CONSTRAINTS,
-          .held_at_submission = is_held_at_submission(info),
-          .script_host = info.batch_flag != 0 ? text_of(info.batch_host) : "",
-          .started_at = WallTime(std::chrono::seconds(info.start_time)),
-          .node_count = info.num_nodes,
-          .admin_comment = text_of(info.admin_comment),
-          .constraint = text_of(info.features),
-          .group = info.group_id,
-          .name = printable(text_of(info.name)),
-          .account = text_of(info.account),
-          .partition = text_of(info.partition),
-          .requeueable = info.batch_flag != 0 && info.requeue != 0,
-          .ends_at = WallTime(std::chrono::seconds(info.end_time)),
-          .nodes = nodes_in(info.nodes),
-          .submitted_at = WallTime(std::chrono::seconds(info.submit_time)),
-          .eligible = is_eligible(info),
-          .hurried = info.priority == kHurriedPriority,
-          .comment = text_of(info.comment),
-          .needs = needs_of(info)};
-}
-
-Job to_job_on(const slurm_job_info_t& info, const std::string& node) {
-  Job job = to_job(info);
-  const Strings& nodes = job.nodes;
-  const auto position = static_cast<std::size_t>(std::ranges::find(nodes, node) - nodes.begin());
-  job.on_node = position < nodes.size();
-  if (job.on_node && position < info.gres_detail_cnt) {
-    job.granted = cards_in(text_of(info.gres_detail_str[position]));
-  }
-  return job;
-}
-
-bool is_busy(std::uint32_t state) {
-  const std::uint32_t base = state & NODE_STATE_BASE;
-  return base == NODE_STATE_ALLOCATED || base == NODE_STATE_MIXED ||
-         (state & NODE_STATE_COMPLETING) != 0;
-}
-
-Offer offer_shown(const node_info_t& info) {
-  Offer offer{own_features(text_of(info.features_act)), cards_in(text_of(info.gres)),
-              own_features(text_of(info.features))};
-  for (const std::string& active : offer.features) offer.possible.erase(active);
-  return offer;
-}
-
-std::string state_text(std::uint32_t state) {
-  const std::uint32_t base = state & NODE_STATE_BASE;
-  const bool busy = is_busy(state);
-  if ((state & NODE_STATE_DRAIN) != 0) return busy ? "draining" : "drained";
-  if (base == NODE_STATE_DOWN) return "down";
-  return busy ? "busy" : base == NODE_STATE_IDLE ? "idle" : "unknown";
-}
-
-Node to_node(const node_info_t& info) {
-  return {.name = text_of(info.name),
-          .state = state_text(info.node_state),
-          .down = (info.node_state & NODE_STATE_BASE) == NODE_STATE_DOWN,
-          .drained = (info.node_state & NODE_STATE_DRAIN) != 0,
-          .reason = printable(text_of(info.reason)),
-          .started_at = info.slurmd_start_time,
-          .offer = offer_shown(info),
-          .busy = is_busy(info.node_state),
-          .rebooting =
-              (info.node_state & (NODE_STATE_REBOOT_REQUESTED | NODE_STATE_REBOOT_ISSUED)) != 0,
-          .booted_at = WallTime(std::chrono::seconds(info.boot_time)),
-          .means = {"", split(text_of(info.features_act), ","), info.cpus, info.real_memory,
-                    resource_names(info.gres)}};
 }
 
 Result<Owned<node_info_msg_t>> load_node(std::string name) {

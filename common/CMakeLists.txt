@@ -1,7 +1,7 @@
 davit_library(davit_common
-  SOURCES accounts.cpp firmware.cpp agent_calls.cpp calls.cpp clock.cpp config.cpp files.cpp hostlist.cpp json.cpp launch_files.cpp
-          layout.cpp local.cpp log.cpp names.cpp service.cpp sha256.cpp subprocess.cpp text.cpp
-          worker.cpp
+  SOURCES accounts.cpp agent_calls.cpp calls.cpp clock.cpp config.cpp files.cpp firmware.cpp
+          hostlist.cpp json.cpp launch_files.cpp layout.cpp local.cpp log.cpp names.cpp service.cpp
+          sha256.cpp subprocess.cpp text.cpp worker.cpp
   LINK fmt::fmt spdlog::spdlog tl::expected nlohmann_json::nlohmann_json PkgConfig::toml
        PkgConfig::systemd OpenSSL::Crypto Threads::Threads)
 target_compile_definitions(davit_common PRIVATE DAVIT_VERSION="${PROJECT_VERSION}")

@@ -1,7 +1,8 @@
 davit_library(davit_daemon
   SOURCES administration.cpp catalog.cpp database.cpp drains.cpp event_log.cpp operations.cpp
-          policy.cpp reconciler.cpp registry.cpp settings.cpp site.cpp snapshot.cpp steps.cpp zones.cpp
-          shells/change.cpp shells/changer.cpp shells/policy.cpp shells/store.cpp shells/survey.cpp
+          policy.cpp reconciler.cpp registry.cpp settings.cpp site.cpp snapshot.cpp steps.cpp
+          zones.cpp shells/change.cpp shells/changer.cpp shells/policy.cpp shells/store.cpp
+          shells/survey.cpp
   LINK davit_batch davit_package davit_rpc SQLiteCpp)
 davit_library(davit_services
   SOURCES admin_service.cpp agent_service.cpp query_service.cpp server.cpp wire.cpp

@@ -38,6 +38,10 @@ Result<Settings> load_settings(const Path& file,
     root.read("slurm_conf", fixed.slurm_conf);
     root.read("batch_script", fixed.batch_script);
     read_zones(root, settings.zones);
+    if (!fixed.batch_script.empty() &&
+        std::ranges::any_of(settings.zones.list, &Zone::auto_flash)) {
+      root.check("batch_script", fail("auto_flash needs Slurm, to reboot nodes"));
+    }
     rpc::read_tls(root, fixed.tls);
     root.read("log_level", settings.log_level);
     root.read("node_poll_interval", settings.node_poll_interval);

@@ -13,6 +13,8 @@ namespace {
 constexpr int kKeepaliveMs = 20000;
 constexpr int kLargestAnswer = 64 << 20;
 constexpr int kLongestReconnectMs = 2000;
+// Left to itself, gRPC widens the window until a slow disk has tens of megabytes waiting for it.
+constexpr int kStreamWindow = 4 << 20;
 
 constexpr std::array<std::pair<ErrorKind, grpc::StatusCode>, 7> kStatusCodes{{
     {ErrorKind::failed, grpc::StatusCode::INTERNAL},
@@ -44,6 +46,8 @@ std::shared_ptr<grpc::Channel> connect(const std::string& address, const Credent
   arguments.SetSslTargetNameOverride(kManagerName);
   arguments.SetMaxReceiveMessageSize(kLargestAnswer);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kStreamWindow);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kLongestReconnectMs);
@@ -66,6 +70,8 @@ Result<std::unique_ptr<grpc::Server>> listen(const std::string& address,
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
                              kKeepaliveMs / 2);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kStreamWindow);
   for (grpc::Service* service : services) builder.RegisterService(service);
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (!server) return fail("cannot listen on {}; is another davitd running?", address);

@@ -19,6 +19,9 @@ function(davit_tests name)
                        PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 600)
   if(ARG_LABEL STREQUAL unit)
     add_dependencies(all-unit-tests ${name})
+  else()
+    # These only wait for other processes, and compile three times faster this way.
+    target_compile_options(${name} PRIVATE -O0 -U_FORTIFY_SOURCE)
   endif()
 endfunction()
 

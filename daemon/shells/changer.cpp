@@ -158,6 +158,8 @@ void ShellChanger::tell_users(const Survey& survey, const std::map<JobId, std::s
 Result<std::vector<std::int64_t>> ShellChanger::flash(const Strings& nodes,
                                                       const std::string& shell,
                                                       const std::string& actor) {
+  if (!settings_.get().fixed.batch_script.empty())
+    return fail("a shell change needs Slurm, to reboot the node");
   const Zones zones = settings_.get().zones;
   if (zones.shell(shell) == nullptr) {
     Strings listed;

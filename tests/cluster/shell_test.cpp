@@ -127,6 +127,19 @@ TEST_F(ShellChange, ANodeThatNeverComesBackStaysOutAndTheJobIsToldWhy) {
   EXPECT_EQ(outcome(job), "COMPLETED");
 }
 
+TEST_F(ShellChange, ARebootThatOutlastsSlurmsResumeTimeoutStillEndsWell) {
+  up("--nodes 1 --cards 1 --slurm-conf ResumeTimeout=1 --slurm-conf ReturnToService=0");
+  sandbox("kill", "power");
+  const int job = submit("--fpga-fw=fft", "hostname");
+  await("Slurm to give up, and the drain to be back", [&] {
+    const std::string shown = node_field("n1", "%t %E");
+    return shown.starts_with("drain") && shown.ends_with("reboot timed out");
+  });
+  sandbox("reboot", "n1");
+  EXPECT_EQ(outcome(job), "COMPLETED");
+  await_operation(1, "done");
+}
+
 TEST_F(ShellChange, EndsWithoutAFlashWhenTheJobOrTheOperationIsCancelled) {
   up("--nodes 1 --cards 1");
   const int holder = occupy("");

@@ -74,7 +74,7 @@ TEST_F(WithoutSlurm, ThePbsScriptsCarryAJobFromSubmissionToRelease) {
     for name in qsub qmgr qrerun qdel pbsnodes; do ln -s qstat $name; done
     echo '     state = free' >node-state
     printf '#!/bin/sh\nPBS_FILES=%s PATH=%s:$PATH exec davit-pbs "$@"\n' $PWD $PWD >script; chmod +x script
-    sed -i "s|^slurm_conf.*|batch_script = '$PWD/script'|" $BOX/etc/{{manager,agent-n1}}.toml)",
+    sed -i "/^auto_flash/d; s|^slurm_conf.*|batch_script = '$PWD/script'|" $BOX/etc/{{manager,agent-n1}}.toml)",
                  shipped.native(), source_dir().native()));
   sandbox("start", "manager");
   sandbox("start", "agent:n1");

@@ -1,0 +1,141 @@
+// When a card leaves service, and when it comes back.
+
+#include "agent/tender.h"
+#include "fpga/formats/image_info.h"
+
+namespace davit::agent {
+
+using fpga::Card;
+using fpga::Wipe;
+
+namespace {
+
+// So that a card at the limit does not come and go.
+constexpr int kCoolingDegrees = 10;
+
+}  // namespace
+
+void record_reading(NodeState& state, Card& card, const Result<fpga::Reading>& reading,
+                    const CardSettings& settings) {
+  card.present = reading.has_value();
+  card.sensors = reading ? reading->sensors : fpga::Sensors{};
+  card.hot =
+      card.sensors.celsius.value_or(0) >= settings.max_celsius - (card.hot ? kCoolingDegrees : 0);
+  card.ready = reading && reading->trouble.empty() && !card.hot;
+  card.needs_reset = reading && reading->needs_reset && !card.hot;
+  card.uuid = reading ? reading->uuid : "";
+  if (card.image && card.image->uuid != card.uuid) {
+    card.image.reset();
+    card.scrubbed = false;
+  }
+  if (!reading) {
+    state.fault(card, reading.error().message);
+    return;
+  }
+  if (!reading->shell.name.empty()) card.shell = reading->shell;
+  if (!reading->devices.empty()) card.devices = reading->devices;
+  std::erase_if(card.slots,
+                [&](const auto& slot) { return !contains(reading->slot_uuids, slot.second.uuid); });
+  if (card.hot) {
+    state.fault(card, fmt::format("the card has reached {} C", settings.max_celsius));
+  } else if (!card.ready && !card.in_use()) {
+    // Not under a job, which may reset its own card and so take it offline for a while.
+    state.fault(card, reading->trouble);
+  }
+}
+
+void Tender::recheck(const Card& card) {
+  // Without such an image, all that can be checked is that the card says it is ready.
+  const auto good = known_good(card.shell);
+  if (good ? self_test(*good, card.needs_reset) : card.needs_reset ? reset() : Result<>())
+    clear_fault();
+  next_recheck_ = now() + settings().recheck_interval;
+}
+
+Result<> Tender::load_or_blame(const Card& card, const fpga::Image& image, Wipe wipe,
+                               Purpose purpose) {
+  // An image that has loaded before gets a second try, on a card that has just passed its test.
+  const int tries = contains(workshop_.ledger.snapshot().proven, image.digest) ? 2 : 1;
+  Result<> loaded;
+  for (int attempt = 0; attempt < tries; ++attempt) {
+    loaded = about("cannot load " + image.label(), program(image, wipe, purpose));
+    if (loaded) break;
+    const auto now_recorded = workshop_.ledger.card(index_);
+    const auto good = known_good(card.shell);
+    if (!good || !now_recorded || !now_recorded->present) break;
+    if (const auto test = self_test(*good, loaded.error().kind == ErrorKind::timeout); !test) {
+      fault(fmt::format("{}; {}", loaded.error().message, test.error().message));
+      break;
+    }
+  }
+  return loaded;
+}
+
+Result<> Tender::self_test(const fpga::Image& known_good, bool reset_first) {
+  if (!reset_first && program(known_good, Wipe::yes, Purpose::scrub)) return {};
+  TRY(reset());
+  return about("a known-good image does not load", program(known_good, Wipe::yes, Purpose::scrub));
+}
+
+Result<> Tender::reset() {
+  update([](NodeState&, Card& card) {
+    card.image.reset();
+    card.scrubbed = false;
+  });
+  const Duration timeout = settings().load_timeout;
+  const Result<> done = workshop_.driver.reset(address_, now() + timeout);
+  if (!done && done.error().kind == ErrorKind::timeout) {
+    return fail(ErrorKind::timeout, "a reset hung for {}", format_duration(timeout));
+  }
+  if (done) observe();
+  return about("a reset failed", done);
+}
+
+std::optional<fpga::Image> Tender::known_good(const fpga::Shell& shell) {
+  for (const std::string& pattern : settings().reference_images) {
+    for (const Path& path : expand_glob(pattern)) {
+      const auto image = fpga::read_image(path);
+      if (image && !image->partial && shell.runs(image->platform)) {
+        return fpga::Image{.uuid = image->uuid, .platform = image->platform, .path = path};
+      }
+    }
+  }
+  const Strings proven = workshop_.ledger.snapshot().proven;
+  for (const CatalogEntry& entry : workshop_.catalog.entries()) {
+    if (!contains(proven, entry.digest) || !shell.runs(entry.platform) || !entry.limits.open())
+      continue;
+    if (auto image = workshop_.cache.find(entry.digest)) {
+      image->firmware = entry.firmware;
+      return *image;
+    }
+  }
+  return std::nullopt;
+}
+
+void Tender::fault(const std::string& cause) {
+  next_recheck_ = now() + settings().recheck_interval;
+  update([&](NodeState& state, Card& card) { state.fault(card, cause); });
+}
+
+void Tender::clear_fault() {
+  const CardSettings limits = settings();
+  update([&](NodeState& state, Card& card) {
+    if (card.fault.empty() || !card.ready || card.flapping) return;
+    std::erase_if(card.fault_times,
+                  [&](WallTime time) { return time < wall_now() - limits.flap_window; });
+    card.flapping = std::ssize(card.fault_times) >= limits.flap_limit;
+    if (card.flapping) {
+      state.note(
+          {.level = log::Level::error,
+           .kind = "card_flapping",
+           .card = index_,
+           .message = fmt::format("failed {} within {}", counted(card.fault_times.size(), "time"),
+                                  format_duration(limits.flap_window))});
+      return;
+    }
+    card.fault.clear();
+    state.note({.kind = "card_back", .card = index_, .message = "passed its check"});
+  });
+}
+
+}  // namespace davit::agent

@@ -1,0 +1,22 @@
+// libslurm's records, as Davit's.
+#pragma once
+
+#include <slurm/slurm.h>
+
+#include "batch/batch_system.h"
+
+namespace davit::batch {
+
+// Above what Slurm's own plugins give.
+inline constexpr std::uint32_t kHurriedPriority = NO_VAL - 1;
+
+std::string text_of(const char* text);
+Strings nodes_in(const char* hostlist);
+
+Job to_job(const slurm_job_info_t& info);
+// With what it has on that node.
+Job to_job_on(const slurm_job_info_t& info, const std::string& node);
+Offer offer_shown(const node_info_t& info);
+Node to_node(const node_info_t& info);
+
+}  // namespace davit::batch
