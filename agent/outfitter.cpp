@@ -123,7 +123,11 @@ Result<batch::Request> Outfitter::complete(const Arrival& arrival) const {
 Result<> Outfitter::outfit(const Arrival& arrival, fpga::Lease& lease, Instant deadline) {
   const batch::Request& request = arrival.request;
   if (!request.zone.empty() && request.zone != catalog_.zone().name) {
-    return fail("this node is not in the zone {}; was the job's constraint changed?", request.zone);
+    // With its constraint intact, the job was placed just as the node changed zones.
+    const bool misled =
+        batch::own_features(arrival.job.constraint).contains(batch::zone_feature(request.zone));
+    return fail(misled ? ErrorKind::unavailable : ErrorKind::failed,
+                "this node is not in the zone {}", request.zone);
   }
   lease.account = arrival.job.account;
   lease.modules = request.modules;

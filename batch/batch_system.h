@@ -87,6 +87,7 @@ struct Node {
 struct Controller {
   WallTime started_at;
   Duration prolog_limit{};  // After this long it kills a prolog. Zero if never.
+  bool can_reboot = false;
 };
 
 // Any thread may call any of these. They fail with `unavailable` if the controller does not

@@ -217,7 +217,8 @@ class Slurm : public BatchSystem {
     const Owned<slurm_conf_t> owned(conf, slurm_free_ctl_conf);
     const std::uint16_t seconds = conf->prolog_epilog_timeout;
     return Controller{WallTime(std::chrono::seconds(conf->boot_time)),
-                      std::chrono::seconds(seconds >= NO_VAL16 ? 0 : seconds)};
+                      std::chrono::seconds(seconds >= NO_VAL16 ? 0 : seconds),
+                      conf->reboot_program != nullptr};
   }
 
  private:

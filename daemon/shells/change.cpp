@@ -47,6 +47,8 @@ class Mover {
   }
 
   void end(Stage outcome, std::string detail) {
+    // Or a node that Slurm no longer has could keep the change from ever ending.
+    std::erase(move_.acts, Act::drain);
     change_.outcome = outcome;
     change_.detail = std::move(detail);
     enter(Stage::lifting, sight_.zone.reboot_timeout);
@@ -59,7 +61,9 @@ class Mover {
   }
 
   void queue() {
-    if (sight_.may_begin) {
+    if (!sight_.can_reboot) {
+      end(Stage::failed, "slurm.conf has no RebootProgram");
+    } else if (sight_.may_begin) {
       enter(Stage::draining, sight_.zone.drain_timeout);
     } else if (overdue()) {
       end(Stage::failed, "its turn did not come in time");

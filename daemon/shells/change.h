@@ -57,6 +57,7 @@ struct Sight {
   bool asker_hurried = false;
   bool asker_needs_more = false;  // It also waits for another node's change.
   bool may_begin = false;
+  bool can_reboot = true;
   std::optional<Result<>> flashed;         // Once all cards have answered.
   std::optional<std::string> other_drain;  // The reason in Slurm of a `davit node drain`.
 };

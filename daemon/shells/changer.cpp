@@ -98,6 +98,8 @@ Result<> ShellChanger::move_on(ShellChange& change, Sight sight) {
     sight.flashed = outcome_of_flash(sql, change.id);
     return Result<>();
   }));
+  if (change.stage == Stage::queued && sight.may_begin)
+    sight.can_reboot = TRY(batch_.controller()).can_reboot;
   const Move move = advance(change, sight);
   for (const Act act : move.acts) TRY(carry_out(act, move.change, sight));
   if (move.change == change) return {};

@@ -140,6 +140,14 @@ TEST_F(ShellChange, ARebootThatOutlastsSlurmsResumeTimeoutStillEndsWell) {
   await_operation(1, "done");
 }
 
+TEST_F(ShellChange, DoesNotBeginIfSlurmCannotReboot) {
+  up("--nodes 1 --cards 1 --slurm-conf RebootProgram=");
+  EXPECT_THAT(refused("davit node flash n1 --shell " + kNewShell),
+              HasSubstr("slurm.conf has no RebootProgram"));
+  EXPECT_THAT(refused("davit node flash n1 --shell other"), HasSubstr("it has: " + kOldShell));
+  EXPECT_THAT(card_log("n1", 0), Not(testing::Contains(testing::StartsWith("flash"))));
+}
+
 TEST_F(ShellChange, EndsWithoutAFlashWhenTheJobOrTheOperationIsCancelled) {
   up("--nodes 1 --cards 1");
   const int holder = occupy("");
