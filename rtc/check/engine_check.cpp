@@ -84,7 +84,7 @@ EngineCheck check_engine(const EngineMaker& make, const Dimensions& dimensions,
   const Model model = awkward_model(dimensions);
   EngineCheck check = run_frames(make, model, precision, 1);
   if (check.fault) return check;
-  const EngineCheck again = run_frames(make, model, precision, 3);
+  EngineCheck again = run_frames(make, model, precision, 3);
   if (again.fault) return again;
   if (again.last_command != check.last_command) check.fault = "the bits depend on the batches";
   if (!(check.command_error < tolerance(precision))) check.fault = "the commands are wrong";

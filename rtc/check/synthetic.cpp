@@ -28,8 +28,10 @@ Sensor synthetic_sensor(const Dimensions& dimensions, int subapertures, unsigned
 
   std::vector<int> cells(std::size_t(grid) * grid);
   std::iota(cells.begin(), cells.end(), 0);
-  std::ranges::stable_sort(cells, {}, [&](int cell) {
-    return std::hypot(2 * (cell % grid) + 1 - grid, 2 * (cell / grid) + 1 - grid);
+  std::ranges::sort(cells, {}, [&](int cell) {
+    const int x = 2 * (cell % grid) + 1 - grid;
+    const int y = 2 * (cell / grid) + 1 - grid;
+    return std::pair(x * x + y * y, cell);
   });
   sensor.valid.resize(cells.size());
   for (const int cell : std::span(cells).first(subapertures)) sensor.valid[cell] = 1;

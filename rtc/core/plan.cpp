@@ -25,7 +25,7 @@ std::vector<Band> bands_in_order(const Model& model, Range sensors) {
           {index, rows, 1.0 * (sensor.first_y + rows.end * sensor.size) / sensor.height});
     }
   }
-  std::ranges::stable_sort(bands, {}, &Band::ready);
+  std::ranges::sort(bands, {}, [](const Band& band) { return std::pair(band.ready, band.sensor); });
   return bands;
 }
 

@@ -26,7 +26,7 @@ void read_parsed(ConfigTable& table, std::string_view key, T& target, Parse pars
 
 void read_endpoint(ConfigTable& table, std::string_view key, const Path& folder,
                    std::optional<Endpoint>& target) {
-  read_parsed(table, key, target, [&](auto text) { return Endpoint::parse(text, folder); });
+  read_parsed(table, key, target, [&](const auto& text) { return Endpoint::parse(text, folder); });
 }
 
 void describe_sensor(ConfigTable& table, const Path& folder, SensorFiles& files,

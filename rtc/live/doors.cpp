@@ -25,7 +25,7 @@ Result<> answer_one(LocalConnection& connection, const RequestHandler& handler, 
 // Anybody could have made a folder of that name in /tmp.
 Result<Path> socket_folder(bool make) {
   const char* chosen = std::getenv("DAVIT_RTC_DIR");
-  const Path folder = chosen != nullptr ? chosen : fmt::format("/tmp/davit-rtc-{}", ::geteuid());
+  Path folder = chosen != nullptr ? chosen : fmt::format("/tmp/davit-rtc-{}", ::geteuid());
   if (make) TRY(make_folder(folder, 0700));
   struct stat info{};
   if (::lstat(folder.c_str(), &info) != 0) return fail_errno("cannot read {}", folder.native());

@@ -151,7 +151,7 @@ void Supervisor::tell_of_changes() {
 
 std::string Supervisor::reason() const {
   if (!failure_.empty()) return failure_;
-  switch (gauges_.opened) {
+  switch (gauges_.opened.load()) {
     case Opened::no:
       return "";
     case Opened::at_start:
@@ -225,8 +225,7 @@ Json Supervisor::status() const {
 Result<> Supervisor::set(const Json& request) {
   const auto gain = TRY(decode<std::optional<double>>(request.value("gain", Json())));
   const auto closed = TRY(decode<std::optional<bool>>(request.value("closed", Json())));
-  if (gain && !(*gain >= 0 && *gain <= 1))
-    return fail(ErrorKind::invalid, "the gain must be 0 to 1");
+  if (gain && (*gain < 0 || *gain > 1)) return fail(ErrorKind::invalid, "the gain must be 0 to 1");
   const std::scoped_lock lock(setting_);
   if (controls_.end) return fail(ErrorKind::conflict, "the loop is stopping");
   if (closed == true && !gauges_.flowing) {
