@@ -17,22 +17,18 @@ inline Nanoseconds period_of(double rate) { return Nanoseconds(static_cast<long>
 inline constexpr Nanoseconds kDedicatedPatience = std::chrono::seconds(1);
 inline constexpr Nanoseconds kSharedPatience = std::chrono::microseconds(20);
 
-// One wait for another thread: it spins, then yields, then naps.
+// One wait for another thread: it spins, then naps. To yield instead would cost a whole time
+// slice on a busy host.
 class Backoff {
  public:
   explicit Backoff(Nanoseconds patience) : patience_(patience) {}
 
   void pause() {
-    if (spins_ < kSpins) {
-      if (++spins_ == kSpins) since_ = monotonic();
+    if (spins_ < kSpins && ++spins_ == kSpins) since_ = monotonic();
+    if (waited() >= patience_) return std::this_thread::sleep_for(std::chrono::microseconds(50));
 #ifdef __x86_64__
-      __builtin_ia32_pause();
+    __builtin_ia32_pause();
 #endif
-    } else if (waited() < patience_) {
-      std::this_thread::yield();
-    } else {
-      std::this_thread::sleep_for(std::chrono::microseconds(50));
-    }
   }
   Nanoseconds waited() const { return spins_ < kSpins ? Nanoseconds(0) : monotonic() - since_; }
   void reset() { spins_ = 0; }
