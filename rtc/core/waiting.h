@@ -24,7 +24,8 @@ class Backoff {
   explicit Backoff(Nanoseconds patience) : patience_(patience) {}
 
   void pause() {
-    if (spins_ < kSpins && ++spins_ == kSpins) since_ = monotonic();
+    if (spins_ == kSpins - 1) since_ = monotonic();
+    if (spins_ < kSpins) ++spins_;
     if (waited() >= patience_) return std::this_thread::sleep_for(std::chrono::microseconds(50));
 #ifdef __x86_64__
     __builtin_ia32_pause();

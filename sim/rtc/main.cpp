@@ -26,6 +26,7 @@ Result<> make_bench(const OpticsOptions& options, const cli::Arguments& argument
 Result<> run_bench(const OpticsOptions& options) {
   const rtc::Setup setup = TRY(rtc::Setup::load(options.folder));
   std::vector<rtc::Alignment> alignments;
+  alignments.reserve(setup.model.sensors.size());
   for (const rtc::Sensor& sensor : setup.model.sensors) alignments.push_back(sensor.alignment);
   const Optics optics(alignments);
   const auto alike = [](const rtc::Sensor& a, const rtc::Sensor& b) {
