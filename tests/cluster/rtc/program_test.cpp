@@ -16,7 +16,7 @@ using testing::HasSubstr;
 class RtcBench : public testing::Test {
  protected:
   RtcBench() { enter_own_network(); }
-  ~RtcBench() override {
+  void TearDown() override {
     if (!background.valid()) return;
     if (background.wait_for(0s) != std::future_status::ready) ::kill(pid("main"), SIGTERM);
     if (HasFailure()) fmt::print("{}", background.get().err);
