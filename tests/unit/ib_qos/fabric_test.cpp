@@ -293,6 +293,9 @@ TEST_F(Fabric, AHostReadsItsOwnPortsTablesAndCounters) {
 }
 
 TEST(RealTopology, EveryPortOf582AdaptersAnd40SwitchesTakesThePlan) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "takes minutes under AddressSanitizer";
+#endif
   const Path file = outside_data() / "ib/topograph-ibnetdiscover.out";
   if (!path_exists(file)) GTEST_SKIP() << "no " << file;
   const std::string topology = must(read_file(file));
