@@ -221,8 +221,11 @@ TEST_F(Recovery, FeaturesThatTheSiteSetsAtRunTimeSurvive) {
   await_features("n1");
   run("--fpga-fw=vadd", "true");
   EXPECT_EQ(node_field("n1", "%f"),
-            "odd,fast,spare,davit_can_matmul@1,davit_can_vadd@1,davit_fw_vadd@1");
-  EXPECT_EQ(node_field("n1", "%b"), "odd,fast,davit_can_matmul@1,davit_can_vadd@1,davit_fw_vadd@1");
+            "odd,fast,spare,davit_can_matmul@1,davit_can_vadd@1,davit_fw_vadd@1,davit_sl_0,davit_"
+            "sl_1,davit_sl_2");
+  EXPECT_EQ(node_field("n1", "%b"),
+            "odd,fast,davit_can_matmul@1,davit_can_vadd@1,davit_fw_vadd@1,davit_sl_0,davit_sl_1,"
+            "davit_sl_2");
 }
 
 }  // namespace
