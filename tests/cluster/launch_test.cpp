@@ -202,7 +202,7 @@ TEST_F(Launch, AnOrInTheUsersConstraintDoesNotDefeatDavits) {
   up();
   ok("echo davit_sim_other_1 | tee $BOX/n1/card?/attributes/rom.u.0/VBNV");
   await("n1 to lose vadd",
-        [&] { return node_field("n1", "%f") == "odd,davit_sl_0,davit_sl_1,davit_sl_2"; });
+        [&] { return node_field("n1", "%b") == "odd,davit_sl_0,davit_sl_1,davit_sl_2"; });
   for (const char* constraint : {"odd|even", "[odd|even]", "(odd|even)"}) {
     EXPECT_EQ(run(fmt::format("--fpga-fw=vadd -C '{}'", constraint), "hostname"), "n2")
         << constraint;

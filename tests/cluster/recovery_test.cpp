@@ -220,12 +220,10 @@ TEST_F(Recovery, FeaturesThatTheSiteSetsAtRunTimeSurvive) {
   ok("scontrol update node=n1 AvailableFeatures=odd,fast,spare ActiveFeatures=odd,fast");
   await_features("n1");
   run("--fpga-fw=vadd", "true");
-  EXPECT_EQ(node_field("n1", "%f"),
-            "odd,fast,spare,davit_can_matmul@1,davit_can_vadd@1,davit_fw_vadd@1,davit_sl_0,davit_"
-            "sl_1,davit_sl_2");
-  EXPECT_EQ(node_field("n1", "%b"),
-            "odd,fast,davit_can_matmul@1,davit_can_vadd@1,davit_fw_vadd@1,davit_sl_0,davit_sl_1,"
-            "davit_sl_2");
+  const std::string rest =
+      "davit_can_matmul@1,davit_can_vadd@1,davit_fw_vadd@1,davit_sl_0,davit_sl_1,davit_sl_2";
+  EXPECT_EQ(node_field("n1", "%f"), "odd,fast,spare,davit_can_counter@1,davit_can_fft@1," + rest);
+  EXPECT_EQ(node_field("n1", "%b"), "odd,fast,davit_can_counter@1," + rest);
 }
 
 }  // namespace
