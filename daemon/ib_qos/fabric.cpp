@@ -20,6 +20,14 @@ bool asks_for_tables(const ib::Wishes& wishes) {
   });
 }
 
+// The first error in these tables on this fabric's ports, if they have one.
+std::optional<std::string> first_error(const ib::TableKeys& keys, const ib::Survey& fabric) {
+  const auto plan = ib::make_plan({.raw_tables = ib::keys_text(keys)}, fabric);
+  if (!plan) return plan.error().message;
+  if (!ib::has_error(plan->findings)) return std::nullopt;
+  return plan->findings.front().message;
+}
+
 }  // namespace
 
 template <class T>
@@ -116,6 +124,11 @@ Result<ib::Proposal> FabricControl::apply(bool force) {
   }
   proposal.result = TRY(ask<ib::ApplyReport>(
       host_, verb::kApply, {.keys = proposal.plan.keys, .despite_unread = force}));
+  // An agent that was restarted is asked again, and by then the first call may have done the work.
+  if (proposal.result->outcome == ib::ApplyOutcome::unchanged && proposal.fabric &&
+      !proposal.fabric->differences.empty()) {
+    proposal.result->outcome = ib::ApplyOutcome::applied;
+  }
   // Standbys come last, so that they never hold tables which the fabric has refused.
   if (proposal.result->cause.empty()) proposal.problems = update_standbys(proposal.plan.keys);
   return proposal;
@@ -155,20 +168,31 @@ Result<ib::Verification> FabricControl::verify(bool repair) {
   ib::Verification result{host_, assess(), settings_.unverifiable};
   if (settings_.verify_only) return result;
 
+  // Errors in the planned tables are ones that an administrator has to force. Any others may be a
+  // slip in a file that opensm has never loaded.
+  const bool as_planned = planned && ib::tables_of(planned->keys) == tables;
+  const auto flaw = repair && !as_planned ? first_error(state_.conf.keys, fabric) : std::nullopt;
+  const bool writes = repair && !flaw;
   // A standby's file is not what the fabric should hold.
-  if (repair && state_.master && !result.fabric.differences.empty()) {
+  if (writes && state_.master && !result.fabric.differences.empty()) {
     const ib::PortIds repaired = TRY(ask<ib::PortIds>(host_, verb::kRepair));
     fabric = TRY(ask<ib::Survey>(host_, verb::kSurvey));
     result.fabric = assess();
     result.fabric.repaired = repaired;
   }
-  result.problems = standby_problems(repair);
+  result.problems = standby_problems(writes);
+  if (flaw && !(result.fabric.differences.empty() && result.problems.empty())) {
+    result.problems.push_back(fmt::format(
+        "nothing was repaired, because the tables in the opensm.conf of {} have an error: {}; "
+        "correct the file, or run: davit qos apply",
+        host_, *flaw));
+  }
   if (!state_.running) result.problems.push_back("opensm is not running on " + host_);
   if (!state_.master) {
     result.problems.push_back("the subnet's master is not on " +
                               compress_hostlist(settings_.subnet_managers));
   }
-  if (asks_for_tables(settings_.wishes) && (!planned || ib::tables_of(planned->keys) != tables)) {
+  if (asks_for_tables(settings_.wishes) && !as_planned) {
     result.problems.emplace_back(
         "opensm.conf does not hold the planned tables; see: davit qos plan");
   }

@@ -1,5 +1,7 @@
 #include "ib_qos/fabric/change.h"
 
+#include <unistd.h>
+
 #include <thread>
 
 #include "ib_qos/fabric/port_tables.h"
@@ -56,14 +58,6 @@ class Change {
            });
   }
 
-  // opensm writes only where its own record of a port differs. So a port that had drifted from
-  // that record may never be written, and with QoS off that can be any port.
-  bool had_drifted(const PortIds& ports) const {
-    if (!journal_.was_enabled) return true;
-    return std::ranges::includes(
-        ports_of(compare(journal_.before, old_tables_, journal_.order.unverifiable)), ports);
-  }
-
   Result<> go_forward(Verdict& verdict) {
     const Instant end = deadline();
     const Expectation expected = expect_configured(tables_of(journal_.order.keys));
@@ -87,7 +81,9 @@ class Change {
       const PortIds differing = ports_of(verdict.differences);
       if (std::exchange(behind, differing) != differing) last_progress = now();
       const bool stalled = now() - last_progress > Duration(journal_.order.timeout_ms) / 4;
-      if (stalled && repaired.empty() && !behind.empty() && had_drifted(behind)) {
+      // opensm writes only where its own record of a port differs. The old file is no guide to
+      // that record, since opensm may never have loaded it.
+      if (stalled && repaired.empty() && !behind.empty()) {
         repaired = TRY(repair_fabric(mads_, expected, unverifiable));
         pause = 10ms;
       }
@@ -126,16 +122,19 @@ class Change {
   Expectation old_tables_;
 };
 
-Result<ApplyReport> finish_and_forget(Change change, const Path& state_dir) {
+Result<ApplyReport> finish_and_forget(Change change, const Path& state_dir, pid_t caller) {
   ApplyReport report = TRY(change.finish());
-  remove_file(journal_path(state_dir));
+  // If the agent has died, the journal is how the next one learns of the change. Tables that were
+  // rolled back are not left for it to try again.
+  const bool unheard = ::getppid() != caller && report.outcome == ApplyOutcome::applied;
+  if (!unheard) remove_file(journal_path(state_dir));
   return report;
 }
 
 }  // namespace
 
 Result<ApplyReport> apply_tables(MadPort& mads, const Opensm& opensm, const Path& state_dir,
-                                 const FabricOrder& order) {
+                                 const FabricOrder& order, pid_t caller) {
   const std::string old_text = TRY(opensm.read_conf());
   const std::string new_text = TRY(with_table_keys(old_text, order.keys));
   TRY(opensm.check_running());
@@ -161,10 +160,11 @@ Result<ApplyReport> apply_tables(MadPort& mads, const Opensm& opensm, const Path
     if (opensm.read_conf().value_or(old_text) == old_text) remove_file(journal_path(state_dir));
     return fail(replaced.error());
   }
-  return finish_and_forget({mads, opensm, journal, old_text}, state_dir);
+  return finish_and_forget({mads, opensm, journal, old_text}, state_dir, caller);
 }
 
-Result<ApplyReport> resume_change(MadPort& mads, const Opensm& opensm, const Path& state_dir) {
+Result<ApplyReport> resume_change(MadPort& mads, const Opensm& opensm, const Path& state_dir,
+                                  pid_t caller) {
   const auto journal = TRY(read_versioned_as<Journal>(journal_path(state_dir), kJournalVersion));
   const std::string old_text = TRY(read_file(state_dir / kOldConfFile));
   const std::string new_text = TRY(with_table_keys(old_text, journal.order.keys));
@@ -178,7 +178,7 @@ Result<ApplyReport> resume_change(MadPort& mads, const Opensm& opensm, const Pat
   }
   // Whether it was killed before the new file or while rolling back, starting over is right.
   if (text != new_text) TRY(opensm.replace_conf(new_text));
-  return finish_and_forget({mads, opensm, journal, old_text}, state_dir);
+  return finish_and_forget({mads, opensm, journal, old_text}, state_dir, caller);
 }
 
 }  // namespace davit::ib

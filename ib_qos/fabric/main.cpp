@@ -1,6 +1,7 @@
 // davit-fabric does all that touches InfiniBand, in a process of its own, which the agent can end
 // at a deadline. See ib_qos/fabric_call.h.
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <thread>
 
@@ -93,6 +94,7 @@ Result<Fd> take_turn(const Path& state_dir, Instant deadline) {
 
 Result<Json> perform(std::string_view verb, const FabricHost& host, const FabricOrder& order) {
   namespace call = fabric_verb;
+  const pid_t caller = ::getppid();
   const Opensm opensm(host.opensm_conf);
   if (verb == call::kPorts) return own_ports(host);
 
@@ -104,10 +106,10 @@ Result<Json> perform(std::string_view verb, const FabricHost& host, const Fabric
   if (verb == call::kInstall && !pending) return install(opensm, order);
 
   const auto mads = TRY(open_fabric(host));
-  if (verb == call::kResume) return TRY(resume_change(*mads, opensm, host.state_dir));
+  if (verb == call::kResume) return TRY(resume_change(*mads, opensm, host.state_dir, caller));
   if (verb == call::kSurvey) return TRY(survey_fabric(*mads));
   if (pending) return fail(ErrorKind::conflict, "an apply was cut short, and is not yet resumed");
-  if (verb == call::kApply) return TRY(apply_tables(*mads, opensm, host.state_dir, order));
+  if (verb == call::kApply) return TRY(apply_tables(*mads, opensm, host.state_dir, order, caller));
   if (verb == call::kRepair) return repair(*mads, opensm, order);
   return fail(ErrorKind::invalid, "davit-fabric cannot {}", printable(verb));
 }

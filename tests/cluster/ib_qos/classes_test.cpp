@@ -94,6 +94,22 @@ TEST_F(Classes, ApplyReachesTheFabricAndTheStandbyAndTakesThePapersTables) {
   EXPECT_THAT(refused("davit qos verify"), HasSubstr("n2 has other tables"));
   ok("davit qos verify --repair && davit qos verify");
 
+  // opensm loads neither of these edits.
+  const auto edit_low_table = [&](const std::string& table) {
+    ok(fmt::format("sed -i 's/^qos_vlarb_low .*/qos_vlarb_low {}/' {}", table,
+                   fabric().opensm_conf().native()));
+  };
+  edit_low_table("2:32");
+  EXPECT_THAT(refused("davit qos verify --repair"),
+              AllOf(HasSubstr("nothing was repaired"), HasSubstr("would never be sent")));
+  EXPECT_EQ(low_weights(), "0x60|0x40|0x0");
+  EXPECT_THAT(must(read_file(standby)), HasSubstr("0:96,2:64"));
+  edit_low_table("0:32,2:32");
+  EXPECT_THAT(refused("davit qos verify --repair"), Not(HasSubstr("nothing was repaired")));
+  EXPECT_EQ(low_weights(), "0x20|0x20|0x0");
+  EXPECT_EQ(json("davit qos apply --json")["result"]["attempt"]["repaired"].size(), 8);
+  EXPECT_EQ(low_weights(), "0x60|0x40|0x0");
+
   const auto use_raw = [&](const std::string& tables, const std::string& sign) {
     configure(
         fmt::format(R"(/^priority/d; /^share/d; /^raw_tables/d; s/^.qos.$/&\nraw_tables = "{}"/)",
@@ -108,6 +124,9 @@ TEST_F(Classes, ApplyReachesTheFabricAndTheStandbyAndTakesThePapersTables) {
   EXPECT_EQ(low_weights(), "0x0|0x4|0x4");
   ok("davit qos apply --force");
   EXPECT_EQ(low_weights(), "0x0|0x40|0xBF");
+  overwrite_ports("qos TRUE\n");
+  ok("davit qos verify --repair");
+  EXPECT_EQ(low_weights(), "0x40|0xBF|0x0");  // A direct write leaves out entries with no weight.
 
   const std::string conf = opensm_conf();
   configure(R"(/^raw_tables/d; s/^.qos.$/&\nverify_only = true/)", R"("verify_only": true)");
@@ -180,10 +199,12 @@ TEST_F(Classes, AnApplyEndsWithTheNewTablesWhicheverProcessIsKilled) {
     ok(kill);
     if (victim != "node:n1") signal_opensm(SIGCONT);
     sandbox("start", victim);
-    applying.get();
+    EXPECT_THAT(applying.get().out, Not(HasSubstr("already"))) << victim;
     await("the planned tables", [&] { return sh("davit qos verify").status == 0; });
+    if (victim == "agent:n1") await_output("davit events", "an apply was cut short: applied");
   }
-  EXPECT_THAT(events(), HasSubstr("an apply was cut short: applied"));
+  await_output("davit events -n 1000 | grep -c 'an apply was cut short: applied'", "2");
+  EXPECT_THAT(events(), Not(HasSubstr("had these tables already")));
   EXPECT_EQ(low_weights(), "0x20|0x80|0x0");
 }
 
