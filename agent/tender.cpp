@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "agent/retry.h"
 #include "fpga/allocation.h"
 #include "fpga/holders.h"
 
@@ -218,6 +219,9 @@ Result<> Tender::run_order(const Card& card, const fpga::Order& order) {
       record.fault_times.clear();
     });
   } else {
+    // The order may be older than a restart of the manager, which has the image.
+    TRY(retry_while_unavailable(now() + workshop_.settings.get().fetch_patience, 250ms,
+                                [&] { return workshop_.cache.fetch(order.digest, now() + 1h); }));
     TRY(reprogram(card, order.firmware, order.digest));
     // The current version is followed by the next one. An older one was chosen to stay.
     const auto loaded = workshop_.ledger.card(index_);

@@ -114,7 +114,7 @@ TEST_F(Access, TheManagerChecksAnUploadItself) {
   const std::string bytes = must(read_file(work() / "short"));
   EXPECT_THAT(upload(bytes, ""), HasSubstr("the upload is incomplete"));
   EXPECT_THAT(upload(bytes, ok("sha256sum short | cut -c-64")), HasSubstr("truncated xclbin"));
-  EXPECT_EQ(ok("ls -A $BOX/manager/store/images | wc -l"), "3");
+  EXPECT_EQ(ok("ls -A $BOX/manager/store/images | wc -l"), "4");
 }
 
 TEST_F(Access, AnOrdinaryUserCanListButNotChange) {

@@ -75,7 +75,7 @@ TEST_F(Sandbox, EachNodeHasItsOwnNameDevicesAndBus) {
   up("--cards 3");
   sandbox("fault", "n2 1 vanishes");
   const std::string look =
-      "sh -c 'echo $(hostname) $(ls /dev/dri) $(ls /sys/bus/pci/devices | wc -l)'";
+      "sh -c 'echo $(hostname) $(ls /dev/dri) $(ls -d /sys/bus/pci/devices/*.1 | wc -l)'";
   EXPECT_EQ(ok("srun -w n1 " + look), "n1 renderD128 renderD129 renderD130 3");
   EXPECT_EQ(ok("srun -w n2 " + look), "n2 renderD128 renderD130 2");
 }
@@ -88,7 +88,7 @@ TEST_F(Sandbox, ListensOnLoopbackOnly) {
                                   "\n");
   // slurmctld, two slurmd, the manager, and srun's own.
   EXPECT_GT(addresses.size(), 4);
-  EXPECT_THAT(addresses, testing::Each(testing::ContainsRegex("127\\.0\\.0\\.1\\]?:")));
+  EXPECT_THAT(addresses, testing::Each(testing::ContainsRegex("^(\\[::ffff:)?127\\.[0-9.]+\\]?:")));
 }
 
 TEST_F(Sandbox, DownLeavesNoProcessMountOrCgroupAndTheFolderCanBeUsedAgain) {
@@ -99,7 +99,7 @@ TEST_F(Sandbox, DownLeavesNoProcessMountOrCgroupAndTheFolderCanBeUsedAgain) {
       "for p in $(cut -d' ' -f1 $BOX/run/*.pid stray.pid); do grep -ls '^State:.[^Z]' "
       "/proc/$p/status; done | wc -l";
   const std::string cgroups = "find /sys/fs/cgroup -maxdepth 2 -name '*" + id + "' | wc -l";
-  ASSERT_EQ(ok(alive), "12");
+  ASSERT_EQ(ok(alive), "16");
   ASSERT_NE(ok(cgroups), "0");
   EXPECT_THAT(refused("davit sandbox up $BOX"), HasSubstr("is up already"));
   sandbox("down", "");

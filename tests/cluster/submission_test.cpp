@@ -94,6 +94,9 @@ TEST_F(Submission, AnEditKeepsThePinnedRequest) {
 TEST_F(Submission, AnEditThatGetsThroughYieldsNoWrongCard) {
   up();
   let_edits_through();
+  // Or the manager might give n2 the shell that the edited job needs.
+  edit("manager.toml", "/^auto_flash/d");
+  reload("manager");
   ok("echo davit_sim_other_1 | tee $BOX/n2/card?/attributes/rom.u.0/VBNV");
   await("n2 to lose vadd",
         [&] { return node_field("n2", "%b").find("davit_can_") == std::string::npos; });

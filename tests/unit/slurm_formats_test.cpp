@@ -56,7 +56,8 @@ TEST(Pin, IsFoundAmongTheSitesOwnWords) {
 
 TEST(Pin, ThatIsNotWhollyUnderstoodIsAnError) {
   for (const std::string pin :
-       {"davit:2;sl=1", "davit:1;zone=a", "davit:1;sl=16", "davit:1;cards=1",
+       {"davit:2;sl=1", "davit:1;colour=a", "davit:1;cards=1;board=a;modules=m",
+        "davit:1;cards=1;board=a;file=/x", "davit:1;sl=16", "davit:1;cards=1",
         "davit:1;sl=1 davit:1;sl=2", "davit:1;cards=1;board=a;fw=x@1",
         "davit:1;cards=1;board=a;fw=x@1;image=../x"}) {
     EXPECT_FALSE(batch::parse_request(pin)) << pin;
