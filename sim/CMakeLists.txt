@@ -1,6 +1,10 @@
 davit_module(davit-sim-card EXPORTS card/exports.map
   SOURCES card/designs.cpp card/hardware.cpp card/interpose.cpp card/xocl.cpp LINK xrt_headers)
 davit_module(davit-sim-host EXPORTS sandbox/host_view.map SOURCES sandbox/host_view.cpp)
+davit_module(davit-sim-loopback EXPORTS sandbox/loopback.map SOURCES sandbox/loopback.cpp)
+# The sanitized tests preload it into mpirun, which has no sanitizer.
+target_compile_options(davit-sim-loopback PRIVATE -fno-sanitize=all)
+target_link_options(davit-sim-loopback PRIVATE -fno-sanitize=all)
 davit_module(davit-sim-spank EXPORTS ../spank_plugin/exports.map SOURCES sandbox/spank_env.cpp)
 target_include_directories(davit-sim-spank SYSTEM PRIVATE ${SLURM_INCLUDE_DIR})
 # A fortified build makes open and poll inline functions, which cannot be defined again.

@@ -27,6 +27,7 @@ endfunction()
 
 davit_library(davit_test_support SOURCES support/scratch.cpp support/test_sandbox.cpp
               LINK davit_common)
+add_dependencies(davit_test_support davit-sim-loopback)
 target_compile_definitions(davit_test_support PRIVATE DAVIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                            DAVIT_BUILD_DIR="${PROJECT_BINARY_DIR}")
 

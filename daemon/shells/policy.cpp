@@ -70,10 +70,10 @@ class Planner {
     std::map<std::string, int> alike;
     for (const Seat& seat : seats_) alike[seat.shell] += static_cast<int>(seat.open);
     // The one that is free soonest, and then one whose shell will be missed least.
-    std::ranges::stable_sort(options, {}, [&](const Option& option) {
+    std::ranges::sort(options, {}, [&](const Option& option) {
       const Seat& seat = *option.seat;
       return std::tuple(std::max(seat.free_at, time_), !seat.shell.empty(), -alike[seat.shell],
-                        seat.shell_since);
+                        seat.shell_since, option.seat);
     });
     return options;
   }

@@ -31,7 +31,7 @@ Result<std::string> add_source(Package& package, const Path& file) {
 // A package from somebody else's repository must not publish the files of whoever syncs it.
 Result<Path> file_of_package(const Package& package, const Path& top, const std::string& name) {
   std::error_code ignored;
-  const Path file = package.manifest.parent_path() / name;
+  Path file = package.manifest.parent_path() / name;
   const Path below = fs::weakly_canonical(file, ignored).lexically_relative(top);
   if (below.empty() || *below.begin() == "..") {
     return fail("{} lies outside {}", printable(name), top.native());
@@ -167,7 +167,7 @@ Result<std::vector<Package>> read_packages(const Path& folder) {
     auto package = read_package(manifest, top);
     package ? packages.push_back(std::move(*package)) : mistakes.push_back(package.error().message);
   }
-  std::ranges::stable_sort(packages, comes_before);
+  std::ranges::sort(packages, comes_before);
   for (std::size_t i = 1; i < packages.size(); ++i) {
     const Package& earlier = packages[i - 1];
     if (earlier.id.name != packages[i].id.name) continue;

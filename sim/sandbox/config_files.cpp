@@ -174,8 +174,10 @@ export PATH="{0}/bin:$PATH"
 }  // namespace
 
 Strings card_environment(const Sandbox& sandbox) {
-  return {"LD_PRELOAD=" + sandbox.library("davit-sim-card.so").native(),
-          "XILINX_XRT=" + (sandbox.dir / "xrt").native()};
+  return {fmt::format("LD_PRELOAD={}:{}", sandbox.library("davit-sim-card.so").native(),
+                      sandbox.library("davit-sim-loopback.so").native()),
+          "XILINX_XRT=" + (sandbox.dir / "xrt").native(), "OMPI_MCA_btl_tcp_if_include=lo",
+          "OMPI_MCA_oob_tcp_if_include=lo", "UCX_NET_DEVICES=lo"};
 }
 
 Strings node_environment(const Sandbox& sandbox, const std::string& node) {

@@ -13,7 +13,8 @@ struct Tuning {
 // Everything in the sandbox's etc/, and its `env` file.
 Result<> write_config_files(const Sandbox& sandbox, const Layout& layout, const Tuning& tuning);
 
-// What a process on a node needs in order to use the simulated cards through XRT.
+// What a process on a node needs in order to use the simulated cards through XRT, and to stay on
+// loopback.
 Strings card_environment(const Sandbox& sandbox);
 // That, and what the parts add for the node.
 Strings node_environment(const Sandbox& sandbox, const std::string& node);

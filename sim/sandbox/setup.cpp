@@ -59,8 +59,9 @@ bool host_name_is_loopback() {
 
 Result<> install_programs(const Sandbox& sandbox, const Layout& layout) {
   const Path bin = sandbox.dir / "bin";
-  for (const char* name : {"davit-sim-card.so", "davit-sim-host.so", "davit-sim-spank.so",
-                           "spank_davit.so", "davit-stand-in", "davit-own-image"}) {
+  for (const char* name :
+       {"davit-sim-card.so", "davit-sim-host.so", "davit-sim-loopback.so", "davit-sim-spank.so",
+        "spank_davit.so", "davit-stand-in", "davit-own-image"}) {
     TRY(copy_program(layout.private_file(name), sandbox.library(name)));
   }
   for (const char* name : {"slotted-card", "xbmgmt"})

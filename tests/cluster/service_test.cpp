@@ -91,6 +91,22 @@ TEST_F(Sandbox, ListensOnLoopbackOnly) {
   EXPECT_THAT(addresses, testing::Each(testing::ContainsRegex("^(\\[::ffff:)?127\\.[0-9.]+\\]?:")));
 }
 
+TEST_F(Sandbox, AJobOfSeveralRanksListensOnLoopbackOnly) {
+  up();
+  const int job = submit(
+      "-N2",
+      "export OMPI_MCA_mpi_yield_when_idle=1; srun --mpi=pmix davit-example-heat 100000 100");
+  await("a checkpoint", [&] { return output(job).find("checkpoint at") != std::string::npos; });
+  const std::string id = Json::parse(ok("cat $BOX/sandbox.json"))["id"];
+  const Strings addresses = split(ok(fmt::format(R"sh(
+    pids=$(find /sys/fs/cgroup -path '*{}*' -name cgroup.procs -exec cat {{}} + | paste -sd'|')
+    ss -Hlntup | grep -E "pid=($pids)," | awk '{{ print $5, $7 }}')sh",
+                                                 id)),
+                                  "\n");
+  EXPECT_THAT(addresses, testing::Contains(HasSubstr("davit-example-h")));
+  EXPECT_THAT(addresses, testing::Each(testing::ContainsRegex("^(\\[::ffff:)?127\\.|^\\[::1\\]")));
+}
+
 TEST_F(Sandbox, DownLeavesNoProcessMountOrCgroupAndTheFolderCanBeUsedAgain) {
   up();
   occupy("--fpga-fw=vadd -N2", "setsid sleep 600 & echo $! >stray.pid");

@@ -30,6 +30,10 @@ Path Scratch::write(const Path& name, std::string_view content) const {
 Path source_dir() { return DAVIT_SOURCE_DIR; }
 Path build_dir() { return DAVIT_BUILD_DIR; }
 
+std::string loopback_only() {
+  return "LD_PRELOAD=" + (build_dir() / "lib/davit/davit-sim-loopback.so").native();
+}
+
 Path outside_data() {
   const char* given = std::getenv("DAVIT_TEST_DATA");
   return given != nullptr ? Path(given) : source_dir() / "../shared/data";

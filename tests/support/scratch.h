@@ -25,6 +25,8 @@ class Scratch {
 
 Path source_dir();
 Path build_dir();
+// The variable that keeps a program such as mpirun from listening on every address.
+std::string loopback_only();
 // Files that other people made: $DAVIT_TEST_DATA, or ../shared/data. Tests skip without it.
 Path outside_data();
 

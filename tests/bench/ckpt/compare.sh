@@ -18,6 +18,7 @@ trap '[[ ! -d $work/box ]] || "$build/bin/davit" sandbox down "$work/box" >/dev/
       rm -rf "$work" "$nodes"' EXIT
 trap 'exit 1' INT TERM
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_mpi_yield_when_idle=1
+export LD_PRELOAD=$build/lib/davit/davit-sim-loopback.so OMPI_MCA_oob_tcp_if_include=lo
 export SCR_CACHE_BYPASS=0 SCR_FLUSH=0 SCR_SET_FAILURES=2 SCR_USER_NAME=root
 
 fresh_start() {

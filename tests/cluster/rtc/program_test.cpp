@@ -47,10 +47,10 @@ class RtcBench : public testing::Test {
   static std::string as_ranks(int ranks, const std::string& command, const char* options = "") {
     if (ranks == 1) return command;
     return fmt::format(
-        "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader "
+        "env {} mpirun --allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader "
         "--mca pml ob1 --mca oob_tcp_if_include lo --mca mpi_yield_when_idle 1 {} -n {} "
         "sh -c 'echo $$ >$OMPI_COMM_WORLD_RANK.pid && exec {}'",
-        options, ranks, command);
+        loopback_only(), options, ranks, command);
   }
   pid_t pid(const std::string& name) const {
     return parse_integer<pid_t>(trim(must(read_file(scratch / (name + ".pid"))))).value();

@@ -39,9 +39,12 @@ TEST(ProbeCommand, RunsOverSharedMemoryAndSaysThatClassesHaveNoEffectThere) {
   const Scratch scratch;
   const Path tuned = scratch.write("tuned.conf", paper_tuned_tables());
   // Open MPI leaks.
-  const Strings environment{"OMPI_MCA_mpi_yield_when_idle=1", "OMPI_MCA_oob_tcp_if_include=lo",
-                            "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader",
-                            "ASAN_OPTIONS=detect_leaks=0"};
+  const Strings environment{"OMPI_MCA_mpi_yield_when_idle=1",
+                            "OMPI_MCA_oob_tcp_if_include=lo",
+                            "OMPI_MCA_pml=ob1",
+                            "OMPI_MCA_btl=self,vader",
+                            loopback_only(),
+                            "ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0"};
   const Finished probed =
       davit_qos({"probe", "0", "1", "--conf", tuned, "--time", "20ms", "--json"}, environment);
   ASSERT_EQ(probed.status, 0) << probed.err;
