@@ -104,6 +104,10 @@ Result<LocalMessage> LocalServer::answer_named(const Json& request, uid_t user,
                                                Fd attachment) const {
   LocalMessage reply;
   const Call call = TRY(named_call(request, user));
+  if (!handlers_.prepare) {
+    return fail(ErrorKind::invalid,
+                "this is a login node; run this in a job, or on the job's node");
+  }
   const auto handler = handlers_.named.find(call.name);
   if (handler == handlers_.named.end()) return unknown_call(call.name);
   const auto run = [&](const Call&) -> Result<Json> {

@@ -205,7 +205,9 @@ Result<> ManagerLink::report() {
   for (const std::string& feature : status.published.features) request.add_features(feature);
   for (const std::string& feature : status.published.possible)
     request.add_possible_features(feature);
-  request.set_boot_id(state.boot_id);
+  // After a boot, a card shows its stored shell until it has been read.
+  const auto unread = [](const fpga::Card& card) { return !card.present && card.fault.empty(); };
+  if (std::ranges::none_of(state.cards, unread)) request.set_boot_id(state.boot_id);
   request.mutable_card_counts()->insert(status.published.cards.begin(),
                                         status.published.cards.end());
   for (const auto& [part, notice] : bulletin_.notices()) {

@@ -13,6 +13,18 @@ std::string shortfall(const batch::CardCounts& found, batch::CardCounts publishe
   return "";
 }
 
+std::string mixed_shells(std::span<const fpga::Card> cards) {
+  std::map<std::string, std::string> shells;
+  for (const fpga::Card& card : cards) {
+    const std::string board = card.shell.board();
+    if (!card.in_service() ||
+        shells.emplace(board, card.shell.name).first->second == card.shell.name)
+      continue;
+    return fmt::format("its {} cards have different shells; see: davit node flash", board);
+  }
+  return "";
+}
+
 }  // namespace
 
 Publisher::Publisher(Ledger& ledger, const Catalog& catalog, const Bulletin& bulletin,
@@ -93,6 +105,7 @@ void Publisher::write(const batch::Offer& offer) {
   Status status = status_.get();
   if (published) status.published = *published;
   status.problem = published ? shortfall(offer.cards, published->cards) : published.error().message;
+  if (status.problem.empty()) status.problem = mixed_shells(ledger_.cards());
   status_.set(status);
   if (on_published_) on_published_();
 }

@@ -98,7 +98,8 @@ Result<> sync_firmware(const Arguments& arguments) {
     for (const fpga::Package& package : packages) report(package, package.id, "sound");
   } else {
     const Admin admin = TRY(Admin::connect(arguments));
-    std::set<std::string> present = digests_in(TRY(query_cluster(arguments)));
+    const v1::GetClusterResponse before = TRY(query_cluster(arguments));
+    std::set<std::string> present = digests_in(before);
     for (std::size_t i = 0; i < packages.size(); ++i) {
       // Limits belong to the name. Those of the newest version count, and only `fw limit` opens.
       fpga::Package package = packages[i];
@@ -113,8 +114,11 @@ Result<> sync_firmware(const Arguments& arguments) {
         report(package, package.id, "failed");
         continue;
       }
-      report(package, rpc::from_wire(response->firmware().id()),
-             response->changed() ? "added" : "unchanged");
+      const FirmwareId id = rpc::from_wire(response->firmware().id());
+      const bool known = std::ranges::any_of(before.catalog(), [&](const v1::Firmware& listed) {
+        return rpc::from_wire(listed.id()) == id;
+      });
+      report(package, id, !response->changed() ? "unchanged" : known ? "updated" : "added");
       for (const std::string& warning : response->warnings())
         fmt::print(stderr, "davit: warning: {}\n", warning);
     }

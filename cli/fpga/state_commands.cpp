@@ -4,7 +4,6 @@
 
 #include "cli/manager_call.h"
 #include "cli/output.h"
-#include "common/calls.h"
 #include "common/domain_calls.h"
 #include "fpga/state/map_maker.h"
 
@@ -28,12 +27,7 @@ Result<JobCards> find_job_cards(const Arguments& arguments, const CardStateOptio
       options.job ? options.job : parse_integer<std::uint32_t>(own_job == nullptr ? "" : own_job);
   if (!job) return fail("run this inside a job, or on its node with --job");
   JobCards cards{TRY(agent_run_dir(arguments)), *job};
-  const Result<Json> state = cards.call("fpga.state", 0);
-  // A login node's agent knows no such call.
-  if (!state && state.error().message == unknown_call("fpga.state").value().message) {
-    return fail("this host has no cards; run this on the node of job {}", *job);
-  }
-  cards.count = TRY(Result<Json>(state)).value("cards", 0U);
+  cards.count = TRY(cards.call("fpga.state", 0)).value("cards", 0U);
   if (cards.count > 0) return cards;
   return fail("job {} has no card on this node whose firmware has a state map", *job);
 }

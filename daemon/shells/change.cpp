@@ -35,6 +35,7 @@ class Mover {
   }
 
  private:
+  bool agent_is_ready() const { return sight_.agent.agent_up && !sight_.agent.boot_id.empty(); }
   bool overdue() const { return sight_.time >= change_.deadline; }
   // Slurm appends to the reason as the reboot goes on.
   bool reason_is_ours() const { return sight_.slurm.reason.starts_with(change_.drain_reason()); }
@@ -91,7 +92,7 @@ class Mover {
     keep_drained();
     if (sight_.flashed && !*sight_.flashed) {
       end(Stage::failed, "the flash failed: " + sight_.flashed->error().message);
-    } else if (sight_.flashed && sight_.agent.agent_up) {
+    } else if (sight_.flashed && agent_is_ready()) {
       change_.boot_id = sight_.agent.boot_id;
       change_.booted_at = sight_.slurm.booted_at;
       enter(Stage::rebooting, sight_.zone.reboot_timeout);
@@ -101,7 +102,7 @@ class Mover {
   }
 
   void reboot() {
-    const bool agent_back = sight_.agent.agent_up && sight_.agent.boot_id != change_.boot_id;
+    const bool agent_back = agent_is_ready() && sight_.agent.boot_id != change_.boot_id;
     // Slurm's boot time is in whole seconds, and wavers by one.
     const bool slurmd_back =
         sight_.slurm.booted_at > change_.booted_at && sight_.slurm.booted_at + 2s > change_.since;

@@ -169,10 +169,16 @@ Result<std::vector<std::int64_t>> ShellChanger::flash(const Strings& nodes,
     return fail(ErrorKind::not_found, R"(manager.toml has no [[shell]] named "{}"; it has: {})",
                 printable(shell), listed.empty() ? "none" : join(listed, ", "));
   }
+  // After a failed change, a card's flash may hold another shell than the one that it runs.
+  std::map<std::pair<std::string, std::string>, bool> in_doubt;
+  for (const ShellChange& past : TRY(stored_changes(database_))) {
+    if (past.stage != Stage::cancelled)
+      in_doubt[{past.node, past.board}] = past.stage == Stage::failed;
+  }
   std::vector<ShellChange> wanted;
   for (const std::string& name : nodes) {
     const ShellChange change = new_change(TRY(registry_.node(name)), shell, zones);
-    if (!change.old_shell.empty()) wanted.push_back(change);
+    if (!change.old_shell.empty() || in_doubt[{name, change.board}]) wanted.push_back(change);
   }
   if (wanted.empty()) {
     return fail(ErrorKind::conflict, "these nodes have no {} card with another shell",

@@ -248,10 +248,13 @@ Result<> take_down(const Sandbox& sandbox) {
 Result<> start_daemon(const Sandbox& sandbox, const Layout& layout, const std::string& daemon) {
   if (!daemon.starts_with(kNodePrefix)) return start_together(sandbox, layout, {daemon});
   const std::string node = daemon.substr(kNodePrefix.size());
+  // The node comes back even if one of these does not.
+  Result<> started;
   for (const Daemon& own : daemons_of_parts(sandbox, layout)) {
-    if (own.host == node) TRY(start_together(sandbox, layout, {own.name}));
+    if (own.host == node && started) started = start_together(sandbox, layout, {own.name});
   }
-  return start_together(sandbox, layout, {"agent:" + node, "slurmd:" + node});
+  TRY(start_together(sandbox, layout, {"agent:" + node, "slurmd:" + node}));
+  return started;
 }
 
 Result<> kill_daemon(const Sandbox& sandbox, const std::string& daemon) {

@@ -140,6 +140,25 @@ TEST_F(ShellChange, ARebootThatOutlastsSlurmsResumeTimeoutStillEndsWell) {
   await_operation(1, "done");
 }
 
+TEST_F(ShellChange, AFlashThatFailsOnOneCardIsReportedAndCanBeUndone) {
+  up("--nodes 1");
+  sandbox("fault", "n1 1 flash-fails");
+  EXPECT_THAT(refused("davit node flash n1 --shell " + kNewShell),
+              HasSubstr("the flash failed: card 1"));
+  sandbox("fault", "n1 1 none");
+  ok("davit node flash n1 --shell " + kOldShell);
+  EXPECT_EQ(boots("n1"), Strings{kOldShell});
+  EXPECT_THAT(refused("davit node flash n1 --shell " + kOldShell),
+              HasSubstr("no sim card with another shell"));
+
+  sandbox("fault", "n1 1 flash-lies");
+  EXPECT_THAT(refused("davit node flash n1 --shell " + kNewShell),
+              HasSubstr("card 1 has the shell " + kOldShell));
+  await("the warning", [&] {
+    return ok("davit status").find("n1: its sim cards have different shells") != std::string::npos;
+  });
+}
+
 TEST_F(ShellChange, DoesNotBeginIfSlurmCannotReboot) {
   up("--nodes 1 --cards 1 --slurm-conf RebootProgram=");
   EXPECT_THAT(refused("davit node flash n1 --shell " + kNewShell),
