@@ -69,8 +69,9 @@ int cost_of(std::span<const fpga::Card> cards, const batch::Request& request,
 Strings keep_what_fits(const Contents& contents, Strings earlier, const std::string& module) {
   std::erase(earlier, module);
   Strings kept{module};
-  for (auto older = earlier.rbegin(); older != earlier.rend(); ++older) {
-    kept.insert(kept.begin(), *older);
+  std::ranges::reverse(earlier);
+  for (const std::string& older : earlier) {
+    kept.insert(kept.begin(), older);
     if (!contents.can_hold(kept)) kept.erase(kept.begin());
   }
   return kept;

@@ -12,7 +12,7 @@ constexpr int kMostCommentsInAPass = 200;
 // The user's own comment stays in front.
 std::string comment_with(const std::string& comment, const std::string& note) {
   const std::size_t ours = comment.starts_with("davit: ") ? 0 : comment.find(" (davit: ");
-  const std::string own = comment.substr(0, ours);
+  std::string own = comment.substr(0, ours);
   if (note.empty()) return own;
   return own.empty() ? "davit: " + note : fmt::format("{} (davit: {})", own, note);
 }

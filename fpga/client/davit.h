@@ -15,7 +15,7 @@ enum {
   DAVIT_FAILED = 5
 };
 
-struct davit_answer;
+struct davit_answer; /* NOLINT(readability-identifier-naming): C's spelling. */
 
 /* Brings `module` onto the job's card `bdf`, or its first if `bdf` is NULL, and waits for that.
  * Close the card first, since its whole image may be replaced. Returns one of the values above.

@@ -121,7 +121,9 @@ class History {
       slurm.down = true;
       node.agent_up = false;
       state.down_for = 1 + below(3);
-    } else if (state.down_for > 0 && --state.down_for == 0) {
+    } else if (state.down_for > 1) {
+      --state.down_for;
+    } else if (std::exchange(state.down_for, 0) == 1) {
       slurm.down = slurm.rebooting = false;
       slurm.booted_at = world_.time;
       node.agent_up = true;
