@@ -17,11 +17,10 @@ function(davit_tests name)
                      LINK ${ARG_LINK} davit_test_support GTest::gmock_main)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
                        PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 600)
-  if(ARG_LABEL STREQUAL unit)
+  # The work is done in the libraries and programs, and the tests compile much faster this way.
+  target_compile_options(${name} PRIVATE -O0 -U_FORTIFY_SOURCE)
+  if(ARG_LABEL STREQUAL "unit")
     add_dependencies(all-unit-tests ${name})
-  else()
-    # These only wait for other processes, and compile three times faster this way.
-    target_compile_options(${name} PRIVATE -O0 -U_FORTIFY_SOURCE)
   endif()
 endfunction()
 
