@@ -34,7 +34,7 @@ TEST_F(Rollout, GoesNodeByNodeStopsAtAFailureAndCanBeRolledBack) {
   ok("davit node reprogram n[1-4] --fw vadd");
   const int job = occupy("-w n2 --fpga-fw=vadd");
   sandbox("fault", "n3 0 load-fails");
-  ok("davit node reprogram n[1-4] --fw matmul --at-once 1 >rollout 2>&1 &");
+  ok("timeout 120 davit node reprogram n[1-4] --fw matmul --at-once 1 >rollout 2>&1 &");
   await_held("matmul@1 vadd@1 vadd@1 vadd@1");
   sandbox("kill", "manager");
   sandbox("start", "manager");
@@ -51,7 +51,7 @@ TEST_F(Rollout, GoesNodeByNodeStopsAtAFailureAndCanBeRolledBack) {
   await_held("vadd@1 vadd@1 vadd@1 vadd@1");
 
   const int holder = occupy("-w n1 --fpga-fw=vadd");
-  ok("davit node reprogram n[1-4] --fw matmul --at-once 1 >rollout 2>&1 &");
+  ok("timeout 120 davit node reprogram n[1-4] --fw matmul --at-once 1 >rollout 2>&1 &");
   await("the rollout", [&] { return json("davit op list").size() == 1; });
   ok("davit op cancel 4");
   finish(holder);

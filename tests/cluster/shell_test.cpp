@@ -190,7 +190,7 @@ TEST_F(ShellChange, NeverLiftsAnAdministratorsDrain) {
   up("--nodes 3 --cards 1 --load-time 2s");
   set_zone("reboots_at_once = 3");
   ok("scontrol update node=n1 state=drain reason='by hand'");
-  ok("davit node flash n[1-3] --shell " + kNewShell + " >flashed 2>&1 &");
+  ok("timeout 120 davit node flash n[1-3] --shell " + kNewShell + " >flashed 2>&1 &");
   await_operation(2, "flashing");
   ok("scontrol update node=n2 state=drain reason='by hand'");
   await_operation(3, "flashing");
