@@ -20,6 +20,7 @@ struct Event {
   std::optional<JobId> job;
   std::string actor;
   std::string message;
+  bool operator==(const Event&) const = default;
 };
 
 }  // namespace davit
