@@ -105,6 +105,14 @@ Result<> commit_parts(Transport& transport, const Crew& crew, const Prefix& pref
     for (const StoredPart& stored : mine) TRY(swap_letters(transport, {{0, pack(stored)}}, {}));
   }
   TRY(agree(transport, outcome));
+
+  Sums contested;
+  for (const StoredPart& stored : mine) {
+    std::ranges::copy(prefix.contested(dataset, stored.part), std::back_inserter(contested));
+  }
+  contested = TRY(pool(transport, contested));
+  if (transport.self() == 0) outcome = prefix.make_way(dataset.key, contested);
+  TRY(agree(transport, outcome));
   for (const StoredPart& stored : mine) keep_first(outcome, prefix.publish(dataset, stored.part));
   TRY(agree(transport, outcome));
   if (transport.self() == 0) prefix.finish(dataset.key);

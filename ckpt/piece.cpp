@@ -104,6 +104,15 @@ Result<Arrival> Arrival::expect(const Path& staging, Path root, std::vector<File
   return arrival;
 }
 
+Result<Arrival> Arrival::copy_of(const Path& from, const Path& to) {
+  const File file = TRY(describe_file(from, to.filename()));
+  Arrival arrival = TRY(expect(to.parent_path(), to.parent_path(), {file}));
+  Piece source({{from, file.size}}, {});
+  Piece target = arrival.piece({});
+  TRY(PlainMover().copy(source, target));
+  return arrival;
+}
+
 Arrival::~Arrival() {
   for (const Extent& extent : staged_) remove_file(extent.path);
 }
@@ -167,11 +176,7 @@ Result<> move_file(const Path& from, const Path& to) {
   if (errno != EXDEV) return fail_errno("cannot write {}", to.native());
 
   // A folder of the prefix can be a link to another file system.
-  const File file = TRY(describe_file(from, to.filename()));
-  Arrival arrival = TRY(Arrival::expect(to.parent_path(), to.parent_path(), {file}));
-  Piece source({{from, file.size}}, {});
-  Piece target = arrival.piece({});
-  TRY(PlainMover().copy(source, target));
+  Arrival arrival = TRY(Arrival::copy_of(from, to));
   TRY(arrival.commit());
   remove_file(from);
   return {};

@@ -61,6 +61,8 @@ class Arrival {
  public:
   // They wait in `staging`, and go to `root`, which is on the same file system.
   static Result<Arrival> expect(const Path& staging, Path root, std::vector<File> files);
+  // A copy of `from`, which is to become `to`.
+  static Result<Arrival> copy_of(const Path& from, const Path& to);
   Arrival(Arrival&&) = default;
   ~Arrival();
 

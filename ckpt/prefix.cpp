@@ -40,11 +40,20 @@ void remove_if_hollow(const Path& folder) {
   ::rmdir(folder.c_str());
 }
 
-bool is_published(const Dataset& dataset, const Path& name) {
-  return dataset.form == Form::published && *name.begin() != kOwnFolder;
+// Two scavengers may do this at once, and the slower must not keep what the faster has published.
+// So it never replaces `spare`, and leaves `file` where it is.
+Result<> set_aside(const Path& file, const Path& spare) {
+  TRY(make_user_folder(spare.parent_path()));
+  if (::link(file.c_str(), spare.c_str()) == 0 || errno == EEXIST || errno == ENOENT) return {};
+  Arrival copy = TRY(Arrival::copy_of(file, spare));
+  return path_exists(spare) ? Result<>() : copy.commit();
 }
 
 }  // namespace
+
+bool is_published(const Dataset& dataset, const Path& name) {
+  return dataset.form == Form::published && *name.begin() != kOwnFolder;
+}
 
 void Summary::add(const Part& part) {
   files += part.files.size();
@@ -102,7 +111,7 @@ std::vector<Extent> Prefix::extents(const Dataset& dataset, const StoredPart& st
 }
 
 Path Prefix::locate(const Dataset& dataset, const std::string& name) const {
-  // A kill may have come between the commit and the last move.
+  // It may have been set aside, or a kill may have come between the commit and the last move.
   const Path at_home = folder(dataset.key).files() / name;
   return is_published(dataset, name) && !path_exists(at_home) ? path_ / name : at_home;
 }
@@ -139,6 +148,49 @@ Result<> Prefix::commit(const Dataset& dataset,
   TRY(parts->commit(home / "parts", Survives::power_loss));
   TRY(open_file(home / "unfinished", O_WRONLY | O_CREAT, 0644));
   return save(home / "summary", summary, Survives::power_loss);
+}
+
+Sums Prefix::contested(const Dataset& dataset, const Part& part) const {
+  Sums names;
+  for (const File& file : part.files) {
+    if (is_published(dataset, file.name) && path_exists(path_ / file.name) &&
+        path_exists(folder(dataset.key).files() / file.name)) {
+      names.push_back(checksum(file.name));
+    }
+  }
+  return names;
+}
+
+bool Prefix::supersedes(const Summary& newer, const Summary& older) const {
+  const Dataset& old = older.dataset;
+  if (old.key >= newer.dataset.key || older.names_sum != newer.names_sum) return false;
+  // A run with another number of ranks cannot restart from it, and so does not go on from it.
+  if (old.is_checkpoint() && (!newer.dataset.is_checkpoint() || old.ranks != newer.dataset.ranks)) {
+    return false;
+  }
+  const std::size_t replaced = published_names(old).size();
+  return replaced > 0 && (replaced == older.files || !old.output);
+}
+
+Result<> Prefix::make_way(DatasetKey key, const Sums& contested) const {
+  const Summary arriving = TRY(summary(key));
+  if (arriving.dataset.form != Form::published) return {};
+  std::set<std::uint64_t> ownerless(contested.begin(), contested.end());
+  for (const Summary& other : summaries()) {
+    if (other.dataset.key == key) continue;
+    const bool superseded = supersedes(arriving, other);
+    const Path home = folder(other.dataset.key).files();
+    const bool holds_files = !ownerless.empty() && path_exists(home);
+    // A published file belongs to the newest dataset that names it and has no copy of its own.
+    for (const std::string& name : ownerless.empty() ? Strings() : published_names(other.dataset)) {
+      if (!ownerless.contains(checksum(name))) continue;
+      if (holds_files && path_exists(home / name)) continue;
+      ownerless.erase(checksum(name));
+      if (!superseded) TRY(set_aside(path_ / name, home / name));
+    }
+    if (superseded) drop(other.dataset.key);
+  }
+  return {};
 }
 
 Result<> Prefix::publish(const Dataset& dataset, const Part& part) const {
@@ -202,7 +254,7 @@ void Prefix::erase(const Dataset& dataset) const {
 void Prefix::prune(DatasetKey newest, int keep) const {
   const auto latest = summary(newest);
   if (!latest) return;
-  int checkpoints = 0;
+  std::map<int, int> checkpoints_of;  // By their number of ranks.
   for (const DatasetKey key : keys()) {
     const auto older = summary(key);
     if (!older) {
@@ -211,12 +263,7 @@ void Prefix::prune(DatasetKey newest, int keep) const {
       continue;
     }
     const Dataset& dataset = older->dataset;
-    const bool overwritten =
-        key < newest && older->files > 0 && older->names_sum == latest->names_sum &&
-        published_names(dataset).size() == older->files && latest->dataset.form == Form::published;
-    if (overwritten) {
-      drop(key);
-    } else if (!dataset.output && keep > 0 && key <= newest && ++checkpoints > keep) {
+    if (!dataset.output && keep > 0 && key <= newest && ++checkpoints_of[dataset.ranks] > keep) {
       erase(dataset);
     }
   }

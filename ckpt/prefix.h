@@ -51,6 +51,9 @@ struct Halt {
   static auto fields(auto& self) { return std::tie(self.after_ms, self.checkpoints); }
 };
 
+// Whether that file of the dataset is to lie in the prefix under its own name.
+bool is_published(const Dataset& dataset, const Path& name);
+
 class Prefix {
  public:
   explicit Prefix(Path path) : path_(std::move(path)) {}
@@ -76,6 +79,11 @@ class Prefix {
   // Makes the dataset exist. Its data must be in place. `next` gives each rank's part in turn, and
   // is called for all of them even after an error.
   Result<> commit(const Dataset& dataset, const std::function<Result<StoredPart>(int)>& next) const;
+  // The checksums of the names under which publishing the part would replace a file.
+  Sums contested(const Dataset& dataset, const Part& part) const;
+  // Comes between commit and publish, so that no other dataset is left with a wrong file. One that
+  // this supersedes is dropped. Any other keeps its contested files, in its own folder.
+  Result<> make_way(DatasetKey key, const Sums& contested) const;
   // Moves a committed part's files to the names that the application gave.
   Result<> publish(const Dataset& dataset, const Part& part) const;
   // Removes the scaffolding, once all parts are published.
@@ -86,8 +94,8 @@ class Prefix {
   void drop(DatasetKey key) const;
   // Also removes the published files that no other dataset names.
   void erase(const Dataset& dataset) const;
-  // Removes what `newest` has made useless, and all but the last `keep` checkpoints unless that is
-  // 0.
+  // Removes the flushes that `newest` has overtaken and, unless `keep` is 0, all but that many
+  // checkpoints of each number of ranks.
   void prune(DatasetKey newest, int keep) const;
 
   Verdict verdict(DatasetKey key) const;
@@ -102,6 +110,7 @@ class Prefix {
  private:
   Path verdict_path(DatasetKey key) const;
   Strings published_names(const Dataset& dataset) const;
+  bool supersedes(const Summary& newer, const Summary& older) const;
   Path path_;
 };
 

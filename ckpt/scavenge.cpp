@@ -38,6 +38,12 @@ Result<> finish_publishing(const Prefix& prefix, const Summary& summary, Company
       std::ranges::any_of(prefix.keys(), is_arriving))
     return {};
   if (!is_overtaken(prefix, summary)) {
+    Sums contested;
+    for (int rank = 0; rank < dataset.ranks; ++rank) {
+      const Part part = TRY(prefix.read_part(dataset.key, rank)).part;
+      std::ranges::copy(prefix.contested(dataset, part), std::back_inserter(contested));
+    }
+    TRY(prefix.make_way(dataset.key, contested));
     for (int rank = 0; rank < dataset.ranks; ++rank) {
       TRY(prefix.publish(dataset, TRY(prefix.read_part(dataset.key, rank)).part));
     }

@@ -55,13 +55,15 @@ class Session {
     bool bypass = false;
     Instant began;
     std::set<std::string> names;
+    std::set<std::string> in_place;  // Those that are written under their own name in the prefix.
   };
 
   bool is_first() const { return transport_.self() == 0; }
   Result<> expect(Phase phase, std::string_view call) const;
   Result<> start_up();
   Result<Path> route_output(const RoutedName& routed, const Path& given);
-  Path output_root() const;
+  Result<bool> may_write_in_place(const std::string& name) const;
+  Path claim_path(const std::string& name) const;
   Path own_root() const;
   Path output_path(const std::string& name) const;
   Result<> store_output(bool valid);

@@ -59,20 +59,30 @@ Result<> Session::start_output(const std::string& name, bool checkpoint, bool ou
   return {};
 }
 
-Path Session::output_root() const {
-  const Cached& cached = writing_.cached;
-  if (!writing_.bypass) return engine_.folder(cached).files();
-  if (cached.dataset.form == Form::published) return prefix_.path();
-  return prefix_.folder(cached.dataset.key).files();
-}
-
 Path Session::own_root() const {
-  return writing_.bypass ? prefix_.folder(writing_.cached.dataset.key).files() : output_root();
+  const Cached& cached = writing_.cached;
+  return (writing_.bypass ? prefix_.folder(cached.dataset.key) : engine_.folder(cached)).files();
 }
 
-// Files that are never published stay with their dataset, even where the cache is bypassed.
 Path Session::output_path(const std::string& name) const {
-  return (*Path(name).begin() == kOwnFolder ? own_root() : output_root()) / name;
+  return (writing_.in_place.contains(name) ? prefix_.path() : own_root()) / name;
+}
+
+Path Session::claim_path(const std::string& name) const {
+  return own_root().parent_path() / fmt::format("claim.in-place.{:016x}", checksum(name));
+}
+
+// Programs that bypass the cache may count on getting the name that they gave. But a file that is
+// there already may be the last good checkpoint's, so the new one waits until it is committed.
+Result<bool> Session::may_write_in_place(const std::string& name) const {
+  const Dataset& dataset = writing_.cached.dataset;
+  if (!writing_.bypass || !is_published(dataset, name)) return false;
+  if (!dataset.is_checkpoint()) return true;
+  // Ranks that share a file must agree, so a claim tells one that another has only just created.
+  if (path_exists(prefix_.path() / name)) return path_exists(claim_path(name));
+  TRY(make_user_folder(claim_path(name).parent_path()));
+  TRY(open_file(claim_path(name), O_WRONLY | O_CREAT, 0600));
+  return true;
 }
 
 Result<Path> Session::route_output(const RoutedName& routed, const Path& given) {
@@ -82,9 +92,10 @@ Result<Path> Session::route_output(const RoutedName& routed, const Path& given) 
     return fail(ErrorKind::conflict, "{} is outside SCR_PREFIX, which is {}", given.native(),
                 prefix_.path().native());
   }
-  Path path = output_path(routed.name);
   // It counts even if the rest fails, so that the dataset cannot be completed without it.
   writing_.names.insert(routed.name);
+  if (TRY(may_write_in_place(routed.name))) writing_.in_place.insert(routed.name);
+  Path path = output_path(routed.name);
   TRY(make_user_folder(path.parent_path()));
   // One rank often creates a shared file, and the others, on other nodes, only open it.
   if (mode_.containers) TRY(open_file(path, O_RDONLY | O_CREAT, 0666));
@@ -93,6 +104,7 @@ Result<Path> Session::route_output(const RoutedName& routed, const Path& given) 
 
 Result<> Session::commit_in_prefix(Part part) {
   const Dataset& dataset = writing_.cached.dataset;
+  for (const std::string& name : writing_.in_place) remove_file(claim_path(name));
   std::vector<Extent> extents;
   Result<> outcome;
   for (const File& file : part.files) {
@@ -121,13 +133,14 @@ Result<> Session::store_output(bool valid) {
     voice_.debug(fmt::format("saving the cards' state took {} ms",
                              std::chrono::duration_cast<Duration>(now() - began).count()));
   }
-  const Locator locate = [this](const std::string& name) { return output_path(name); };
+  Locator locate = [this](const std::string& name) { return output_path(name); };
   const Part part = TRY(claim_files(
       transport_, writing_.bypass ? std::vector(dataset.ranks, 0) : site_.keeper_of[cached.store],
       locate, {writing_.names.begin(), writing_.names.end()}));
 
   if (writing_.bypass) {
     TRY(commit_in_prefix(part));
+    locate = [&](const std::string& name) { return prefix_.locate(dataset, name); };
   } else {
     const DatasetFolder folder = engine_.folder(cached);
     // The paper lets a run read its last checkpoint at any time.
@@ -150,6 +163,7 @@ Result<> Session::complete_output(bool valid) {
   phase_ = Phase::idle;
   const Dataset& dataset = writing_.cached.dataset;
   if (const Result<> stored = store_output(valid); !stored) {
+    if (writing_.bypass && is_first() && !prefix_.summary(dataset.key)) prefix_.drop(dataset.key);
     TRY(shelf_.discard(writing_.cached));
     return fail("{} is discarded: {}", dataset.name, stored.error().message);
   }

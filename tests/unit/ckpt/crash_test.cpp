@@ -86,6 +86,29 @@ TEST_P(CheckpointFault, InAFlushOverTheSameNamesLeavesOneInThePrefix) {
                 });
 }
 
+TEST_P(CheckpointFault, InABypassOverTheSameNamesLosesNothing) {
+  job_.same_names = true;
+  job_.settings["SCR_CACHE_BYPASS"] = "1";
+  write_and_close(1);
+  at_every_step([&] { write_and_close(2); }, [&] { expect_nothing_lost(); });
+}
+
+TEST_P(CheckpointFault, InAFlushByFewerRanksLeavesTheOthersCheckpoint) {
+  job_.same_names = true;
+  job_.settings["SCR_FLUSH"] = "1";
+  job_.settings["SCR_COPY_TYPE"] = "SINGLE";
+  write_and_close(1);
+  at_every_step(
+      [&] {
+        job_.hosts = "ab";
+        write_and_close(2);
+      },
+      [&] {
+        lose_caches();
+        EXPECT_EQ(job_.restart(), 1) << job_.said();
+      });
+}
+
 TEST_P(CheckpointFault, InARestartThatMovesAndRebuildsLosesNothing) {
   write_and_close(1);
   job_.lose('a');

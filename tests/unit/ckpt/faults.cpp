@@ -59,6 +59,7 @@ void watch_locks(std::function<void(int)> seen) { lock_watcher = std::move(seen)
     return take_step(needs_space) ? __real_##name arguments : -1;  \
   }
 DAVIT_STEP(int, ftruncate, (int fd, off_t size), (fd, size), false)
+DAVIT_STEP(int, link, (const char* from, const char* to), (from, to), true)
 DAVIT_STEP(int, mkdir, (const char* path, mode_t mode), (path, mode), ::access(path, F_OK) != 0)
 DAVIT_STEP(int, rename, (const char* from, const char* to), (from, to), false)
 DAVIT_STEP(int, rmdir, (const char* path), (path), false)

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "ckpt/inventory.h"
+#include "ckpt/scavenge.h"
 #include "tests/unit/ckpt/fake_job.h"
 
 namespace davit::ckpt::testing {
@@ -116,6 +117,52 @@ TEST(CheckpointSession, AnotherRankCountIsToldSoAndHarmsNothing) {
   EXPECT_EQ(job.restart(), 1);
 }
 
+void expect_all_flushed_are_whole(const FakeJob& job) {
+  const Prefix prefix(job.prefix());
+  for (const Found& found : take_inventory({prefix, {}})) {
+    EXPECT_EQ(found.state, "flushed");
+    EXPECT_THAT(find_damage(prefix, found), ::testing::IsEmpty()) << found.dataset.name;
+  }
+}
+
+TEST(CheckpointSession, AnotherRankCountNeitherOverwritesNorPrunesWhatIsInThePrefix) {
+  for (const std::string way : {"SCR_FLUSH", "SCR_CACHE_BYPASS", "scavenge"}) {
+    SCOPED_TRACE(way);
+    FakeJob job("aaa", {{way, "1"}, {"SCR_PREFIX_SIZE", "1"}});
+    job.same_names = true;
+    const auto write = [&](const std::string& hosts, int step) {
+      job.hosts = hosts;
+      job.checkpoint({step});
+      must(scavenge_caches({job.cache('a')}, true, now()));
+      expect_all_flushed_are_whole(job);
+      EXPECT_EQ(must(read_file(job.prefix() / "step.0/rank0.0")), content_of(step, 0, 0, 1000));
+    };
+    write("aaa", 1);
+    write("aa", 2);
+    write("aa", 3);
+    EXPECT_THAT(flushed_names(job), ElementsAre("step.3", "step.1"));
+    job.hosts = "aaa";
+    EXPECT_EQ(job.restart(), 1);
+    write("aaa", 4);
+    EXPECT_THAT(flushed_names(job), ElementsAre("step.4", "step.3"));
+  }
+}
+
+TEST(CheckpointSession, OneNameInEveryCheckpointSpoilsNoneOfThem) {
+  FakeJob job("a", {{"SCR_FLUSH", "1"}});
+  job.run([](Rank& rank) {
+    for (const std::string name : {"first", "second", "third"}) {
+      must(rank->start_output(name, true, false));
+      write_file(must(rank.route(name)), name);
+      write_file(must(rank.route("latest")), name);
+      must(rank->complete_output(true));
+    }
+  });
+  EXPECT_THAT(flushed_names(job), ElementsAre("third", "second", "first"));
+  expect_all_flushed_are_whole(job);
+  EXPECT_EQ(must(read_file(job.prefix() / "latest")), "third");
+}
+
 TEST(CheckpointSession, CurrentDropAndDelete) {
   FakeJob job("ab", {{"SCR_FLUSH", "1"}});
   job.checkpoint({1, 2, 3, 4});
@@ -177,6 +224,23 @@ TEST(CheckpointSession, BypassWritesToThePrefixAndStillChecks) {
   EXPECT_TRUE(DatasetFolder::keys_in(job.cache('a')).empty());
   EXPECT_EQ(job.restart(), 2);
   flip_bit(job.prefix() / "step.2/rank1.0", 17);
+  EXPECT_EQ(job.restart(), 1);
+}
+
+TEST(CheckpointSession, BypassGivesANewNameBackButSparesAFileThatIsThere) {
+  FakeJob job("ab", {{"SCR_CACHE_BYPASS", "1"}});
+  job.same_names = true;
+  job.checkpoint({1});
+  const Path fresh = job.prefix() / "shared";
+  job.run([&](Rank& rank) {
+    must(rank->start_output("step.2", true, false));
+    write_file(must(rank.route(fmt::format("step.0/rank{}.0", rank.number()))), "half");
+    EXPECT_TRUE(test::eventually([&] { return rank.number() == 0 || path_exists(fresh); }));
+    EXPECT_EQ(must(rank.route("shared")), fresh);
+    write_file(fresh, "");
+    EXPECT_FALSE(rank->complete_output(false));
+  });
+  expect_all_flushed_are_whole(job);
   EXPECT_EQ(job.restart(), 1);
 }
 
