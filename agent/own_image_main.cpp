@@ -4,7 +4,6 @@
 // A user's file is only ever opened with that user's rights, so a root-squashed home folder works.
 
 #include <fcntl.h>
-#include <grp.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -38,11 +37,7 @@ Result<> describe_own(const Path& file) {
 
 Result<> copy_own(const Path& file, const Path& target, uid_t user, gid_t group) {
   const Fd out = TRY(open_file(target, O_WRONLY));
-  const std::vector<gid_t> groups = groups_of(user).value_or(std::vector{group});
-  if (::setgroups(groups.size(), groups.data()) != 0 || ::setgid(group) != 0 ||
-      ::setuid(user) != 0) {
-    return fail_errno("cannot become uid {}", user);
-  }
+  TRY(become_user(user, groups_in_job(user, group)));
   const Fd in = TRY(open_regular(file));
   std::vector<char> buffer(1 << 20);
   for (std::uint64_t copied = 0; copied <= kLargestOwnImage;) {

@@ -2,13 +2,18 @@ pkg_check_modules(isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED GLOBAL COMPONENTS C)
 
-davit_library(davit_ckpt
-  SOURCES archive.cpp background.cpp cache.cpp card_state.cpp config.cpp engine.cpp erasure.cpp
-          flush.cpp folder.cpp inventory.cpp model.cpp names.cpp notice.cpp pace.cpp piece.cpp prefix.cpp
-          protect.cpp recipe.cpp restart.cpp restore.cpp restore_plan.cpp scavenge.cpp session.cpp
-          session_output.cpp settings.cpp sharing.cpp shelf.cpp site.cpp stop_watch.cpp
-          transport.cpp worker_protocol.cpp
-  LINK davit_common PkgConfig::isal)
+# It leaves the choice of davit_common or davit_thin to whoever links it, since libscr.so is loaded
+# into users' programs and must bring no logging or service library along.
+davit_library(davit_ckpt_engine
+  SOURCES archive.cpp background.cpp cache.cpp card_state.cpp config.cpp disposal.cpp engine.cpp
+          erasure.cpp flush.cpp folder.cpp inventory.cpp model.cpp names.cpp notice.cpp pace.cpp
+          piece.cpp prefix.cpp protect.cpp recipe.cpp restart.cpp restore.cpp restore_plan.cpp
+          scavenge.cpp session.cpp session_output.cpp settings.cpp sharing.cpp shelf.cpp site.cpp
+          stop_watch.cpp transport.cpp worker_protocol.cpp
+  LINK tl::expected PkgConfig::isal Threads::Threads)
+target_link_libraries(davit_ckpt_engine PRIVATE fmt::fmt-header-only)
+add_library(davit_ckpt INTERFACE)
+target_link_libraries(davit_ckpt INTERFACE davit_ckpt_engine davit_common)
 
 davit_library(davit_ckpt_worker SOURCES worker/link.cpp worker/mesh.cpp worker/serve.cpp
               LINK davit_ckpt OpenSSL::SSL)
@@ -21,10 +26,10 @@ set(include include/davit-scr)
 add_library(davit-scr SHARED library/agent_link.cpp library/api.cpp library/fortran.cpp
                              library/mpi_transport.cpp)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map)
-target_link_libraries(davit-scr PRIVATE davit_ckpt PUBLIC MPI::MPI_C)
+target_link_libraries(davit-scr PRIVATE davit_ckpt_engine davit_thin PUBLIC MPI::MPI_C)
 target_compile_definitions(davit-scr PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 target_include_directories(davit-scr INTERFACE include)
-target_link_options(davit-scr PRIVATE LINKER:--version-script=${exports})
+target_link_options(davit-scr PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections)
 set_target_properties(davit-scr PROPERTIES OUTPUT_NAME scr LINK_DEPENDS ${exports}
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${lib})
 add_dependencies(product davit-scr)

@@ -4,6 +4,17 @@
 
 namespace davit::ckpt {
 
+std::vector<Extent> Engine::own_files(const Cached& cached) const {
+  std::vector<Extent> files;
+  const DatasetFolder home = folder(cached);
+  for (const int part : duties_.levels[cached.level].arrangement.parts_at(transport_.self())) {
+    if (const auto record = home.read_record(part)) {
+      std::ranges::move(home.extents(record->part), std::back_inserter(files));
+    }
+  }
+  return files;
+}
+
 Result<> Engine::protect(const Cached& cached, const std::vector<Cached>& replaced) {
   const Arrangement& arrangement = duties_.levels[cached.level].arrangement;
   const DatasetFolder home = folder(cached);

@@ -47,6 +47,9 @@ class Engine {
     return {duties_.stores[cached.store].cache, cached.dataset.key};
   }
 
+  // The application's files that this process would remove with it. Not collective.
+  std::vector<Extent> own_files(const Cached& cached) const;
+
   // Only once `cached` is protected does it remove `replaced`. Output stays until it is flushed.
   Result<> protect(const Cached& cached, const std::vector<Cached>& replaced);
   // Does nothing if the prefix has it. What is only output then leaves the cache.

@@ -103,10 +103,26 @@ Result<> Session::start_up() {
   TRY(find_offer());
 
   auto background = Background::start(transport_, site_, surroundings_.supervisor);
-  if (background && *background) voice_.debug("workers protect and flush in the background");
-  if (background) shelf_.use(std::move(*background));
-  if (!background) voice_.warn("the ranks will do without workers: " + background.error().message);
+  if (!background) {
+    do_without_workers(background.error());
+    return {};
+  }
+  if (*background) voice_.debug("workers protect and flush in the background");
+  shelf_.use(std::move(*background));
   return {};
+}
+
+void Session::do_without_workers(const Error& cause) {
+  voice_.warn("the ranks will do without workers: " + cause.message);
+  Result<> noted;
+  for (const Duties::Store& store : site_.duties.stores) {
+    if (store.keeper && surroundings_.supervisor != nullptr) {
+      keep_first(noted, surroundings_.supervisor->leave_note(store.cache));
+    }
+  }
+  if (noted = agree(transport_, noted); !noted) {
+    voice_.warn("the caches will not be scavenged: " + noted.error().message);
+  }
 }
 
 Result<> Session::find_offer() {
@@ -157,7 +173,7 @@ Result<> Session::close() {
 
 // A restart that crashes the application cannot say so, so it is counted before it begins.
 void Session::count_attempt() {
-  if (!is_first() || attempt_ || !on_offer_) return;
+  if (!is_first() || attempt_ || !on_offer_ || cards_refused_) return;
   attempt_ = readable_->dataset.key;
   Verdict verdict = prefix_.verdict(*attempt_);
   ++verdict.attempts;
@@ -204,12 +220,15 @@ Result<std::string> Session::start_restart() {
                 "there is nothing to restart from; ask SCR_Have_restart first");
   }
   uses_restart_calls_ = true;
+  phase_ = Phase::restarting;
+  if (!mode_.paper) {
+    const Result<> cards = cards_.restore(readable_->routes);
+    cards_refused_ = !cards;
+    TRY(cards);
+  }
   count_attempt();
   // No rank may crash before the attempt is counted.
   TRY(barrier(transport_));
-  phase_ = Phase::restarting;
-  if (!mode_.paper) cards_restored_ = cards_.restore(readable_->routes);
-  TRY(cards_restored_);
   return readable_->dataset.name;
 }
 
@@ -217,13 +236,12 @@ Result<> Session::complete_restart(bool valid) {
   TRY(expect(Phase::restarting, "SCR_Complete_restart"));
   phase_ = Phase::idle;
   on_offer_ = false;
-  // A card that fails says nothing against the checkpoint, so the next run may try that again.
-  if (Result<> cards = std::exchange(cards_restored_, {}); !cards) {
-    attempt_.reset();
-    TRY(find_offer());
-    return cards;
-  }
   const Dataset dataset = readable_->dataset;
+  // A card that fails says nothing against the checkpoint, so the next run may try that again.
+  if (std::exchange(cards_refused_, false)) {
+    TRY(find_offer());
+    return fail("this run goes on without {}", dataset.name);
+  }
   const auto& cached = shelf_.datasets();
   const auto copy =
       std::ranges::find(cached, dataset.key, [](auto& each) { return each.dataset.key; });

@@ -61,6 +61,7 @@ class Session {
   bool is_first() const { return transport_.self() == 0; }
   Result<> expect(Phase phase, std::string_view call) const;
   Result<> start_up();
+  void do_without_workers(const Error& cause);
   Result<Path> route_output(const RoutedName& routed, const Path& given);
   Result<bool> may_write_in_place(const std::string& name) const;
   Path claim_path(const std::string& name) const;
@@ -96,7 +97,7 @@ class Session {
   std::optional<Offer> readable_;
   bool on_offer_ = false;
   bool uses_restart_calls_ = false;
-  Result<> cards_restored_;
+  bool cards_refused_ = false;
   std::optional<DatasetKey> attempt_;  // The restart that is counted as under way.
   std::optional<Cached> newest_;
   Writing writing_;

@@ -25,6 +25,7 @@ Result<> Shelf::remove(const Cached& cached) {
 }
 
 Result<> Shelf::discard(const Cached& cached) {
+  disposal_.finish();
   TRY(remove(cached));
   const auto newest = std::ranges::find_if(usable_, [&](const Cached& each) {
     return each.store == cached.store && each.dataset.is_checkpoint() &&
@@ -83,9 +84,13 @@ Result<> Shelf::take(const Cached& cached, bool flush) {
     if (flush) due_.push_back(cached);
     return {};
   }
+  for (const Cached& old : task.replaced) disposal_.hold(engine_.own_files(old));
   TRY(about("cannot protect it", engine_.protect(cached, task.replaced)));
   TRY(note_protected(task, wall_now()));
-  if (flush) flush_or_warn(cached);
+  if (!flush) return {};
+  // The prefix may be on the cache's file system, and need the room.
+  disposal_.finish();
+  flush_or_warn(cached);
   return {};
 }
 
@@ -101,10 +106,12 @@ void Shelf::note_unprotected(const Task& task, const std::string& cause) {
 }
 
 void Shelf::hand_over() {
+  disposal_.start();
   if (pending_ && !std::exchange(handed_over_, true)) background_->submit(*pending_);
 }
 
 Result<> Shelf::await_protection() {
+  disposal_.finish();
   if (!pending_) return {};
   hand_over();
   handed_over_ = false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ckpt/background.h"
+#include "ckpt/disposal.h"
 
 namespace davit::ckpt {
 
@@ -24,10 +25,10 @@ class Shelf {
   // Takes a dataset that has just been written. With workers this returns at once. Without, it
   // fails if the dataset cannot be protected.
   Result<> take(const Cached& cached, bool flush);
-  // Sets the workers going. It is apart from `take` so that it can follow the ranks' last
-  // collective, which the workers would slow down. Not collective itself.
+  // Sets the workers going, or the freeing of what was replaced. It is apart from `take` so that it
+  // can follow the ranks' last collective, which either would slow down. Not collective itself.
   void hand_over();
-  // Waits until the last one is protected.
+  // Waits until the last one is protected, and the room of those that it replaced is free.
   Result<> await_protection();
   // Waits for all work, and flushes whatever output is still owed.
   Result<> drain();
@@ -51,6 +52,7 @@ class Shelf {
   const Settings& settings_;
   Voice voice_;
   std::optional<Background> background_;
+  Disposal disposal_;
   std::optional<Task> pending_;
   bool handed_over_ = false;
   WallTime written_at_;

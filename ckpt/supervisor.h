@@ -20,6 +20,8 @@ class Supervisor {
 
   // Returns a socket to a new worker. The caches are scavenged and removed when the job ends.
   virtual Result<Fd> start_worker(const Strings& caches) = 0;
+  // The same scavenging for a run that has no worker. It works while the agent is down.
+  virtual Result<> leave_note(const Path& cache) = 0;
   virtual Result<JobNews> news() = 0;
   // Says that the newest checkpoint is in the prefix.
   virtual Result<> ready_to_move() = 0;

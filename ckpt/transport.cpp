@@ -1,6 +1,7 @@
 #include "ckpt/transport.h"
 
 #include <numeric>
+#include <thread>
 
 namespace davit::ckpt {
 namespace {
@@ -85,5 +86,7 @@ Result<> agree(Transport& transport, const Result<>& mine) {
 }
 
 Result<> barrier(Transport& transport) { return outcome_of(transport.maximum(0)); }
+
+void let_the_ranks_go() { std::this_thread::sleep_for(std::chrono::milliseconds(3)); }
 
 }  // namespace davit::ckpt

@@ -56,6 +56,9 @@ Result<Strings> swap_letters(Transport& transport, std::vector<Letter> letters,
 // Collective. Succeeds on all processes, or gives them all the same error.
 Result<> agree(Transport& transport, const Result<>& mine);
 Result<> barrier(Transport& transport);
+// Before background work. The ranks are just leaving a collective, and to take a core from one of
+// them now would hold up all.
+void let_the_ranks_go();
 
 template <class T>
 Result<> outcome_of(const Result<T>& result) {

@@ -8,7 +8,8 @@ target_compile_definitions(davit_common PRIVATE DAVIT_VERSION="${PROJECT_VERSION
 
 # The little that is needed in other people's processes, which brings no shared library along.
 davit_library(davit_thin
-  SOURCES agent_calls.cpp clock.cpp files.cpp json.cpp launch_files.cpp local.cpp names.cpp
-          subprocess.cpp text.cpp
+  SOURCES agent_calls.cpp calls.cpp clock.cpp files.cpp json.cpp launch_files.cpp layout.cpp
+          local.cpp names.cpp subprocess.cpp text.cpp worker.cpp
   LINK fmt::fmt-header-only tl::expected nlohmann_json::nlohmann_json)
+target_compile_definitions(davit_thin PRIVATE DAVIT_VERSION="${PROJECT_VERSION}")
 target_compile_options(davit_thin PRIVATE -ffunction-sections -fdata-sections)

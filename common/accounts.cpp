@@ -2,6 +2,7 @@
 
 #include <grp.h>
 #include <pwd.h>
+#include <unistd.h>
 
 namespace davit {
 namespace {
@@ -36,6 +37,22 @@ Result<std::vector<gid_t>> groups_of(uid_t user) {
   }
   groups.resize(count);
   return groups;
+}
+
+std::vector<gid_t> groups_in_job(uid_t user, gid_t group) {
+  std::vector<gid_t> groups = groups_of(user).value_or(std::vector<gid_t>());
+  std::erase(groups, group);
+  groups.insert(groups.begin(), group);
+  return groups;
+}
+
+Result<> become_user(uid_t user, const std::vector<gid_t>& groups) {
+  if (groups.empty()) return fail("cannot become uid {} without a group", user);
+  if (::setgroups(groups.size(), groups.data()) != 0 || ::setgid(groups[0]) != 0 ||
+      ::setuid(user) != 0) {
+    return fail_errno("cannot become uid {}", user);
+  }
+  return {};
 }
 
 }  // namespace davit

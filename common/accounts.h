@@ -16,5 +16,10 @@ struct Group {
 Result<Group> find_group(const std::string& name);
 // The primary one first.
 Result<std::vector<gid_t>> groups_of(uid_t user);
+// For a job, whose group need not be the primary one. It comes first, even for an unknown user.
+std::vector<gid_t> groups_in_job(uid_t user, gid_t group);
+
+// Gives up root for good. The first of `groups` becomes the process's own.
+Result<> become_user(uid_t user, const std::vector<gid_t>& groups);
 
 }  // namespace davit

@@ -1,6 +1,5 @@
 #include "agent/ckpt/children.h"
 
-#include <grp.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -13,17 +12,6 @@
 #include "common/subprocess.h"
 
 namespace davit::agent::checkpoints {
-
-std::vector<gid_t> groups_of(uid_t user, gid_t first) {
-  const std::string name = user_name(user);
-  std::vector<gid_t> groups(1);
-  int count = 1;
-  while (::getgrouplist(name.c_str(), first, groups.data(), &count) < 0) groups.resize(count);
-  groups.resize(count);
-  std::erase(groups, first);
-  groups.insert(groups.begin(), first);
-  return groups;
-}
 
 Result<Child> Child::start(const Account& account, const Strings& arguments, const Fd& input) {
   Strings command{Layout::of_this_program().private_file("davit-ckpt-worker"),

@@ -16,8 +16,6 @@ struct Account {
   mode_t umask = 077;
 };
 
-std::vector<gid_t> groups_of(uid_t user, gid_t first);
-
 // A davit-ckpt-worker. It lives on if the agent dies.
 class Child {
  public:

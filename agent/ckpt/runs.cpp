@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "ckpt/agent_note.h"
+#include "common/accounts.h"
 #include "common/layout.h"
 
 namespace davit::agent::checkpoints {
@@ -39,6 +41,10 @@ void Runs::start() {
     if (record) runs_.push_back({std::move(*record)});
     if (!record) log::warning("{}", record.error().message);
   }
+  // Anybody may leave a note, and nobody may list or remove those of others.
+  if (const auto made = make_folder(ckpt::notes_folder(host_.run_dir), 01733); !made) {
+    log::warning("{}", made.error().message);
+  }
   tender_.start([this] {
     const std::scoped_lock lock(mutex_);
     runs_.remove_if([this](Run& run) { return tend(run); });
@@ -46,6 +52,7 @@ void Runs::start() {
   });
   auditor_.start([this] {
     find_missed_ends();
+    take_up_notes();
     return jittered(1min);
   });
 }
@@ -72,7 +79,7 @@ Result<Runs::Run*> Runs::attend(JobId job, uid_t user, Duration freshness,
   }
   lock.unlock();
   const auto found = host_.batch.job(job, host_.node);
-  const auto groups = found ? groups_of(user, found->group) : std::vector<gid_t>();
+  const auto groups = found ? groups_in_job(user, found->group) : std::vector<gid_t>();
   lock.lock();
 
   Run* run = find_live(job);
@@ -149,6 +156,7 @@ Result<bool> Runs::ask_to_move(JobId job, std::uint32_t run_number, WallTime unt
 }
 
 void Runs::job_ended(JobId job) {
+  if (!list_folder(ckpt::notes_folder(host_.run_dir)).empty()) auditor_.wake();
   const std::scoped_lock lock(mutex_);
   Run* run = find_live(job);
   if (run == nullptr) return;
@@ -173,6 +181,33 @@ void Runs::find_missed_ends() {
       run->ended = now();
       tender_.wake();
     }
+  }
+}
+
+void Runs::take_up_notes() {
+  // One scavenger at a time for each user, since notes cost nothing to make.
+  const auto is_served = [this](uid_t user) {
+    const std::scoped_lock lock(mutex_);
+    return std::ranges::any_of(runs_, [&](const Run& run) {
+      return !run.notes.empty() && run.record.account.user == user;
+    });
+  };
+  for (Notes& notes : read_notes(ckpt::notes_folder(host_.run_dir))) {
+    Account& account = notes.account;
+    if (is_served(account.user)) continue;
+    const auto found = host_.batch.job(JobId{notes.job}, host_.node);
+    if (!found && found.error().kind != ErrorKind::not_found) return;
+    if (found && found->user != account.user) {
+      std::ranges::for_each(notes.files, remove_file);
+      continue;
+    }
+    if (found && runs_here(*found)) continue;
+    account.groups = groups_in_job(account.user, account.groups[0]);
+    const std::scoped_lock lock(mutex_);
+    runs_.push_back({.record = {notes.job, 0, account, {notes.caches.begin(), notes.caches.end()}},
+                     .ended = now(),
+                     .notes = std::move(notes.files)});
+    tender_.wake();
   }
 }
 
@@ -203,7 +238,12 @@ bool Runs::tend(Run& run) {
     if (run.scavenger) run.scavenger->kill();
   }
   if (run.scavenger || !run.workers.empty()) return false;
-  remove_file(file_of(run.record));
+  if (run.notes.empty()) {
+    remove_file(file_of(run.record));
+  } else {
+    std::ranges::for_each(run.notes, remove_file);
+    auditor_.wake();
+  }
   return true;
 }
 

@@ -3,7 +3,7 @@
 #include <list>
 #include <set>
 
-#include "agent/ckpt/children.h"
+#include "agent/ckpt/notes.h"
 #include "agent/part.h"
 #include "common/worker.h"
 
@@ -50,6 +50,7 @@ class Runs {
     std::optional<Instant> ended;
     std::list<Child> workers;
     std::optional<Child> scavenger;
+    std::vector<Path> notes;  // If it is known only from these, they stand in for its file.
   };
 
   // Asks the batch system, unless that was done within `freshness`. Returns with the lock held.
@@ -58,6 +59,8 @@ class Runs {
   Run* find_live(JobId job);
   Path file_of(const RunRecord& record) const;
   void find_missed_ends();
+  // Has the caches scavenged that jobs which are over have left notes about.
+  void take_up_notes();
   // Returns whether nothing is left to do for it.
   bool tend(Run& run);
   void report(const Run& run, log::Level level, const std::string& message) const;

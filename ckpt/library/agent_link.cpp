@@ -1,4 +1,8 @@
+#include <unistd.h>
+
 #include "ckpt/agent_calls.h"
+#include "ckpt/agent_note.h"
+#include "ckpt/model.h"
 #include "common/calls.h"
 #include "common/domain_calls.h"
 
@@ -22,6 +26,13 @@ class AgentLink : public Supervisor {
   Result<Fd> start_worker(const Strings& caches) override {
     return TRY(ask(call::kStartWorker, {{"caches", caches}, {"umask", own_umask()}}, 30s))
         .attachment;
+  }
+
+  Result<> leave_note(const Path& cache) override {
+    const Path note =
+        notes_folder(run_dir_) / note_name(job_, ::geteuid(), own_umask(), random_token());
+    if (::symlink(cache.c_str(), note.c_str()) == 0) return {};
+    return fail_errno("cannot create {}", note.native());
   }
 
   Result<JobNews> news() override {

@@ -3,12 +3,12 @@
 // The agent starts it as root, and it becomes the user before anything else. Unlike a process that
 // is started as the user, it can then never be traced by them, and so is no way out of the job's
 // cgroup. To serve, it has the library's socket as its standard input.
-#include <grp.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "ckpt/scavenge.h"
 #include "ckpt/worker/serve.h"
+#include "common/accounts.h"
 
 namespace davit::ckpt {
 namespace {
@@ -22,11 +22,9 @@ Result<> become(const Strings& arguments) {
     if (!group) return fail("{} is no group's number", text);
     groups.push_back(*group);
   }
-  if (!user || !mask || groups.empty()) return fail("expected a user, groups and a umask");
-  if (::setgroups(groups.size(), groups.data()) != 0 || ::setgid(groups[0]) != 0 ||
-      ::setuid(*user) != 0 || ::chdir("/") != 0) {
-    return fail_errno("cannot become user {}", *user);
-  }
+  if (!user || !mask) return fail("expected a user, groups and a umask");
+  TRY(become_user(*user, groups));
+  if (::chdir("/") != 0) return fail_errno("cannot enter /");
   ::umask(*mask);
   return {};
 }

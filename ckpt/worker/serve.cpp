@@ -1,7 +1,5 @@
 #include "ckpt/worker/serve.h"
 
-#include <thread>
-
 #include "ckpt/cache.h"
 #include "ckpt/worker/mesh.h"
 
@@ -30,8 +28,7 @@ Report report_on(const Result<>& outcome, Strings warnings = {}) {
 Result<> work(const Fd& socket, Transport& mesh, Engine& engine) {
   Strings warnings;
   while (const auto task = receive_as<Task>(socket)) {
-    // The ranks are just leaving a collective. To take a core from one now would hold up all.
-    std::this_thread::sleep_for(3ms);
+    let_the_ranks_go();
     const Result<> outcome =
         task->protect ? engine.protect(task->cached, task->replaced) : barrier(mesh);
     const Report report = report_on(outcome, std::exchange(warnings, {}));

@@ -139,5 +139,21 @@ TEST_F(CheckpointJobs, OneUserCannotReachAnothersCheckpointsEvenAfterTheAgentRes
   refused("cat mine/heat.10/rod.0", kSecondUser);
 }
 
+TEST_F(CheckpointJobs, WhatAJobWritesWhileTheAgentIsDownIsScavengedOnceTheJobIsOver) {
+  up("--nodes 1 --cards 0");
+  sandbox("kill", "agent:n1");
+  EXPECT_THAT(run("", solve("early", 0, 10), kFirstUser), HasSubstr("do without workers"));
+  const int late = occupy("", solve("late", 0, 10), kFirstUser);
+  sandbox("start", "agent:n1");
+  await("the first scavenge", [&] { return path_exists(work() / "early/heat.10/rod.0"); });
+  EXPECT_FALSE(path_exists(work() / "late/heat.10"));
+
+  finish(late);
+  await("the second scavenge",
+        [&] { return cached_on("n1").empty() && list_folder(box() / "n1/run/ckpt").empty(); });
+  ok("davit ckpt verify early && davit ckpt verify late", kFirstUser);
+  EXPECT_EQ(ok("find early late ! -user " + kFirstUser), "");
+}
+
 }  // namespace
 }  // namespace davit::test

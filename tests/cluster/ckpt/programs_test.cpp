@@ -42,6 +42,16 @@ TEST_F(CheckpointPrograms, ThePapersCallsWorkInCAndCxx) {
   EXPECT_EQ(ok("mpirun -n 2 ./cxx"), "from 0");
 }
 
+TEST_F(CheckpointPrograms, TheLibraryBringsOnlyMpiAndIsalAlong) {
+  const std::string needed =
+      ok("objdump -p " + (Path(test_prefix()) / "lib/davit-scr/libscr.so").native() +
+         " | awk '/NEEDED/ {print $2}'");
+  EXPECT_THAT(needed, HasSubstr("libisal"));
+  EXPECT_THAT(split(needed, "\n"),
+              testing::Each(testing::MatchesRegex(
+                  R"((lib(mpi|isal|c|m|stdc\+\+|gcc_s|[a-z]+san)|ld-linux.*)\.so.*)")));
+}
+
 TEST_F(CheckpointPrograms, FortranRestarts) {
   ok("mpifort -o f $SOURCES/bindings.f90 $(pkg-config --cflags --libs davit-scr) -lscrf");
   EXPECT_EQ(ok("mpirun -n 1 ./f; mpirun -n 1 ./f"), "0 from nothing\n1 from counted");

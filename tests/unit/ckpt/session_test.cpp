@@ -82,6 +82,21 @@ TEST(CheckpointSession, AFailedCheckpointMakesRoomForTheNext) {
   EXPECT_EQ(job.restart(), 2);
 }
 
+TEST(CheckpointSession, TheRoomOfAReplacedCheckpointIsFreeBeforeTheNextIsWritten) {
+  FakeJob job("a");
+  job.shape = {{8 * kBlockSize}};
+  job.run([&](Rank& rank) {
+    for (const int step : {1, 2}) must(rank.checkpoint(step));
+    EXPECT_EQ(DatasetFolder::keys_in(job.cache('a')).size(), 1);
+    must(rank->start_output("step.3", true, false));
+    for (const Path& descriptor : list_folder("/proc/self/fd")) {
+      std::error_code ignored;
+      EXPECT_THAT(std::filesystem::read_symlink(descriptor, ignored).native(),
+                  Not(HasSubstr("step.1/rank0.0")));
+    }
+  });
+}
+
 TEST(CheckpointSession, ARejectedCheckpointIsNeverOfferedAgain) {
   FakeJob job("ab", {{"SCR_FLUSH", "1"}});
   job.checkpoint({1, 2});

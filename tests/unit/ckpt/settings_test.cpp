@@ -34,6 +34,27 @@ TEST(CheckpointSettings, ThePapersSpelling) {
   EXPECT_THAT(chosen, ::testing::ElementsAre(0, 0, 1, 0, 2, 0, 1));
 }
 
+TEST(CheckpointSettings, FilesFromWindowsLoad) {
+  const std::string text =
+      "SCR_FLUSH=7\r\n\r\n# none\r\nSCR_CACHE_BASE='/a b'\r\nSCR_COPY_TYPE=RS\r\n";
+  std::string little = "\xFF\xFE";
+  std::string big = "\xFE\xFF";
+  for (const char c : text) {
+    little += {c, '\0'};
+    big += {'\0', c};
+  }
+  for (const std::string& file : {text, "\xEF\xBB\xBF" + text, little, big}) {
+    for (const Settings& settings :
+         {must(settings_of(file)), must(settings_of("", {}, {}, file))}) {
+      EXPECT_EQ(settings.flush, 7);
+      EXPECT_EQ(levels_of(settings), "1 RS /a b 1");
+      EXPECT_THAT(settings.warnings, ::testing::IsEmpty());
+    }
+    EXPECT_THAT(error_of(settings_of(file + '\0')), HasSubstr("user: it is not plain text"));
+  }
+  EXPECT_THAT(error_of(settings_of(text + "nonsense\r\n")), HasSubstr("user:6"));
+}
+
 TEST(CheckpointSettings, SCRsOwnFilesLoad) {
   const Path folder = test::outside_data() / "scr";
   if (!path_exists(folder)) GTEST_SKIP() << "no " << folder;

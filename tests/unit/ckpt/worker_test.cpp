@@ -1,10 +1,12 @@
 // Real workers on loopback, as threads, and scavengers.
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <array>
 #include <future>
 
 #include "agent/ckpt/runs.h"
+#include "ckpt/agent_note.h"
 #include "ckpt/notice.h"
 #include "ckpt/scavenge.h"
 #include "ckpt/worker/mesh.h"
@@ -23,6 +25,10 @@ class FakeAgent : public Supervisor {
     worker = std::jthread([end = Fd(ends[1])] { std::ignore = serve_library(end, "127.0.0.1"); });
     return Fd(ends[0]);
   }
+  Result<> leave_note(const Path& cache) override {
+    noted.push_back(cache);
+    return {};
+  }
   Result<JobNews> news() override { return job; }
   Result<> ready_to_move() override {
     job.moving = false;
@@ -37,6 +43,7 @@ class FakeAgent : public Supervisor {
 
   JobNews job;
   Strings cards;
+  Strings noted;
   std::function<Result<>()> on_ready;
   int library_end = -1;
   std::jthread worker;
@@ -109,6 +116,7 @@ TEST_F(CheckpointWorkers, ANodeWithoutAnAgentMeansNoWorkers) {
   job_.supervisor = [this](char host) { return host == 'b' ? nullptr : &agents_.at(host); };
   job_.checkpoint({1});
   EXPECT_THAT(job_.said(), HasSubstr("without workers: b: it has no agent"));
+  EXPECT_EQ(agents_['a'].noted, Strings{job_.cache('a')});
 }
 
 TEST_F(CheckpointWorkers, TheTimeLimitStopsTheProgram) {
@@ -143,9 +151,20 @@ TEST_F(CheckpointWorkers, ACardsStateComesBackOnAnotherNode) {
   agents_['x'].cards = {"", ""};
   EXPECT_EQ(job_.restart(), 1);
   EXPECT_EQ(agents_['x'].cards, agents_['b'].cards);
-  agents_['x'].cards.pop_back();
-  job_.run(
-      [](Rank& rank) { EXPECT_THAT(error_of(rank->start_restart()), HasSubstr("more cards")); });
+}
+
+TEST_F(CheckpointWorkers, TheWrongFirmwareIsRefusedOnceAndUsesUpNoAttempt) {
+  job_.settings["SCR_RESTART_ATTEMPTS"] = "1";
+  agents_['b'].cards = {"state"};
+  job_.checkpoint({1});
+  agents_['b'].cards.clear();
+  job_.run([](Rank& rank) {
+    EXPECT_THAT(error_of(rank->start_restart()), HasSubstr("more cards"));
+    std::ignore = rank.route("step.1/rank0.0");
+    EXPECT_EQ(error_of(rank->complete_restart(false)), "this run goes on without step.1");
+  });
+  agents_['b'].cards = {""};
+  EXPECT_EQ(job_.restart(), 1) << job_.said();
 }
 
 TEST(CheckpointMesh, AWorkerWithAnotherKeyIsKeptOut) {
@@ -196,6 +215,26 @@ TEST(CheckpointScavenge, TouchesNeitherALiveCacheNorAnyOtherFolder) {
   });
   EXPECT_FALSE(scavenge_caches({job.base('a')}, true, now()));
   EXPECT_EQ(job.restart(), 1);
+}
+
+TEST(CheckpointScavenge, ANoteCountsOnlyIfItIsALinkThatNamesItsOwner) {
+  const test::Scratch folder;
+  const auto note = [&](uid_t user, int token) {
+    return folder.path() / note_name(7, user, 027, token);
+  };
+  const uid_t me = ::geteuid();
+  for (const int token : {1, 2}) std::filesystem::create_symlink("/cache", note(me, token));
+  std::filesystem::create_symlink("/theirs", note(me + 1, 3));
+  std::filesystem::create_symlink("relative", note(me, 4));
+  write_file(note(me, 5), "/cache");
+  write_file(folder.path() / "junk", "");
+
+  const auto found = agent::checkpoints::read_notes(folder.path());
+  ASSERT_EQ(found.size(), 1);
+  EXPECT_EQ(found[0].job, 7);
+  EXPECT_EQ(found[0].account.umask, 027);
+  EXPECT_EQ(found[0].caches, Strings{"/cache"});
+  EXPECT_EQ(list_folder(folder.path()), found[0].files);
 }
 
 TEST(CheckpointFormat, TheAgentsFirstVersionStillLoads) {
