@@ -47,6 +47,10 @@ std::optional<fpga::Card> Ledger::card(int index) const {
 }
 
 Result<> Ledger::update(const std::function<void(NodeState&)>& change) {
+  return apply(change, std::nullopt);
+}
+
+Result<> Ledger::apply(const std::function<void(NodeState&)>& change, std::optional<int> only) {
   std::unique_lock lock(mutex_);
   const std::vector<fpga::Card> before = state_.cards;
   const std::uint64_t last_event = state_.last_event;
@@ -56,9 +60,10 @@ Result<> Ledger::update(const std::function<void(NodeState&)>& change) {
     if (!card.in_use()) card.wish.reset();
   }
   // Stored first: a card must not open to a user that a restart would know nothing of.
-  Result<> stored = store();
+  const bool idle = is_stored();
+  Result<> stored = idle ? Result<>() : store();
   store_outage_.observe(stored);
-  enforce_access();
+  enforce_access(idle ? only : std::nullopt);
   const std::vector<int> changed = changed_cards(before, state_.cards);
   if (changed.empty() && last_event == state_.last_event) return stored;
   lock.unlock();
@@ -69,9 +74,10 @@ Result<> Ledger::update(const std::function<void(NodeState&)>& change) {
 
 void Ledger::update_card(int index, const std::function<void(NodeState&, fpga::Card&)>& change) {
   // A failure to store is logged, and the next update tries again.
-  std::ignore = update([&](NodeState& state) {
+  const auto change_card = [&](NodeState& state) {
     if (fpga::Card* card = state.find(index)) change(state, *card);
-  });
+  };
+  std::ignore = apply(change_card, index);
 }
 
 bool Ledger::await(const std::function<bool(const NodeState&)>& condition, Instant deadline) const {
@@ -79,11 +85,20 @@ bool Ledger::await(const std::function<bool(const NodeState&)>& condition, Insta
   return changed_.wait_until(lock, deadline, [&] { return condition(state_); });
 }
 
-// Done on every update, since udev may have made a device file anew and opened it to all.
-void Ledger::enforce_access() {
+// Most updates are polls that find nothing new, and comparing costs far less than serializing.
+bool Ledger::is_stored() {
+  if (!stored_state_) return false;
+  for (fpga::Card& card : stored_state_->cards) {
+    if (const fpga::Card* current = state_.find(card.index)) card.sensors = current->sensors;
+  }
+  return *stored_state_ == state_;
+}
+
+// Done on every poll too, since udev may have made a device file anew and opened it to all.
+void Ledger::enforce_access(std::optional<int> only) {
   for (fpga::Card& card : state_.cards) {
     // The paths of a card that is gone may be another device's by now.
-    if (!card.present) continue;
+    if (!card.present || (only && card.index != *only)) continue;
     const auto user = card.in_use() ? std::optional(card.lease->user) : std::nullopt;
     for (const DeviceFile& device : card.devices) {
       const Result<> done = restrict_(device.path, user);
@@ -95,6 +110,7 @@ void Ledger::enforce_access() {
 }
 
 Result<> Ledger::store() {
+  stored_state_.reset();
   if (NodeFile file = node_file_of(state_); file != node_file_) {
     TRY(run_dir_.write_node(file));
     node_file_ = std::move(file);
@@ -104,6 +120,7 @@ Result<> Ledger::store() {
     TRY(replace_file(file_, text, 0600, Survives::kill));
     stored_ = std::move(text);
   }
+  stored_state_ = state_;
   return {};
 }
 

@@ -34,7 +34,10 @@ class Ledger {
   bool await(const std::function<bool(const NodeState&)>& condition, Instant deadline) const;
 
  private:
-  void enforce_access();
+  // With `only`, a change that comes to nothing checks the access to no other card.
+  Result<> apply(const std::function<void(NodeState&)>& change, std::optional<int> only);
+  bool is_stored();
+  void enforce_access(std::optional<int> only);
   Result<> store();
 
   const Path file_;
@@ -45,6 +48,7 @@ class Ledger {
   mutable std::mutex mutex_;
   mutable std::condition_variable changed_;
   NodeState state_;
+  std::optional<NodeState> stored_state_;
   std::string stored_;
   std::optional<NodeFile> node_file_;
   log::Outage store_outage_{"storing the node's state"};

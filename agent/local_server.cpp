@@ -86,7 +86,8 @@ Result<> LocalServer::answer(LocalConnection& connection, uid_t user) const {
   TRY(connection.send({{"acknowledged", true}}, now() + kExchangeTimeout));
   LocalMessage reply{Json::object()};
   if (call == agent_call::kGetCluster) {
-    reply.attachment = TRY(handlers_.get_cluster().and_then(in_memory_file));
+    const bool brief = request.value("brief", Json()) == true;
+    reply.attachment = TRY(handlers_.get_cluster(brief).and_then(in_memory_file));
   } else if (call == agent_call::kRelay) {
     const Json relayed = TRY(named_call(request, user).and_then(handlers_.relay));
     reply.attachment = TRY(in_memory_file(to_text(relayed)));

@@ -17,7 +17,7 @@ class LocalServer {
     std::function<Result<>(JobId)> abandon;
     std::function<void(JobId)> release;
     std::function<void()> slurmd_started;
-    std::function<Result<std::string>()> get_cluster;
+    std::function<Result<std::string>(bool brief)> get_cluster;
     CallHandler relay;
     decltype(agent::Handlers::local) named;
   };

@@ -49,7 +49,7 @@ Parts make_parts() {
 using Reload = std::function<Result<>()>;
 
 LocalServer::Handlers relay_handlers(ManagerClient& manager) {
-  return {.get_cluster = [&] { return manager.get_cluster(); },
+  return {.get_cluster = [&](bool brief) { return manager.get_cluster(brief); },
           .relay =
               [&](const Call& call) {
                 return manager.call(call.name, call.body, call.deadline, call.caller.user);
@@ -58,7 +58,7 @@ LocalServer::Handlers relay_handlers(ManagerClient& manager) {
 
 LocalServer::Handlers lone_handlers(const std::string& node, const Ledger& ledger,
                                     const Catalog& catalog) {
-  return {.get_cluster = [&] { return describe_lone_host(node, ledger, catalog); },
+  return {.get_cluster = [&](bool /*brief*/) { return describe_lone_host(node, ledger, catalog); },
           .relay = [](const Call&) { return fail("this host has no manager"); }};
 }
 

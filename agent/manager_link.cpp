@@ -116,8 +116,10 @@ Result<> ManagerClient::fetch_image(const std::string& digest, StagedFile& into,
   return written ? fetched : written;
 }
 
-Result<std::string> ManagerClient::get_cluster() {
-  return TRY(rpc::call(stubs_->query, &v1::QueryService::Stub::GetCluster, v1::GetClusterRequest()))
+Result<std::string> ManagerClient::get_cluster(bool brief) {
+  v1::GetClusterRequest request;
+  request.set_brief(brief);
+  return TRY(rpc::call(stubs_->query, &v1::QueryService::Stub::GetCluster, request))
       .SerializeAsString();
 }
 

@@ -16,7 +16,7 @@ class ManagerClient {
 
   Result<> fetch_image(const std::string& digest, StagedFile& into, Instant deadline);
   // A serialized davit.v1.GetClusterResponse.
-  Result<std::string> get_cluster();
+  Result<std::string> get_cluster(bool brief);
   // Without a user, the agent calls for itself.
   Result<Json> call(std::string_view name, const Json& body, Instant deadline,
                     std::optional<uid_t> user = std::nullopt);

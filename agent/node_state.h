@@ -42,6 +42,7 @@ struct NodeState {
   std::uint64_t event_epoch = 0;
   std::uint64_t last_event = 0;
 
+  bool operator==(const NodeState&) const = default;
   fpga::Card* find(int index);
   // Logs the event and queues it for the manager.
   void note(Event event);

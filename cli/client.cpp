@@ -49,15 +49,17 @@ Result<std::shared_ptr<grpc::Channel>> dial(const ClientSettings& settings) {
   return rpc::connect(settings.manager, credentials);
 }
 
-Result<v1::GetClusterResponse> whole_cluster(const ClientSettings& settings) {
+Result<v1::GetClusterResponse> whole_cluster(const ClientSettings& settings, Detail detail) {
   if (settings.has_credential()) {
     v1::QueryService::Stub stub(TRY(dial(settings)));
-    return about(settings.manager,
-                 rpc::call(stub, &v1::QueryService::Stub::GetCluster, v1::GetClusterRequest()));
+    v1::GetClusterRequest request;
+    request.set_brief(detail == Detail::brief);
+    return about(settings.manager, rpc::call(stub, &v1::QueryService::Stub::GetCluster, request));
   }
   const std::string bytes =
       TRY(about("asking through this host's davit-agent",
-                ask_agent_for_cluster(RunDir(settings.run_dir), now() + rpc::kCallTimeout + 5s)));
+                ask_agent_for_cluster(RunDir(settings.run_dir), now() + rpc::kCallTimeout + 5s,
+                                      detail == Detail::brief)));
   v1::GetClusterResponse cluster;
   if (!cluster.ParseFromString(bytes)) return fail("the agent's answer cannot be read");
   return cluster;
@@ -65,9 +67,9 @@ Result<v1::GetClusterResponse> whole_cluster(const ClientSettings& settings) {
 
 }  // namespace
 
-Result<v1::GetClusterResponse> query_cluster(const Arguments& arguments) {
+Result<v1::GetClusterResponse> query_cluster(const Arguments& arguments, Detail detail) {
   const ClientSettings settings = TRY(load_client_settings(arguments));
-  v1::GetClusterResponse cluster = TRY(whole_cluster(settings));
+  v1::GetClusterResponse cluster = TRY(whole_cluster(settings, detail));
   const Strings named = TRY(parse_nodes(arguments.nodes));
   if (named.empty()) return cluster;
 
@@ -163,6 +165,9 @@ Result<v1::ChangeResponse> Admin::send(const v1::DrainNodesRequest& request) con
 }
 Result<v1::ChangeResponse> Admin::send(const v1::ResumeNodesRequest& request) const {
   return stub_->call(&AdminStub::ResumeNodes, request);
+}
+Result<v1::ChangeResponse> Admin::send(const v1::ForgetNodesRequest& request) const {
+  return stub_->call(&AdminStub::ForgetNodes, request);
 }
 Result<v1::ChangeResponse> Admin::send(const v1::DrainCardsRequest& request) const {
   return stub_->call(&AdminStub::DrainCards, request);

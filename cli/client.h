@@ -10,9 +10,13 @@
 
 namespace davit::cli {
 
+// Brief is enough for a summary; see GetClusterRequest.
+enum class Detail { full, brief };
+
 // The cluster, with only the nodes that the arguments name, if they name any. Without a credential
 // it asks through this host's agent.
-Result<v1::GetClusterResponse> query_cluster(const Arguments& arguments);
+Result<v1::GetClusterResponse> query_cluster(const Arguments& arguments,
+                                             Detail detail = Detail::full);
 
 class Admin {
  public:
@@ -24,6 +28,7 @@ class Admin {
   Result<v1::RemoveFirmwareResponse> send(const v1::RemoveFirmwareRequest& request) const;
   Result<v1::ChangeResponse> send(const v1::DrainNodesRequest& request) const;
   Result<v1::ChangeResponse> send(const v1::ResumeNodesRequest& request) const;
+  Result<v1::ChangeResponse> send(const v1::ForgetNodesRequest& request) const;
   Result<v1::ChangeResponse> send(const v1::DrainCardsRequest& request) const;
   Result<v1::ChangeResponse> send(const v1::ResumeCardsRequest& request) const;
   Result<v1::Operation> send(const v1::ReprogramNodesRequest& request) const;

@@ -55,6 +55,7 @@ Result<> list_nodes(const Arguments& arguments);
 Result<> show_nodes(const Arguments& arguments);
 Result<> drain_nodes(const Arguments& arguments);
 Result<> resume_nodes(const Arguments& arguments);
+Result<> forget_nodes(const Arguments& arguments);
 Result<> reprogram_nodes(const Arguments& arguments);
 Result<> flash_nodes(const Arguments& arguments);
 

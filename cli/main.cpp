@@ -74,6 +74,8 @@ class Declarations {
     take_nodes(take_reason(node.command("drain", "Keep new jobs off nodes", drain_nodes)))
         .required();
     take_nodes(node.command("resume", "Lift a drain that Davit made", resume_nodes)).required();
+    take_nodes(node.command("forget", "Remove nodes that are gone for good", forget_nodes))
+        .required();
     const CommandSpec reprogram =
         node.command("reprogram", "Load a firmware on each card as its job ends", reprogram_nodes);
     take_nodes(take_timeout(take_firmware(reprogram, "--fw"))).required();

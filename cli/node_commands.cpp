@@ -146,6 +146,11 @@ Result<> resume_nodes(const Arguments& arguments) {
   return change_nodes(arguments, request, "resumed");
 }
 
+Result<> forget_nodes(const Arguments& arguments) {
+  const auto request = TRY(request_for_nodes<v1::ForgetNodesRequest>(arguments));
+  return change_nodes(arguments, request, "forgot");
+}
+
 Result<> reprogram_nodes(const Arguments& arguments) {
   auto request = TRY(request_for_nodes<v1::ReprogramNodesRequest>(arguments));
   const FirmwareId firmware = TRY(FirmwareId::parse(arguments.firmware));

@@ -40,7 +40,7 @@ Strings problems_of(const v1::GetClusterResponse& cluster) {
 }  // namespace
 
 Result<> show_status(const Arguments& arguments) {
-  const v1::GetClusterResponse cluster = TRY(query_cluster(arguments));
+  const v1::GetClusterResponse cluster = TRY(query_cluster(arguments, Detail::brief));
   Tally nodes{{"up", 0}, {"draining", 0}, {"drained", 0}, {"down", 0}};
   Tally cards{{"free", 0}, {"leased", 0}, {"programming", 0}, {"drained", 0}, {"faulty", 0}};
   for (const v1::Node& node : cluster.nodes()) {

@@ -44,9 +44,9 @@ Result<> tell_agent_slurmd_started(const RunDir& run_dir) {
   return {};
 }
 
-Result<std::string> ask_agent_for_cluster(const RunDir& run_dir, Instant deadline) {
+Result<std::string> ask_agent_for_cluster(const RunDir& run_dir, Instant deadline, bool brief) {
   const LocalMessage answer =
-      TRY(ask_agent(run_dir, {{"call", agent_call::kGetCluster}}, deadline));
+      TRY(ask_agent(run_dir, {{"call", agent_call::kGetCluster}, {"brief", brief}}, deadline));
   return read_rest(answer.attachment);
 }
 

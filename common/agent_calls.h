@@ -23,7 +23,9 @@ Result<> ask_agent_to_abandon(const RunDir& run_dir, JobId job, Instant deadline
 Result<> ask_agent_to_release(const RunDir& run_dir, JobId job, Instant deadline);
 Result<> tell_agent_slurmd_started(const RunDir& run_dir);
 
-// Open to every user. Returns a serialized davit.v1.GetClusterResponse.
-Result<std::string> ask_agent_for_cluster(const RunDir& run_dir, Instant deadline);
+// Open to every user. Returns a serialized davit.v1.GetClusterResponse, which may be
+// `brief` as its request defines that.
+Result<std::string> ask_agent_for_cluster(const RunDir& run_dir, Instant deadline,
+                                          bool brief = false);
 
 }  // namespace davit

@@ -120,6 +120,13 @@ class AdminService final : public v1::AdminService::Service {
     return change_nodes(context, strings_of(request->nodes()), std::nullopt, *response);
   }
 
+  Status ForgetNodes(Context* context, const v1::ForgetNodesRequest* request,
+                     v1::ChangeResponse* response) override {
+    return as_admin(context, [&](const std::string& actor) {
+      return answer(forget_nodes(manager_, strings_of(request->nodes()), actor), *response);
+    });
+  }
+
   Status DrainCards(Context* context, const v1::DrainCardsRequest* request,
                     v1::ChangeResponse* response) override {
     return change_cards(context, cards_of(request->cards()), request->reason(), *response);

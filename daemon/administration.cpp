@@ -17,7 +17,7 @@ Strings await_agents(const Manager& manager, const Strings& nodes) {
 Strings announce_catalog(const Manager& manager) {
   manager.registry.revise_all();
   Strings nodes;
-  for (const Node& node : manager.registry.nodes()) nodes.push_back(node.name);
+  manager.registry.visit([&](const Node& node) { nodes.push_back(node.name); });
   Strings warnings = await_agents(manager, nodes);
   if (const Result<> written = manager.reconciler.write_snapshot(); !written) {
     warnings.push_back("submissions do not see the change yet: " + written.error().message);
@@ -30,6 +30,33 @@ bool any_card_runs(const Registry& registry, const Firmware& firmware) {
     return std::ranges::any_of(
         node.cards, [&](const Card& card) { return firmware.image_for(card.shell) != nullptr; });
   });
+}
+
+// A node that died under a job last reported a lease, so the batch system has the last word.
+Result<> check_no_leases(const Manager& manager, const Node& node) {
+  for (const Card& card : node.cards) {
+    if (!card.job) continue;
+    const auto job = manager.batch.job(JobId{*card.job}, node.name);
+    if (!job && job.error().kind == ErrorKind::not_found) continue;
+    const std::string lease =
+        fmt::format("{}:{} is leased to job {}", node.name, card.index, *card.job);
+    if (!job) return fail(job.error().kind, "{}; {}", lease, job.error().message);
+    if (job->on_node && job->state == batch::Job::State::running) {
+      return fail(ErrorKind::conflict, "{}; wait for it, or cancel it", lease);
+    }
+  }
+  return {};
+}
+
+Result<> check_no_operations(const Manager& manager, const std::set<std::string>& nodes) {
+  for (const Operation& operation : TRY(manager.operations.list())) {
+    for (const std::string& node : operation.nodes) {
+      if (operation.state != "running" || !nodes.contains(node)) continue;
+      return fail(ErrorKind::conflict, "{0} is in operation {1}; wait, or: davit op cancel {1}",
+                  node, operation.id);
+    }
+  }
+  return {};
 }
 
 }  // namespace
@@ -97,11 +124,11 @@ Result<Strings> set_node_drains(const Manager& manager, const Strings& nodes,
   if (const Result<> done = manager.reconciler.reconcile_now(now() + kEffectTimeout); !done) {
     return Strings{"stored, and Slurm will get it later: " + done.error().message};
   }
-  const SlurmNodes slurm = manager.reconciler.view().nodes;
+  const auto slurm = manager.reconciler.view().nodes;
   Strings warnings;
   for (const std::string& node : nodes) {
-    const auto shown = slurm.find(node);
-    if (shown == slurm.end()) {
+    const auto shown = slurm->find(node);
+    if (shown == slurm->end()) {
       warnings.push_back(fmt::format("Slurm has no node {}", node));
     } else if (shown->second.drained && is_shell_change_reason(shown->second.reason)) {
       warnings.push_back(fmt::format(
@@ -110,6 +137,29 @@ Result<Strings> set_node_drains(const Manager& manager, const Strings& nodes,
       warnings.push_back(fmt::format(R"({} is drained in Slurm for "{}"; only scontrol lifts that)",
                                      node, shown->second.reason));
     }
+  }
+  return warnings;
+}
+
+Result<Strings> forget_nodes(const Manager& manager, const Strings& nodes,
+                             const std::string& actor) {
+  for (const std::string& name : nodes) {
+    const Node node = TRY(manager.registry.node(name));
+    TRY(check_no_leases(manager, node));
+  }
+  TRY(check_no_operations(manager, {nodes.begin(), nodes.end()}));
+  TRY(manager.registry.forget(nodes, actor));
+
+  Strings warnings;
+  if (const Result<> written = manager.reconciler.write_snapshot(); !written) {
+    warnings.push_back("submissions do not see the change yet: " + written.error().message);
+  }
+  const auto slurm = manager.reconciler.view().nodes;
+  Strings listed = nodes;
+  std::erase_if(listed, [&](const std::string& node) { return !slurm->contains(node); });
+  if (!listed.empty()) {
+    warnings.push_back(
+        fmt::format("Slurm still has {}; remove it there too", compress_hostlist(listed)));
   }
   return warnings;
 }

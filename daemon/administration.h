@@ -26,6 +26,9 @@ Result<Operation> cancel_operation(const Manager& manager, std::int64_t id,
 
 Result<Strings> set_node_drains(const Manager& manager, const Strings& nodes,
                                 const DrainChange& change);
+// Refuses all if one has an agent that is up, a lease of a running job, or a running operation.
+Result<Strings> forget_nodes(const Manager& manager, const Strings& nodes,
+                             const std::string& actor);
 Result<Strings> set_card_drains(const Manager& manager, std::span<const CardId> cards,
                                 const DrainChange& change);
 

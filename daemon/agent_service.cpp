@@ -1,12 +1,11 @@
 #include "daemon/drains.h"
 #include "daemon/services.h"
+#include "daemon/waiting_room.h"
 #include "daemon/wire.h"
-#include "davit/v1/agent.grpc.pb.h"
 
 namespace davit::manager {
 namespace {
 
-constexpr Duration kLongestDirectiveWait = 60s;
 constexpr int kMostCardsOfANode = 256;
 
 Result<> check_speaks_for(const std::string& caller, const std::string& node) {
@@ -49,9 +48,22 @@ v1::Errand errand_to_wire(std::uint64_t id, const Call& call) {
   return wire;
 }
 
-class AgentService final : public v1::AgentService::Service {
+class AgentService final : public WaitingRoom::Service, public AgentDesk {
  public:
   explicit AgentService(const Manager& manager) : manager_(manager) {}
+  ~AgentService() override { manager_.registry.listen({}); }
+
+  void join(grpc::ServerBuilder& builder) override {
+    builder.RegisterService(this);
+    // Otherwise gRPC would leave all reading to the room's thread, which may wait for the database.
+    room_.emplace(*this, builder.AddCompletionQueue(/*is_frequently_polled=*/false),
+                  std::bind_front(&AgentService::tell_news, this));
+  }
+
+  void open() override {
+    manager_.registry.listen(std::bind_front(&WaitingRoom::ring, &*room_));
+    room_->open();
+  }
 
   grpc::Status Report(grpc::ServerContext* context, const v1::ReportRequest* request,
                       v1::ReportResponse* /*response*/) override {
@@ -64,20 +76,6 @@ class AgentService final : public v1::AgentService::Service {
         results.push_back({result.id(), printable(result.error())});
       }
       return manager_.operations.take_results(caller, results);
-    });
-  }
-
-  grpc::Status AwaitDirective(grpc::ServerContext* context,
-                              const v1::AwaitDirectiveRequest* request,
-                              v1::AwaitDirectiveResponse* response) override {
-    return guarded(context, {rpc::Role::agent}, [&](const std::string& caller) -> Result<> {
-      TRY(check_speaks_for(caller, request->node()));
-      const auto [revision, errands] = manager_.registry.await_news(
-          caller, request->known_revision(), request->last_errand(), now() + kLongestDirectiveWait);
-      for (const auto& [id, call] : errands) *response->add_errands() = errand_to_wire(id, call);
-      if (revision == request->known_revision()) return {};
-      response->mutable_directive()->set_revision(revision);
-      return fill_directive(caller, *response->mutable_directive());
     });
   }
 
@@ -117,6 +115,19 @@ class AgentService final : public v1::AgentService::Service {
   }
 
  private:
+  grpc::Status tell_news(const grpc::ServerContext& context,
+                         const v1::AwaitDirectiveRequest& request,
+                         v1::AwaitDirectiveResponse& response) const {
+    return guarded(&context, {rpc::Role::agent}, [&](const std::string& caller) -> Result<> {
+      TRY(check_speaks_for(caller, request.node()));
+      const auto [revision, errands] = manager_.registry.news_for(caller, request.last_errand());
+      for (const auto& [id, call] : errands) *response.add_errands() = errand_to_wire(id, call);
+      if (revision == request.known_revision()) return {};
+      response.mutable_directive()->set_revision(revision);
+      return fill_directive(caller, *response.mutable_directive());
+    });
+  }
+
   Result<> fill_directive(const std::string& node, v1::Directive& directive) const {
     for (const Firmware& firmware : TRY(manager_.catalog.list())) {
       *directive.add_catalog() = to_wire(firmware);
@@ -148,11 +159,12 @@ class AgentService final : public v1::AgentService::Service {
   }
 
   const Manager manager_;
+  std::optional<WaitingRoom> room_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> make_agent_service(const Manager& manager) {
+std::unique_ptr<AgentDesk> make_agent_service(const Manager& manager) {
   return std::make_unique<AgentService>(manager);
 }
 

@@ -247,7 +247,9 @@ Result<std::map<std::string, fpga::Order>> Operations::orders_for(const std::str
 
 Result<> Operations::take_results(const std::string& node,
                                   std::span<const fpga::OrderResult> results) {
-  if (results.empty()) return {};
+  std::unique_lock lock(mutex_);
+  if (results.empty() || std::ranges::equal(results, results_taken_[node])) return {};
+  lock.unlock();
   Strings nodes;
   TRY(database_.transact([&](Sql& sql) {
     for (const auto& [token, error] : results) {
@@ -257,6 +259,8 @@ Result<> Operations::take_results(const std::string& node,
     return Result<>();
   }));
   registry_.revise(nodes);
+  lock.lock();
+  results_taken_[node].assign(results.begin(), results.end());
   return {};
 }
 

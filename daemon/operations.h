@@ -59,6 +59,9 @@ class Operations {
 
   Database& database_;
   Registry& registry_;
+  // Every heartbeat repeats a node's last results. Those that are stored need no look at the store.
+  std::mutex mutex_;
+  std::map<std::string, std::vector<fpga::OrderResult>> results_taken_;
 };
 
 }  // namespace davit::manager

@@ -40,7 +40,8 @@ class Part : public Configurable {
   // Once, after the settings are read and before any other call. The calls come from
   // administrators, from agents, and from any user through an agent, each on a thread of its own.
   virtual Result<> start(const Site& site, CallTable& calls) = 0;
-  // Whole lines for the snapshot that davit.lua reads. Asked for every second or so.
+  // Whole lines for the snapshot that davit.lua reads. Asked for when a status or the settings
+  // have changed, and every `job_poll_interval`.
   virtual std::string snapshot_lines() const { return ""; }
 };
 

@@ -26,20 +26,15 @@ std::optional<batch::Request> request_of(const batch::Job& job) {
   return pinned || !wished || wished->cards == 0 ? pinned : *wished;
 }
 
-Strings nodes_to_republish(std::span<const Node> nodes, const SlurmNodes& slurm,
-                           const SlurmNodes& before) {
-  Strings names;
-  for (const Node& node : nodes) {
-    const auto shown = slurm.find(node.name);
-    if (!node.agent_up || shown == slurm.end()) continue;
-    const auto earlier = before.find(node.name);
-    const bool came_back =
-        earlier != before.end() && (earlier->second.started_at != shown->second.started_at ||
-                                    (earlier->second.down && !shown->second.down) ||
-                                    (earlier->second.drained && !shown->second.drained));
-    if (came_back || shown->second.offer != node.published) names.push_back(node.name);
-  }
-  return names;
+bool should_republish(const Node& node, const SlurmNodes& slurm, const SlurmNodes& before) {
+  const auto shown = slurm.find(node.name);
+  if (!node.agent_up || shown == slurm.end()) return false;
+  const auto earlier = before.find(node.name);
+  const bool came_back =
+      earlier != before.end() && (earlier->second.started_at != shown->second.started_at ||
+                                  (earlier->second.down && !shown->second.down) ||
+                                  (earlier->second.drained && !shown->second.drained));
+  return came_back || shown->second.offer != node.published;
 }
 
 bool is_own_reason(std::string_view slurm_reason) {

@@ -10,10 +10,9 @@ namespace davit::manager {
 
 using SlurmNodes = std::map<std::string, batch::Node>;
 
-// The nodes whose agents should write to Slurm again: it shows something else than they wrote, or
-// something has happened since `before` that can undo a count without showing.
-Strings nodes_to_republish(std::span<const Node> nodes, const SlurmNodes& slurm,
-                           const SlurmNodes& before);
+// Whether the node's agent should write to Slurm again: it shows something else than the agent
+// wrote, or something has happened since `before` that can undo a count without showing.
+bool should_republish(const Node& node, const SlurmNodes& slurm, const SlurmNodes& before);
 
 struct DrainRepair {
   enum class Kind { drain, undrain, forget };

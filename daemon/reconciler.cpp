@@ -17,6 +17,7 @@ bool supply_changed(const SlurmNodes& slurm, const SlurmNodes& before) {
     if (earlier == before.end()) return true;
     const batch::Offer& had = earlier->second.offer;
     const batch::Offer& has = entry.second.offer;
+    if (has == had) return false;
     const auto is_new = [&](const std::string& feature) {
       return !feature.starts_with(batch::loaded_feature({})) && !had.features.contains(feature);
     };
@@ -54,14 +55,29 @@ Result<> Reconciler::reconcile_now(Instant deadline) {
 }
 
 Result<> Reconciler::write_snapshot() {
+  {
+    const std::scoped_lock lock(snapshot_mutex_);
+    snapshot_expires_ = {};
+  }
+  return keep_snapshot();
+}
+
+// Working it out takes every card times every firmware, so that waits for a change. The timer is
+// for what the registry cannot know of, such as the members of a group.
+Result<> Reconciler::keep_snapshot() {
   const std::scoped_lock lock(snapshot_mutex_);
+  const std::uint64_t generation = registry_.generation();
   const Settings settings = settings_.get();
-  const std::vector<Firmware> catalog = TRY(catalog_.list());
-  std::string text = snapshot_text(catalog, registry_.nodes(), settings.classes, settings.zones) +
-                     limit_lines(catalog);
-  for (const auto& part : parts_) text += part->snapshot_lines();
-  if (read_file(settings.fixed.snapshot).value_or("") == text) return {};
-  return replace_file(settings.fixed.snapshot, text, 0644, Survives::power_loss);
+  if (generation != snapshot_generation_ || now() >= snapshot_expires_) {
+    const std::vector<Firmware> catalog = TRY(catalog_.list());
+    snapshot_ = snapshot_text(catalog, registry_.nodes(), settings.classes, settings.zones) +
+                limit_lines(catalog);
+    for (const auto& part : parts_) snapshot_ += part->snapshot_lines();
+    snapshot_generation_ = generation;
+    snapshot_expires_ = now() + settings.job_poll_interval;
+  }
+  if (read_file(settings.fixed.snapshot).value_or("") == snapshot_) return {};
+  return replace_file(settings.fixed.snapshot, snapshot_, 0644, Survives::power_loss);
 }
 
 // Groups are looked up only now and then, since that may ask a directory server.
@@ -79,7 +95,7 @@ std::string Reconciler::limit_lines(std::span<const Firmware> catalog) {
 
 Duration Reconciler::keep_house() {
   registry_.expire();
-  Result<> done = write_snapshot();
+  Result<> done = keep_snapshot();
   if (const Result<> expired = operations_.expire(wall_now()); !expired) done = expired;
   if (now() >= next_collection_) {
     next_collection_ = now() + 1h;
@@ -97,7 +113,7 @@ Duration Reconciler::tend_slurm() {
   const Result<> done = reconcile();
   slurm_outage_.observe(done);
   const bool unreachable = !done && done.error().kind == ErrorKind::unavailable;
-  view_.set({unreachable ? SlurmNodes() : last_seen_, done ? "" : done.error().message});
+  view_.set({unreachable ? View().nodes : last_seen_, done ? "" : done.error().message});
   const std::scoped_lock lock(mutex_);
   ++passes_ended_;
   pass_ended_.notify_all();
@@ -107,20 +123,24 @@ Duration Reconciler::tend_slurm() {
 Result<> Reconciler::reconcile() {
   SlurmNodes slurm;
   for (batch::Node& node : TRY(batch_.nodes())) slurm[node.name] = std::move(node);
-  republish(slurm, last_seen_);
-  if (supply_changed(slurm, last_seen_)) next_job_poll_ = now();
-  last_seen_ = std::move(slurm);
+  republish(slurm, *last_seen_);
+  if (supply_changed(slurm, *last_seen_)) next_job_poll_ = now();
 
-  const std::vector<NodeDrain> drains = TRY(node_drains(database_));
-  Result<> drained = repair_drains(drains, last_seen_);
-  if (now() >= next_job_poll_) TRY(release_jobs(last_seen_));
+  Result<> drained = node_drains(database_).and_then(
+      [&](const std::vector<NodeDrain>& drains) { return repair_drains(drains, slurm); });
+  last_seen_ = std::make_shared<SlurmNodes>(std::move(slurm));
+  if (now() >= next_job_poll_) TRY(release_jobs(*last_seen_));
   return drained;
 }
 
 void Reconciler::republish(const SlurmNodes& slurm, const SlurmNodes& before) {
   std::map<std::string, Instant> asked;
+  Strings astray;
+  registry_.visit([&](const Node& node) {
+    if (should_republish(node, slurm, before)) astray.push_back(node.name);
+  });
   Strings due;
-  for (const std::string& node : nodes_to_republish(registry_.nodes(), slurm, before)) {
+  for (const std::string& node : astray) {
     const auto last = republished_at_.find(node);
     const bool wait = last != republished_at_.end() && now() < last->second + kRepublishPause &&
                       slurm.at(node) == before.at(node);

@@ -14,7 +14,7 @@ namespace davit::manager {
 class Reconciler {
  public:
   struct View {
-    SlurmNodes nodes;
+    std::shared_ptr<const SlurmNodes> nodes = std::make_shared<SlurmNodes>();
     std::string problem = "not asked yet";
   };
 
@@ -24,10 +24,12 @@ class Reconciler {
   void start();
   // Waits for a whole pass that starts after this call.
   Result<> reconcile_now(Instant deadline);
+  // Works it out anew.
   Result<> write_snapshot();
   View view() const { return view_.get(); }
 
  private:
+  Result<> keep_snapshot();
   std::string limit_lines(std::span<const Firmware> catalog);
   Duration tend_slurm();
   Duration keep_house();
@@ -51,10 +53,13 @@ class Reconciler {
   std::uint64_t passes_ended_ = 0;
 
   std::mutex snapshot_mutex_;
+  std::string snapshot_;
+  std::uint64_t snapshot_generation_ = 0;
+  Instant snapshot_expires_;
   std::map<std::string, Group> groups_;
   Instant groups_expire_;
 
-  SlurmNodes last_seen_;
+  std::shared_ptr<const SlurmNodes> last_seen_ = View().nodes;
   std::map<std::string, Instant> republished_at_;
   std::set<JobId> released_;
   Instant next_job_poll_;

@@ -6,9 +6,9 @@
 namespace davit::manager {
 namespace {
 
-std::vector<Card> without_sensors(std::vector<Card> cards) {
-  for (Card& card : cards) card.sensors = {};
-  return cards;
+bool same_but_for_sensors(Card a, const Card& b) {
+  a.sensors = b.sensors;
+  return a == b;
 }
 
 bool same_addresses(const std::vector<Card>& a, const std::vector<Card>& b) {
@@ -56,7 +56,27 @@ void store_new_events(Sql& sql, const Report& report) {
           last, report.node.name);
 }
 
+void store_report(Sql& sql, const Report& report, bool arrived) {
+  const Node& node = report.node;
+  sql.run(
+      "INSERT INTO nodes (name, agent_version, last_seen) VALUES (?1, ?2, ?3) "
+      "ON CONFLICT (name) DO UPDATE SET agent_version = ?2, last_seen = ?3",
+      node.name, node.agent_version, unix_ms(wall_now()));
+  store_cards(sql, node);
+  if (arrived) record_event(sql, {.kind = "agent_up", .node = node.name, .message = "agent is up"});
+  store_new_events(sql, report);
+}
+
+Failure unknown_node(const std::string& name) {
+  return fail(ErrorKind::not_found, R"(no agent has reported for node "{}"; see: davit node list)",
+              printable(name));
+}
+
 }  // namespace
+
+bool Registry::HostOrder::operator()(const std::string& a, const std::string& b) const {
+  return host_less(a, b);
+}
 
 Registry::Registry(Database& database)
     : database_(database),
@@ -64,59 +84,61 @@ Registry::Registry(Database& database)
       common_revision_(last_revision_) {}
 
 Result<> Registry::load() {
-  const std::scoped_lock lock(mutex_);
-  return database_.transact([&](Sql& sql) {
+  std::map<std::string, Entry, HostOrder> stored;
+  TRY(database_.transact([&](Sql& sql) {
     for (auto row = sql.query("SELECT name, agent_version, last_seen FROM nodes");
          row.executeStep();) {
       const std::string name = row.getColumn(0).getString();
-      entries_[name].node = {.name = name,
-                             .agent_version = row.getColumn(1).getString(),
-                             .last_seen = from_unix_ms(row.getColumn(2).getInt64())};
+      stored[name].node = {.name = name,
+                           .agent_version = row.getColumn(1).getString(),
+                           .last_seen = from_unix_ms(row.getColumn(2).getInt64())};
     }
     for (auto row = sql.query("SELECT * FROM cards ORDER BY position"); row.executeStep();) {
-      entries_[row.getColumn("node").getString()].node.cards.push_back(card_from_row(row));
+      stored[row.getColumn("node").getString()].node.cards.push_back(card_from_row(row));
     }
     return Result<>();
-  });
+  }));
+  const std::scoped_lock lock(mutex_);
+  entries_ = std::move(stored);
+  return {};
 }
 
 Result<> Registry::take(const Report& report) {
-  const std::string& name = report.node.name;
+  const Node& fresh = report.node;
   std::unique_lock lock(mutex_);
-  const Node before = entries_.contains(name) ? entries_[name].node : Node();
-  lock.unlock();
-  const bool news = !report.events.empty() || before.agent_version != report.node.agent_version ||
-                    without_sensors(before.cards) != without_sensors(report.node.cards);
-  // With a full disk the cluster should still be seen as it is. The agent keeps its events.
-  Result<> stored = news || !before.agent_up ? store(report, !before.agent_up) : Result<>();
+  const Entry* known = find(fresh.name);
+  const bool arrived = known == nullptr || !known->node.agent_up;
+  const bool news = arrived || !report.events.empty() ||
+                    known->node.agent_version != fresh.agent_version ||
+                    !std::ranges::equal(known->node.cards, fresh.cards, same_but_for_sensors);
+  Result<> stored;
+  if (news) {
+    lock.unlock();
+    // With a full disk the cluster should still be seen as it is. The agent keeps its events.
+    stored = reports_.transact([&](Sql& sql) {
+      store_report(sql, report, arrived);
+      return Result<>();
+    });
+    lock.lock();
+  }
 
-  lock.lock();
-  Entry& entry = entries_[name];
-  entry.node = report.node;
+  Entry& entry = entries_[fresh.name];
+  const bool other_cards = !same_addresses(entry.node.cards, fresh.cards);
+  if (entry.node.name.empty() || entry.node.statuses != fresh.statuses ||
+      !std::ranges::equal(entry.node.cards, fresh.cards, {}, &Card::shell, &Card::shell)) {
+    ++generation_;
+  }
+  entry.node = fresh;
   entry.node.agent_up = true;
   entry.node.last_seen = wall_now();
   entry.expires = now() + 3 * report.heartbeat;
-  entry.applied = report.applied_revision;
-  applied_.notify_all();
+  if (std::exchange(entry.applied, report.applied_revision) != report.applied_revision) {
+    applied_.notify_all();
+  }
   lock.unlock();
   // The directive that the agent has may be from before it found a drained card.
-  if (!same_addresses(before.cards, report.node.cards)) revise({name});
+  if (other_cards) revise({fresh.name});
   return stored;
-}
-
-Result<> Registry::store(const Report& report, bool arrived) {
-  const Node& node = report.node;
-  return database_.transact([&](Sql& sql) {
-    sql.run(
-        "INSERT INTO nodes (name, agent_version, last_seen) VALUES (?1, ?2, ?3) "
-        "ON CONFLICT (name) DO UPDATE SET agent_version = ?2, last_seen = ?3",
-        node.name, node.agent_version, unix_ms(wall_now()));
-    store_cards(sql, node);
-    if (arrived)
-      record_event(sql, {.kind = "agent_up", .node = node.name, .message = "agent is up"});
-    store_new_events(sql, report);
-    return Result<>();
-  });
 }
 
 void Registry::expire() {
@@ -142,21 +164,62 @@ void Registry::expire() {
   }));
 }
 
-std::vector<Node> Registry::nodes() const {
-  std::vector<Node> nodes;
+Result<> Registry::forget(const Strings& nodes, const std::string& actor) {
   {
     const std::scoped_lock lock(mutex_);
-    for (const auto& [name, entry] : entries_) nodes.push_back(entry.node);
+    for (const std::string& name : nodes) {
+      if (find(name) == nullptr) return unknown_node(name);
+      if (!is_up(name)) continue;
+      return fail(ErrorKind::conflict,
+                  "the agent of {} is connected; stop it, and wait until the node shows as down",
+                  name);
+    }
   }
-  std::ranges::sort(nodes, host_less, &Node::name);
+  TRY(database_.transact([&](Sql& sql) {
+    for (const std::string& name : nodes) {
+      sql.run("DELETE FROM card_drains WHERE node = ?", name);
+      sql.run("DELETE FROM node_drains WHERE node = ?", name);
+      sql.run("DELETE FROM cards WHERE node = ?", name);
+      sql.run("DELETE FROM nodes WHERE name = ?", name);
+      record_event(
+          sql,
+          {.kind = "node_forgotten", .node = name, .actor = actor, .message = "forgot the node"});
+    }
+    return Result<>();
+  }));
+  // An agent that came back just now is a new node with its next report.
+  const std::scoped_lock lock(mutex_);
+  for (const std::string& name : nodes) entries_.erase(name);
+  ++generation_;
+  applied_.notify_all();
+  return {};
+}
+
+const Registry::Entry* Registry::find(const std::string& node) const {
+  const auto found = entries_.find(node);
+  return found == entries_.end() ? nullptr : &found->second;
+}
+
+bool Registry::is_up(const std::string& node) const {
+  const Entry* entry = find(node);
+  return entry != nullptr && entry->node.agent_up;
+}
+
+void Registry::visit(const std::function<void(const Node&)>& look) const {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [name, entry] : entries_) look(entry.node);
+}
+
+std::vector<Node> Registry::nodes() const {
+  std::vector<Node> nodes;
+  visit([&](const Node& node) { nodes.push_back(node); });
   return nodes;
 }
 
 Result<Node> Registry::node(const std::string& name) const {
   const std::scoped_lock lock(mutex_);
-  if (entries_.contains(name)) return entries_.at(name).node;
-  return fail(ErrorKind::not_found, R"(no agent has reported for node "{}"; see: davit node list)",
-              printable(name));
+  if (const Entry* entry = find(name)) return entry->node;
+  return unknown_node(name);
 }
 
 Result<Card> Registry::card(const CardId& id) const {
@@ -167,60 +230,65 @@ Result<Card> Registry::card(const CardId& id) const {
               id.node);
 }
 
+std::uint64_t Registry::generation() const {
+  const std::scoped_lock lock(mutex_);
+  return generation_;
+}
+
 void Registry::revise(const Strings& nodes) {
   if (nodes.empty()) return;
   const std::scoped_lock lock(mutex_);
   for (const std::string& name : nodes) {
     if (entries_.contains(name)) entries_[name].revision = ++last_revision_;
   }
-  revised_.notify_all();
+  if (listener_) listener_(nodes);
 }
 
 void Registry::revise_all() {
   const std::scoped_lock lock(mutex_);
   common_revision_ = ++last_revision_;
-  revised_.notify_all();
+  ++generation_;
+  if (listener_) listener_({});
 }
 
 std::uint64_t Registry::revision_of(const std::string& node) const {
-  const auto found = entries_.find(node);
-  return std::max(common_revision_, found == entries_.end() ? 0 : found->second.revision);
+  const Entry* entry = find(node);
+  return std::max(common_revision_, entry == nullptr ? 0 : entry->revision);
 }
 
-Registry::News Registry::await_news(const std::string& node, std::uint64_t known,
-                                    std::uint64_t last_errand, Instant deadline) const {
-  std::unique_lock lock(mutex_);
-  News news;
-  revised_.wait_until(lock, deadline, [&] {
-    news.revision = revision_of(node);
-    if (entries_.contains(node)) {
-      for (const auto& [id, errand] : entries_.at(node).errands) {
-        if (id > last_errand && !errand.answer) news.errands.emplace(id, errand.call);
-      }
-    }
-    return news.revision != known || !news.errands.empty();
-  });
+Registry::News Registry::news_for(const std::string& node, std::uint64_t last_errand) const {
+  const std::scoped_lock lock(mutex_);
+  News news{revision_of(node)};
+  if (!errands_.contains(node)) return news;
+  for (const auto& [id, errand] : errands_.at(node)) {
+    if (id > last_errand && !errand.answer) news.errands.emplace(id, errand.call);
+  }
   return news;
 }
 
+void Registry::listen(std::function<void(const Strings&)> listener) {
+  const std::scoped_lock lock(mutex_);
+  listener_ = std::move(listener);
+}
+
 Result<Json> Registry::run_errand(const std::string& name, const Call& call) {
-  TRY(node(name));
   std::unique_lock lock(mutex_);
-  Entry& entry = entries_.at(name);
+  if (find(name) == nullptr) return unknown_node(name);
   const std::uint64_t id = ++last_revision_;
-  const Errand& errand = entry.errands[id] = {call};
-  if (entry.node.agent_up) revised_.notify_all();
-  applied_.wait_until(lock, call.deadline, [&] { return errand.answer || !entry.node.agent_up; });
-  auto answer = std::move(entry.errands.extract(id).mapped().answer);
+  const Errand& errand = errands_[name][id] = {call};
+  if (is_up(name) && listener_) listener_({name});
+  applied_.wait_until(lock, call.deadline, [&] { return errand.answer || !is_up(name); });
+  auto answer = std::move(errands_[name].extract(id).mapped().answer);
+  if (errands_[name].empty()) errands_.erase(name);
   if (answer) return std::move(*answer);
-  if (!entry.node.agent_up) return fail(ErrorKind::unavailable, "the agent of {} is down", name);
+  if (!is_up(name)) return fail(ErrorKind::unavailable, "the agent of {} is down", name);
   return fail(ErrorKind::timeout, "the agent of {} did not answer in time", name);
 }
 
 void Registry::answer_errand(const std::string& node, std::uint64_t id, Result<Json> answer) {
   const std::scoped_lock lock(mutex_);
-  if (!entries_.contains(node) || !entries_[node].errands.contains(id)) return;
-  entries_[node].errands[id].answer = std::move(answer);
+  if (!errands_.contains(node) || !errands_[node].contains(id)) return;
+  errands_[node][id].answer = std::move(answer);
   applied_.notify_all();
 }
 
@@ -229,13 +297,13 @@ Strings Registry::await_applied(const Strings& nodes, Instant deadline) const {
   std::map<std::string, std::uint64_t> wanted;
   for (const std::string& name : nodes) wanted[name] = revision_of(name);
   Strings behind;
-  for (const auto& [name, revision] : wanted) {
-    const Entry& entry = entries_.at(name);
-    const auto settled = [&, least = revision] {
-      return !entry.node.agent_up || entry.applied >= least;
+  for (const auto& wish : wanted) {
+    const auto caught_up = [&] {
+      const Entry* entry = find(wish.first);
+      return entry == nullptr || entry->applied >= wish.second;
     };
-    applied_.wait_until(lock, deadline, settled);
-    if (entry.applied < revision) behind.push_back(name);
+    applied_.wait_until(lock, deadline, [&] { return caught_up() || !is_up(wish.first); });
+    if (!caught_up()) behind.push_back(wish.first);
   }
   return behind;
 }

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <condition_variable>
+#include <functional>
 #include <map>
 
 #include "common/calls.h"
 #include "common/event.h"
 #include "daemon/database.h"
+#include "daemon/group_commit.h"
 #include "daemon/model.h"
 
 namespace davit::manager {
@@ -19,7 +21,8 @@ struct Report {
 };
 
 // The nodes as their agents report them, and which revision of its directive each has applied.
-// A heartbeat that brings no news touches no disk. Thread-safe.
+// A heartbeat that brings no news touches no disk. Thread-safe. The functions that it is given run
+// under its lock, so they must neither wait nor call it.
 class Registry {
  public:
   explicit Registry(Database& database);
@@ -28,21 +31,27 @@ class Registry {
   Result<> take(const Report& report);
   // Marks the agents that have missed three heartbeats as down.
   void expire();
+  // Removes the nodes with their cards and drains, or none if one is unknown or its agent is up.
+  Result<> forget(const Strings& nodes, const std::string& actor);
 
+  // Both go in the order of a hostlist. `visit` copies nothing.
+  void visit(const std::function<void(const Node&)>& look) const;
   std::vector<Node> nodes() const;
   Result<Node> node(const std::string& name) const;
   Result<Card> card(const CardId& id) const;
+  // Changes with the list of nodes, their shells and their parts' statuses, and on `revise_all`.
+  std::uint64_t generation() const;
 
   // Say that a directive has changed, after the change is stored.
   void revise(const Strings& nodes);
   void revise_all();
   struct News {
     std::uint64_t revision = 0;
-    std::map<std::uint64_t, Call> errands;
+    std::map<std::uint64_t, Call> errands;  // Those after `last_errand`.
   };
-  // Returns once the revision differs from `known`, there is a later errand, or at the deadline.
-  News await_news(const std::string& node, std::uint64_t known, std::uint64_t last_errand,
-                  Instant deadline) const;
+  News news_for(const std::string& node, std::uint64_t last_errand) const;
+  // Hears which nodes have news. An empty list stands for all. It replaces the last listener.
+  void listen(std::function<void(const Strings& nodes)> listener);
   // Waits for the agents that are up. Returns those of `nodes` that have not caught up.
   Strings await_applied(const Strings& nodes, Instant deadline) const;
 
@@ -60,17 +69,24 @@ class Registry {
     Instant expires;
     std::uint64_t revision = 0;
     std::uint64_t applied = 0;
-    std::map<std::uint64_t, Errand> errands;
+  };
+  struct HostOrder {
+    bool operator()(const std::string& a, const std::string& b) const;
   };
 
+  // Null if there is none. It is good only until the lock is next released.
+  const Entry* find(const std::string& node) const;
+  bool is_up(const std::string& node) const;
   std::uint64_t revision_of(const std::string& node) const;
-  Result<> store(const Report& report, bool arrived);
 
   Database& database_;
+  GroupCommit reports_{database_};
   mutable std::mutex mutex_;
-  mutable std::condition_variable revised_;
   mutable std::condition_variable applied_;
-  std::map<std::string, Entry> entries_;
+  std::map<std::string, Entry, HostOrder> entries_;
+  std::map<std::string, std::map<std::uint64_t, Errand>> errands_;
+  std::function<void(const Strings&)> listener_;
+  std::uint64_t generation_ = 0;
   // Revisions are not stored. They start from the clock, so a restart revises every directive.
   std::uint64_t last_revision_;
   std::uint64_t common_revision_;

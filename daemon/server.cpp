@@ -1,20 +1,37 @@
+#include <sys/resource.h>
+
 #include "daemon/services.h"
 
 namespace davit::manager {
+namespace {
+
+// Each agent keeps a connection, and the usual soft limit is 1,024 descriptors.
+void allow_all_descriptors() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace
 
 Result<std::shared_ptr<void>> start_server(const Manager& manager,
                                            const rpc::Credentials& credentials) {
   struct Running {
-    std::unique_ptr<grpc::Service> admin, agent, query;
+    std::unique_ptr<grpc::Service> admin, query;
+    std::unique_ptr<AgentDesk> agent;
     std::unique_ptr<grpc::Server> server;
   };
+  allow_all_descriptors();
   auto running = std::make_shared<Running>();
   running->admin = make_admin_service(manager);
   running->agent = make_agent_service(manager);
   running->query = make_query_service(manager);
   running->server =
       TRY(rpc::listen(manager.settings.get().fixed.listen, credentials,
-                      {running->admin.get(), running->agent.get(), running->query.get()}));
+                      {running->admin.get(), running->query.get()},
+                      [&](grpc::ServerBuilder& builder) { running->agent->join(builder); }));
+  running->agent->open();
   return running;
 }
 

@@ -8,11 +8,14 @@ namespace {
 
 std::map<std::string, PartStatus> statuses_of(const Registry& registry, const std::string& part) {
   std::map<std::string, PartStatus> statuses;
-  for (const Node& node : registry.nodes()) {
-    const auto text = node.statuses.find(part);
-    statuses[node.name] = {node.agent_up, text == node.statuses.end()
-                                              ? Json()
-                                              : parse_json_object(text->second).value_or(Json())};
+  std::map<std::string, Strings> nodes_by_text;
+  registry.visit([&](const Node& node) {
+    statuses[node.name].agent_up = node.agent_up;
+    if (node.statuses.contains(part)) nodes_by_text[node.statuses.at(part)].push_back(node.name);
+  });
+  for (const auto& [text, nodes] : nodes_by_text) {
+    const Json status = parse_json_object(text).value_or(Json());
+    for (const std::string& node : nodes) statuses[node].status = status;
   }
   return statuses;
 }

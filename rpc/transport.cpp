@@ -56,9 +56,10 @@ std::shared_ptr<grpc::Channel> connect(const std::string& address, const Credent
   return grpc::CreateCustomChannel("dns:///" + address, grpc::SslCredentials(tls), arguments);
 }
 
-Result<std::unique_ptr<grpc::Server>> listen(const std::string& address,
-                                             const Credentials& credentials,
-                                             std::initializer_list<grpc::Service*> services) {
+Result<std::unique_ptr<grpc::Server>> listen(
+    const std::string& address, const Credentials& credentials,
+    std::initializer_list<grpc::Service*> services,
+    const std::function<void(grpc::ServerBuilder&)>& prepare) {
   route_grpc_log(log::Level::warning);
   grpc::SslServerCredentialsOptions tls(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
   tls.pem_root_certs = credentials.ca;
@@ -73,6 +74,7 @@ Result<std::unique_ptr<grpc::Server>> listen(const std::string& address,
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kStreamWindow);
   for (grpc::Service* service : services) builder.RegisterService(service);
+  if (prepare) prepare(builder);
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (!server) return fail("cannot listen on {}; is another davitd running?", address);
   return server;

@@ -17,9 +17,11 @@ inline constexpr std::size_t kChunkSize = 256 << 10;
 
 std::shared_ptr<grpc::Channel> connect(const std::string& address, const Credentials& credentials);
 
-Result<std::unique_ptr<grpc::Server>> listen(const std::string& address,
-                                             const Credentials& credentials,
-                                             std::initializer_list<grpc::Service*> services);
+// `prepare` can add to the server before it starts.
+Result<std::unique_ptr<grpc::Server>> listen(
+    const std::string& address, const Credentials& credentials,
+    std::initializer_list<grpc::Service*> services,
+    const std::function<void(grpc::ServerBuilder&)>& prepare = {});
 
 // Who is calling, if their role is among `allowed`.
 Result<Identity> authorize(const grpc::ServerContext& context, std::initializer_list<Role> allowed);

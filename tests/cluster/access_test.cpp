@@ -98,6 +98,29 @@ TEST_F(Access, AnAgentSpeaksOnlyForItsOwnNode) {
   EXPECT_EQ(json("davit card list n2").size(), 2);
 }
 
+TEST_F(Access, ANodeKeepsOnlyFourCallsWaitingAndEachHearsOfAChange) {
+  v1::AgentService::Stub stub(as("agent-login.pem"));
+  v1::AwaitDirectiveRequest request;
+  request.set_node("login");
+  const auto wait = [&] {
+    return rpc::call(stub, &v1::AgentService::Stub::AwaitDirective, request, 2min);
+  };
+  request.set_known_revision(must(wait()).directive().revision());
+  std::vector<std::future<Result<v1::AwaitDirectiveResponse>>> calls(5);
+  for (auto& one : calls) one = std::async(std::launch::async, wait);
+  const auto ended = [](auto& one) { return one.wait_for(0s) == std::future_status::ready; };
+  await("one call to be turned away", [&] { return std::ranges::any_of(calls, ended); });
+  ok("davit fw remove fft");
+  Strings outcomes;
+  for (auto& one : calls) {
+    const auto answer = one.get();
+    outcomes.push_back(answer ? counted(answer->directive().catalog_size(), "firmware")
+                              : answer.error().message);
+  }
+  EXPECT_THAT(outcomes, AllOf(testing::Contains("3 firmwares").Times(4),
+                              testing::Contains("several agents speak for login")));
+}
+
 TEST_F(Access, TheManagerChecksAnUploadItself) {
   v1::AdminService::Stub stub(as("admin.pem"));
   const auto upload = [&](const std::string& bytes, const std::string& digest) {

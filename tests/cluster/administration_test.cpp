@@ -34,6 +34,32 @@ TEST_F(Administration, ADrainMadeWhileSlurmIsDownReachesItLater) {
   await("the drain", [&] { return node_field("n1", "%E") == "davit: fan"; });
 }
 
+TEST_F(Administration, ANodeIsForgottenOnlyWhenItIsGoneAndUnused) {
+  up();
+  const int job = occupy("--fpga-fw=vadd -w n2");
+  await_card("n2:0", "leased");
+  ok("davit card drain n2:1 --reason fan");
+  EXPECT_THAT(refused("davit node forget n1"), HasSubstr("the agent of n1 is connected"));
+  EXPECT_THAT(refused("davit node forget n3"), HasSubstr("no agent has reported"));
+  EXPECT_THAT(refused("davit node forget n2", kFirstUser), HasSubstr("only an administrator"));
+  sandbox("kill", "agent:n2");
+  await("the loss of n2", [&] { return json("davit node list n2")[0]["agent_up"] == false; });
+  EXPECT_THAT(refused("davit node forget n2"), HasSubstr(fmt::format("leased to job {}", job)));
+  finish(job);
+  EXPECT_THAT(refused("davit node forget n2,n1"), HasSubstr("is connected"));
+
+  EXPECT_THAT(json("davit node forget n2")["warnings"].dump(), HasSubstr("Slurm still has n2"));
+  EXPECT_THAT(events(), HasSubstr("forgot the node"));
+  EXPECT_EQ(ok("awk '/^offer vadd/ {print $NF}' $BOX/manager/snapshot"), "1");
+  sandbox("kill", "manager");
+  sandbox("start", "manager");
+  EXPECT_EQ(json("davit node list").size(), 1);
+
+  sandbox("start", "agent:n2");
+  await("n2 as a new node", [&] { return json("davit card list").size() == 4; });
+  await_card("n2:1", "free");
+}
+
 TEST_F(Administration, ADrainedCardFinishesItsJobAndGetsNoOther) {
   up("--nodes 1");
   const int job = occupy("--fpga-fw=vadd");

@@ -71,6 +71,19 @@ TEST_F(AgentState, ACardThatCannotBeClosedLeavesService) {
   EXPECT_EQ(ledger.cards().at(0).fault, "no ACLs here");
 }
 
+TEST_F(AgentState, APollThatFindsNothingNewStillClosesItsOwnCard) {
+  Strings closed;
+  agent::Ledger ledger({.cards = {{.index = 0, .devices = {{"a"}}, .present = true},
+                                  {.index = 1, .devices = {{"b"}}, .present = true}}},
+                       file, RunDir(scratch.path()), [&](const Path& device, auto) {
+                         closed.push_back(device);
+                         return Result<>();
+                       });
+  ledger.update_card(1, [](auto&, fpga::Card& card) { ++card.loads; });
+  ledger.update_card(1, [](auto&, fpga::Card& card) { card.sensors.celsius = 40; });
+  EXPECT_THAT(closed, testing::ElementsAre("a", "b", "b"));
+}
+
 class Cache : public testing::Test {
  protected:
   std::string offer(std::uint64_t padding) {

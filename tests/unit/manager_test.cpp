@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <future>
+
 #include "daemon/catalog.h"
 #include "daemon/event_log.h"
 #include "daemon/operations.h"
@@ -98,6 +100,47 @@ TEST_F(ManagerStore, ARepeatedEventIsStoredOnceAndCannotPoseAsAnothers) {
   EXPECT_THAT(stored, ElementsAre("n1a", "n1b", "n1a"));
 }
 
+TEST_F(ManagerStore, ReportsThatComeTogetherAreEachStoredOrRefusedAlone) {
+  std::vector<std::future<Result<>>> takes;
+  // The reports pile up behind this transaction.
+  must(database->transact([&](manager::Sql&) {
+    for (int number = 0; number < 40; ++number) {
+      manager::Report one = report();
+      one.node.name = fmt::format("n{}", number);
+      if (number % 2 == 1) one.node.cards.resize(2);  // Both have the index 0.
+      takes.push_back(std::async(std::launch::async, [this, one] { return registry.take(one); }));
+    }
+    return Result<>();
+  }));
+  Strings accepted;
+  for (std::size_t number = 0; number < takes.size(); ++number) {
+    const Result<> taken = takes[number].get();
+    EXPECT_EQ(taken.has_value(), number % 2 == 0) << error_of(taken);
+    if (taken) accepted.push_back(fmt::format("n{}", number));
+  }
+  manager::Registry restarted(*database);
+  must(restarted.load());
+  Strings stored;
+  restarted.visit([&](const manager::Node& node) { stored.push_back(node.name); });
+  EXPECT_EQ(stored, accepted);
+}
+
+TEST_F(ManagerStore, OnlyWhatTheSnapshotShowsStartsANewGeneration) {
+  manager::Report next = report();
+  const auto is_new = [&] {
+    const std::uint64_t before = registry.generation();
+    must(registry.take(next));
+    return registry.generation() != before;
+  };
+  EXPECT_TRUE(is_new());
+  next.node.cards[0].job = 8;
+  EXPECT_FALSE(is_new());
+  next.node.cards[0].shell.name = "other";
+  EXPECT_TRUE(is_new());
+  next.node.statuses["part"] = "{}";
+  EXPECT_TRUE(is_new());
+}
+
 TEST_F(ManagerStore, ACardsOrdersComeOneAtATimeAndOnlyItsNodeEndsThem) {
   must(registry.take(report()));
   manager::Operations operations(*database, registry);
@@ -179,8 +222,11 @@ TEST(Policy, ANodeIsRepublishedWhenSlurmForgotOrMayHave) {
   slurm["restarted"].started_at = 1;
   before["resumed"].down = true;
   nodes.back().agent_up = false;
-  EXPECT_THAT(nodes_to_republish(nodes, slurm, before),
-              ElementsAre("forgot", "restarted", "resumed"));
+  Strings astray;
+  for (const manager::Node& node : nodes) {
+    if (should_republish(node, slurm, before)) astray.push_back(node.name);
+  }
+  EXPECT_THAT(astray, ElementsAre("forgot", "restarted", "resumed"));
 }
 
 }  // namespace

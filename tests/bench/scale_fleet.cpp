@@ -1,0 +1,166 @@
+#include "tests/bench/scale_fleet.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <list>
+
+#include "agent/manager_link.h"
+#include "batch/slurm.h"
+#include "tests/support/scratch.h"
+
+namespace davit::test {
+namespace {
+
+using Revision = std::atomic<std::uint64_t>;
+
+// The InfiniBand part of each agent makes this call on a timer.
+constexpr const char* kClassesCall = "qos.classes";
+constexpr Duration kClassesInterval = 30s;
+
+// What all simulated nodes take from the real one.
+struct Model {
+  Path box;
+  agent::Settings settings;
+  agent::NodeState state;
+  agent::Listing listing;
+  std::unique_ptr<batch::BatchSystem> slurm;
+  agent::Bulletin bulletin;
+  CallTable errands;
+};
+
+agent::Settings settings_for(const Model& model, const std::string& node) {
+  agent::Settings settings = model.settings;
+  settings.fixed.node = node;
+  settings.fixed.tls.credential = model.box / fmt::format("pki/agent-{}.pem", node);
+  return settings;
+}
+
+// The cards hold the catalog's images in turn, so that nodes differ.
+agent::NodeState state_for(const Model& model, std::size_t number) {
+  agent::NodeState state = model.state;
+  std::vector<agent::CatalogEntry> runnable = model.listing.images;
+  std::erase_if(runnable,
+                [&](auto& entry) { return !state.cards.at(0).shell.runs(entry.platform); });
+  for (fpga::Card& card : state.cards) {
+    const agent::CatalogEntry& entry = runnable.at((number + card.index) % runnable.size());
+    card.image = {entry.firmware, entry.digest, card.uuid, entry.platform};
+    card.sensors = {50, 25};
+  }
+  return state;
+}
+
+class SimulatedAgent {
+ public:
+  SimulatedAgent(const Model& model, const std::string& node, std::size_t number,
+                 const Path& folder)
+      : settings_(settings_for(model, node)),
+        client_(settings_.get().fixed.manager,
+                must(rpc::load_credentials(settings_.get().fixed.tls))),
+        ledger_(state_for(model, number), folder / "state.json", RunDir(folder),
+                [](const Path&, auto) { return Result<>(); }),
+        catalog_(folder / "catalog.json", model.listing),
+        publisher_(ledger_, catalog_, model.bulletin, *model.slurm, settings_),
+        link_(client_, ledger_, catalog_, publisher_, model.bulletin, model.errands, settings_) {}
+
+  agent::ManagerClient& client() { return client_; }
+
+  void start(Revision& revision) {
+    publisher_.start([&] {
+      const agent::Publisher::Status status = publisher_.status();
+      if (status.problem.empty()) revision = status.revision;
+      link_.report_soon();
+    });
+    link_.start([] {});
+    class_watcher_.start([this] {
+      std::ignore = client_.call(kClassesCall, Json::object(), now() + 5s);
+      return jittered(kClassesInterval);
+    });
+  }
+
+ private:
+  Shared<agent::Settings> settings_;
+  agent::ManagerClient client_;
+  agent::Ledger ledger_;
+  agent::Catalog catalog_;
+  agent::Publisher publisher_;
+  agent::ManagerLink link_;
+  Worker class_watcher_;
+};
+
+void read_model(Model& model) {
+  const Path& box = model.box;
+  model.settings = must(agent::load_settings(box / "etc/agent-fleet.toml"));
+  const std::string boot_id(trim(must(read_file(box / "n1/boot_id"))));
+  model.state = must(agent::load_node_state(box / "n1/state/state.json", boot_id));
+  model.listing = must(agent::load_catalog(box / "n1/state/catalog.json"));
+  model.slurm = must(batch::open_slurm(box / "etc/slurm.conf"));
+}
+
+[[noreturn]] void run_fleet(const Path& box, const Strings& nodes, std::span<Revision> revisions) {
+  Model model{.box = box};
+  read_model(model);
+  std::list<SimulatedAgent> agents;
+  for (const std::string& node : nodes) {
+    const Path folder = box / "fleet" / node;
+    must(make_folder(folder));
+    agents.emplace_back(model, node, agents.size(), folder);
+  }
+  const Json classes =
+      must(agents.front().client().call(kClassesCall, {{"adapter", true}}, now() + 1min));
+  model.bulletin.post("ib_qos",
+                      {to_text({{"levels", {0, 1, 2}}, {"adapter", classes.at("adapter")}}),
+                       {batch::service_level_feature(0), batch::service_level_feature(1),
+                        batch::service_level_feature(2)}});
+  // Over one heartbeat, as nodes that booted at different times would be.
+  auto revision = revisions.begin();
+  for (SimulatedAgent& simulated : agents) {
+    simulated.start(*revision++);
+    std::this_thread::sleep_for(model.settings.heartbeat / agents.size());
+  }
+  while (true) ::pause();
+}
+
+void set_up_child(const Path& log_file) {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  std::signal(SIGPIPE, SIG_IGN);
+  ::dup2(must(open_file(log_file, O_WRONLY | O_CREAT | O_APPEND, 0644)).get(), STDERR_FILENO);
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &files);
+}
+
+}  // namespace
+
+Fleet::Fleet(const Path& box, const Strings& nodes) {
+  void* shared = ::mmap(nullptr, nodes.size() * sizeof(Revision), PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (shared == MAP_FAILED) throw std::runtime_error("cannot share memory with the agents");
+  revisions_ = {static_cast<Revision*>(shared), nodes.size()};
+  std::fflush(stdout);
+  child_ = ::fork();
+  if (child_ < 0) throw std::runtime_error("cannot fork");
+  if (child_ > 0) return;
+  try {
+    set_up_child(box / "log/fleet.log");
+    run_fleet(box, nodes, revisions_);
+  } catch (const std::exception& error) {
+    std::printf("the simulated agents cannot start: %s\n", error.what());
+    std::fflush(stdout);
+    std::_Exit(1);
+  }
+}
+
+Fleet::~Fleet() {
+  ::kill(child_, SIGKILL);
+  ::waitpid(child_, nullptr, 0);
+  ::munmap(revisions_.data(), revisions_.size_bytes());
+}
+
+}  // namespace davit::test
