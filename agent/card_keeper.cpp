@@ -60,6 +60,9 @@ void CardKeeper::add_card(const fpga::PciAddress& address) {
     int index = 0;
     while (state.find(index) != nullptr) ++index;
     fpga::Card& card = state.cards.emplace_back(fpga::Card{.index = index, .address = address});
+    // A node that has lost its state does not know its drains. The next directive sets this right.
+    if (!workshop_.settings.get().fixed.manager.empty())
+      card.drain = "the manager has not said yet whether it is drained";
     state.note({.kind = "card_found",
                 .card = index,
                 .message = fmt::format("found {} with {}", address.text(), reading->shell.name)});

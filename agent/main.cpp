@@ -5,6 +5,7 @@
 #include "agent/firmware_folder.h"
 #include "agent/local_server.h"
 #include "agent/manager_link.h"
+#include "agent/renewer.h"
 #include "batch/lone_host.h"
 #include "batch/script.h"
 #include "batch/slurm.h"
@@ -167,14 +168,13 @@ Result<> run_node(const Reload& reload, const Parts& parts, const Shared<Setting
          .probe = [&] { ledger.cards(); }});
 }
 
-Result<std::unique_ptr<ManagerClient>> dial_manager(const FixedSettings& fixed) {
-  if (fixed.alone()) return nullptr;
-  const rpc::Credentials credentials = TRY(rpc::load_credentials(fixed.tls, rpc::Role::agent));
+Result<rpc::Credentials> own_credentials(const FixedSettings& fixed) {
+  rpc::Credentials credentials = TRY(rpc::load_credentials(fixed.tls, rpc::Role::agent));
   if (credentials.identity.name != fixed.node) {
     return fail(R"({} is for "{}", but this node is "{}"; set node, or see: davit pki issue)",
                 fixed.tls.credential.native(), credentials.identity.name, fixed.node);
   }
-  return std::make_unique<ManagerClient>(fixed.manager, credentials);
+  return credentials;
 }
 
 Result<> run(const ServiceArguments& arguments) {
@@ -184,12 +184,23 @@ Result<> run(const ServiceArguments& arguments) {
   };
   Shared<Settings> settings(TRY(load()));
   const FixedSettings fixed = settings.get().fixed;
-  const auto manager = TRY(dial_manager(fixed));
+  std::unique_ptr<ManagerClient> manager;
+  std::optional<Renewer> renewer;
+  if (!fixed.alone()) {
+    const rpc::Credentials credentials = TRY(own_credentials(fixed));
+    manager = std::make_unique<ManagerClient>(fixed.manager, credentials);
+    renewer.emplace(*manager, credentials, settings);
+  }
   if (arguments.check_only) return {};
   log::set_level(settings.get().log_level);
   TRY(make_folder(fixed.run_dir));
   const Fd lock = TRY(lock_folder(fixed.run_dir));
-  const Reload reload = [&] { return reload_settings(load(), settings); };
+  if (renewer) renewer->start();
+  const Reload reload = [&] {
+    return reload_settings(load(), settings).map([&] {
+      if (renewer) renewer->renew_soon();
+    });
+  };
   if (fixed.relay_only) return run_relay(reload, fixed, *manager);
   const Parts none;
   return run_node(reload, manager ? parts : none, settings, manager.get());

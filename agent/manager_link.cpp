@@ -71,8 +71,7 @@ void apply_directive(const v1::Directive& directive, fpga::Card& card) {
   }
 }
 
-void run_errand(v1::AgentService::Stub& manager, const CallTable& errands,
-                const v1::Errand& errand) {
+void run_errand(rpc::Dialer& manager, const CallTable& errands, const v1::Errand& errand) {
   Caller caller{errand.administrator(), errand.node()};
   if (errand.has_user()) caller.user = errand.user();
   const Result<Json> answer = rpc::from_wire(errand.call(), caller).and_then([&](const Call& call) {
@@ -90,23 +89,13 @@ void run_errand(v1::AgentService::Stub& manager, const CallTable& errands,
 
 }  // namespace
 
-struct ManagerClient::Stubs {
-  explicit Stubs(const std::shared_ptr<grpc::Channel>& channel) : agent(channel), query(channel) {}
-  v1::AgentService::Stub agent;
-  v1::QueryService::Stub query;
-};
-
-ManagerClient::ManagerClient(const std::string& address, const rpc::Credentials& credentials)
-    : stubs_(std::make_unique<Stubs>(rpc::connect(address, credentials))) {}
-
-ManagerClient::~ManagerClient() = default;
-
 Result<> ManagerClient::fetch_image(const std::string& digest, StagedFile& into, Instant deadline) {
+  v1::AgentService::Stub stub(TRY(dialer_.channel(std::min(deadline, now() + rpc::kCallTimeout))));
   grpc::ClientContext context;
   rpc::set_timeout(context, time_left(deadline));
   v1::FetchImageRequest request;
   request.set_digest(digest);
-  const auto stream = stubs_->agent.FetchImage(&context, request);
+  const auto stream = stub.FetchImage(&context, request);
   Result<> written;
   for (v1::FetchImageResponse piece; stream->Read(&piece);) {
     if (written) written = into.append(piece.chunk());
@@ -119,7 +108,7 @@ Result<> ManagerClient::fetch_image(const std::string& digest, StagedFile& into,
 Result<std::string> ManagerClient::get_cluster(bool brief) {
   v1::GetClusterRequest request;
   request.set_brief(brief);
-  return TRY(rpc::call(stubs_->query, &v1::QueryService::Stub::GetCluster, request))
+  return TRY(rpc::call(dialer_, &v1::QueryService::Stub::GetCluster, request))
       .SerializeAsString();
 }
 
@@ -128,7 +117,7 @@ Result<Json> ManagerClient::call(std::string_view name, const Json& body, Instan
   v1::RelayedCall request;
   *request.mutable_call() = rpc::to_wire(name, body, deadline);
   if (user) request.set_user(*user);
-  const v1::NamedAnswer answer = TRY(rpc::call(stubs_->agent, &v1::AgentService::Stub::CallDomain,
+  const v1::NamedAnswer answer = TRY(rpc::call(dialer_, &v1::AgentService::Stub::CallDomain,
                                                request, time_left(deadline) + 500ms));
   return parse_json_object(answer.body());
 }
@@ -220,7 +209,7 @@ Result<> ManagerLink::report() {
   request.set_event_epoch(state.event_epoch);
   for (const Event& event : state.outbox) *request.add_events() = rpc::to_wire(event);
 
-  TRY(rpc::call(client_.stubs_->agent, &v1::AgentService::Stub::Report, request));
+  TRY(rpc::call(client_.dialer_, &v1::AgentService::Stub::Report, request));
   if (state.outbox.empty()) return {};
   std::ignore = ledger_.update([&](NodeState& current) {
     std::erase_if(current.outbox, [&](const Event& event) { return event.id <= state.last_event; });
@@ -233,15 +222,14 @@ Result<> ManagerLink::follow_directive(const std::function<void()>& on_directive
   request.set_node(settings_.get().fixed.node);
   request.set_known_revision(revision_);
   request.set_last_errand(last_errand_);
-  grpc::ClientContext context;
-  rpc::set_timeout(context, kDirectiveTimeout);
-  // gRPC reconnects only while some call waits for it, or else every five seconds.
-  context.set_wait_for_ready(true);
-  v1::AwaitDirectiveResponse response;
-  TRY(rpc::from_status(client_.stubs_->agent.AwaitDirective(&context, request, &response)));
+  // gRPC reconnects only while somebody waits for it, or else every five seconds.
+  v1::AgentService::Stub stub(TRY(
+      client_.dialer_.channel(now() + kDirectiveTimeout, rpc::Dialer::Patience::until_deadline)));
+  const v1::AwaitDirectiveResponse response =
+      TRY(rpc::call(stub, &v1::AgentService::Stub::AwaitDirective, request, kDirectiveTimeout));
   for (const v1::Errand& errand : response.errands()) {
     last_errand_ = errand.id();
-    std::thread(run_errand, std::ref(client_.stubs_->agent), std::cref(errands_), errand).detach();
+    std::thread(run_errand, std::ref(client_.dialer_), std::cref(errands_), errand).detach();
   }
   if (!response.has_directive()) return {};
 

@@ -5,14 +5,17 @@
 
 #include "agent/part.h"
 #include "agent/publisher.h"
+#include "rpc/dialer.h"
 
 namespace davit::agent {
 
 // Calls to the manager. Thread-safe.
 class ManagerClient {
  public:
-  ManagerClient(const std::string& address, const rpc::Credentials& credentials);
-  ~ManagerClient();
+  ManagerClient(const Strings& addresses, const rpc::Credentials& credentials)
+      : dialer_(addresses, credentials) {}
+
+  void use(const rpc::Credentials& credentials) { dialer_.use(credentials); }
 
   Result<> fetch_image(const std::string& digest, StagedFile& into, Instant deadline);
   // A serialized davit.v1.GetClusterResponse.
@@ -23,8 +26,7 @@ class ManagerClient {
 
  private:
   friend class ManagerLink;
-  struct Stubs;
-  std::unique_ptr<Stubs> stubs_;
+  rpc::Dialer dialer_;
 };
 
 // What `get_cluster` gives on a host without a manager.

@@ -35,7 +35,7 @@ Result<Settings> load_settings(const Path& file,
     root.check("node", check_name("node name", fixed.node));
     root.read("firmware_dir", fixed.firmware_dir);
     if (!fixed.alone()) root.require("manager");
-    rpc::read_address(root, "manager", fixed.manager);
+    rpc::read_addresses(root, "manager", fixed.manager);
     root.read("relay_only", fixed.relay_only);
     root.read("batch_script", fixed.batch_script);
     if (fixed.alone() &&

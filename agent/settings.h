@@ -25,7 +25,7 @@ struct CardSettings {
 // What only a restart can change.
 struct FixedSettings {
   std::string node = short_host_name();
-  std::string manager;
+  Strings manager;  // Where it may run.
   bool relay_only = false;
   Path state_dir = "/var/lib/davit-agent";
   Path run_dir = kDefaultRunDir;

@@ -21,7 +21,7 @@ namespace {
 using AdminStub = v1::AdminService::Stub;
 
 struct ClientSettings {
-  std::string manager = fmt::format("localhost:{}", rpc::kDefaultPort);
+  Strings manager{fmt::format("localhost:{}", rpc::kDefaultPort)};
   Path run_dir = kDefaultRunDir;
   rpc::TlsFiles tls{.credential = "/etc/davit/admin.pem"};
 
@@ -33,28 +33,30 @@ Result<ClientSettings> load_client_settings(const Arguments& arguments) {
   const Path file = arguments.config.empty() ? "/etc/davit/client.toml" : arguments.config;
   if (arguments.config.empty() && !path_exists(file)) return settings;
   TRY(ConfigTable::load(file, [&](ConfigTable& root) {
-    rpc::read_address(root, "manager", settings.manager);
+    rpc::read_addresses(root, "manager", settings.manager);
     root.read("run_dir", settings.run_dir);
     rpc::read_tls(root, settings.tls);
   }));
   return settings;
 }
 
-Result<std::shared_ptr<grpc::Channel>> dial(const ClientSettings& settings) {
+Result<std::shared_ptr<rpc::Dialer>> dial(const ClientSettings& settings) {
   const rpc::Credentials credentials = TRY(rpc::load_credentials(settings.tls));
   if (credentials.identity.role == rpc::Role::manager) {
     return fail("{} is a manager's credential; use an administrator's",
                 settings.tls.credential.native());
   }
-  return rpc::connect(settings.manager, credentials);
+  return std::make_shared<rpc::Dialer>(settings.manager, credentials);
 }
 
 Result<v1::GetClusterResponse> whole_cluster(const ClientSettings& settings, Detail detail) {
   if (settings.has_credential()) {
-    v1::QueryService::Stub stub(TRY(dial(settings)));
+    const auto dialer = TRY(dial(settings));
     v1::GetClusterRequest request;
     request.set_brief(detail == Detail::brief);
-    return about(settings.manager, rpc::call(stub, &v1::QueryService::Stub::GetCluster, request));
+    auto cluster = rpc::call(*dialer, &v1::QueryService::Stub::GetCluster, request);
+    if (settings.manager.size() > 1) return cluster;  // Its error names the addresses.
+    return about(settings.manager[0], std::move(cluster));
   }
   const std::string bytes =
       TRY(about("asking through this host's davit-agent",
@@ -91,9 +93,9 @@ Result<Json> call_manager(const Arguments& arguments, std::string_view name, con
   if (!settings.has_credential()) {
     return call_manager_through_agent(RunDir(settings.run_dir), name, body, now() + timeout);
   }
-  AdminStub stub(TRY(dial(settings)));
+  const auto dialer = TRY(dial(settings));
   const v1::NamedAnswer answer = TRY(rpc::call(
-      stub, &AdminStub::CallDomain, rpc::to_wire(name, body, now() + timeout), timeout + 1s));
+      *dialer, &AdminStub::CallDomain, rpc::to_wire(name, body, now() + timeout), timeout + 1s));
   return parse_json_object(answer.body());
 }
 
@@ -102,14 +104,18 @@ Result<RunDir> agent_run_dir(const Arguments& arguments) {
 }
 
 struct Admin::Stub {
-  explicit Stub(const std::shared_ptr<grpc::Channel>& channel) : service(channel) {}
-  AdminStub service;
+  std::shared_ptr<rpc::Dialer> dialer;
+
+  // For a stream.
+  Result<rpc::Dialer::Channel> channel() const {
+    return dialer->channel(now() + rpc::kCallTimeout);
+  }
 
   template <class Request, class Response>
   Result<Response> call(grpc::Status (AdminStub::*method)(grpc::ClientContext*, const Request&,
                                                           Response*),
                         const Request& request) {
-    return rpc::call(service, method, request);
+    return rpc::call(*dialer, method, request);
   }
 };
 
@@ -119,19 +125,20 @@ Result<Admin> Admin::connect(const Arguments& arguments) {
     return fail_errno("only an administrator may do this: cannot read the credential {}",
                       settings.tls.credential.native());
   }
-  const auto channel = TRY(dial(settings));
+  const auto dialer = TRY(dial(settings));
   Admin admin;
-  admin.stub_ = std::make_shared<Stub>(channel);
+  admin.stub_ = std::make_shared<Stub>(Stub{dialer});
   return admin;
 }
 
 Result<v1::Image> Admin::upload(const Path& file, bool plain,
                                 const std::function<void(std::uint64_t)>& progress) const {
   const Fd fd = TRY(open_file(file, O_RDONLY));
+  AdminStub service(TRY(stub_->channel()));
   grpc::ClientContext context;
   rpc::set_timeout(context, rpc::kTransferTimeout);
   v1::UploadImageResponse response;
-  const auto stream = stub_->service.UploadImage(&context, &response);
+  const auto stream = service.UploadImage(&context, &response);
 
   Sha256 hash;
   std::vector<char> buffer(rpc::kChunkSize);
@@ -152,6 +159,20 @@ Result<v1::Image> Admin::upload(const Path& file, bool plain,
   TRY(bytes);
   TRY(accepted);
   return response.image();
+}
+
+Result<> Admin::download_backup(StagedFile& into) const {
+  AdminStub service(TRY(stub_->channel()));
+  grpc::ClientContext context;
+  rpc::set_timeout(context, 24h);  // For a whole catalog. Keepalives notice a manager that is gone.
+  const auto stream = service.Backup(&context, v1::BackupRequest());
+  Result<> written;
+  for (v1::BackupResponse piece; stream->Read(&piece);) {
+    if (written) written = into.append(piece.chunk());
+    if (!written) context.TryCancel();
+  }
+  const Result<> received = rpc::from_status(stream->Finish());
+  return written ? received : written;
 }
 
 Result<v1::AddFirmwareResponse> Admin::send(const v1::AddFirmwareRequest& request) const {

@@ -24,6 +24,7 @@ class Admin {
 
   Result<v1::Image> upload(const Path& file, bool plain,
                            const std::function<void(std::uint64_t sent)>& progress) const;
+  Result<> download_backup(StagedFile& into) const;
   Result<v1::AddFirmwareResponse> send(const v1::AddFirmwareRequest& request) const;
   Result<v1::RemoveFirmwareResponse> send(const v1::RemoveFirmwareRequest& request) const;
   Result<v1::ChangeResponse> send(const v1::DrainNodesRequest& request) const;

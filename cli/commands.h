@@ -45,6 +45,7 @@ struct Arguments {
   std::string role;
   int days = 0;
   bool force = false;
+  std::string backup;
 };
 
 Result<> show_status(const Arguments& arguments);
@@ -84,5 +85,10 @@ Result<> list_suitable_firmware(const Arguments& arguments);
 
 Result<> init_pki(const Arguments& arguments);
 Result<> issue_credentials(const Arguments& arguments);
+Result<> renew_credentials(const Arguments& arguments);
+Result<> revoke_credentials(const Arguments& arguments);
+Result<> list_credentials(const Arguments& arguments);
+
+Result<> back_up(const Arguments& arguments);
 
 }  // namespace davit::cli

@@ -28,7 +28,8 @@ class Declarations {
     add_operation_commands(root.group("op", "Follow and stop long work on cards"));
     add_job_commands(root);
     add_event_command(root);
-    add_pki_commands(root.group("pki", "Make the CA and credentials"));
+    add_pki_commands(root.group("pki", "Make, renew and revoke credentials"));
+    add_backup_command(root);
     root.command("slurm-config", "Print what Slurm's files need for the cards found",
                  print_slurm_config);
   }
@@ -180,16 +181,34 @@ class Declarations {
         pki.command("init", "Make a CA, and the manager's and an admin's credential", init_pki);
     const CommandSpec issue =
         pki.command("issue", "Make credentials, one for each name", issue_credentials);
-    for (const CommandSpec& command : {init, issue}) {
+    const CommandSpec renew = pki.command(
+        "renew", "Extend credentials; agents fetch theirs from the manager", renew_credentials);
+    for (const CommandSpec& command : {init, issue, renew}) {
       command.option("folder", arguments_.folder, "The CA's folder").required();
       command.option("--days", arguments_.days, "Lifetime of the credentials [730]")
           .within(1, 3650);
     }
-    issue.option("role", arguments_.role, "Whose they are")
-        .one_of({"agent", "admin", "manager"})
-        .required();
-    take_nodes(issue, "names").required();
+    for (const CommandSpec& command : {issue, renew}) {
+      command.option("role", arguments_.role, "Whose they are")
+          .one_of({"agent", "admin", "manager"})
+          .required();
+      take_nodes(command, "names").required();
+    }
     issue.flag("--force", arguments_.force, "Replace credentials that exist");
+    const CommandSpec revoke =
+        pki.command("revoke", "Have the manager refuse credentials for good", revoke_credentials);
+    revoke.option("credentials", arguments_.files, "Each a file, or a key from pki list")
+        .required();
+    revoke.option("--reason", arguments_.reason, "Why, for the event log");
+    pki.command("list", "List the credentials that the manager knows of", list_credentials);
+  }
+
+  void add_backup_command(CommandSpec root) {
+    const CommandSpec backup =
+        root.command("backup", "Copy the manager's database and images to a file", back_up);
+    backup.option("file", arguments_.backup, "For davitd --restore").required();
+    backup.flag("--force", arguments_.force, "Replace the file if it exists");
+    backup.flag("--check", arguments_.check_only, "Only check the file; needs no cluster");
   }
 
   Arguments& arguments_;

@@ -74,6 +74,11 @@ void ConfigTable::check(std::string_view key, const Result<>& result) {
                       fmt::format("{}: {}", full_name(key), result.error().message));
 }
 
+bool ConfigTable::is_list(std::string_view key) {
+  const toml::node* node = document_->find(table_, key);
+  return node != nullptr && node->is_array();
+}
+
 bool ConfigTable::require(std::string_view key) {
   const bool present = document_->find(table_, key) != nullptr;
   if (!present) check(key, fail("this key is required"));

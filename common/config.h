@@ -35,6 +35,8 @@ class ConfigTable {
   void read(std::string_view key, int& target, int least, int most);
   void read(std::string_view key, double& target, double least, double most);
 
+  // For a key that takes one value or several.
+  bool is_list(std::string_view key);
   // Returns whether the key is there.
   bool require(std::string_view key);
   // Records a mistake at the line of `key` if `result` is a failure.

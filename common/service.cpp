@@ -22,13 +22,17 @@ sigset_t service_signals() {
   return signals;
 }
 
-[[noreturn]] void exit_with_usage(const std::string& name, const Path& config, int status) {
+[[noreturn]] void exit_with_usage(const std::string& name, const Path& config, bool takes_restore,
+                                  int status) {
   fmt::print(status == 0 ? stdout : stderr,
-             "Usage: {} [--config FILE] [--check]\n"
+             "Usage: {} [--config FILE] [--check]{}\n"
              "  --config FILE  read this instead of {}\n"
              "  --check        check the configuration and exit\n"
-             "  --version      print the version and exit\n",
-             name, config.native());
+             "  --version      print the version and exit\n{}",
+             name, takes_restore ? " [--restore FILE [--force]]" : "", config.native(),
+             takes_restore ? "  --restore FILE put this backup in the state folder and exit\n"
+                             "  --force        even if there is state, which is then set aside\n"
+                           : "");
   std::exit(status);
 }
 
@@ -51,10 +55,13 @@ void reload_service(const ServiceHooks& hooks) {
 
 }  // namespace
 
-ServiceArguments begin_service(std::span<char*> arguments, const Path& default_config) {
+ServiceArguments begin_service(std::span<char*> arguments, const Path& default_config,
+                               bool takes_restore) {
   const std::string name = Path(arguments[0]).filename();
-  const std::array<option, 5> options{{{"config", required_argument, nullptr, 'c'},
+  const std::array<option, 7> options{{{"config", required_argument, nullptr, 'c'},
                                        {"check", no_argument, nullptr, 'k'},
+                                       {"restore", required_argument, nullptr, 'r'},
+                                       {"force", no_argument, nullptr, 'f'},
                                        {"version", no_argument, nullptr, 'v'},
                                        {"help", no_argument, nullptr, 'h'}}};
   const int count = static_cast<int>(arguments.size());
@@ -65,14 +72,20 @@ ServiceArguments begin_service(std::span<char*> arguments, const Path& default_c
       parsed.config = std::filesystem::absolute(optarg);
     } else if (code == 'k') {
       parsed.check_only = true;
+    } else if (code == 'r' && takes_restore && *optarg != '\0') {
+      parsed.restore = optarg;
+    } else if (code == 'f') {
+      parsed.force = true;
     } else if (code == 'v') {
       fmt::print("{} {}\n", name, version());
       std::exit(0);
     } else {
-      exit_with_usage(name, default_config, code == 'h' ? 0 : 2);
+      exit_with_usage(name, default_config, takes_restore, code == 'h' ? 0 : 2);
     }
   }
-  if (optind != count) exit_with_usage(name, default_config, 2);
+  if (optind != count || (parsed.restore.empty() ? parsed.force : parsed.check_only)) {
+    exit_with_usage(name, default_config, takes_restore, 2);
+  }
 
   const sigset_t signals = service_signals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);

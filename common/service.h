@@ -13,11 +13,14 @@ namespace davit {
 struct ServiceArguments {
   Path config;
   bool check_only = false;
+  Path restore;  // A backup to put in place, instead of serving.
+  bool force = false;
 };
 
 // Exits after --help, --version or wrong usage. Call it before any thread starts: it also blocks
 // the signals that `serve` waits for.
-ServiceArguments begin_service(std::span<char*> arguments, const Path& default_config);
+ServiceArguments begin_service(std::span<char*> arguments, const Path& default_config,
+                               bool takes_restore = false);
 
 // Logs why a daemon could not start.
 int exit_status(const Result<>& started);

@@ -1,4 +1,5 @@
 #include "daemon/administration.h"
+#include "daemon/backup.h"
 #include "daemon/event_log.h"
 #include "daemon/services.h"
 #include "daemon/wire.h"
@@ -73,6 +74,19 @@ class AdminService final : public v1::AdminService::Service {
       const Image image = TRY(manager_.catalog.finish_upload(std::move(upload), digest, plain));
       *response->mutable_image() = to_wire(image);
       return {};
+    });
+  }
+
+  Status Backup(Context* context, const v1::BackupRequest* /*request*/,
+                grpc::ServerWriter<v1::BackupResponse>* stream) override {
+    return as_admin(context, [&](const std::string& actor) {
+      v1::BackupResponse piece;
+      return write_backup(manager_.database, manager_.catalog, actor,
+                          [&](std::string_view bytes) -> Result<> {
+                            piece.set_chunk(bytes.data(), bytes.size());
+                            if (stream->Write(piece)) return {};
+                            return fail(ErrorKind::unavailable, "the caller hung up");
+                          });
     });
   }
 

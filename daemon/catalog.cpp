@@ -195,6 +195,20 @@ Result<Fd> Catalog::open_image(const std::string& digest) const {
   return fd;
 }
 
+Result<std::map<std::string, Fd>> Catalog::open_all(const std::function<Result<>()>& meanwhile) {
+  const std::scoped_lock lock(files_);
+  if (meanwhile) TRY(meanwhile());
+  std::map<std::string, Fd> files;
+  for (const Firmware& firmware : TRY(list())) {
+    for (const std::string& digest : digests_of(firmware)) {
+      TRY(check_digest(digest));
+      Fd file = TRY(about(firmware.id.text(), open_file(path_of(digest), O_RDONLY)));
+      files[digest] = std::move(file);
+    }
+  }
+  return files;
+}
+
 Result<Image> Catalog::describe(const std::string& digest) const {
   TRY(open_image(digest));
   return describe_file(path_of(digest), digest);

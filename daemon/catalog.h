@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <map>
 #include <span>
 
 #include "common/sha256.h"
@@ -45,6 +47,8 @@ class Catalog {
   // Keeps it if it has this digest and, unless it is `plain`, is a sound image.
   Result<Image> finish_upload(Upload upload, const std::string& digest, bool plain = false);
   Result<Fd> open_image(const std::string& digest) const;
+  // All that the firmwares need, by digest. Those stay the same from before `meanwhile` runs.
+  Result<std::map<std::string, Fd>> open_all(const std::function<Result<>()>& meanwhile = {});
 
   // By name, and then oldest first.
   Result<std::vector<Firmware>> list() const;

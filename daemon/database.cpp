@@ -1,5 +1,7 @@
 #include "daemon/database.h"
 
+#include <sqlite3.h>
+
 #include <array>
 
 namespace davit::manager {
@@ -89,6 +91,16 @@ Result<std::unique_ptr<Database>> Database::open(const Path& file) try {
   return opened;
 } catch (const SQLite::Exception& error) {
   return fail("{}: {}", file.native(), error.what());
+}
+
+Result<std::string> Database::copy() {
+  return transact([&](Sql&) -> Result<std::string> {
+    sqlite3_int64 size = 0;
+    const std::unique_ptr<unsigned char, void (*)(void*)> bytes(
+        sqlite3_serialize(database_.getHandle(), "main", &size, 0), sqlite3_free);
+    if (!bytes) return fail("cannot copy {}: {}", database_.getFilename(), database_.getErrorMsg());
+    return std::string(reinterpret_cast<const char*>(bytes.get()), size);
+  });
 }
 
 }  // namespace davit::manager

@@ -73,6 +73,9 @@ class Database {
     }
   }
 
+  // The bytes of the file between two transactions. It needs no room on the disk.
+  Result<std::string> copy();
+
  private:
   explicit Database(const Path& file);
   std::mutex mutex_;

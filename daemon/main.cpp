@@ -2,7 +2,10 @@
 #include "batch/slurm.h"
 #include "common/layout.h"
 #include "common/service.h"
+#include "daemon/backup.h"
 #include "daemon/site.h"
+#include "daemon/store_claim.h"
+#include "daemon/trust.h"
 
 namespace davit::manager {
 namespace {
@@ -21,6 +24,13 @@ Parts make_parts() {
   return parts;
 }
 
+// The state folder above it stays open, for slurmctld reads the snapshot there.
+Result<std::unique_ptr<StoreClaim>> claim_store(const Path& store) {
+  TRY(make_folder(store, 0700));
+  TRY(make_folder(store / "images"));
+  return StoreClaim::take(store);
+}
+
 Result<> run(const ServiceArguments& arguments) {
   const Parts parts = make_parts();
   const auto load = [&] {
@@ -28,16 +38,18 @@ Result<> run(const ServiceArguments& arguments) {
   };
   Shared<Settings> settings(TRY(load()));
   const FixedSettings fixed = settings.get().fixed;
-  const rpc::Credentials credentials = TRY(rpc::load_credentials(fixed.tls, rpc::Role::manager));
+  const Path private_dir = fixed.state_dir / "store";
+  if (!arguments.restore.empty()) {
+    const auto claim = TRY(claim_store(private_dir));
+    return restore_backup(arguments.restore, private_dir, arguments.force);
+  }
+  rpc::CredentialWatch credentials(fixed.tls,
+                                   TRY(rpc::load_credentials(fixed.tls, rpc::Role::manager)));
   if (arguments.check_only) return {};
   log::set_level(settings.get().log_level);
 
-  // The folder itself stays open, for slurmctld reads the snapshot there.
-  const Path private_dir = fixed.state_dir / "store";
-  TRY(make_folder(private_dir, 0700));
-  TRY(make_folder(private_dir / "images"));
+  const auto claim = TRY(claim_store(private_dir));
   TRY(make_folder(fixed.snapshot.parent_path()));
-  const Fd lock = TRY(lock_folder(private_dir));
   const auto database = TRY(Database::open(private_dir / "davit.db"));
   const auto slurm = TRY(fixed.batch_script.empty() ? batch::open_slurm(fixed.slurm_conf)
                                                     : batch::open_script(fixed.batch_script));
@@ -48,12 +60,18 @@ Result<> run(const ServiceArguments& arguments) {
   Operations operations(*database, registry);
   Reconciler reconciler(*database, registry, catalog, operations, *slurm, settings, parts);
   ShellChanger shells(*database, registry, catalog, *slurm, settings);
+  Trust trust(*database, registry, credentials);
+  TRY(trust.load());
   CallTable calls;
+  trust.add_calls(calls);
   const Manager manager{*database, registry, catalog,  operations, reconciler,
                         shells,    *slurm,   settings, calls};
   TRY(start_parts(manager, parts, calls));
   TRY(reconciler.write_snapshot());
-  const auto server = TRY(start_server(manager, credentials));
+  const rpc::Door door{.credentials = [&] { return credentials.current(); },
+                       .admit = std::bind_front(&Trust::admit, &trust)};
+  const auto server = TRY(start_server(manager, door));
+  credentials.start();
   reconciler.start();
   shells.start();
 
@@ -72,5 +90,6 @@ Result<> run(const ServiceArguments& arguments) {
 
 int main(int argc, char** argv) {
   using namespace davit;
-  return exit_status(manager::run(begin_service({argv, argv + argc}, "/etc/davit/manager.toml")));
+  return exit_status(manager::run(
+      begin_service({argv, argv + argc}, "/etc/davit/manager.toml", /*takes_restore=*/true)));
 }

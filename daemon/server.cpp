@@ -15,8 +15,7 @@ void allow_all_descriptors() {
 
 }  // namespace
 
-Result<std::shared_ptr<void>> start_server(const Manager& manager,
-                                           const rpc::Credentials& credentials) {
+Result<std::shared_ptr<void>> start_server(const Manager& manager, const rpc::Door& door) {
   struct Running {
     std::unique_ptr<grpc::Service> admin, query;
     std::unique_ptr<AgentDesk> agent;
@@ -28,7 +27,7 @@ Result<std::shared_ptr<void>> start_server(const Manager& manager,
   running->agent = make_agent_service(manager);
   running->query = make_query_service(manager);
   running->server =
-      TRY(rpc::listen(manager.settings.get().fixed.listen, credentials,
+      TRY(rpc::listen(manager.settings.get().fixed.listen, door,
                       {running->admin.get(), running->query.get()},
                       [&](grpc::ServerBuilder& builder) { running->agent->join(builder); }));
   running->agent->open();

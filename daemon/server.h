@@ -2,6 +2,7 @@
 
 #include "daemon/reconciler.h"
 #include "daemon/shells/changer.h"
+#include "rpc/door.h"
 
 namespace davit::manager {
 
@@ -19,7 +20,6 @@ struct Manager {
 };
 
 // Serves for as long as the result lives.
-Result<std::shared_ptr<void>> start_server(const Manager& manager,
-                                           const rpc::Credentials& credentials);
+Result<std::shared_ptr<void>> start_server(const Manager& manager, const rpc::Door& door);
 
 }  // namespace davit::manager

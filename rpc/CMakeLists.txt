@@ -1,2 +1,4 @@
-davit_library(davit_rpc SOURCES identity.cpp pki.cpp settings.cpp transport.cpp wire.cpp
-              LINK davit_common davit_proto)
+davit_library(davit_rpc
+  SOURCES backup_file.cpp credential_watch.cpp dialer.cpp identity.cpp pki.cpp server_tls.cpp
+          settings.cpp transport.cpp wire.cpp
+  LINK davit_common davit_proto)

@@ -9,9 +9,12 @@
 #include <vector>
 
 #include "common/names.h"
+#include "common/sha256.h"
 
 namespace davit::rpc {
 namespace {
+
+constexpr std::size_t kKeyIdLength = 16;
 
 template <auto Free>
 struct Freeing {
@@ -54,6 +57,30 @@ Result<std::string> to_pem(Write write) {
   char* data = nullptr;
   const long size = BIO_get_mem_data(bio.get(), &data);
   return std::string(data, size);
+}
+
+Result<std::string> pem_of(X509* certificate) {
+  return to_pem([&](BIO* out) { return PEM_write_bio_X509(out, certificate); });
+}
+
+Result<std::string> pem_of(EVP_PKEY* key) {
+  return to_pem([&](BIO* out) {
+    return PEM_write_bio_PrivateKey(out, key, nullptr, nullptr, 0, nullptr, nullptr);
+  });
+}
+
+// OpenSSL takes a file's whole parts, and says nothing of a last one that is cut off.
+bool is_cut_off(std::string_view pem) {
+  const std::size_t end = pem.find("-----END ", pem.rfind("-----BEGIN"));
+  return end == std::string_view::npos || pem.find("-----", end + 5) == std::string_view::npos;
+}
+
+Result<WallTime> end_of(const X509* certificate) {
+  std::tm end{};
+  if (ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &end) != 1) {
+    return openssl_failure("read the certificate's dates");
+  }
+  return WallTime(std::chrono::seconds(::timegm(&end)));
 }
 
 bool set_subject(X509* certificate, const std::string& unit, const std::string& name) {
@@ -107,10 +134,8 @@ Result<Authority> certify(const Subject& subject, Duration lifetime, X509* issue
     return openssl_failure("make a certificate");
   }
   Authority pem;
-  pem.certificate = TRY(to_pem([&](BIO* out) { return PEM_write_bio_X509(out, made); }));
-  pem.key = TRY(to_pem([&](BIO* out) {
-    return PEM_write_bio_PrivateKey(out, key.get(), nullptr, nullptr, 0, nullptr, nullptr);
-  }));
+  pem.certificate = TRY(pem_of(made));
+  pem.key = TRY(pem_of(key.get()));
   return pem;
 }
 
@@ -187,7 +212,64 @@ Result<Identity> check_credential(const std::string& credential, const std::stri
     return openssl_failure("use its key");
   }
   TRY(verify_against(certificate.get(), ca));
+  if (is_cut_off(credential)) return fail(ErrorKind::invalid, "it is cut off");
+  if (is_cut_off(ca)) return fail(ErrorKind::invalid, "the CA's file is cut off");
   return identity_in(certificate.get());
+}
+
+Result<> check_certificate(const std::string& certificate, const std::string& ca) {
+  const Certificate parsed = TRY(parse_certificate(certificate));
+  return verify_against(parsed.get(), ca);
+}
+
+Result<WallTime> expiry_of(const std::string& pem) {
+  const Certificate certificate = TRY(parse_certificate(pem));
+  return end_of(certificate.get());
+}
+
+Result<CertificateFacts> describe_certificate(const std::string& pem) {
+  const Certificate certificate = TRY(parse_certificate(pem));
+  unsigned char* der = nullptr;
+  const int size = i2d_X509_PUBKEY(X509_get_X509_PUBKEY(certificate.get()), &der);
+  if (size <= 0) return openssl_failure("read the certificate's key");
+  Sha256 hash;
+  hash.add({reinterpret_cast<const char*>(der), static_cast<std::size_t>(size)});
+  OPENSSL_free(der);
+  CertificateFacts facts{.key = hash.finish().substr(0, kKeyIdLength)};
+  facts.identity = TRY(identity_in(certificate.get()));
+  facts.expires = TRY(end_of(certificate.get()));
+  return facts;
+}
+
+bool is_key_id(std::string_view text) {
+  return text.size() == kKeyIdLength &&
+         text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+Result<std::string> certificate_in(const std::string& pem) {
+  const Certificate certificate = TRY(parse_certificate(pem));
+  return pem_of(certificate.get());
+}
+
+Result<std::string> renew_certificate(const Authority& authority, const std::string& pem,
+                                      Duration lifetime) {
+  const Key issuer_key = TRY(parse_key(authority.key));
+  const Certificate certificate = TRY(parse_certificate(pem));
+  if (X509_verify(certificate.get(), issuer_key.get()) != 1) {
+    ERR_clear_error();
+    return fail(ErrorKind::denied, "another CA has issued it; see: davit pki issue");
+  }
+  if (!set_serial_and_dates(certificate.get(), lifetime) ||
+      X509_sign(certificate.get(), issuer_key.get(), EVP_sha256()) == 0) {
+    return openssl_failure("make a certificate");
+  }
+  return pem_of(certificate.get());
+}
+
+Result<std::string> with_certificate(const std::string& credential,
+                                     const std::string& certificate) {
+  const Key key = TRY(parse_key(credential));
+  return TRY(pem_of(key.get())) + certificate;
 }
 
 }  // namespace davit::rpc

@@ -3,6 +3,23 @@
 #include "rpc/pki.h"
 
 namespace davit::rpc {
+namespace {
+
+Result<std::string> with_port(const std::string& given) {
+  const auto colon = given.rfind(':');
+  const bool has_port = colon != std::string::npos && !given.ends_with(']');
+  const std::string host = given.substr(0, has_port ? colon : given.size());
+  const auto port = has_port ? parse_integer<std::uint16_t>(given.substr(colon + 1))
+                             : std::optional<std::uint16_t>(kDefaultPort);
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  if (host.empty() || !port || *port == 0 ||
+      host.find_first_of(bracketed ? "/ ," : "/ ,:") != std::string::npos) {
+    return fail(R"(expected HOST or HOST:PORT, such as "head:{}")", kDefaultPort);
+  }
+  return fmt::format("{}:{}", host, *port);
+}
+
+}  // namespace
 
 void read_tls(ConfigTable& root, TlsFiles& files) {
   ConfigTable tls = root.table("tls");
@@ -14,18 +31,29 @@ void read_address(ConfigTable& table, std::string_view key, std::string& address
   std::string given = address;
   table.read(key, given);
   if (given == address) return;
-  const auto colon = given.rfind(':');
-  const bool has_port = colon != std::string::npos && !given.ends_with(']');
-  const std::string host = given.substr(0, has_port ? colon : given.size());
-  const auto port = has_port ? parse_integer<std::uint16_t>(given.substr(colon + 1))
-                             : std::optional<std::uint16_t>(kDefaultPort);
-  const bool bracketed = host.starts_with('[') && host.ends_with(']');
-  if (host.empty() || !port || *port == 0 ||
-      host.find_first_of(bracketed ? "/ " : "/ :") != std::string::npos) {
-    table.check(key, fail(R"(expected HOST or HOST:PORT, such as "head:{}")", kDefaultPort));
+  table.check(key, with_port(given).map([&](const std::string& whole) { address = whole; }));
+}
+
+void read_addresses(ConfigTable& table, std::string_view key, Strings& addresses) {
+  constexpr std::size_t kMostAddresses = 8;
+  // No address is a line break, so an absent key can be told from an empty one.
+  const Strings absent{"\n"};
+  Strings given = absent;
+  if (table.is_list(key)) {
+    table.read(key, given);
+  } else {
+    table.read(key, given[0]);
+  }
+  if (given == absent) return;
+  if (given.empty() || given.size() > kMostAddresses) {
+    table.check(key, fail("expected 1 to {} addresses", kMostAddresses));
     return;
   }
-  address = fmt::format("{}:{}", host, *port);
+  addresses.clear();
+  for (const std::string& one : given) {
+    table.check(key,
+                with_port(one).map([&](const std::string& whole) { addresses.push_back(whole); }));
+  }
 }
 
 Result<Credentials> load_credentials(const TlsFiles& files) {

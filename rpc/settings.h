@@ -17,6 +17,8 @@ struct TlsFiles {
 void read_tls(ConfigTable& root, TlsFiles& files);
 // Reads HOST or HOST:PORT, and adds the default port.
 void read_address(ConfigTable& table, std::string_view key, std::string& address);
+// One such address, or a list of them.
+void read_addresses(ConfigTable& table, std::string_view key, Strings& addresses);
 
 struct Credentials {
   std::string ca;

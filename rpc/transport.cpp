@@ -6,6 +6,7 @@
 #include <array>
 
 #include "common/log.h"
+#include "rpc/server_tls.h"
 
 namespace davit::rpc {
 namespace {
@@ -57,16 +58,11 @@ std::shared_ptr<grpc::Channel> connect(const std::string& address, const Credent
 }
 
 Result<std::unique_ptr<grpc::Server>> listen(
-    const std::string& address, const Credentials& credentials,
-    std::initializer_list<grpc::Service*> services,
+    const std::string& address, const Door& door, std::initializer_list<grpc::Service*> services,
     const std::function<void(grpc::ServerBuilder&)>& prepare) {
   route_grpc_log(log::Level::warning);
-  grpc::SslServerCredentialsOptions tls(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  tls.pem_root_certs = credentials.ca;
-  tls.pem_key_cert_pairs.push_back({credentials.credential, credentials.credential});
-
   grpc::ServerBuilder builder;
-  builder.AddListeningPort(address, grpc::SslServerCredentials(tls));
+  builder.AddListeningPort(address, server_tls(door));
   // By default two servers could share the port and split the agents between them.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
@@ -110,6 +106,9 @@ Result<> from_status(const grpc::Status& status) {
   if (status.ok()) return {};
   const ErrorKind kind = error_from_code(status.error_code(), "").kind;
   if (status.error_details() == kOwnStatus) return fail(kind, "{}", status.error_message());
+  if (status.error_code() == grpc::StatusCode::UNAUTHENTICATED) {
+    return fail(ErrorKind::denied, "{}", status.error_message());
+  }
   if (kind == ErrorKind::timeout) return fail(kind, "the manager did not answer in time");
   return fail(ErrorKind::unavailable, "cannot reach the manager ({})", status.error_message());
 }

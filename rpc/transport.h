@@ -7,7 +7,8 @@
 #include <initializer_list>
 #include <memory>
 
-#include "rpc/settings.h"
+#include "rpc/dialer.h"
+#include "rpc/door.h"
 
 namespace davit::rpc {
 
@@ -19,8 +20,7 @@ std::shared_ptr<grpc::Channel> connect(const std::string& address, const Credent
 
 // `prepare` can add to the server before it starts.
 Result<std::unique_ptr<grpc::Server>> listen(
-    const std::string& address, const Credentials& credentials,
-    std::initializer_list<grpc::Service*> services,
+    const std::string& address, const Door& door, std::initializer_list<grpc::Service*> services,
     const std::function<void(grpc::ServerBuilder&)>& prepare = {});
 
 // Who is calling, if their role is among `allowed`.
@@ -42,6 +42,15 @@ Result<Response> call(Stub& stub,
   Response response;
   TRY(from_status((stub.*method)(&context, request, &response)));
   return response;
+}
+
+template <class Stub, class Request, class Response>
+Result<Response> call(Dialer& dialer,
+                      grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+                      const Request& request, Duration timeout = kCallTimeout) {
+  const Instant deadline = now() + timeout;
+  Stub stub(TRY(dialer.channel(std::min(deadline, now() + kCallTimeout))));
+  return call(stub, method, request, time_left(deadline));
 }
 
 }  // namespace davit::rpc

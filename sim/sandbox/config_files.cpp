@@ -93,8 +93,11 @@ std::string tls_table(std::string_view credential) {
                      credential);
 }
 
-std::string manager_address(const Sandbox& sandbox) {
-  return fmt::format("\"127.0.0.1:{}\"", sandbox.manager_port());
+std::string quoted_address(int port) { return fmt::format("\"127.0.0.1:{}\"", port); }
+
+std::string manager_addresses(const Sandbox& sandbox) {
+  return fmt::format("[{}, {}]", quoted_address(sandbox.manager_port()),
+                     quoted_address(sandbox.second_manager_port()));
 }
 
 // The intervals here and for the agents are far shorter than the defaults, so that nobody waits.
@@ -128,7 +131,7 @@ sl = 1
 name = "bulk"
 sl = 2
 )",
-                     manager_address(sandbox), tls_table("manager"));
+                     quoted_address(sandbox.manager_port()), tls_table("manager"));
 }
 
 std::string agent_toml(const Sandbox& sandbox, const std::string& node, Duration load_time) {
@@ -148,13 +151,13 @@ poll_interval = "500ms"
 recheck_interval = "2s"
 scrub_delay = "2m"
 )",
-                     manager_address(sandbox), node, tls_table("agent-" + node),
+                     manager_addresses(sandbox), node, tls_table("agent-" + node),
                      sandbox.dir.native(), sandbox.library("xbmgmt").native(),
                      format_duration(load_time + 5s));
 }
 
 std::string client_toml(const Sandbox& sandbox) {
-  return fmt::format("manager = {}\nrun_dir = \"../run/davit\"\n", manager_address(sandbox));
+  return fmt::format("manager = {}\nrun_dir = \"../run/davit\"\n", manager_addresses(sandbox));
 }
 
 std::string hosts_file(const Sandbox& sandbox) {
@@ -193,6 +196,18 @@ Strings node_environment(const Sandbox& sandbox, const std::string& node) {
     }
   }
   return environment;
+}
+
+Result<> swap_manager_address(const Sandbox& sandbox) {
+  const Path file = sandbox.etc("manager.toml");
+  std::string text = TRY(read_file(file));
+  const std::string first = "listen = " + quoted_address(sandbox.manager_port());
+  const std::string second = "listen = " + quoted_address(sandbox.second_manager_port());
+  for (const auto& [from, to] : {std::pair(first, second), std::pair(second, first)}) {
+    const std::size_t place = text.find(from);
+    if (place != std::string::npos) return replace_file(file, text.replace(place, from.size(), to));
+  }
+  return fail("{} has neither {} nor {}", file.native(), first, second);
 }
 
 Result<> write_config_files(const Sandbox& sandbox, const Layout& layout, const Tuning& tuning) {

@@ -271,6 +271,13 @@ Result<> kill_daemon(const Sandbox& sandbox, const std::string& daemon) {
   return {};
 }
 
+Result<> fail_over(const Sandbox& sandbox, const Layout& layout) {
+  TRY(keeper_pid(sandbox, kHeadHost));
+  TRY(kill_daemon(sandbox, "manager"));
+  TRY(swap_manager_address(sandbox));
+  return start_daemon(sandbox, layout, "manager");
+}
+
 Result<> reboot_node(const Sandbox& sandbox, const Layout& layout, const std::string& node) {
   TRY(kill_daemon(sandbox, std::string(kNodePrefix) + node));
   std::error_code ignored;

@@ -14,6 +14,9 @@ Result<> take_down(const Sandbox& sandbox);
 Result<> start_daemon(const Sandbox& sandbox, const Layout& layout, const std::string& daemon);
 Result<> kill_daemon(const Sandbox& sandbox, const std::string& daemon);
 
+// Kills the manager, and starts it at its other address on the same state folder.
+Result<> fail_over(const Sandbox& sandbox, const Layout& layout);
+
 // Ends and starts all of the node's processes, and cycles the power of its cards.
 Result<> reboot_node(const Sandbox& sandbox, const Layout& layout, const std::string& node);
 

@@ -41,6 +41,8 @@ class SandboxCommandLine {
     take_daemon(add_on_sandbox("start", "Start a daemon again", [this](const Sandbox& box) {
       return start_daemon(box, Layout::of_this_program(), daemon_);
     }));
+    add_on_sandbox("failover", "Kill the manager, and start it at its other address",
+                   [](const Sandbox& box) { return fail_over(box, Layout::of_this_program()); });
     add_on_sandbox(
         "reboot", "Restart a node's processes and cards",
         [this](const Sandbox& box) { return reboot_node(box, Layout::of_this_program(), node_); })

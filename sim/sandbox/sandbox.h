@@ -41,6 +41,7 @@ struct Sandbox {
   int slurmctld_port() const { return 20000 + (slot * kPortsInASlot); }
   int slurmd_port(int node) const { return slurmctld_port() + node; }
   int manager_port() const { return slurmctld_port() + kPortsInASlot - 1; }
+  int second_manager_port() const { return manager_port() - 2; }
 
   Path etc(std::string_view name) const { return dir / "etc" / name; }
   Path log(const std::string& process) const { return dir / "log" / (process + ".log"); }

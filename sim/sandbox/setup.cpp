@@ -165,7 +165,8 @@ Result<Fd> claim_slot(Sandbox& sandbox) {
   for (int tried = 0; tried < Sandbox::kSlots; ++tried) {
     sandbox.slot = (first + tried) % Sandbox::kSlots;
     Fd claim = claim_name(fmt::format("davit-sandbox-{}", sandbox.slot));
-    bool free = claim && port_is_free(sandbox.manager_port());
+    bool free = claim && port_is_free(sandbox.manager_port()) &&
+                port_is_free(sandbox.second_manager_port());
     for (int node = 0; node <= sandbox.nodes; ++node)
       free = free && port_is_free(sandbox.slurmd_port(node));
     if (free) return claim;

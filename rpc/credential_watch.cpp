@@ -1,0 +1,47 @@
+#include "rpc/credential_watch.h"
+
+#include "rpc/pki.h"
+
+namespace davit::rpc {
+namespace {
+// Polled, since inotify sees nothing of what another host does to a shared folder.
+constexpr Duration kLookInterval = 3s;
+}  // namespace
+
+CredentialWatch::CredentialWatch(TlsFiles files, Credentials loaded, Listener on_change)
+    : files_(std::move(files)), on_change_(std::move(on_change)), current_(std::move(loaded)) {}
+
+void CredentialWatch::start() {
+  worker_.start([this] {
+    look();
+    return kLookInterval;
+  });
+}
+
+bool CredentialWatch::look() {
+  const std::scoped_lock lock(looking_);
+  const Result<> taken = take_up();
+  const std::string complaint = taken ? "" : taken.error().message;
+  if (!taken && complaint != complaint_) log::error("keeping the old credential: {}", complaint);
+  complaint_ = complaint;
+  return taken.has_value();
+}
+
+Result<> CredentialWatch::take_up() {
+  const Credentials old = current_.get();
+  if (TRY(read_file(files_.credential)) == old.credential && TRY(read_file(files_.ca)) == old.ca) {
+    return {};
+  }
+  const Credentials fresh = TRY(load_credentials(files_, old.identity.role));
+  if (fresh.identity.role == Role::agent && fresh.identity.name != old.identity.name) {
+    return fail(R"({} is for "{}", but this node is "{}")", files_.credential.native(),
+                fresh.identity.name, old.identity.name);
+  }
+  const WallTime expires = TRY(expiry_of(fresh.credential));
+  current_.set(fresh);
+  if (on_change_) on_change_(fresh);
+  log::info("now using the credential that expires {}", format_time(expires));
+  return {};
+}
+
+}  // namespace davit::rpc

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "common/worker.h"
+#include "rpc/settings.h"
+
+namespace davit::rpc {
+
+// A daemon's credentials, following its files. Files that would not do at the start change
+// nothing, and are logged once. Thread-safe.
+class CredentialWatch {
+ public:
+  using Listener = std::function<void(const Credentials&)>;
+
+  CredentialWatch(TlsFiles files, Credentials loaded, Listener on_change = {});
+
+  void start();
+  Credentials current() const { return current_.get(); }
+  // Reads the files now. Returns whether what they hold is in force.
+  bool look();
+
+ private:
+  Result<> take_up();
+
+  const TlsFiles files_;
+  const Listener on_change_;
+  Shared<Credentials> current_;
+  std::mutex looking_;
+  std::string complaint_;
+  Worker worker_;
+};
+
+}  // namespace davit::rpc

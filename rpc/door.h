@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+
+#include "rpc/settings.h"
+
+namespace davit::rpc {
+
+// What a server shows to those who connect, and whom it lets in. Both are called on gRPC's own
+// threads, and must not wait.
+struct Door {
+  // Asked for each new connection.
+  std::function<Credentials()> credentials;
+  // Asked for each call, with the caller's certificate, which the CA has vouched for.
+  std::function<Result<>(std::string_view certificate)> admit;
+};
+
+}  // namespace davit::rpc

@@ -1,0 +1,72 @@
+#include "rpc/server_tls.h"
+
+#include <grpc/grpc.h>
+#include <grpc/grpc_security.h>
+
+#include <mutex>
+
+namespace davit::rpc {
+namespace {
+
+// gRPC's C++ layer can only watch files by itself, and then serves whatever they hold. Its C layer
+// asks for credentials instead.
+class DoorCredentials final : public grpc::ServerCredentials {
+ public:
+  explicit DoorCredentials(Door door) : door_(std::move(door)) {}
+  void SetAuthMetadataProcessor(const std::shared_ptr<grpc::AuthMetadataProcessor>&) override {}
+
+ private:
+  // The core owns the state, and deletes it after the last connection and call.
+  struct State {
+    Door door;
+    std::mutex mutex;
+    Credentials served;
+  };
+
+  int AddPortToServer(const std::string& address, grpc_server* server) override {
+    auto* state = new State{door_};
+    grpc_server_credentials* tls = grpc_ssl_server_credentials_create_with_options(
+        grpc_ssl_server_credentials_create_options_using_config_fetcher(
+            GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY, fetch, state));
+    grpc_server_credentials_set_auth_metadata_processor(
+        tls, {admit, [](void* opaque) { delete static_cast<State*>(opaque); }, state});
+    const int port = grpc_server_add_http2_port(server, address.c_str(), tls);
+    grpc_server_credentials_release(tls);
+    return port;
+  }
+
+  static grpc_ssl_certificate_config_reload_status fetch(
+      void* opaque, grpc_ssl_server_certificate_config** config) {
+    State& state = *static_cast<State*>(opaque);
+    const std::scoped_lock lock(state.mutex);
+    const Credentials fresh = state.door.credentials();
+    if (fresh.ca == state.served.ca && fresh.credential == state.served.credential) {
+      return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+    }
+    state.served = fresh;
+    const grpc_ssl_pem_key_cert_pair pair{fresh.credential.c_str(), fresh.credential.c_str()};
+    *config = grpc_ssl_server_certificate_config_create(fresh.ca.c_str(), &pair, 1);
+    return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
+  }
+
+  static void admit(void* opaque, grpc_auth_context* context, const grpc_metadata* /*metadata*/,
+                    std::size_t /*count*/, grpc_process_auth_metadata_done_cb done, void* call) {
+    auto found =
+        grpc_auth_context_find_properties_by_name(context, GRPC_X509_PEM_CERT_PROPERTY_NAME);
+    const grpc_auth_property* pem = grpc_auth_property_iterator_next(&found);
+    const Result<> admitted = static_cast<State*>(opaque)->door.admit(
+        pem != nullptr ? std::string_view(pem->value, pem->value_length) : "");
+    done(call, nullptr, 0, nullptr, 0, admitted ? GRPC_STATUS_OK : GRPC_STATUS_UNAUTHENTICATED,
+         admitted ? nullptr : admitted.error().message.c_str());
+  }
+
+  const Door door_;
+};
+
+}  // namespace
+
+std::shared_ptr<grpc::ServerCredentials> server_tls(Door door) {
+  return std::make_shared<DoorCredentials>(std::move(door));
+}
+
+}  // namespace davit::rpc

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <grpcpp/security/server_credentials.h>
+
+#include "rpc/door.h"
+
+namespace davit::rpc {
+
+// Mutual TLS with credentials that can change while the server runs.
+std::shared_ptr<grpc::ServerCredentials> server_tls(Door door);
+
+}  // namespace davit::rpc
