@@ -74,6 +74,7 @@ Result<> Launcher::prepare(JobId id, Instant deadline) {
   const auto& [kind, cause] = served.error();
   const bool passing = kind == ErrorKind::unavailable || kind == ErrorKind::timeout;
   std::ignore = ledger_.update([&, &message = cause](NodeState& state) {
+    ++(passing ? state.tallies.requeued_jobs : state.tallies.failed_jobs);
     state.note({.level = log::Level::warning,
                 .kind = passing ? "job_turned_away" : "job_failed",
                 .job = id,
@@ -131,7 +132,7 @@ Result<> Launcher::serve(Arrival arrival, Instant deadline) {
       (now() > start + kQuickProlog || wall_now() > job.started_at + 2s)) {
     TRY(check_launch_is_not_lost(job, controller_started_at, deadline));
   }
-  TRY(grant(lease));
+  TRY(grant(lease, job, std::chrono::round<Duration>(now() - start)));
   return admit(arrival);
 }
 
@@ -190,8 +191,13 @@ Result<> Launcher::check_launch_is_not_lost(const batch::Job& job, WallTime know
   return {};
 }
 
-Result<> Launcher::grant(const fpga::Lease& lease) {
+Result<> Launcher::grant(const fpga::Lease& lease, const batch::Job& job, Duration setup) {
   const Result<> stored = ledger_.update([&](NodeState& state) {
+    state.tallies.setup_times.observe(setup);
+    // A job of several nodes is one job.
+    if (job.nodes.empty() || job.nodes.front() == node_) {
+      state.usage.count_job(lease, job.started_at - job.submitted_at, setup, wall_now());
+    }
     for (fpga::Card& card : state.cards) {
       if (!card.lease || card.lease->claim != lease.claim) continue;
       card.lease->phase = Phase::granted;
@@ -199,6 +205,7 @@ Result<> Launcher::grant(const fpga::Lease& lease) {
       card.last_user = lease.user;
       card.holders_checked = false;
       card.last_used = wall_now();
+      state.usage.follow(card, wall_now());
       state.note(
           {.kind = "lease",
            .card = card.index,
@@ -254,7 +261,8 @@ void Launcher::release(JobId id) {
   if (dropped) publisher_.flush();
 }
 
-bool Launcher::drop_leases(const std::function<bool(const fpga::Lease&)>& selected) {
+bool Launcher::drop_leases(const std::function<bool(const fpga::Lease&)>& selected,
+                           WallTime ended) {
   const auto is_selected = [&](const fpga::Card& card) {
     return card.lease && selected(*card.lease);
   };
@@ -269,6 +277,7 @@ bool Launcher::drop_leases(const std::function<bool(const fpga::Lease&)>& select
             {.kind = "release", .card = card.index, .job = card.lease->job, .message = "released"});
       }
       card.lease.reset();
+      state.usage.follow(card, ended);
     }
   });
   log::if_failed(outfitter_.share());
@@ -284,10 +293,23 @@ void Launcher::release_orphans() {
     // The run is not compared: a requeue counts it up while the old run's processes still live.
     using enum batch::Job::State;
     if (job && job->user == held.user && job->on_node &&
-        (job->state == running || job->state == ending))
+        (job->state == running || job->state == ending)) {
+      count_time_so_far(card);
       continue;
-    drop_leases([&](const fpga::Lease& lease) { return lease == held; });
+    }
+    // A user does not pay for the time that the agent was down after the job.
+    const bool end_is_known = job && job->user == held.user && job->state == ended;
+    drop_leases([&](const fpga::Lease& lease) { return lease == held; },
+                end_is_known ? std::min(job->ends_at, wall_now()) : WallTime());
   }
+}
+
+// So that a long job shows in the usage, and a crash of the node loses little of it.
+void Launcher::count_time_so_far(const fpga::Card& card) {
+  if (settings_.get().fixed.alone()) return;
+  ledger_.update_card(card.index, [](NodeState& state, const fpga::Card& record) {
+    state.usage.follow(record, wall_now());
+  });
 }
 
 }  // namespace davit::agent

@@ -33,10 +33,12 @@ class Launcher {
   Result<> gather_cards(const batch::Request& request, const fpga::Lease& lease, Instant deadline);
   std::size_t claim_cards(const batch::Request& request, const fpga::Lease& lease);
   Result<> check_launch_is_not_lost(const batch::Job& job, WallTime known_start, Instant deadline);
-  Result<> grant(const fpga::Lease& lease);
+  Result<> grant(const fpga::Lease& lease, const batch::Job& job, Duration setup);
   Result<> admit(const Arrival& arrival);
-  // Returns whether there were any.
-  bool drop_leases(const std::function<bool(const fpga::Lease&)>& selected);
+  // Returns whether there were any. Their time counts as usage until `ended`.
+  bool drop_leases(const std::function<bool(const fpga::Lease&)>& selected,
+                   WallTime ended = wall_now());
+  void count_time_so_far(const fpga::Card& card);
 
   Ledger& ledger_;
   Outfitter& outfitter_;

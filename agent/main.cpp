@@ -6,6 +6,8 @@
 #include "agent/local_server.h"
 #include "agent/manager_link.h"
 #include "agent/renewer.h"
+#include "agent/node_metrics.h"
+#include "agent/usage_sender.h"
 #include "batch/lone_host.h"
 #include "batch/script.h"
 #include "batch/slurm.h"
@@ -13,6 +15,7 @@
 #include "fpga/device_access.h"
 #include "fpga/drivers/drivers.h"
 #include "fpga/xrt_driver.h"
+#include "rpc/metrics_server.h"
 
 namespace davit::agent {
 namespace {
@@ -63,9 +66,16 @@ LocalServer::Handlers lone_handlers(const std::string& node, const Ledger& ledge
           .relay = [](const Call&) { return fail("this host has no manager"); }};
 }
 
+rpc::MetricsServer serve_metrics(const FixedSettings& fixed,
+                                 std::function<void(Metrics&)> measure) {
+  return rpc::MetricsServer(
+      {fixed.metrics_listen, "davit-agent", {{"node", fixed.node}}, std::move(measure)});
+}
+
 Result<> run_relay(const Reload& reload, const FixedSettings& fixed, ManagerClient& manager) {
   LocalListener listener = TRY(LocalListener::listen(RunDir(fixed.run_dir).socket()));
   const LocalServer server(std::move(listener), relay_handlers(manager));
+  const auto metrics = serve_metrics(fixed, [](Metrics&) {});
   log::info("davit-agent {} is relaying for {}", version(), fixed.node);
   serve({.reload = reload, .probe = [] {}});
 }
@@ -162,6 +172,11 @@ Result<> run_node(const Reload& reload, const Parts& parts, const Shared<Setting
   local.slurmd_started = [&] { publisher.rewrite(); };
   local.named = handlers.local;
   const LocalServer server(std::move(listener), std::move(local));
+  const UsageSender usage(ledger, manager != nullptr ? host.call_manager : nullptr, settings);
+  const auto metrics = serve_metrics(fixed, [&](Metrics& out) {
+    measure_node(ledger.snapshot(), settings.get().cards, out);
+    for (const auto& part : parts) part->measure(out);
+  });
   log::info("davit-agent {} is serving {} with {}", version(), fixed.node,
             counted(ledger.cards().size(), "card"));
   serve({.reload = [&] { return reload().and_then(read_folder).map([&] { keeper.rescan(); }); },

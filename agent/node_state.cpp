@@ -2,6 +2,7 @@
 
 #include "common/firmware_json.h"
 #include "common/launch_json.h"
+#include "common/usage_json.h"
 
 template <>
 struct nlohmann::adl_serializer<davit::WallTime> {
@@ -52,8 +53,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CatalogEntry, firmware, digest, 
                                                 contents, limits)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Zone, name, own_images, shells)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Listing, images, zone)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeState, boot_id, cards, proven, prolog_limit, outbox,
-                                   event_epoch, last_event)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UsageMeter::Running, card, user, firmware, counted_until)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UsageMeter, running, open, sealed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(NodeState, boot_id, cards, proven, prolog_limit,
+                                                outbox, event_epoch, last_event, usage)
 
 namespace {
 
@@ -120,7 +123,10 @@ Result<NodeState> load_node_state(const Path& file, const std::string& boot_id) 
     card.scrubbed = false;
     card.present = false;
   }
-  if (rebooted) state.event_epoch = unix_ms(wall_now());
+  if (rebooted) {
+    state.event_epoch = unix_ms(wall_now());
+    state.usage.running.clear();
+  }
   state.boot_id = boot_id;
   return state;
 }

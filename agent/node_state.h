@@ -2,7 +2,9 @@
 
 #include <deque>
 
+#include "agent/usage_meter.h"
 #include "common/event.h"
+#include "common/metrics.h"
 #include "fpga/card.h"
 
 namespace davit::agent {
@@ -32,6 +34,15 @@ struct Listing {
   bool operator==(const Listing&) const = default;
 };
 
+// For the metrics, since the agent started.
+struct Tallies {
+  Histogram load_times;
+  Histogram setup_times;
+  std::uint64_t failed_loads = 0;
+  std::uint64_t failed_jobs = 0;
+  std::uint64_t requeued_jobs = 0;
+};
+
 struct NodeState {
   std::string boot_id;
   std::vector<fpga::Card> cards;
@@ -41,6 +52,8 @@ struct NodeState {
   std::deque<Event> outbox;  // What the manager has not confirmed yet.
   std::uint64_t event_epoch = 0;
   std::uint64_t last_event = 0;
+  UsageMeter usage;
+  Tallies tallies;
 
   bool operator==(const NodeState&) const = default;
   fpga::Card* find(int index);

@@ -11,6 +11,7 @@
 #include "common/event.h"
 #include "common/launch_files.h"
 #include "common/local.h"
+#include "common/metrics.h"
 
 namespace davit::agent {
 
@@ -54,6 +55,8 @@ class Part : public Configurable {
   }
   // In the epilog, so it must not wait. An agent that is down misses it.
   virtual void job_ended(JobId /*job*/) {}
+  // For a scrape, from what it knows already.
+  virtual void measure(Metrics& /*metrics*/) {}
 };
 
 using Parts = std::vector<std::unique_ptr<Part>>;

@@ -1,5 +1,7 @@
 #include "agent/settings.h"
 
+#include "rpc/metrics_server.h"
+
 namespace davit::agent {
 namespace {
 
@@ -48,6 +50,7 @@ Result<Settings> load_settings(const Path& file,
     root.read("slurm_conf", fixed.slurm_conf);
     root.read("cache_mib", fixed.cache_mib, 1, 1 << 24);
     rpc::read_tls(root, fixed.tls);
+    rpc::read_metrics_address(root, rpc::kAgentMetricsPort, fixed.metrics_listen);
     root.read("log_level", settings.log_level);
     root.read("heartbeat", settings.heartbeat);
     root.read("sync_interval", settings.sync_interval);

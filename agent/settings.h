@@ -36,6 +36,7 @@ struct FixedSettings {
   Path firmware_dir;  // Set on a host that has neither a manager nor a batch system.
   std::string xbmgmt = "/opt/xilinx/xrt/bin/xbmgmt";
   fpga::DriverSettings drivers;
+  std::string metrics_listen;
   bool operator==(const FixedSettings&) const = default;
   bool alone() const { return !firmware_dir.empty(); }
 };

@@ -165,11 +165,12 @@ void Tender::serve_wish(const Card& card, const Lease& wish) {
         about("cannot load " + wish.image->label(), program(*wish.image, Wipe::no, Purpose::load));
   }
   if (done) done = fill_slots(wish);
-  update([&](NodeState&, Card& record) {
+  update([&](NodeState& state, Card& record) {
     if (done && record.lease == card.lease) {
       record.image = record.lease->image = wish.image;
       record.lease->contents = wish.contents;
       record.lease->modules = wish.modules;
+      state.usage.follow(record, wall_now());
     }
     if (!record.wish || record.wish->claim != wish.claim) return;
     record.wish->phase = done ? Lease::Phase::ready : Lease::Phase::failed;
@@ -286,13 +287,18 @@ Result<> Tender::program(const fpga::Image& image, Wipe wipe, Purpose purpose) {
     card.activity = fpga::Activity::idle;
     card.image = done ? std::optional(image) : std::nullopt;
     record_reading(state, card, reading, limits);
-    if (!done) return;
+    if (!done) {
+      ++state.tallies.failed_loads;
+      return;
+    }
     card.scrubbed = wipe == Wipe::yes || was_scrubbed;
     if (wipe == Wipe::no) card.last_user = last_user;
     if (wipe == Wipe::yes) ++card.scrubs;
     if (!image.firmware.name.empty()) state.prove(image.digest);
     if (purpose != Purpose::load) return;
     ++card.loads;
+    state.usage.count_load(card, image, wall_now());
+    state.tallies.load_times.observe(std::chrono::round<Duration>(now() - start));
     state.note({.kind = "load",
                 .card = index_,
                 .job = card.lease ? std::optional(card.lease->job) : std::nullopt,

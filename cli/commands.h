@@ -39,7 +39,12 @@ struct Arguments {
 
   std::optional<std::uint32_t> job;
   std::string since;
+  std::string until;
+  std::string by;
+  bool changes = false;
   std::uint32_t limit = 100;
+  bool watch = false;
+  std::string interval = "2s";
 
   std::string folder;
   std::string role;
@@ -50,6 +55,7 @@ struct Arguments {
 
 Result<> show_status(const Arguments& arguments);
 Result<> list_events(const Arguments& arguments);
+Result<> show_usage(const Arguments& arguments);
 Result<> print_slurm_config(const Arguments& arguments);
 
 Result<> list_nodes(const Arguments& arguments);

@@ -1,3 +1,4 @@
+#include "cli/moment.h"
 #include "cli/selection.h"
 #include "cli/views.h"
 #include "rpc/wire.h"
@@ -8,10 +9,9 @@ Result<> list_events(const Arguments& arguments) {
   v1::ListEventsRequest request;
   for (const std::string& node : TRY(parse_nodes(arguments.nodes))) request.add_nodes(node);
   if (arguments.job) request.set_job(*arguments.job);
-  if (!arguments.since.empty()) {
-    const Duration age = TRY(parse_duration(arguments.since));
-    request.set_since(unix_ms(wall_now() - age));
-  }
+  if (!arguments.since.empty()) request.set_since(unix_ms(TRY(parse_moment(arguments.since))));
+  request.set_changes(arguments.changes);
+  request.set_actor(printable(arguments.by));
   request.set_limit(arguments.limit);
   const v1::ListEventsResponse response = TRY(send_as_admin(arguments, request));
 

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "cli/command_spec.h"
+#include "cli/moment.h"
 #include "cli/selection.h"
 #include "common/clock.h"
 #include "common/hostlist.h"
@@ -21,13 +22,14 @@ constexpr std::array<std::pair<const char*, const char*>, 2> kOtherPrograms{{
 class Declarations {
  public:
   Declarations(CommandSpec root, Arguments& arguments) : arguments_(arguments) {
-    root.command("status", "Sum up the cluster", show_status);
+    add_status_command(root);
     add_node_commands(root.group("node", "List, drain and reprogram nodes"));
     add_card_commands(root.group("card", "List, drain and reset cards"));
     add_firmware_commands(root.group("fw", "Manage the firmware catalog"));
     add_operation_commands(root.group("op", "Follow and stop long work on cards"));
     add_job_commands(root);
     add_event_command(root);
+    add_usage_command(root);
     add_pki_commands(root.group("pki", "Make, renew and revoke credentials"));
     add_backup_command(root);
     root.command("slurm-config", "Print what Slurm's files need for the cards found",
@@ -165,12 +167,36 @@ class Declarations {
     }
   }
 
+  void add_status_command(CommandSpec root) {
+    const CommandSpec status = root.command("status", "Sum up the cluster", show_status);
+    status.flag("--watch", arguments_.watch, "Show it anew whenever it changes");
+    status.option("--interval", arguments_.interval, "How often --watch looks")
+        .parses_as([](const std::string& text) -> Result<> {
+          if (TRY(parse_duration(text)) < 100ms) return fail("must be at least 100ms");
+          return {};
+        })
+        .shows_default();
+  }
+
+  void add_usage_command(CommandSpec root) {
+    const CommandSpec usage =
+        root.command("usage", "Show card hours, loads and wait by user and firmware", show_usage);
+    usage.option("--by", arguments_.by, "Sum up by only one of them").one_of({"user", "firmware"});
+    usage.option("--since", arguments_.since, "From 7d ago, 2026-01-01, 2026-01-01T08:00, ...")
+        .parses_as(parse_moment);
+    usage.option("--until", arguments_.until, "Up to such a time").parses_as(parse_moment);
+  }
+
   void add_event_command(CommandSpec root) {
     const CommandSpec events = root.command("events", "Show the newest events", list_events);
     take_nodes(events, "-w,--nodes");
     events.option("-j,--job", arguments_.job, "Only this job's");
-    events.option("--since", arguments_.since, "Only those of the last 30m, 2h, 7d, ...")
-        .parses_as(parse_duration);
+    events
+        .option("--since", arguments_.since,
+                "Only those of the last 30m, 2h, 7d, ..., or since 2026-01-01")
+        .parses_as(parse_moment);
+    events.flag("--changes", arguments_.changes, "Only what administrators did");
+    events.option("--by", arguments_.by, "Only what this administrator did");
     events.option("-n,--limit", arguments_.limit, "At most this many")
         .within(1, 50000)
         .shows_default();

@@ -225,7 +225,9 @@ class AdminService final : public v1::AdminService::Service {
     return as_admin(context, [&](const std::string&) -> Result<> {
       EventFilter filter{.nodes = strings_of(request->nodes()),
                          .since = from_unix_ms(request->since()),
-                         .limit = std::min<std::size_t>(request->limit(), kMostEventsInAnAnswer)};
+                         .limit = std::min<std::size_t>(request->limit(), kMostEventsInAnAnswer),
+                         .changes = request->changes(),
+                         .actor = request->actor()};
       if (request->has_job()) filter.job = JobId{request->job()};
       for (const Event& event : TRY(list_events(manager_.database, filter))) {
         *response->add_events() = rpc::to_wire(event);

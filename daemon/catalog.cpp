@@ -255,8 +255,14 @@ Result<Catalog::Added> Catalog::add(const Addition& addition) {
     const bool limited =
         addition.limits && store_limits(sql, inserted, *addition.limits, addition.actor);
     Firmware stored = TRY(find_firmware(read_catalog(sql), id));
-    const bool changed = !fresh.empty() || limited || stored.description != present.description;
-    return Added{std::move(stored), changed};
+    const bool described = stored.description != present.description;
+    if (described && !present.images.empty()) {
+      record_event(sql,
+                   {.kind = "firmware_described",
+                    .actor = addition.actor,
+                    .message = fmt::format("described {} as: {}", id.text(), stored.description)});
+    }
+    return Added{std::move(stored), !fresh.empty() || limited || described};
   });
 }
 

@@ -61,6 +61,17 @@ CREATE TABLE shell_changes (
   board TEXT NOT NULL, shell TEXT NOT NULL, old_shell TEXT NOT NULL, job INTEGER,
   stage TEXT NOT NULL, outcome TEXT NOT NULL, detail TEXT NOT NULL, since INTEGER NOT NULL,
   boot_id TEXT NOT NULL, booted_at INTEGER NOT NULL);
+)sql",
+                                 R"sql(
+CREATE INDEX changes ON events (id) WHERE actor != '';
+CREATE INDEX routine_events ON events (id) WHERE actor = '';
+CREATE TABLE event_counts (
+  kind TEXT NOT NULL, level TEXT NOT NULL, count INTEGER NOT NULL, PRIMARY KEY (kind, level));
+CREATE TABLE usage (
+  whole_day INTEGER NOT NULL, start INTEGER NOT NULL, user INTEGER NOT NULL, firmware TEXT NOT NULL,
+  card_ms INTEGER NOT NULL, loads INTEGER NOT NULL, jobs INTEGER NOT NULL, queue_ms INTEGER NOT NULL,
+  setup_ms INTEGER NOT NULL, PRIMARY KEY (whole_day, start, user, firmware)) WITHOUT ROWID;
+CREATE TABLE usage_batches (node TEXT PRIMARY KEY, epoch INTEGER NOT NULL, id INTEGER NOT NULL);
 )sql"};
 
 }  // namespace

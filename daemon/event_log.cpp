@@ -3,15 +3,30 @@
 #include <set>
 
 namespace davit::manager {
+namespace {
+
+void count_event(Sql& sql, const std::string& kind, std::string_view level) {
+  // Agents choose the kinds, and each becomes a series in Prometheus.
+  constexpr int kMostKinds = 256;
+  if (sql.run("UPDATE event_counts SET count = count + 1 WHERE kind = ? AND level = ?", kind,
+              level) > 0) {
+    return;
+  }
+  sql.run("INSERT INTO event_counts SELECT ?, ?, 1 WHERE (SELECT count(*) FROM event_counts) < ?",
+          kind, level, kMostKinds);
+}
+
+}  // namespace
 
 void record_event(Sql& sql, const Event& event) {
   constexpr std::size_t kLongestMessage = 1000;
+  const std::string kind = printable(event.kind.substr(0, 64));
   sql.run(
       "INSERT INTO events (time, level, kind, node, card, job, actor, message) "
       "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-      unix_ms(event.time), log::level_name(event.level), event.kind.substr(0, 64), event.node,
-      event.card, event.job, event.actor, printable(event.message.substr(0, kLongestMessage)));
-  sql.run("DELETE FROM events WHERE id <= ?", sql.last_row() - kMostEvents);
+      unix_ms(event.time), log::level_name(event.level), kind, event.node, event.card, event.job,
+      event.actor, printable(event.message.substr(0, kLongestMessage)));
+  count_event(sql, kind, log::level_name(event.level));
   // An agent's routine events are in its own log.
   if (event.id == 0 || event.level != log::Level::info) {
     log::write(event.level,
@@ -32,8 +47,9 @@ Result<std::vector<Event>> list_events(Database& database, const EventFilter& fi
   return database.transact([&](Sql& sql) -> Result<std::vector<Event>> {
     auto row = sql.query(
         "SELECT id, time, level, kind, node, card, job, actor, message FROM events "
-        "WHERE time >= ?1 AND (?2 IS NULL OR job = ?2) ORDER BY id DESC",
-        unix_ms(filter.since), filter.job);
+        "WHERE time >= ?1 AND (?2 IS NULL OR job = ?2) AND (NOT ?3 OR actor != '') "
+        "AND ?4 IN ('', actor) ORDER BY id DESC",
+        unix_ms(filter.since), filter.job, filter.changes, filter.actor);
     std::vector<Event> events;
     while (events.size() < filter.limit && row.executeStep()) {
       if (!nodes.empty() && !nodes.contains(row.getColumn(4).getString())) continue;
@@ -50,6 +66,30 @@ Result<std::vector<Event>> list_events(Database& database, const EventFilter& fi
     }
     std::ranges::reverse(events);
     return events;
+  });
+}
+
+Result<> trim_events(Database& database, int most) {
+  return database.transact([&](Sql& sql) {
+    for (const char* sort : {"actor = ''", "actor != ''"}) {
+      const std::string trim = fmt::format(
+          "DELETE FROM events WHERE {0} AND "
+          "id <= (SELECT id FROM events WHERE {0} ORDER BY id DESC LIMIT 1 OFFSET ?)",
+          sort);
+      sql.run(trim.c_str(), most);
+    }
+    return Result<>();
+  });
+}
+
+Result<std::vector<EventCount>> count_events(Database& database) {
+  return database.transact([](Sql& sql) -> Result<std::vector<EventCount>> {
+    std::vector<EventCount> counts;
+    for (auto row = sql.query("SELECT kind, level, count FROM event_counts"); row.executeStep();) {
+      counts.push_back({row.getColumn(0).getString(), row.getColumn(1).getString(),
+                        static_cast<std::uint64_t>(row.getColumn(2).getInt64())});
+    }
+    return counts;
   });
 }
 

@@ -6,6 +6,10 @@
 #include "daemon/site.h"
 #include "daemon/store_claim.h"
 #include "daemon/trust.h"
+#include "daemon/cluster_metrics.h"
+#include "daemon/event_log.h"
+#include "daemon/site.h"
+#include "rpc/metrics_server.h"
 
 namespace davit::manager {
 namespace {
@@ -67,6 +71,8 @@ Result<> run(const ServiceArguments& arguments) {
   const Manager manager{*database, registry, catalog,  operations, reconciler,
                         shells,    *slurm,   settings, calls};
   TRY(start_parts(manager, parts, calls));
+  History history(*database, settings);
+  history.start(calls);
   TRY(reconciler.write_snapshot());
   const rpc::Door door{.credentials = [&] { return credentials.current(); },
                        .admit = std::bind_front(&Trust::admit, &trust)};
@@ -74,10 +80,21 @@ Result<> run(const ServiceArguments& arguments) {
   credentials.start();
   reconciler.start();
   shells.start();
+  const rpc::MetricsServer metrics({fixed.metrics_listen, "davitd", {}, [&](Metrics& out) {
+                                      measure_cluster(manager, history, out);
+                                      for (const auto& part : parts) part->measure(out);
+                                    }});
 
   log::info("davitd {} is listening on {}", version(), fixed.listen);
   serve({.reload =
-             [&] { return reload_settings(load(), settings).map([&] { registry.revise_all(); }); },
+             [&] {
+               return reload_settings(load(), settings).map([&] {
+                 registry.revise_all();
+                 record_event(*database,
+                              {.kind = "manager_reloaded", .message = "read its settings again"});
+                 history.trim_soon();
+               });
+             },
          .probe =
              [&] {
                std::ignore = registry.node("");

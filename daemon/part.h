@@ -7,6 +7,7 @@
 #include "common/calls.h"
 #include "common/configurable.h"
 #include "common/event.h"
+#include "common/metrics.h"
 
 namespace davit::manager {
 
@@ -43,6 +44,8 @@ class Part : public Configurable {
   // Whole lines for the snapshot that davit.lua reads. Asked for when a status or the settings
   // have changed, and every `job_poll_interval`.
   virtual std::string snapshot_lines() const { return ""; }
+  // For a scrape, from what it knows already.
+  virtual void measure(Metrics& /*metrics*/) const {}
 };
 
 using Parts = std::vector<std::unique_ptr<Part>>;

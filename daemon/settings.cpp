@@ -1,6 +1,7 @@
 #include "daemon/settings.h"
 
 #include "common/names.h"
+#include "rpc/metrics_server.h"
 
 namespace davit::manager {
 namespace {
@@ -43,6 +44,9 @@ Result<Settings> load_settings(const Path& file,
       root.check("batch_script", fail("auto_flash needs Slurm, to reboot nodes"));
     }
     rpc::read_tls(root, fixed.tls);
+    rpc::read_metrics_address(root, rpc::kManagerMetricsPort, fixed.metrics_listen);
+    root.table("history").read("events", settings.history.events, 10, 10'000'000);
+    root.table("history").read("usage", settings.history.usage);
     root.read("log_level", settings.log_level);
     root.read("node_poll_interval", settings.node_poll_interval);
     root.read("job_poll_interval", settings.job_poll_interval);

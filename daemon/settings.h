@@ -17,8 +17,14 @@ struct FixedSettings {
   Path snapshot;  // By default, "snapshot" in the state folder.
   Path slurm_conf;
   Path batch_script;
+  std::string metrics_listen;
   rpc::TlsFiles tls{.credential = "/etc/davit/manager.pem"};
   bool operator==(const FixedSettings&) const = default;
+};
+
+struct HistorySettings {
+  int events = 200000;
+  Duration usage = 24h * 1830;
 };
 
 struct Settings {
@@ -28,6 +34,7 @@ struct Settings {
   Duration job_poll_interval = 30s;
   std::vector<ServiceClass> classes;
   Zones zones;
+  HistorySettings history;
 };
 
 Result<Settings> load_settings(

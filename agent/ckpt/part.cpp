@@ -45,6 +45,7 @@ class CheckpointPart : public Part {
   }
 
   void job_ended(JobId job) override { runs_->job_ended(job); }
+  void measure(Metrics& metrics) override { runs_->measure(metrics); }
 
  private:
   Result<Json> move(const Call& call) {

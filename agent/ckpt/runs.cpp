@@ -164,6 +164,17 @@ void Runs::job_ended(JobId job) {
   tender_.wake();
 }
 
+void Runs::measure(Metrics& metrics) {
+  const std::scoped_lock lock(mutex_);
+  metrics.gauge("davit_checkpoint_jobs", "Jobs that use the library, or are being scavenged")
+      .add_count(runs_.size());
+  metrics.counter("davit_checkpoint_worker_failures_total", "Workers that ended with an error")
+      .add_count(failed_workers_);
+  auto& scavenges = metrics.counter("davit_checkpoint_scavenges_total", "Of ended jobs' caches");
+  scavenges.add_count(scavenges_, {{"outcome", "done"}});
+  scavenges.add_count(failed_scavenges_, {{"outcome", "failed"}});
+}
+
 void Runs::find_missed_ends() {
   std::vector<std::pair<JobId, std::uint32_t>> live;
   {
@@ -214,8 +225,10 @@ void Runs::take_up_notes() {
 bool Runs::tend(Run& run) {
   run.workers.remove_if([&](const Child& worker) {
     const auto exit = worker.poll();
-    if (exit && !exit->success)
+    if (exit && !exit->success) {
+      ++failed_workers_;
       log::info("job {}: a worker ended: {}", run.record.job, exit->output);
+    }
     return exit.has_value();
   });
   if (!run.ended) return false;
@@ -226,10 +239,14 @@ bool Runs::tend(Run& run) {
     std::ranges::copy(std::exchange(run.record.caches, {}), std::back_inserter(arguments));
     auto started = Child::start(run.record.account, arguments, Fd());
     if (started) run.scavenger = std::move(*started);
-    if (!started) report(run, log::Level::warning, "keeps its caches: " + started.error().message);
+    if (!started) {
+      ++failed_scavenges_;
+      report(run, log::Level::warning, "keeps its caches: " + started.error().message);
+    }
   }
   if (const auto exit = run.scavenger ? run.scavenger->poll() : std::nullopt) {
     run.scavenger.reset();
+    ++(exit->success ? scavenges_ : failed_scavenges_);
     if (!exit->success) report(run, log::Level::warning, "keeps its caches: " + exit->output);
     if (exit->success && !exit->output.empty()) report(run, log::Level::info, exit->output);
   }

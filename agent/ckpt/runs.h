@@ -41,6 +41,7 @@ class Runs {
   // False if that run does not use the library here.
   Result<bool> ask_to_move(JobId job, std::uint32_t run, WallTime until);
   void job_ended(JobId job);
+  void measure(Metrics& metrics);
 
  private:
   struct Run {
@@ -69,6 +70,9 @@ class Runs {
   const Shared<Settings>& settings_;
   std::mutex mutex_;
   std::list<Run> runs_;
+  std::uint64_t failed_workers_ = 0;
+  std::uint64_t scavenges_ = 0;
+  std::uint64_t failed_scavenges_ = 0;
   Worker tender_;
   Worker auditor_;
 };

@@ -15,10 +15,23 @@ namespace {
 constexpr Duration kWatchInterval = 1s;
 constexpr Duration kMissesInterval = 1min;
 
+// Of all loops that this agent has watched.
+struct FrameCounts {
+  std::atomic<std::uint64_t> computed = 0;
+  std::atomic<std::uint64_t> missed = 0;
+  std::atomic<std::uint64_t> late = 0;
+};
+
 class WatchedLoop {
  public:
-  WatchedLoop(const Host& host, JobId job, uid_t user, std::string name, LocalConnection link)
-      : host_(host), job_(job), user_(user), name_(std::move(name)), link_(std::move(link)) {
+  WatchedLoop(const Host& host, JobId job, uid_t user, std::string name, LocalConnection link,
+              FrameCounts& counts)
+      : host_(host),
+        counts_(counts),
+        job_(job),
+        user_(user),
+        name_(std::move(name)),
+        link_(std::move(link)) {
     watcher_.start([this] {
       if (linked_) std::ignore = ask({{"verb", "status"}}, now() + 10s);
       return kWatchInterval;
@@ -27,6 +40,7 @@ class WatchedLoop {
 
   uid_t user() const { return user_; }
   bool linked() const { return linked_; }
+  const char* state() const { return closed_ ? "closed" : tripped_ ? "tripped" : "open"; }
   Json entry() const { return {{"job", job_}, {"name", name_}, {"uid", user_}}; }
 
   Result<Json> ask(const Json& request, Instant deadline) {
@@ -63,10 +77,24 @@ class WatchedLoop {
  private:
   Json described(Json status) {
     tell_of_changes(status);
+    count_frames(status, "frames", counts_.computed);
+    count_frames(status, "missed", counts_.missed);
+    count_frames(status, "late", counts_.late);
     status.erase("version");
     status.update(
         {{"job", job_}, {"name", name_}, {"node", host_.node}, {"user", user_name(user_)}});
     return status;
+  }
+
+  // The first status adds nothing: after a restart of the agent it holds the loop's whole past.
+  void count_frames(const Json& status, const char* key, std::atomic<std::uint64_t>& total) {
+    constexpr std::uint64_t kMostAtOnce = 100'000'000;
+    const Json given = status.value(key, Json());
+    if (!given.is_number_unsigned()) return;
+    const auto count = given.get<std::uint64_t>();
+    std::uint64_t& before = counted_.try_emplace(key, count).first->second;
+    if (count > before) total += std::min(count - before, kMostAtOnce);
+    before = count;
   }
 
   void tell_of_changes(const Json& status) {
@@ -97,6 +125,7 @@ class WatchedLoop {
   }
 
   const Host& host_;
+  FrameCounts& counts_;
   const JobId job_;
   const uid_t user_;
   const std::string name_;
@@ -105,8 +134,9 @@ class WatchedLoop {
 
   std::timed_mutex mutex_;
   std::optional<LocalConnection> link_;
-  bool closed_ = false;
-  bool tripped_ = false;
+  std::atomic<bool> closed_ = false;
+  std::atomic<bool> tripped_ = false;
+  std::map<std::string, std::uint64_t> counted_;
   double misses_ = 0;
   Instant next_misses_;
   Worker watcher_;
@@ -134,6 +164,19 @@ class RtcPart final : public Part {
     return {};
   }
 
+  void measure(Metrics& metrics) override {
+    auto& loops =
+        metrics.gauge("davit_loops", "Real-time loops; tripped ones opened by themselves");
+    const std::scoped_lock lock(mutex_);
+    for (const std::string state : {"open", "closed", "tripped"}) {
+      const auto is_so = [&](const auto& entry) { return entry.second->state() == state; };
+      loops.add_count(std::ranges::count_if(loops_, is_so), {{"state", state}});
+    }
+    metrics.counter("davit_loop_frames_total", "Frames computed").add_count(counts_.computed);
+    metrics.counter("davit_loop_missed_frames_total", "Frames missed").add_count(counts_.missed);
+    metrics.counter("davit_loop_late_frames_total", "Frames sent late").add_count(counts_.late);
+  }
+
  private:
   using Loop = std::shared_ptr<WatchedLoop>;
 
@@ -153,7 +196,8 @@ class RtcPart final : public Part {
     keeper_.wake();
     if (loops_.contains(id))
       return fail(ErrorKind::conflict, "job {} has a loop already", number(id));
-    const Loop loop = std::make_shared<WatchedLoop>(*host_, id, job.user, name, std::move(link));
+    const Loop loop =
+        std::make_shared<WatchedLoop>(*host_, id, job.user, name, std::move(link), counts_);
     loops_[id] = loop;
     loop->note(log::Level::info, "rtc_watched", "is being watched");
     return LocalMessage{Json::object()};
@@ -188,6 +232,7 @@ class RtcPart final : public Part {
   }
 
   std::optional<Host> host_;
+  FrameCounts counts_;
   std::mutex mutex_;
   std::map<JobId, Loop> loops_;
   Json published_ = Json::array();

@@ -35,7 +35,12 @@ class MigrationPart : public Part {
       asked = asked || (answer && answer->value("asked", false));
       if (!answer) obstacle = fmt::format("{}: {}", node, answer.error().message);
     }
-    return asked ? "" : obstacle;
+    if (!asked) return obstacle;
+    site_->note({.kind = "migration_ordered",
+                 .job = job.id,
+                 .actor = call.caller.administrator,
+                 .message = "asked the job to checkpoint and move"});
+    return "";
   }
 
   Result<Json> migrate(const Call& call) const {

@@ -53,6 +53,15 @@ class QosPart : public Part {
            (offered.checks_ports ? placement_lines(offered.classes, site_->statuses()) : "");
   }
 
+  void measure(Metrics& metrics) const override {
+    if (settings_.get().subnet_managers.empty()) return;
+    metrics.gauge("davit_fabric_drift", "Whether the last verify found a fault, or could not look")
+        .add(drifted_ ? 1 : 0);
+    metrics
+        .gauge("davit_fabric_verified_timestamp_seconds", "Of the last verify; 0 before the first")
+        .add(in_seconds(verified_at_.load().time_since_epoch()));
+  }
+
  private:
   ib::Offering offering() const {
     const QosSettings settings = settings_.get();
@@ -128,7 +137,15 @@ class QosPart : public Part {
   Result<Json> apply(const Call& call) {
     const bool force = TRY(call.member<bool>("force"));
     const std::scoped_lock lock(fabric_);
-    ib::Proposal proposal = TRY(FabricControl(*site_, settings_.get()).apply(force));
+    const Result<ib::Proposal> outcome = FabricControl(*site_, settings_.get()).apply(force);
+    // The agent may have gone on without us.
+    if (!outcome && outcome.error().kind != ErrorKind::invalid) {
+      site_->note({.level = log::Level::error,
+                   .kind = "qos_apply",
+                   .actor = call.caller.administrator,
+                   .message = "could not apply the tables: " + outcome.error().message});
+    }
+    ib::Proposal proposal = TRY(outcome);
     if (!proposal.result) return proposal;
     const bool whole = proposal.result->cause.empty() && proposal.problems.empty();
     Strings parts = proposal.problems;
@@ -164,6 +181,8 @@ class QosPart : public Part {
     if (result && !result->fabric.is_clean()) {
       troubles.insert(troubles.begin(), ib::shortfall_text(result->fabric, "the right tables"));
     }
+    drifted_ = !troubles.empty();
+    verified_at_ = wall_now();
     if (std::exchange(troubles_, troubles) == troubles) return result;
     if (troubles.empty()) {
       note(log::Level::info, "qos_verified", "the fabric holds the right tables again");
@@ -193,6 +212,8 @@ class QosPart : public Part {
   std::mutex fabric_;
   Strings troubles_;
   Instant last_verified_ = now();
+  std::atomic<bool> drifted_ = false;
+  std::atomic<WallTime> verified_at_;
 
   Worker resolver_;
   Worker verifier_;

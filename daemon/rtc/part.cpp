@@ -23,7 +23,10 @@ class RtcPart final : public Part {
     calls["rtc.list"] = [this](const Call& call) { return list(call); };
     calls["rtc.ask"] = [this](const Call& call) -> Result<Json> {
       const Json request = TRY(call.member<Json>("request"));
-      return ask(TRY(choose(call)), request, call);
+      const KnownLoop loop = TRY(choose(call));
+      Result<Json> answer = ask(loop, request, call);
+      note_steering(loop, request, call, answer);
+      return answer;
     };
     return {};
   }
@@ -69,6 +72,21 @@ class RtcPart final : public Part {
     return site_->call_agent(
         loop.node,
         {"rtc.ask", {{"job", loop.job}, {"request", request}}, call.caller, call.deadline});
+  }
+
+  // Also if it failed, since a loop may act on a request whose answer is lost.
+  void note_steering(const KnownLoop& loop, const Json& request, const Call& call,
+                     const Result<Json>& answer) const {
+    if (call.caller.administrator.empty() || !request.is_object() ||
+        request.value("verb", Json()) == "status")
+      return;
+    site_->note({.level = answer ? log::Level::info : log::Level::warning,
+                 .kind = "rtc_steered",
+                 .node = loop.node,
+                 .job = JobId{loop.job},
+                 .actor = call.caller.administrator,
+                 .message = fmt::format("asked the loop {}: {}{}", loop.name, to_text(request),
+                                        answer ? "" : "; " + answer.error().message)});
   }
 
   // Side by side, so that one silent node does not hide the others.

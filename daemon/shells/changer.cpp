@@ -1,6 +1,7 @@
 #include "daemon/shells/changer.h"
 
 #include "daemon/drains.h"
+#include "daemon/event_log.h"
 #include "daemon/shells/store.h"
 
 namespace davit::manager {
@@ -215,6 +216,10 @@ Result<> ShellChanger::cancel(std::int64_t id, const std::string& actor) {
       cancelled.outcome = Stage::cancelled;
       cancelled.detail = std::string(kCancelledBy) + actor;
       update_shell_change(sql, change, cancelled);
+      record_event(sql, {.kind = "operation_cancelled",
+                         .node = change.node,
+                         .actor = actor,
+                         .message = fmt::format("cancelled operation {}", id)});
     }
     return {};
   }));

@@ -181,6 +181,7 @@ TEST_F(ShellChange, EndsWithoutAFlashWhenTheJobOrTheOperationIsCancelled) {
   ok("davit op cancel 2");
   EXPECT_THAT(refused("davit op watch 2"), HasSubstr("cancelled by admin"));
   await_comment(second, "cancelled by admin");
+  EXPECT_THAT(ok("davit events --by admin -n 1"), HasSubstr("cancelled operation 2"));
   finish(holder);
   EXPECT_EQ(node_field("n1", "%E"), "none");
   EXPECT_THAT(card_log("n1", 0), Not(testing::Contains(testing::StartsWith("flash"))));

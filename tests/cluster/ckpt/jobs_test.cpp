@@ -76,6 +76,7 @@ TEST_F(CheckpointJobs, ADrainMovesTheJobsThatCanMoveAndListsTheOthers) {
               AllOf(HasSubstr(fmt::format("job {} has been requeued", job)),
                     HasSubstr(fmt::format("job {} is left running: it does not use", plain)),
                     HasSubstr(fmt::format("job {} is left running: it may not be", pinned))));
+  EXPECT_THAT(ok(fmt::format("davit events --by admin -j {}", job)), HasSubstr("and move"));
   await("the job to be pending", [&] { return job_field(job, "%T") == "PENDING"; });
   ok(fmt::format("scontrol update job={} excnodelist=", job));
   EXPECT_EQ(outcome(job), "COMPLETED");

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "common/config.h"
+#include "common/metrics.h"
+#include "common/worker.h"
+
+namespace davit::rpc {
+
+inline constexpr int kManagerMetricsPort = 7411;
+inline constexpr int kAgentMetricsPort = 7412;
+
+// Reads `listen` of the [metrics] table as HOST or HOST:PORT.
+void read_metrics_address(ConfigTable& root, int default_port, std::string& address);
+
+// Serves /metrics over plain HTTP. A port that is taken is logged and tried again, since any user
+// could take it, and that must not keep a daemon from starting.
+class MetricsServer {
+ public:
+  struct Options {
+    std::string address;  // Empty to do nothing at all.
+    std::string program;
+    Metrics::Labels labels;  // For every sample.
+    std::function<void(Metrics&)> measure;
+  };
+
+  explicit MetricsServer(Options options);
+  ~MetricsServer();
+
+ private:
+  struct Serving;
+  Result<> listen();
+
+  const Options options_;
+  std::unique_ptr<Serving> serving_;
+  log::Outage outage_{"serving metrics"};
+  Worker binder_;
+};
+
+}  // namespace davit::rpc
