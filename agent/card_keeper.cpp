@@ -1,5 +1,7 @@
 #include "agent/card_keeper.h"
 
+#include "agent/custody.h"
+
 namespace davit::agent {
 
 CardKeeper::CardKeeper(Workshop workshop) : workshop_(workshop) {
@@ -29,7 +31,8 @@ void CardKeeper::start() {
 }
 
 void CardKeeper::update_list() {
-  const auto allow = workshop_.settings.get().cards.allow;
+  const Settings settings = workshop_.settings.get();
+  const auto& allow = settings.cards.allow;
   const auto allowed = [&](const fpga::PciAddress& card) {
     return !allow || contains(*allow, card);
   };
@@ -41,6 +44,8 @@ void CardKeeper::update_list() {
     }
   }
   for (const fpga::Card& card : known) {
+    if (!settings.fixed.observe && card.custody == fpga::Custody::held)
+      remember_access(settings.fixed.state_dir, card);
     if (allowed(card.address)) continue;
     workshop_.ledger.update_card(card.index, [&](NodeState& state, fpga::Card& record) {
       if (record.lease || record.activity != fpga::Activity::idle) return;
@@ -53,20 +58,29 @@ void CardKeeper::update_list() {
 }
 
 void CardKeeper::add_card(const fpga::PciAddress& address) {
-  const CardSettings settings = workshop_.settings.get().cards;
+  const Settings settings = workshop_.settings.get();
   const auto reading = workshop_.driver.read(address);
   if (!reading) return;
+  const Path& state_dir = settings.fixed.state_dir;
   std::ignore = workshop_.ledger.update([&](NodeState& state) {
     int index = 0;
     while (state.find(index) != nullptr) ++index;
-    fpga::Card& card = state.cards.emplace_back(fpga::Card{.index = index, .address = address});
+    fpga::Card found{.index = index, .address = address, .devices = reading->devices};
+    // It changes hands together with the others.
+    if (!state.cards.empty() && state.cards[0].custody != fpga::Custody::held) {
+      found.custody = state.cards[0].custody;
+      found.last_used = state.cards[0].last_used;
+    }
+    if (settings.fixed.observe) found.custody = fpga::Custody::observed;
+    if (found.custody == fpga::Custody::held) remember_access(state_dir, found);
+    fpga::Card& card = state.cards.emplace_back(std::move(found));
     // A node that has lost its state does not know its drains. The next directive sets this right.
-    if (!workshop_.settings.get().fixed.manager.empty())
+    if (!settings.fixed.manager.empty())
       card.drain = "the manager has not said yet whether it is drained";
     state.note({.kind = "card_found",
                 .card = index,
                 .message = fmt::format("found {} with {}", address.text(), reading->shell.name)});
-    record_reading(state, card, reading, settings);
+    record_reading(state, card, reading, settings.cards);
     std::ranges::sort(state.cards, {}, &fpga::Card::index);
   });
 }

@@ -17,8 +17,10 @@ std::vector<int> changed_cards(std::vector<fpga::Card> before,
 
 NodeFile node_file_of(const NodeState& state) {
   NodeFile file{.prolog_limit_ms = state.prolog_limit.count()};
-  for (const fpga::Card& card : state.cards)
+  for (const fpga::Card& card : state.cards) {
+    if (card.custody == fpga::Custody::observed) continue;
     file.cards.push_back({card.address.text(), card.devices});
+  }
   return file;
 }
 
@@ -98,7 +100,8 @@ bool Ledger::is_stored() {
 void Ledger::enforce_access(std::optional<int> only) {
   for (fpga::Card& card : state_.cards) {
     // The paths of a card that is gone may be another device's by now.
-    if (!card.present || (only && card.index != *only)) continue;
+    if (!card.present || card.custody != fpga::Custody::held) continue;
+    if (only && card.index != *only) continue;
     const auto user = card.in_use() ? std::optional(card.lease->user) : std::nullopt;
     for (const DeviceFile& device : card.devices) {
       const Result<> done = restrict_(device.path, user);

@@ -2,6 +2,7 @@
 
 #include "agent/card_desk.h"
 #include "agent/card_keeper.h"
+#include "agent/custody.h"
 #include "agent/firmware_folder.h"
 #include "agent/local_server.h"
 #include "agent/manager_link.h"
@@ -147,7 +148,10 @@ Result<> run_node(const Reload& reload, const Parts& parts, const Shared<Setting
   if (manager != nullptr)
     link.emplace(*manager, ledger, catalog, publisher, bulletin, handlers.errands, settings);
 
+  Custodian custodian(ledger, *batch, settings);
+  custodian.start();
   keeper.start();
+  custodian.add_calls(handlers);
   desk.add_calls(handlers);
   const Host host{
       fixed.node,
@@ -157,7 +161,8 @@ Result<> run_node(const Reload& reload, const Parts& parts, const Shared<Setting
       [&](auto name, const Json& body, Instant end) { return manager->call(name, body, end); },
       [&](Event event) {
         std::ignore = ledger.update([&](NodeState& node) { node.note(std::move(event)); });
-      }};
+      },
+      fixed.observe};
   TRY(start_parts(parts, host, bulletin, publisher, handlers));
   publisher.start([&] {
     if (link) link->report_soon();
@@ -168,7 +173,10 @@ Result<> run_node(const Reload& reload, const Parts& parts, const Shared<Setting
       link ? relay_handlers(*manager) : lone_handlers(fixed.node, ledger, catalog);
   local.prepare = std::bind_front(&Launcher::prepare, &launcher);
   local.abandon = std::bind_front(&Launcher::abandon, &launcher);
-  local.release = std::bind_front(&Launcher::release, &launcher);
+  local.release = [&](JobId job) {
+    launcher.release(job);
+    custodian.wake();
+  };
   local.slurmd_started = [&] { publisher.rewrite(); };
   local.named = handlers.local;
   const LocalServer server(std::move(listener), std::move(local));

@@ -33,6 +33,9 @@ inline void to_json(Json& out, const PciAddress& address) { out = address.text()
 inline void from_json(const Json& in, PciAddress& address) {
   address = PciAddress::parse(in.get<std::string>()).value_or(PciAddress());
 }
+NLOHMANN_JSON_SERIALIZE_ENUM(Custody, {{Custody::held, "held"},
+                                       {Custody::observed, "observed"},
+                                       {Custody::awaited, "awaited"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Platform, name, interface_uuid)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shell, name, interface_uuids)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Image, firmware, digest, uuid, platform, path,
@@ -44,7 +47,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OrderResult, id, error)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Card, index, address, shell, devices, present, uuid,
                                                 image, scrubbed, last_user, last_used, loads,
                                                 scrubs, lease, fault, drain, last_order, slots,
-                                                slot_loads, ordered, fault_times, flapping)
+                                                slot_loads, ordered, fault_times, flapping, custody)
 }  // namespace davit::fpga
 
 namespace davit::agent {

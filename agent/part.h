@@ -25,6 +25,7 @@ struct Host {
   std::function<Result<Json>(std::string_view name, const Json& body, Instant)> call_manager;
   // Adds to the cluster's event log.
   std::function<void(Event)> note;
+  bool observing = false;  // A part must then change nothing but what a job asks for itself.
   // Replaces the part's status, which the manager gets at once, and its features in Slurm. A
   // status that changes all the time belongs in an errand's answer instead.
   std::function<void(const Json& status, std::set<std::string> features)> publish;

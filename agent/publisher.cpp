@@ -1,5 +1,8 @@
 #include "agent/publisher.h"
 
+#include "agent/custody.h"
+#include "common/observing.h"
+
 namespace davit::agent {
 namespace {
 
@@ -100,12 +103,15 @@ bool Publisher::slurm_forgot() {
 }
 
 void Publisher::write(const batch::Offer& offer) {
-  const Result<batch::Offer> published = batch_.publish(node_, offer);
+  const bool observing = settings_.get().fixed.observe;
+  const Result<batch::Offer> published =
+      observing ? withdraw_offer(batch_, node_) : batch_.publish(node_, offer);
   written_ = outage_.observe(published) ? std::optional(offer) : std::nullopt;
   Status status = status_.get();
   if (published) status.published = *published;
   status.problem = published ? shortfall(offer.cards, published->cards) : published.error().message;
   if (status.problem.empty()) status.problem = mixed_shells(ledger_.cards());
+  if (observing) status.problem = kOnlyObserved;
   status_.set(status);
   if (on_published_) on_published_();
 }

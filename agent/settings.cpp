@@ -39,6 +39,7 @@ Result<Settings> load_settings(const Path& file,
     if (!fixed.alone()) root.require("manager");
     rpc::read_addresses(root, "manager", fixed.manager);
     root.read("relay_only", fixed.relay_only);
+    root.read("observe", fixed.observe);
     root.read("batch_script", fixed.batch_script);
     if (fixed.alone() &&
         (!fixed.manager.empty() || fixed.relay_only || !fixed.batch_script.empty())) {

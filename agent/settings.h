@@ -27,6 +27,7 @@ struct FixedSettings {
   std::string node = short_host_name();
   Strings manager;  // Where it may run.
   bool relay_only = false;
+  bool observe = false;
   Path state_dir = "/var/lib/davit-agent";
   Path run_dir = kDefaultRunDir;
   Path slurm_conf;

@@ -39,6 +39,10 @@ Duration Tender::step() {
   const CardSettings limits = settings();
   const auto card = workshop_.ledger.card(index_);
   if (!card) return limits.poll_interval;
+  if (card->custody != fpga::Custody::held) {
+    look_on();
+    return limits.poll_interval;
+  }
   if (!card->ready && !card->needs_reset) next_recheck_ = now();
   const auto newer = newer_version(*card, workshop_.catalog.entries());
   const fpga::ChoresDue due{.recheck = now() >= next_recheck_,

@@ -42,6 +42,8 @@ class Tender {
   Result<> run_order(const fpga::Card& card, const fpga::Order& order);
   Result<> reprogram(const fpga::Card& card, const FirmwareId& firmware, const std::string& digest);
   Result<> flash(const std::string& shell);
+  // For a card that Davit may not touch.
+  void look_on();
   void recheck(const fpga::Card& card);
   Result<> scrub(const fpga::Card& card);
 

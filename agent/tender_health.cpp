@@ -1,6 +1,7 @@
 // When a card leaves service, and when it comes back.
 
 #include "agent/tender.h"
+#include "common/observing.h"
 #include "fpga/formats/image_info.h"
 
 namespace davit::agent {
@@ -42,6 +43,17 @@ void record_reading(NodeState& state, Card& card, const Result<fpga::Reading>& r
     // Not under a job, which may reset its own card and so take it offline for a while.
     state.fault(card, reading->trouble);
   }
+}
+
+void Tender::look_on() {
+  update([](NodeState&, Card& card) {
+    // Its users reset it as they please, which is no sign of a bad card.
+    card.fault_times.clear();
+    if (card.ready && !card.flapping) card.fault.clear();
+    if (card.custody == fpga::Custody::observed && card.order) {
+      card.last_order = {card.order->id, fmt::format("the card is {}", kOnlyObserved)};
+    }
+  });
 }
 
 void Tender::recheck(const Card& card) {

@@ -65,6 +65,7 @@ class CommandSpec {
 int run_command_line(const char* program, const char* summary, int argc, char** argv,
                      const std::function<void(CommandSpec root, Arguments&)>& declare);
 
+void add_slurm_config_command(CommandSpec root);
 void add_fpga_commands(CommandSpec root);
 void add_ib_qos_commands(CommandSpec root);
 void add_ckpt_commands(CommandSpec root);

@@ -56,7 +56,6 @@ struct Arguments {
 Result<> show_status(const Arguments& arguments);
 Result<> list_events(const Arguments& arguments);
 Result<> show_usage(const Arguments& arguments);
-Result<> print_slurm_config(const Arguments& arguments);
 
 Result<> list_nodes(const Arguments& arguments);
 Result<> show_nodes(const Arguments& arguments);

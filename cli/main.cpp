@@ -3,6 +3,7 @@
 #include <array>
 
 #include "cli/command_spec.h"
+#include "cli/doctor/command.h"
 #include "cli/moment.h"
 #include "cli/selection.h"
 #include "common/clock.h"
@@ -32,8 +33,6 @@ class Declarations {
     add_usage_command(root);
     add_pki_commands(root.group("pki", "Make, renew and revoke credentials"));
     add_backup_command(root);
-    root.command("slurm-config", "Print what Slurm's files need for the cards found",
-                 print_slurm_config);
   }
 
  private:
@@ -242,9 +241,13 @@ class Declarations {
 
 void declare(CommandSpec root, Arguments& arguments) {
   const Declarations own(root, arguments);
+  add_slurm_config_command(root);
   add_fpga_commands(root);
 #ifdef DAVIT_HAS_IB_QOS
   add_ib_qos_commands(root);
+  add_doctor_command(root, doctor::check_opensm);
+#else
+  add_doctor_command(root, nullptr);
 #endif
 #ifdef DAVIT_HAS_CKPT
   add_ckpt_commands(root);

@@ -5,6 +5,7 @@
 
 #include "cli/views.h"
 #include "common/hostlist.h"
+#include "common/observing.h"
 
 namespace davit::cli {
 namespace {
@@ -30,6 +31,7 @@ Strings problems_of(const v1::GetClusterResponse& cluster) {
     }
     for (const v1::Card& card : node.cards()) {
       if (card.state() != "faulty" && card.state() != "drained") continue;
+      if (card.reason() == kOnlyObserved) continue;
       problems.push_back(
           fmt::format("{}:{} is {}: {}", node.name(), card.index(), card.state(), card.reason()));
     }

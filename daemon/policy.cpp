@@ -1,6 +1,7 @@
 #include "daemon/policy.h"
 
 #include "batch/constraint.h"
+#include "common/observing.h"
 #include "daemon/shells/change.h"
 
 namespace davit::manager {
@@ -35,6 +36,21 @@ bool should_republish(const Node& node, const SlurmNodes& slurm, const SlurmNode
                                   (earlier->second.down && !shown->second.down) ||
                                   (earlier->second.drained && !shown->second.drained));
   return came_back || shown->second.offer != node.published;
+}
+
+bool only_observes(const Node& node) {
+  return std::ranges::any_of(
+      node.cards, [](const Card& card) { return card.reason.starts_with(kOnlyObserved); });
+}
+
+Strings unmanaged_nodes(const std::map<std::string, bool>& observing, const SlurmNodes& slurm) {
+  Strings names;
+  for (const auto& [name, shown] : slurm) {
+    const auto known = observing.find(name);
+    if (known == observing.end() ? !shown.offer.cards.empty() : known->second)
+      names.push_back(name);
+  }
+  return names;
 }
 
 bool is_own_reason(std::string_view slurm_reason) {

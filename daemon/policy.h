@@ -14,6 +14,12 @@ using SlurmNodes = std::map<std::string, batch::Node>;
 // wrote, or something has happened since `before` that can undo a count without showing.
 bool should_republish(const Node& node, const SlurmNodes& slurm, const SlurmNodes& before);
 
+// Also while its agent is down.
+bool only_observes(const Node& node);
+// The nodes where Slurm counts cards that no agent would lease. Jobs must be kept off them.
+// `observing` has every node that an agent has reported for.
+Strings unmanaged_nodes(const std::map<std::string, bool>& observing, const SlurmNodes& slurm);
+
 struct DrainRepair {
   enum class Kind { drain, undrain, forget };
   Kind kind = Kind::drain;

@@ -1,5 +1,6 @@
 #include "daemon/reconciler.h"
 
+#include "common/hostlist.h"
 #include "daemon/drains.h"
 #include "daemon/event_log.h"
 #include "daemon/snapshot.h"
@@ -72,6 +73,7 @@ Result<> Reconciler::keep_snapshot() {
     const std::vector<Firmware> catalog = TRY(catalog_.list());
     snapshot_ = snapshot_text(catalog, registry_.nodes(), settings.classes, settings.zones) +
                 limit_lines(catalog);
+    if (!unmanaged_.empty()) snapshot_ += "unmanaged " + compress_hostlist(unmanaged_) + "\n";
     for (const auto& part : parts_) snapshot_ += part->snapshot_lines();
     snapshot_generation_ = generation;
     snapshot_expires_ = now() + settings.job_poll_interval;
@@ -124,6 +126,7 @@ Result<> Reconciler::reconcile() {
   SlurmNodes slurm;
   for (batch::Node& node : TRY(batch_.nodes())) slurm[node.name] = std::move(node);
   republish(slurm, *last_seen_);
+  note_unmanaged(slurm);
   if (supply_changed(slurm, *last_seen_)) next_job_poll_ = now();
 
   Result<> drained = node_drains(database_).and_then(
@@ -131,6 +134,15 @@ Result<> Reconciler::reconcile() {
   last_seen_ = std::make_shared<SlurmNodes>(std::move(slurm));
   if (now() >= next_job_poll_) TRY(release_jobs(*last_seen_));
   return drained;
+}
+
+void Reconciler::note_unmanaged(const SlurmNodes& slurm) {
+  std::map<std::string, bool> observing;
+  registry_.visit([&](const Node& node) { observing[node.name] = only_observes(node); });
+  Strings nodes = unmanaged_nodes(observing, slurm);
+  const std::scoped_lock lock(snapshot_mutex_);
+  if (nodes != unmanaged_) snapshot_expires_ = {};
+  unmanaged_ = std::move(nodes);
 }
 
 void Reconciler::republish(const SlurmNodes& slurm, const SlurmNodes& before) {

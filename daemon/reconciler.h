@@ -34,6 +34,7 @@ class Reconciler {
   Duration tend_slurm();
   Duration keep_house();
   Result<> reconcile();
+  void note_unmanaged(const SlurmNodes& slurm);
   void republish(const SlurmNodes& slurm, const SlurmNodes& before);
   Result<> repair_drains(std::span<const NodeDrain> drains, SlurmNodes& slurm);
   Result<> release_jobs(const SlurmNodes& slurm);
@@ -54,6 +55,7 @@ class Reconciler {
 
   std::mutex snapshot_mutex_;
   std::string snapshot_;
+  Strings unmanaged_;  // It outlasts an outage of Slurm.
   std::uint64_t snapshot_generation_ = 0;
   Instant snapshot_expires_;
   std::map<std::string, Group> groups_;

@@ -3,6 +3,8 @@
 #include <map>
 #include <set>
 
+#include "daemon/policy.h"
+
 namespace davit::manager {
 namespace {
 
@@ -110,7 +112,8 @@ std::string snapshot_text(std::span<const Firmware> catalog, std::span<const Nod
   }
   std::map<std::string, std::vector<const Node*>> members;
   for (const Node& node : nodes) {
-    if (!node.cards.empty()) members[zones.of(node.name).name].push_back(&node);
+    if (!node.cards.empty() && !only_observes(node))
+      members[zones.of(node.name).name].push_back(&node);
   }
   // The one that is marked, or else the one of all other nodes if it has cards, or else the first.
   const auto chosen = std::ranges::max_element(zones.list, {}, [&](const Zone& zone) {

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "common/observing.h"
+
 namespace davit::fpga {
 namespace {
 constexpr std::array<std::string_view, 5> kStateNames{"free", "leased", "programming", "drained",
@@ -26,8 +28,12 @@ CardState Card::state() const {
 }
 
 std::string Card::reason() const {
+  if (custody == Custody::observed) {
+    return std::string(kOnlyObserved) + (fault.empty() ? "" : "; " + fault);
+  }
   if (flapping) return fault + "; it keeps failing, so it stays out until: davit card reset";
   if (!fault.empty()) return fault;
+  if (custody == Custody::awaited) return "waits for the jobs that began before Davit took over";
   if (drain) return lease ? "draining: " + *drain : *drain;
   if (!holder.empty()) return "held open by " + holder;
   return activity == Activity::scrubbing ? "scrubbing" : "";

@@ -73,6 +73,9 @@ struct OrderResult {
 // How a card comes by what a lease wants, from the cheapest.
 enum class Way { loaded, slot, image };
 enum class Activity { idle, programming, scrubbing };
+// Whether Davit may touch the card. It may not while the agent only observes, nor afterwards while
+// it waits for the jobs that were running then.
+enum class Custody { held, observed, awaited };
 enum class CardState { free, leased, programming, drained, faulty };
 
 std::string_view state_name(CardState state);
@@ -83,6 +86,7 @@ struct Card {
   PciAddress address;
   Shell shell;
   std::vector<DeviceFile> devices;
+  Custody custody = Custody::held;
 
   std::string uuid;            // As last read.
   std::optional<Image> image;  // Set if Davit loaded it and the UUID still agrees.
@@ -116,7 +120,9 @@ struct Card {
   Sensors sensors;
 
   bool operator==(const Card&) const = default;
-  bool in_service() const { return fault.empty() && holder.empty() && !drain; }
+  bool in_service() const {
+    return fault.empty() && holder.empty() && !drain && custody == Custody::held;
+  }
   bool clean_for(uid_t user) const { return scrubbed || last_user == user; }
   // For a job that programs the card itself, and so gets whatever it holds.
   bool bare_for(uid_t user) const {

@@ -55,4 +55,22 @@ Result<> restrict_file(const Path& file, const std::set<uid_t>& readers) {
   return set_acl(file, acl_for(readers, ACL_READ));
 }
 
+Result<DeviceAccess> access_of(const Path& device) {
+  struct stat status{};
+  const Acl acl(acl_get_file(device.c_str(), ACL_TYPE_ACCESS));
+  const std::unique_ptr<char, FreeAcl> text(
+      acl ? acl_to_any_text(acl.get(), nullptr, ',', TEXT_NUMERIC_IDS) : nullptr);
+  if (!text || ::stat(device.c_str(), &status) != 0) {
+    return fail_errno("cannot read the ACL of {}", device.native());
+  }
+  return DeviceAccess{status.st_uid, status.st_gid, text.get()};
+}
+
+Result<> set_access(const Path& device, const DeviceAccess& access) {
+  if (::chown(device.c_str(), access.owner, access.group) != 0) {
+    return fail_errno("cannot give back {}", device.native());
+  }
+  return set_acl(device, Acl(acl_from_text(access.acl.c_str())));
+}
+
 }  // namespace davit::fpga

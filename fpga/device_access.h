@@ -16,4 +16,12 @@ Result<> restrict_device(const Path& device, std::optional<uid_t> user);
 // Lets root and `readers` read the file, and nobody else.
 Result<> restrict_file(const Path& file, const std::set<uid_t>& readers);
 
+struct DeviceAccess {
+  uid_t owner = 0;
+  gid_t group = 0;
+  std::string acl;  // As text, with numbers for names. It includes the mode.
+};
+Result<DeviceAccess> access_of(const Path& device);
+Result<> set_access(const Path& device, const DeviceAccess& access);
+
 }  // namespace davit::fpga

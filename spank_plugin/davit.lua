@@ -1,4 +1,9 @@
--- Davit's part of job submission. A site's job_submit.lua calls it last:
+-- Davit's part of job submission. A site's job_submit.lua calls it last, with this line
+-- after its own functions:
+--
+--   dofile("/usr/share/davit/davit.lua").chain()
+--
+-- or from within them:
 --
 --   local davit = dofile("/usr/share/davit/davit.lua")
 --   function slurm_job_submit(job_desc, part_list, submit_uid)
@@ -92,6 +97,9 @@ local function submit(job_desc)
     if wanted.count == 0 then text.refuse_gres("--fpga-fw needs at least one card") end
     local board, fields, needs_shell = cards.pin(snapshot, job_desc, wanted, asked)
     gres.set_cards(job_desc, others, board, wanted.count)
+    if not asked.firmware and not asked.modules then
+      placement.exclude(job_desc, (snapshot("unmanaged")[1] or {})[1])
+    end
     pin = pin .. fields
     -- Slurm refuses a job that no node can serve yet, unless it is held. davitd lets it go again.
     if needs_shell and job_desc.priority ~= 0 then
@@ -151,5 +159,23 @@ end
 davit.submit = guarded(submit, "log_user")
 -- Slurm cannot show the user a message about an edit.
 davit.modify = guarded(modify, "log_info")
+
+-- Makes Davit's functions Slurm's. Those that the site has defined by now run first.
+function davit.chain()
+  local function after(site, own)
+    return function(...)
+      if site then
+        -- Slurm accepts a job after an error in the site's function, and so it stays.
+        local passed, verdict = pcall(site, ...)
+        if not passed then slurm.log_error("job_submit.lua: %s", tostring(verdict)) end
+        if passed and (tonumber(verdict) or slurm.SUCCESS) ~= slurm.SUCCESS then return verdict end
+      end
+      return own(...)
+    end
+  end
+  slurm_job_submit = after(slurm_job_submit, davit.submit)
+  slurm_job_modify = after(slurm_job_modify, davit.modify)
+  return davit
+end
 
 return davit

@@ -5,6 +5,7 @@
 
 #include "agent/ib_qos/port_watch.h"
 #include "common/layout.h"
+#include "common/observing.h"
 #include "common/worker.h"
 #include "ib_qos/fabric_call.h"
 
@@ -52,6 +53,11 @@ class QosPart : public Part {
 
   Result<> start(const Host& host, Handlers& handlers) override {
     host_.emplace(host);
+    if (host.observing) {
+      handlers.errands[ib::call_name::kLook] = handlers.errands[ib::call_name::kFabric] =
+          [](const Call&) { return fail("this host is {}", kOnlyObserved); };
+      return {};
+    }
     const auto stored = read_versioned_as<Carried>(carried_file(), kCarriedVersion);
     if (!stored && stored.error().kind == ErrorKind::conflict) return fail(stored.error());
     carried_.set(stored.value_or(Carried()));

@@ -1,5 +1,6 @@
 #include "daemon/shells/changer.h"
 
+#include "common/observing.h"
 #include "daemon/drains.h"
 #include "daemon/event_log.h"
 #include "daemon/shells/store.h"
@@ -178,7 +179,9 @@ Result<std::vector<std::int64_t>> ShellChanger::flash(const Strings& nodes,
   }
   std::vector<ShellChange> wanted;
   for (const std::string& name : nodes) {
-    const ShellChange change = new_change(TRY(registry_.node(name)), shell, zones);
+    const Node node = TRY(registry_.node(name));
+    if (only_observes(node)) return fail(ErrorKind::conflict, "{} is {}", name, kOnlyObserved);
+    const ShellChange change = new_change(node, shell, zones);
     if (!change.old_shell.empty() || in_doubt[{name, change.board}]) wanted.push_back(change);
   }
   if (wanted.empty()) {

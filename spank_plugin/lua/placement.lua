@@ -60,4 +60,11 @@ function placement.set(job_desc, job_rec, terms, preferred)
   end
 end
 
+-- A job that wants bare cards has no feature to keep it off the nodes where Davit is not on yet.
+function placement.exclude(job_desc, nodes)
+  if not nodes then return end
+  local own = job_desc.exc_nodes or ""
+  job_desc.exc_nodes = own == "" and nodes or own .. "," .. nodes
+end
+
 return placement

@@ -1,0 +1,138 @@
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "cli/command_spec.h"
+#include "cli/slurm/needs.h"
+#include "cli/views.h"
+#include "common/hostlist.h"
+#include "common/layout.h"
+#include "common/subprocess.h"
+
+namespace davit::cli {
+namespace {
+
+using CardsByNode = std::map<std::string, BoardCounts>;
+
+Result<CardsByNode> reported_cards(const Arguments& arguments) {
+  const v1::GetClusterResponse cluster = TRY(query_cluster(arguments));
+  CardsByNode cards;
+  for (const v1::Node& node : cluster.nodes()) {
+    for (const v1::Card& card : node.cards()) {
+      if (!card.board().empty()) ++cards[node.name()][card.board()];
+    }
+  }
+  if (cards.empty()) fmt::print(stderr, "davit: warning: no agent has reported a card yet\n");
+  return cards;
+}
+
+Strings slurm_conf_lines(const CardsByNode& cards) {
+  Strings lines;
+  for (const SlurmNeed& need : kSlurmNeeds) {
+    const std::string start = std::string(need.key) + "=";
+    if (!lines.empty() && lines.back().starts_with(start)) {
+      lines.back() += std::string(",") + need.value;
+    } else {
+      lines.push_back(start + need.value);
+    }
+  }
+  std::map<std::string, Strings> alike;
+  for (const auto& [node, counts] : cards) alike[gres_list(counts)].push_back(node);
+  for (const auto& [gres, nodes] : alike) {
+    lines.push_back(fmt::format("NodeName={} Gres={}", compress_hostlist(nodes), gres));
+  }
+  return lines;
+}
+
+struct ConfigFile {
+  std::string name;
+  std::string advice;
+  Strings lines;
+};
+
+std::vector<ConfigFile> config_files(const CardsByNode& cards) {
+  const Layout layout = Layout::of_this_program();
+  return {{"slurm.conf", "where a key is set already, add these values to its list",
+           slurm_conf_lines(cards)},
+          {"gres.conf", "add these lines", gres_conf_lines(cards)},
+          {"cgroup.conf", "add this line", {fmt::format("{}={}", kCgroupNeed.key, kCgroupNeed.value)}},
+          {"plugstack.conf",
+           "add this line",
+           {"required " + layout.private_file("spank_davit.so").native()}},
+          {"job_submit.lua",
+           "if you have these functions, end them with these calls",
+           {fmt::format(R"(local davit = dofile("{}"))", layout.data_file("davit.lua").native()),
+            "function slurm_job_submit(job_desc, part_list, submit_uid)",
+            "  return davit.submit(job_desc)", "end",
+            "function slurm_job_modify(job_desc, job_rec, part_list, modify_uid)",
+            "  return davit.modify(job_desc, job_rec)", "end"}}};
+}
+
+// Through links, since patch follows none.
+Result<std::string> unified_diff(const Path& file, const std::string& text) {
+  const Fd input(::memfd_create("davit-patch", MFD_CLOEXEC));
+  if (!input) return fail_errno("cannot create a file in memory");
+  TRY(write_all(input, text));
+  ::lseek(input.get(), 0, SEEK_SET);
+  std::error_code ignored;
+  const std::string real =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(file), ignored);
+  const bool exists = path_exists(file);
+  const Finished diff =
+      TRY(run_command({.arguments = {"diff", "-u", "--label", exists ? "a" + real : "/dev/null",
+                                     "--label", "b" + real, exists ? real : "/dev/null", "-"},
+                       .environment = {"LC_ALL=C"},
+                       .input = input.get()},
+                      now() + 30s));
+  if (diff.status != 1 || !diff.out.starts_with("--- ")) {
+    return fail("diff cannot compare {}: {}", real, trim(diff.err));
+  }
+  return diff.out;
+}
+
+Result<> print_slurm_patch(const Arguments& arguments) {
+  const CardsByNode cards = TRY(reported_cards(arguments));
+  const SlurmFiles files = TRY(about("set SLURM_CONF, or run this on slurmctld's host",
+                                     SlurmFiles::read({})));
+  const EditedFiles edited =
+      TRY(add_davit(files, cards, Layout::of_this_program().data_file("davit.lua")));
+  std::string patch;
+  Strings names;
+  for (const auto& [file, text] : edited.texts) {
+    patch += TRY(unified_diff(file, text));
+    names.push_back(file);
+  }
+  for (const std::string& warning : edited.warnings) {
+    fmt::print(stderr, "davit: warning: {}\n", printable(warning));
+  }
+  if (arguments.json) {
+    print_json({{"patch", patch}, {"files", names}, {"warnings", edited.warnings}});
+  } else {
+    fmt::print("{}", patch);
+  }
+  return {};
+}
+
+Result<> print_slurm_config(const Arguments& arguments) {
+  Json json;
+  Strings sections;
+  for (const auto& [name, advice, lines] : config_files(TRY(reported_cards(arguments)))) {
+    json[name] = lines;
+    sections.push_back(fmt::format("{} {}: {}\n{}\n", name.ends_with(".lua") ? "--" : "#", name,
+                                   advice, join(lines, "\n")));
+  }
+  arguments.json ? print_json(json) : fmt::print("{}", join(sections, "\n"));
+  return {};
+}
+
+}  // namespace
+
+void add_slurm_config_command(CommandSpec root) {
+  const auto as_patch = std::make_shared<bool>();
+  root.command("slurm-config", "Print what Slurm's files need for the cards found",
+               [=](const Arguments& arguments) {
+                 return *as_patch ? print_slurm_patch(arguments) : print_slurm_config(arguments);
+               })
+      .flag("--patch", *as_patch, "As a patch of this cluster's files, for: patch -d / -p1");
+}
+
+}  // namespace davit::cli
