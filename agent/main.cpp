@@ -82,7 +82,7 @@ Result<> run_relay(const Reload& reload, const FixedSettings& fixed, ManagerClie
 }
 
 Result<std::unique_ptr<batch::BatchSystem>> open_batch_system(const FixedSettings& fixed) {
-  if (fixed.alone()) return batch::open_lone_host();
+  if (fixed.alone() || fixed.fabric_only) return batch::open_lone_host();
   return fixed.batch_script.empty() ? batch::open_slurm(fixed.slurm_conf)
                                     : batch::open_script(fixed.batch_script);
 }
@@ -201,12 +201,16 @@ Result<rpc::Credentials> own_credentials(const FixedSettings& fixed) {
 }
 
 Result<> run(const ServiceArguments& arguments) {
-  const Parts parts = make_parts();
+  Parts parts = make_parts();
   const auto load = [&] {
     return load_with_parts(parts, [&](auto more) { return load_settings(arguments.config, more); });
   };
   Shared<Settings> settings(TRY(load()));
   const FixedSettings fixed = settings.get().fixed;
+  if (fixed.fabric_only) {
+    std::erase_if(parts, [](const auto& part) { return part->name() != "ib_qos"; });
+    TRY(load());  // Refuses the others' tables now, as a reload would.
+  }
   std::unique_ptr<ManagerClient> manager;
   std::optional<Renewer> renewer;
   if (!fixed.alone()) {

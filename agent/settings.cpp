@@ -46,6 +46,11 @@ Result<Settings> load_settings(const Path& file,
       root.check("firmware_dir",
                  fail("this is for a host without manager, relay_only and batch_script"));
     }
+    root.read("fabric_only", fixed.fabric_only);
+    if (fixed.fabric_only && (fixed.alone() || fixed.relay_only || !fixed.batch_script.empty())) {
+      root.check("fabric_only",
+                 fail("this is for a host without firmware_dir, relay_only and batch_script"));
+    }
     root.read("state_dir", fixed.state_dir);
     root.read("run_dir", fixed.run_dir);
     root.read("slurm_conf", fixed.slurm_conf);
@@ -57,6 +62,7 @@ Result<Settings> load_settings(const Path& file,
     root.read("sync_interval", settings.sync_interval);
     root.read("fetch_patience", settings.fetch_patience);
     read_cards(root.table("cards"), settings.cards);
+    if (fixed.fabric_only) settings.cards.allow.emplace();
     root.table("cards").read("xbmgmt", fixed.xbmgmt);
     fpga::read_drivers(root.table("drivers"), fixed.drivers);
     read_more(root);

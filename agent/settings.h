@@ -28,6 +28,7 @@ struct FixedSettings {
   Strings manager;  // Where it may run.
   bool relay_only = false;
   bool observe = false;
+  bool fabric_only = false;  // A subnet manager's host that the batch system does not know.
   Path state_dir = "/var/lib/davit-agent";
   Path run_dir = kDefaultRunDir;
   Path slurm_conf;

@@ -8,5 +8,7 @@ davit_library(davit_cli
           doctor/plugin_check.cpp doctor/slurm_checks.cpp
   LINK davit_command_line davit_package davit_rpc)
 davit_program(davit INTO bin SOURCES main.cpp LINK davit_cli)
+set_target_properties(davit PROPERTIES DAVIT_STATIC_GRPC ON)
+target_link_options(davit PRIVATE LINKER:--gc-sections LINKER:--exclude-libs,ALL)
 
 davit_domain_folders()

@@ -1,6 +1,8 @@
 #include "cli/client.h"
 
 #include <fcntl.h>
+#include <grpc/grpc.h>
+#include <openssl/crypto.h>
 #include <unistd.h>
 
 #include <set>
@@ -41,6 +43,9 @@ Result<ClientSettings> load_client_settings(const Arguments& arguments) {
 }
 
 Result<std::shared_ptr<rpc::Dialer>> dial(const ClientSettings& settings) {
+  // Neither library is shut down: the end of the process does that in a fraction of the time.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+  grpc_init();
   const rpc::Credentials credentials = TRY(rpc::load_credentials(settings.tls));
   if (credentials.identity.role == rpc::Role::manager) {
     return fail("{} is a manager's credential; use an administrator's",

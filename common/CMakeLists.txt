@@ -5,6 +5,8 @@ davit_library(davit_common
   LINK fmt::fmt spdlog::spdlog tl::expected nlohmann_json::nlohmann_json PkgConfig::toml
        PkgConfig::systemd OpenSSL::Crypto Threads::Threads)
 target_compile_definitions(davit_common PRIVATE DAVIT_VERSION="${PROJECT_VERSION}")
+# Compiled apart, so that short-lived programs that use neither load no libsystemd or libcrypto.
+set_source_files_properties(service.cpp sha256.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The little that is needed in other people's processes, which brings no shared library along.
 davit_library(davit_thin

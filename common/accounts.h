@@ -13,6 +13,7 @@ struct Group {
   Strings members;  // Leaves out those whose primary group it is.
 };
 
+Result<uid_t> find_user(const std::string& name);
 Result<Group> find_group(const std::string& name);
 // The primary one first.
 Result<std::vector<gid_t>> groups_of(uid_t user);

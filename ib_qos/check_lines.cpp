@@ -4,6 +4,7 @@ namespace davit::ib {
 namespace {
 
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+constexpr std::size_t kShownOfAKey = 40;
 
 // Unlike split, keeps empty pieces, but for one after a last comma.
 std::vector<std::string_view> list_items(std::string_view list) {
@@ -89,13 +90,24 @@ std::optional<Finding> check_value(const ConfLine& line) {
   return misread(fmt::format("{}; opensm reads it as {}", flaw, reading));
 }
 
-std::optional<Finding> check_other_key(const ConfLine& line, const Strings& known) {
-  if (line.key.starts_with(kByteOrderMark) &&
-      contains(known, line.key.substr(kByteOrderMark.size()))) {
-    return Finding{Severity::error, "unknown_key",
-                   "opensm ignores this line, because the file starts with a byte-order mark",
-                   line.number};
+// opensm takes the mark for a part of the first word. No value is shown, since it may be the M_Key.
+Finding check_byte_order_mark(std::string_view rest, const Strings& known) {
+  const std::vector<ConfLine> lines = conf_lines(rest);
+  Finding finding{Severity::warning, "unknown_key", "the file starts with a byte-order mark, ", 1};
+  if (lines.empty() || lines[0].number != 1) {
+    finding.message += "which does no harm only while the first line sets nothing";
+    return finding;
   }
+  const std::string& key = lines[0].key;
+  finding.message += fmt::format(R"(so opensm ignores "{}" on this line, and reads the others)",
+                                 printable(key.substr(0, std::min(key.find('='), kShownOfAKey))));
+  if (contains(known, key) && std::ranges::count(lines, key, &ConfLine::key) == 1) {
+    finding.severity = Severity::error;
+  }
+  return finding;
+}
+
+std::optional<Finding> check_other_key(const ConfLine& line, const Strings& known) {
   if (!lowercase(line.key).starts_with("qos") || line.key == "qos_policy_file") return std::nullopt;
   if (line.key.ends_with("_max_vls")) {
     if (line.value == "0") return std::nullopt;
@@ -104,9 +116,10 @@ std::optional<Finding> check_other_key(const ConfLine& line, const Strings& know
   }
   // Vendors' builds have keys of their own, so only what looks like a slip is an error.
   const std::string hint = did_you_mean(lowercase(line.key.substr(0, line.key.find('='))), known);
-  return Finding{hint.empty() ? Severity::warning : Severity::error, "unknown_key",
-                 fmt::format(R"(opensm ignores "{}"{})", printable(line.key.substr(0, 40)), hint),
-                 line.number};
+  return Finding{
+      hint.empty() ? Severity::warning : Severity::error, "unknown_key",
+      fmt::format(R"(opensm ignores "{}"{})", printable(line.key.substr(0, kShownOfAKey)), hint),
+      line.number};
 }
 
 }  // namespace
@@ -118,6 +131,9 @@ Findings check_lines(std::string_view text) {
   if (contains(text, '\r') && !contains(text, '\n')) {
     findings.push_back({Severity::error, "misread",
                         "the lines end in CR alone, so opensm takes the file for one line"});
+  }
+  if (text.starts_with(kByteOrderMark)) {
+    findings.push_back(check_byte_order_mark(text.substr(kByteOrderMark.size()), known));
   }
   std::map<std::string, ConfLine> last;
   for (const ConfLine& line : conf_lines(text)) {

@@ -24,6 +24,15 @@ ServiceClass read_class(ConfigTable& table) {
 
 }  // namespace
 
+Strings licenses_for(const Classes& classes) {
+  Strings licenses;
+  for (const ServiceClass& one : classes) {
+    if (one.max_jobs == 0) continue;
+    licenses.push_back(fmt::format("{}:{}", license_name(one.sl), kLicenseSize));
+  }
+  return licenses;
+}
+
 Classes read_classes(ConfigTable& qos) {
   Classes classes;
   int total = 0;

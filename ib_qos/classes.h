@@ -26,6 +26,8 @@ using Classes = std::vector<ServiceClass>;
 inline constexpr int kLicenseSize = 1000000;
 inline constexpr int kMostJobsInAClass = 1000;
 std::string license_name(int sl);
+// The entries of slurm.conf's Licenses that the classes' limits need.
+Strings licenses_for(const Classes& classes);
 
 // Reads the tables [[class]] of `qos`. Names and SLs are checked by the manager's own settings.
 Classes read_classes(ConfigTable& qos);

@@ -11,7 +11,7 @@ add_custom_command(OUTPUT ${outputs} DEPENDS ${protos}
 
 add_library(davit_proto STATIC ${outputs})
 target_include_directories(davit_proto SYSTEM PUBLIC ${generated})
-target_link_libraries(davit_proto PUBLIC PkgConfig::grpc PkgConfig::protobuf)
+target_link_libraries(davit_proto PUBLIC davit_grpc)
 target_compile_options(davit_proto PRIVATE -O1 -w)
 # The generated message files define statics of the same names.
 list(FILTER outputs EXCLUDE REGEX grpc)

@@ -1,5 +1,6 @@
 #include "rpc/transport.h"
 
+#include <absl/synchronization/mutex.h>
 #include <grpc/grpc_security_constants.h>
 #include <grpc/support/log.h>
 
@@ -30,7 +31,9 @@ constexpr std::array<std::pair<ErrorKind, grpc::StatusCode>, 7> kStatusCodes{{
 // Marks a status that Davit's own code gave, whose message needs no explaining.
 constexpr const char* kOwnStatus = "davit";
 
-void route_grpc_log(log::Level level) {
+void prepare_grpc(log::Level level) {
+  // Debian's Abseil keeps a graph of all locks, under one lock, unless it is told not to.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   if (level == log::Level::debug) {
     gpr_set_log_function([](gpr_log_func_args* line) { log::debug("gRPC: {}", line->message); });
   } else {
@@ -42,7 +45,7 @@ void route_grpc_log(log::Level level) {
 
 std::shared_ptr<grpc::Channel> connect(const std::string& address, const Credentials& credentials) {
   // A client gets the same news through its calls' errors.
-  route_grpc_log(log::Level::debug);
+  prepare_grpc(log::Level::debug);
   grpc::ChannelArguments arguments;
   arguments.SetSslTargetNameOverride(kManagerName);
   arguments.SetMaxReceiveMessageSize(kLargestAnswer);
@@ -60,7 +63,7 @@ std::shared_ptr<grpc::Channel> connect(const std::string& address, const Credent
 Result<std::unique_ptr<grpc::Server>> listen(
     const std::string& address, const Door& door, std::initializer_list<grpc::Service*> services,
     const std::function<void(grpc::ServerBuilder&)>& prepare) {
-  route_grpc_log(log::Level::warning);
+  prepare_grpc(log::Level::warning);
   grpc::ServerBuilder builder;
   builder.AddListeningPort(address, server_tls(door));
   // By default two servers could share the port and split the agents between them.

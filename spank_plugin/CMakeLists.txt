@@ -7,6 +7,6 @@ davit_module(spank_davit EXPORTS exports.map
 target_include_directories(spank_davit SYSTEM PRIVATE ${SLURM_INCLUDE_DIR})
 
 davit_data(davit.lua)
-foreach(name cards classes gres placement snapshot text)
+foreach(name cards classes given gres placement snapshot text)
   davit_data(lua/${name}.lua)
 endforeach()

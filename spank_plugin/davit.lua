@@ -32,9 +32,9 @@ end
 
 local cards, classes, gres = import("cards"), import("classes"), import("gres")
 local placement, read_snapshot, text = import("placement"), import("snapshot"), import("text")
+local given = import("given")
 
 local HOLD_MARK = "davit: needs a shell change"
-local NO_VAL = 0xfffffffe
 
 local function plugin_variable(job_desc, name)
   for _, entry in pairs(job_desc.spank_job_env or {}) do
@@ -122,7 +122,7 @@ local function modify(job_desc, job_rec)
     job_desc.admin_comment = with_pin(comment, pin)
   end
   -- After anybody's hold or release, a hold is no longer Davit's to lift.
-  if pin and (job_desc.priority or NO_VAL) ~= NO_VAL and not job_desc.comment then
+  if pin and given(job_desc.priority) and not job_desc.comment then
     local rest, marks = (job_rec.comment or ""):gsub(HOLD_MARK, "davit: submitted")
     if marks > 0 then job_desc.comment = rest end
   end

@@ -23,6 +23,7 @@ struct QosSettings {
   Path m_key_file;
   Strings wrapper;
   Duration watch_interval = 30s;
+  bool fabric_only = false;
 };
 
 // On disk, so that a restart takes no class from the node even while the manager is down.
@@ -39,6 +40,7 @@ class QosPart : public Part {
 
   Commit read_settings(ConfigTable& root) override {
     QosSettings fresh;
+    root.read("fabric_only", fresh.fabric_only);
     ConfigTable qos = root.table("qos");
     qos.read("ports", fresh.ports);
     qos.read("opensm_conf", fresh.opensm_conf);
@@ -98,7 +100,8 @@ class QosPart : public Part {
   }
 
   void publish(const std::optional<ib::PortContent>& adapter) const {
-    const std::set<int> levels = carried_.get().levels;
+    // What a host that runs no jobs carries must not make a class look available.
+    const auto levels = settings_.get().fabric_only ? std::set<int>() : carried_.get().levels;
     std::set<std::string> features;
     for (const int sl : levels) features.insert(batch::service_level_feature(sl));
     host_->publish({{"levels", levels}, {"adapter", adapter}}, features);
@@ -130,6 +133,7 @@ class QosPart : public Part {
     remember(carried);
     const auto active = std::ranges::find_if(node.ports, &ib::OwnPort::active);
     publish(active == node.ports.end() ? std::nullopt : std::optional(active->content));
+    if (settings_.get().fabric_only) return node;
     for (const Event& event : port_watch_.observe(node, offering.classes)) host_->note(event);
     return node;
   }

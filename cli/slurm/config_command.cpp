@@ -2,18 +2,28 @@
 #include <unistd.h>
 
 #include "cli/command_spec.h"
+#include "cli/manager_call.h"
 #include "cli/slurm/needs.h"
 #include "cli/views.h"
 #include "common/hostlist.h"
 #include "common/layout.h"
 #include "common/subprocess.h"
+#include "ib_qos/calls.h"
 
 namespace davit::cli {
 namespace {
 
 using CardsByNode = std::map<std::string, BoardCounts>;
 
-Result<CardsByNode> reported_cards(const Arguments& arguments) {
+// What enforces the classes' job limits. A manager without InfiniBand does not know the call.
+Result<Strings> class_licenses(const Arguments& arguments, const v1::GetClusterResponse& cluster) {
+  if (cluster.classes().empty()) return Strings();
+  const auto answer = call_manager(arguments, ib::call_name::kLicenses, Json::object());
+  if (!answer && answer.error().kind == ErrorKind::invalid) return Strings();
+  return TRY(answer).value("licenses", Strings());
+}
+
+Result<Resources> reported_resources(const Arguments& arguments) {
   const v1::GetClusterResponse cluster = TRY(query_cluster(arguments));
   CardsByNode cards;
   for (const v1::Node& node : cluster.nodes()) {
@@ -22,10 +32,11 @@ Result<CardsByNode> reported_cards(const Arguments& arguments) {
     }
   }
   if (cards.empty()) fmt::print(stderr, "davit: warning: no agent has reported a card yet\n");
-  return cards;
+  return Resources{cards, TRY(class_licenses(arguments, cluster))};
 }
 
-Strings slurm_conf_lines(const CardsByNode& cards) {
+Strings slurm_conf_lines(const Resources& resources) {
+  const auto& [cards, licenses] = resources;
   Strings lines;
   for (const SlurmNeed& need : kSlurmNeeds) {
     const std::string start = std::string(need.key) + "=";
@@ -35,6 +46,7 @@ Strings slurm_conf_lines(const CardsByNode& cards) {
       lines.push_back(start + need.value);
     }
   }
+  if (!licenses.empty()) lines.push_back("Licenses=" + join(licenses, ","));
   std::map<std::string, Strings> alike;
   for (const auto& [node, counts] : cards) alike[gres_list(counts)].push_back(node);
   for (const auto& [gres, nodes] : alike) {
@@ -49,11 +61,11 @@ struct ConfigFile {
   Strings lines;
 };
 
-std::vector<ConfigFile> config_files(const CardsByNode& cards) {
+std::vector<ConfigFile> config_files(const Resources& resources) {
   const Layout layout = Layout::of_this_program();
   return {{"slurm.conf", "where a key is set already, add these values to its list",
-           slurm_conf_lines(cards)},
-          {"gres.conf", "add these lines", gres_conf_lines(cards)},
+           slurm_conf_lines(resources)},
+          {"gres.conf", "add these lines", gres_conf_lines(resources.cards)},
           {"cgroup.conf", "add this line", {fmt::format("{}={}", kCgroupNeed.key, kCgroupNeed.value)}},
           {"plugstack.conf",
            "add this line",
@@ -90,11 +102,11 @@ Result<std::string> unified_diff(const Path& file, const std::string& text) {
 }
 
 Result<> print_slurm_patch(const Arguments& arguments) {
-  const CardsByNode cards = TRY(reported_cards(arguments));
+  const Resources resources = TRY(reported_resources(arguments));
   const SlurmFiles files = TRY(about("set SLURM_CONF, or run this on slurmctld's host",
                                      SlurmFiles::read({})));
   const EditedFiles edited =
-      TRY(add_davit(files, cards, Layout::of_this_program().data_file("davit.lua")));
+      TRY(add_davit(files, resources, Layout::of_this_program().data_file("davit.lua")));
   std::string patch;
   Strings names;
   for (const auto& [file, text] : edited.texts) {
@@ -115,7 +127,7 @@ Result<> print_slurm_patch(const Arguments& arguments) {
 Result<> print_slurm_config(const Arguments& arguments) {
   Json json;
   Strings sections;
-  for (const auto& [name, advice, lines] : config_files(TRY(reported_cards(arguments)))) {
+  for (const auto& [name, advice, lines] : config_files(TRY(reported_resources(arguments)))) {
     json[name] = lines;
     sections.push_back(fmt::format("{} {}: {}\n{}\n", name.ends_with(".lua") ? "--" : "#", name,
                                    advice, join(lines, "\n")));

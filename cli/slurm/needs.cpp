@@ -173,14 +173,17 @@ const SlurmLine* plugin_line(const SlurmFile& plugstack) {
   return found == plugstack.lines.end() ? nullptr : &*found;
 }
 
-Result<EditedFiles> add_davit(const SlurmFiles& files,
-                              const std::map<std::string, BoardCounts>& cards,
+Result<EditedFiles> add_davit(const SlurmFiles& files, const Resources& resources,
                               const Path& davit_lua) {
   Splicer splicer;
   Strings warnings;
-  meet_needs(files.slurm, kSlurmNeeds, splicer);
+  std::vector<SlurmNeed> needs(kSlurmNeeds.begin(), kSlurmNeeds.end());
+  for (const std::string& license : resources.licenses) {
+    needs.push_back({.key = "Licenses", .value = license.c_str(), .is_list = true});
+  }
+  meet_needs(files.slurm, needs, splicer);
   meet_needs(files.cgroup, {&kCgroupNeed, 1}, splicer);
-  TRY(give_cards(files, cards, splicer, warnings));
+  TRY(give_cards(files, resources.cards, splicer, warnings));
   TRY(chain_lua(files, davit_lua, splicer));
   const bool included = std::ranges::any_of(files.plugstack.lines, [](const SlurmLine& line) {
     return line.words.back().key == kOwnPlugstack;

@@ -38,9 +38,12 @@ struct EditedFiles {
   std::map<Path, std::string> texts;  // Only of those that change.
   Strings warnings;
 };
-// All that the site has stays, down to its comments. `cards` is by node.
-Result<EditedFiles> add_davit(const SlurmFiles& files,
-                              const std::map<std::string, BoardCounts>& cards,
+struct Resources {
+  std::map<std::string, BoardCounts> cards;  // By node.
+  Strings licenses;
+};
+// All that the site has stays, down to its comments.
+Result<EditedFiles> add_davit(const SlurmFiles& files, const Resources& resources,
                               const Path& davit_lua);
 
 // Lines for gres.conf, one for each board and set of nodes with the same cards.

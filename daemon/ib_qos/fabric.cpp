@@ -88,12 +88,9 @@ Result<ib::Proposal> FabricControl::plan() {
   const bool has_fabric = !settings_.subnet_managers.empty();
   const ib::Survey fabric = has_fabric ? TRY(survey()) : ib::Survey();
   ib::Proposal proposal{.plan = TRY(ib::make_plan(settings_.wishes, fabric)),
+                        .licenses = ib::licenses_for(settings_.wishes.classes),
                         .unverified = settings_.unverifiable,
                         .verify_only = settings_.verify_only};
-  for (const ib::ServiceClass& one : settings_.wishes.classes) {
-    if (one.max_jobs == 0) continue;
-    proposal.licenses.push_back(fmt::format("{}:{}", ib::license_name(one.sl), ib::kLicenseSize));
-  }
   if (!has_fabric) return proposal;
   proposal.host = host_;
   proposal.fabric = ib::judge(fabric, ib::expect_configured(ib::tables_of(proposal.plan.keys)),

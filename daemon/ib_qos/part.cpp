@@ -30,6 +30,9 @@ class QosPart : public Part {
   Result<> start(const Site& site, CallTable& calls) override {
     site_.emplace(site);
     calls[ib::call_name::kClasses] = std::bind_front(&QosPart::list_classes, this);
+    calls[ib::call_name::kLicenses] = [this](const Call&) -> Result<Json> {
+      return Json{{"licenses", ib::licenses_for(offering().classes)}};
+    };
     for (const auto& [name, handler] : {std::pair(ib::call_name::kPlan, &QosPart::plan),
                                         std::pair(ib::call_name::kApply, &QosPart::apply),
                                         std::pair(ib::call_name::kVerify, &QosPart::verify),

@@ -1,43 +1,30 @@
 #include "daemon/ib_qos/submission.h"
 
-#include <grp.h>
-#include <pwd.h>
+#include "common/accounts.h"
 
 namespace davit::manager {
 namespace {
-
-// `use` sees the entry while the buffer that it points into lives.
-template <class Entry, class Use>
-bool look_up(int (*find)(const char*, Entry*, char*, std::size_t, Entry**), const std::string& name,
-             Use use) {
-  for (std::vector<char> buffer(1 << 14); buffer.size() <= 1 << 26;
-       buffer.resize(buffer.size() * 4)) {
-    Entry entry{};
-    Entry* found = nullptr;
-    if (find(name.c_str(), &entry, buffer.data(), buffer.size(), &found) == ERANGE) continue;
-    if (found != nullptr) use(entry);
-    return found != nullptr;
-  }
-  return false;
-}
 
 // "u1000" for each user and member of a group, and "g100" for each group, whose primary members the
 // name service does not list.
 std::set<std::string> admitted_ids(const ib::ServiceClass& wanted, Strings& unknown) {
   std::set<std::string> ids;
   const auto add_user = [&](const std::string& name) {
-    return look_up(::getpwnam_r, name,
-                   [&](const passwd& user) { ids.insert(fmt::format("u{}", user.pw_uid)); });
+    const auto user = find_user(name);
+    if (user) ids.insert(fmt::format("u{}", *user));
+    return user.has_value();
   };
   for (const std::string& name : wanted.users.value_or(Strings())) {
     if (!add_user(name)) unknown.push_back("user " + printable(name));
   }
   for (const std::string& name : wanted.groups.value_or(Strings())) {
-    const bool known = look_up(::getgrnam_r, name, [&](const group& found) {
-      ids.insert(fmt::format("g{}", found.gr_gid));
-      for (char** member = found.gr_mem; *member != nullptr; ++member) add_user(*member);
-    });
-    if (!known) unknown.push_back("group " + printable(name));
+    const auto group = find_group(name);
+    if (!group) {
+      unknown.push_back("group " + printable(name));
+      continue;
+    }
+    ids.insert(fmt::format("g{}", group->id));
+    for (const std::string& member : group->members) add_user(member);
   }
   return ids;
 }

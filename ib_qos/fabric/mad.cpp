@@ -12,8 +12,10 @@
 namespace davit::ib {
 namespace {
 
-// The management lane has no flow control, so switches drop what they cannot hold.
-constexpr std::size_t kMostInFlight = 8;
+// The management lane has no flow control, so switches drop what they cannot hold. The first loss
+// is taken for a sign of that.
+constexpr std::size_t kMostInFlight = 32;
+constexpr std::size_t kMostInFlightAfterALoss = 8;
 constexpr int kAttempts = 5;
 constexpr int kAnswerTimeoutMs = 200;
 // The kernel reports each lost request, so this much silence means that the port itself is stuck.
@@ -102,8 +104,10 @@ Result<> MadPort::exchange(std::span<Request> requests) {
   };
 
   for (auto next = requests.begin(); next != requests.end() || !in_flight.empty();) {
-    if (next != requests.end() && in_flight.size() < kMostInFlight) {
-      TRY(launch({&*next++, 1}));
+    // Sent in bursts, which wake the other side less often than one for each answer would.
+    const std::size_t window = lost_one_ ? kMostInFlightAfterALoss : kMostInFlight;
+    if (next != requests.end() && in_flight.size() <= window / 2) {
+      while (next != requests.end() && in_flight.size() < window) TRY(launch({&*next++, 1}));
       continue;
     }
     int length = sizeof(umad_smp);
@@ -120,6 +124,7 @@ Result<> MadPort::exchange(std::span<Request> requests) {
       request->outcome = status == 0 ? Request::Outcome::answered : Request::Outcome::refused;
       std::ranges::copy(mad.data, request->data.begin());
     } else if (attempt < kAttempts) {
+      lost_one_ = true;
       TRY(launch({request, attempt + 1}));
     } else {
       silent_groups.insert(request->group);

@@ -60,6 +60,7 @@ class MadPort {
   std::uint64_t management_key_;
   int subnet_agent_ = -1;
   int counter_agent_ = -1;
+  bool lost_one_ = false;
   std::uint32_t last_transaction_ = 0;
   std::vector<std::uint8_t> buffer_;
 };

@@ -75,7 +75,8 @@ class FabricPart : public Part {
             {"opensm",
              kSubnetManagerHost,
              {fabric.opensm_command(kSubnetManagerHost)},
-             [=, earlier = fabric.sweeps()] { return fabric.sweeps() > earlier; }}};
+             [=, earlier = fabric.sweeps()] { return fabric.sweeps() > earlier; },
+             [=, log = sandbox.log("ibsim")] { return fabric.free_places_of_the_dead(log); }}};
   }
 
   // Until the agents have told Slurm, it would refuse a job of any class.

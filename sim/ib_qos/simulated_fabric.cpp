@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <thread>
 
@@ -87,14 +88,14 @@ Strings SimulatedFabric::on_host(const std::string& host) const {
   return command;
 }
 
-Strings SimulatedFabric::opensm_command(const std::string& host) const {
+Strings SimulatedFabric::opensm_command(const std::string& host, const std::string& name) const {
   Strings command = on_host(host);
   // -d2 flushes the log. All of its files are named, so that none of this host's is read.
   command.insert(command.end(),
                  {"OSM_TMP_DIR=" + folder_.native(), "OSM_CACHE_DIR=" + folder_.native(),
-                  DAVIT_OPENSM, "-F", opensm_conf(), "-f", folder_ / "opensm.log", "-d2", "-s", "0",
-                  "-Y", folder_ / "qos-policy.conf", "-P", folder_ / "partitions.conf",
-                  "--dump_files_dir", folder_});
+                  DAVIT_OPENSM, "-F", folder_ / (name + ".conf"), "-f", folder_ / (name + ".log"),
+                  "-d2", "-s", "0", "-Y", folder_ / "qos-policy.conf", "-P",
+                  folder_ / "partitions.conf", "--dump_files_dir", folder_});
   return command;
 }
 
@@ -121,6 +122,40 @@ Result<> SimulatedFabric::tell(std::string_view line) const {
   for (int unread = 0; ::ioctl(fifo.get(), FIONREAD, &unread) == 0 && unread > 0;) {
     if (now() > deadline) return fail(ErrorKind::timeout, "ibsim does not read its console");
     std::this_thread::sleep_for(1ms);
+  }
+  return {};
+}
+
+Result<SimulatedFabric::Clients> SimulatedFabric::attached(const Path& ibsim_log) const {
+  const Fd log = TRY(open_file(ibsim_log, O_RDONLY));
+  ::lseek(log.get(), 0, SEEK_END);
+  TRY(tell("Attached"));
+  TRY(tell("#"));  // Once this is read, the list has been printed.
+  // Lines such as: Client 0: pid 123 connected at "n1" port 0x100001, lid 1, qp 0 SM
+  const Strings words = split(TRY(read_rest(log)), " :\n");
+  Clients clients;
+  for (std::size_t i = 0; i + 3 < words.size(); ++i) {
+    const auto place = parse_integer<int>(words[i + 1]);
+    const auto pid = parse_integer<pid_t>(words[i + 3]);
+    if (words[i] == "Client" && words[i + 2] == "pid" && place && pid) clients[*place] = *pid;
+  }
+  return clients;
+}
+
+Result<> SimulatedFabric::free_places_of_the_dead(const Path& ibsim_log) const {
+  Clients dead = TRY(attached(ibsim_log));
+  const std::string sockets = TRY(read_file("/proc/net/unix"));
+  std::erase_if(dead, [&](const auto& client) {
+    return sockets.find(fmt::format("@{}:in{}@", socket_name(), client.second)) !=
+           std::string::npos;
+  });
+  if (dead.empty()) return {};
+  // One that has just left in order is not listed again, and its place may be another's by now.
+  for (const auto& [place, pid] : TRY(attached(ibsim_log))) {
+    if (!dead.contains(place) || dead[place] != pid) continue;
+    TRY(tell(fmt::format("X {}", place)));
+    std::error_code ignored;
+    std::filesystem::remove_all(folder_ / fmt::format("clients/sys-{}", pid), ignored);
   }
   return {};
 }

@@ -1,6 +1,8 @@
 // The command lines of a private fabric: ibsim, a real opensm on it, and programs that use it.
 #pragma once
 
+#include <map>
+
 #include "common/files.h"
 #include "common/text.h"
 
@@ -23,7 +25,8 @@ class SimulatedFabric {
   Path console() const { return folder_ / "console"; }
 
   Strings ibsim_command() const;
-  Strings opensm_command(const std::string& host) const;
+  // It reads NAME.conf and writes NAME.log, so a standby needs a name of its own.
+  Strings opensm_command(const std::string& host, const std::string& name = "opensm") const;
   // To be followed by a program, which then has the adapter of `host`, or the fabric's first port.
   Strings on_host(const std::string& host) const;
 
@@ -32,8 +35,13 @@ class SimulatedFabric {
   int sweeps() const;
   // Such as `Unlink "n2"`. ibsim acts on it before it takes another client's packet.
   Result<> tell(std::string_view line) const;
+  // ibsim has ten places for clients, and keeps that of one that was killed. `ibsim_log` is where
+  // its output goes.
+  Result<> free_places_of_the_dead(const Path& ibsim_log) const;
 
  private:
+  using Clients = std::map<int, pid_t>;  // By place.
+  Result<Clients> attached(const Path& ibsim_log) const;
   std::string socket_name() const;
   Path folder_;
 };

@@ -136,6 +136,7 @@ Result<Daemon> describe(const Sandbox& sandbox, const Layout& layout, const std:
 Result<> launch(const Sandbox& sandbox, Daemon daemon) {
   if (running_process(sandbox, daemon.name)) return {};
   const pid_t keeper = TRY(keeper_pid(sandbox, daemon.host.empty() ? kHeadHost : daemon.host));
+  if (daemon.before_start) TRY(daemon.before_start());
   const Strings base = base_environment(sandbox);
   daemon.command.environment.insert(daemon.command.environment.end(), base.begin(), base.end());
   return start_process(sandbox, daemon.name, daemon.command, [&] {

@@ -15,6 +15,7 @@ struct Daemon {
   std::string host;  // A node, kHeadHost, or empty for the real host.
   Command command;
   std::function<bool()> answers;
+  std::function<Result<>()> before_start;  // Optional.
 };
 
 // The files of the sandbox's etc/, by name.

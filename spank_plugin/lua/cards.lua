@@ -2,11 +2,9 @@
 
 local text = (...)("text")
 local split, quoted, listed, refuse = text.split, text.quoted, text.listed, text.refuse
-local placement = (...)("placement")
+local placement, given = (...)("placement"), (...)("given")
 
 local cards = {}
-
-local NO_VAL = 0xfffffffe
 
 local function contains(list, wanted)
   for _, item in ipairs(list) do
@@ -213,7 +211,7 @@ local function pin_firmware(snapshot, job_desc, zone, wanted, asked)
   local firmwares = modules and firmwares_with(snapshot, job_desc, named, modules) or { named }
   local offers = firmware_offers(snapshot, job_desc, zone, firmwares)
   local chosen = choose_offer(offers, wanted, table.concat(firmwares, " or "))
-  local nodes = (job_desc.min_nodes or NO_VAL) < NO_VAL and job_desc.min_nodes or 1
+  local nodes = given(job_desc.min_nodes) or 1
   local needs_shell = chosen.nodes < nodes and offers[#offers].nodes == 0
   if modules then
     return chosen.board, string.format(";modules=%s;from=%s", table.concat(modules, ","),

@@ -1,10 +1,8 @@
 -- A job's constraint and preference.
 
-local text = (...)("text")
+local text, given = (...)("text"), (...)("given")
 
 local placement = {}
-
-local NO_VAL = 0xfffffffe
 
 -- Slurm reads a constraint from left to right, so a term at the end binds all that is before it.
 local function and_also(expression, term)
@@ -24,7 +22,7 @@ local function can_prefer(job_desc, job_rec)
     return job_rec.array_job_id == 0 and job_rec.het_job_id == 0 and not job_rec.resv_name
   end
   return not (job_desc.array_inx or job_desc.req_nodes or job_desc.reservation
-    or (job_desc.het_job_offset or NO_VAL) < NO_VAL)
+    or given(job_desc.het_job_offset))
 end
 
 -- One term that any of the features meets.

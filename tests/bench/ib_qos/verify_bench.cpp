@@ -98,13 +98,10 @@ int main(int argc, char** argv) try {
   const std::string real = argc > 1 ? test::must(read_file(argv[1])) : "";
   const test::VerifyBench bench;
   const double hundred = bench.time_verify("100 nodes", sim::fat_tree(100, 20, 4));
-  const double tables = bench.time_smpquery({"sl2vl", "vlarb"});
-  // The high limit and the number of lanes, which verify checks too, are in PortInfo.
-  const double loop = bench.time_smpquery({"sl2vl", "vlarb", "portinfo"});
+  const double loop = bench.time_smpquery({"sl2vl", "vlarb"});
   const double thousand = bench.time_verify("1000 nodes", sim::fat_tree(1000, 20, 4));
   if (!real.empty()) bench.time_verify(argv[1], test::with_first_adapter_as_n1(real));
-  fmt::print("smpquery / verify at 100 nodes: {:.1f}, and {:.1f} without portinfo\n",
-             loop / hundred, tables / hundred);
+  fmt::print("smpquery / verify at 100 nodes: {:.1f}\n", loop / hundred);
   fmt::print("verify at 1000 / at 100 nodes: {:.1f}\n", thousand / hundred);
   return 0;
 } catch (const std::exception& error) {

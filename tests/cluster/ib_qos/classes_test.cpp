@@ -50,6 +50,7 @@ TEST_F(Classes, SlurmHoldsAClassToItsUsersAndItsLimit) {
   configure(R"(s/^sl = 1$/&\nmax_jobs = 2\nusers = ["daemon"]/; s/^sl = 2$/&\ngroups = ["bin"]/)",
             "davit_sl_1:1000000");
   await_output("cat $BOX/manager/snapshot", "class_license");
+  EXPECT_THAT(ok("davit slurm-config", kFirstUser), HasSubstr("\nLicenses=davit_sl_1:1000000\n"));
   EXPECT_THAT(refused("sbatch --ib-sl=1 --wrap=true", kSecondUser),
               HasSubstr(R"(not among the users of class "latency")"));
   EXPECT_THAT(refused("srun --ib-sl=bulk true", kFirstUser), HasSubstr("not among the users"));
@@ -168,6 +169,65 @@ TEST_F(Classes, ANodeWhosePortHasDriftedGetsNoJobOfThatClassUntilTheRepair) {
   EXPECT_EQ(run("--ib-sl=1 -w n2", "hostname"), "n2");
   EXPECT_THAT(events(),
               AllOf(HasSubstr(R"(no jobs of class "latency")"), HasSubstr("wrote the tables")));
+}
+
+TEST_F(Classes, AStandbyOnAHostWithoutSlurmTakesOverWithTheAppliedTables) {
+  up("--cards 0");
+  // The login host becomes a subnet manager's, on the adapter that low_weights reads.
+  const Path standby = fabric().folder() / "standby.conf";
+  must(replace_file(standby,
+                    opensm_conf() + "sminfo_polling_timeout 500\npolling_retry_number 6\n"));
+  sandbox("kill", "agent:login");
+  edit("agent-login.toml",
+       R"(s|^relay_only.*|fabric_only = true\nstate_dir = "../login"\nslurm_conf = "absent"|)");
+  ok(R"(sed -n '/^.qos.$/,/^wrapper/p' $BOX/etc/agent-n2.toml | sed s/n2.conf/standby.conf/ \
+        >>$BOX/etc/agent-login.toml)");
+  sandbox("start", "agent:login");
+  const Background second(fabric().opensm_command("n2", "standby"), work() / "standby.out");
+  await_output("cat $BOX/parts/ib_qos/standby.log", "Entering STANDBY state");
+
+  configure(R"(s/^share = 25/share = 40/; s/^subnet_managers = .*/subnet_managers = "login,n1"/)",
+            R"("asked_percent": 40.0)");
+  await("both hosts", [&] { return sh("davit qos apply --dry-run").status == 0; });
+  EXPECT_EQ(json("davit qos apply --json")["host"], "n1");
+  EXPECT_EQ(json("davit status --json")["problems"], Json::array());
+  EXPECT_EQ(json("davit node show login --json")[0]["features"], Json::array());
+
+  sandbox("kill", "opensm");
+  await_output("cat $BOX/parts/ib_qos/standby.log", "SUBNET UP");
+  EXPECT_EQ(low_weights(), "0x60|0x40|0x0");
+  EXPECT_EQ(json("davit qos verify --json")["host"], "login");
+
+  configure("s/^share = 40/share = 80/", R"("asked_percent": 80.0)");
+  EXPECT_EQ(json("davit qos apply --json")["result"]["attempt"]["repaired"], Json::array());
+  EXPECT_EQ(low_weights(), "0x20|0x80|0x0");
+  EXPECT_THAT(opensm_conf(), HasSubstr("0:32,2:128"));
+}
+
+TEST_F(Classes, TheTimerRepairsNothingFromAFlawedFileAndNobodyLogsTheManagementKey) {
+  up("--cards 0");
+  for (const char* daemon : {"manager", "agent-n1"}) {
+    edit(daemon + std::string(".toml"), R"(/^log_level/d; 1s/^/log_level = "debug"\n/)");
+  }
+  reload("agent-n1");
+  // opensm does not load this edit.
+  const std::string sound = opensm_conf() + "m_key 0x0a1b2c3d4e5f6071\n";
+  must(replace_file(fabric().opensm_conf(), sound + "qos_vlarb_low 2:32\n"));
+  configure(R"(s/^verify_interval = .*/verify_interval = "500ms"\nrepair = true/)", "classes");
+  await_output("davit events", "nothing was repaired");
+  EXPECT_EQ(low_weights(), "0x60|0x20|0x0");
+  EXPECT_THAT(events(), Not(HasSubstr("wrote the tables")));
+  must(replace_file(fabric().opensm_conf(), sound + "qos_vlarb_low 0:32,2:32\n"));
+  await_output("davit events", "wrote the tables");
+  EXPECT_EQ(low_weights(), "0x20|0x20|0x0");
+
+  ok(R"(for command in apply plan verify ports "check $BOX/parts/ib_qos/opensm.conf"; do
+          davit qos $command && davit qos $command --json || exit
+        done >$BOX/said 2>&1)");
+  // In hexadecimal and in decimal. The copy for a rollback is root's alone.
+  EXPECT_EQ(ok("cd $BOX; grep -rliE -D skip 'a1b2c3d4e5f6071|728224406569967729' said log manager "
+               "n1/state n1/run | xargs stat -c '%a %n'"),
+            "600 n1/state/ib_qos/fabric/opensm.conf.before");
 }
 
 TEST_F(Classes, WithTheManagerDownAnAgentGoesByTheClassesThatItStoredInVersion1) {

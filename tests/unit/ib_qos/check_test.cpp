@@ -50,7 +50,6 @@ TEST(Check, SaysWhatOpensmMakesOfEachSlip) {
     EXPECT_THAT(said_of("qos TRUE\n" + line + "\n"), Contains(HasSubstr(said))) << line;
   }
   EXPECT_THAT(said_of("# Old Mac.\rqos TRUE\r"), Contains(HasSubstr("CR alone")));
-  EXPECT_THAT(said_of("\xEF\xBB\xBFqos TRUE\n"), Contains(HasSubstr("byte-order mark")));
   EXPECT_THAT(said_of("qos TRUE\nrouting_engine ftree,dfsssp\n", ib::Severity::warning),
               Contains(HasSubstr("routing engine dfsssp")));
 }
@@ -62,6 +61,27 @@ TEST(Check, ReadsCrlfTabsQuotesAndComments) {
   EXPECT_EQ(ib::table_text(read.programmed[ib::PortKind::switch_port].high), "0:4,1:16");
   EXPECT_EQ(read.shape.lanes, 2);
   EXPECT_THAT(said_of(text), IsEmpty());
+}
+
+TEST(Check, AByteOrderMarkCostsTheFirstLineAndNoOther) {
+  const std::string mark = "\xEF\xBB\xBF";
+  const std::string marked = mark + "qos TRUE\nqos_high_limit 7\n";
+  const Scratch scratch;
+  must(output_of({{DAVIT_OPENSM, "-F", scratch.write("in", marked), "-c", scratch / "out"}},
+                 now() + 1min));
+  EXPECT_THAT(split(must(read_file(scratch / "out")), "\n"),
+              testing::IsSupersetOf({"qos FALSE", "qos_high_limit 7"}));
+  const ib::OpensmConf read = ib::parse_opensm_conf(marked);
+  EXPECT_FALSE(read.enabled);
+  EXPECT_EQ(read.keys, (ib::TableKeys{{"qos_high_limit", "7"}}));
+  EXPECT_THAT(said_of(marked), Contains(HasSubstr(R"(byte-order mark, so opensm ignores "qos")")));
+
+  const std::string applied = must(ib::with_table_keys(marked, read.keys));
+  EXPECT_EQ(applied, marked + "qos TRUE\n");
+  EXPECT_THAT(said_of(applied), IsEmpty());
+  EXPECT_THAT(said_of(mark + "# Ours.\nqos TRUE\n"), IsEmpty());
+  EXPECT_THAT(said_of(mark + " m_key 0x1234\nqos TRUE\n", ib::Severity::warning),
+              Contains(testing::EndsWith(R"(ignores "m_key" on this line, and reads the others)")));
 }
 
 TEST(Check, ReadsOtherPeoplesFiles) {

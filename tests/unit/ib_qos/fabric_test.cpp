@@ -184,6 +184,16 @@ TEST_F(Fabric, WithOpensmDownNothingChanges) {
   EXPECT_THAT(names_of(verify().unread), ElementsAre("n2:1", "leaf0:2"));
 }
 
+TEST_F(Fabric, OpensmCanBeKilledMoreOftenThanIbsimHasPlaces) {
+  for (int kills = 0; kills < 12; ++kills) {
+    fabric.stop_opensm();
+    fabric.start_opensm();
+  }
+  // A client that lives keeps its place.
+  must(fabric.sim().free_places_of_the_dead(fabric.ibsim_log()));
+  EXPECT_EQ(must(apply()).outcome, ApplyOutcome::applied);
+}
+
 TEST_F(Fabric, DriftSurvivesASweepAndRepairEndsIt) {
   fabric.tell(R"(Error "n3"[1] 100 24)");
   tamper();
@@ -226,7 +236,7 @@ TEST_F(Fabric, AnApplyThatIsKilledAtAnyMomentEndsWithOneSetOfTables) {
     doomed.command.insert(doomed.command.begin(), {"timeout", "--foreground", "-sKILL",
                                                    fmt::format("{}e-3", milliseconds)});
     const bool finished = doomed.call(verb::kApply, order, now() + 1min).has_value();
-    fabric.tell("X 1");
+    must(fabric.sim().free_places_of_the_dead(fabric.ibsim_log()));
     resumed += must(fabric.call<Json>(verb::kResume)).is_null() ? 0 : 1;
     const bool is_new = fabric.conf() != kSiteConf;
     ASSERT_EQ(fabric.conf(), is_new ? new_conf() : kSiteConf);

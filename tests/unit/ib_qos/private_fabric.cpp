@@ -64,7 +64,7 @@ void PrivateFabric::start_opensm(const Strings& options) {
 
 void PrivateFabric::stop_opensm() {
   opensm_.reset();
-  tell("X 0");  // ibsim keeps the place of a client that was killed.
+  must(sim_.free_places_of_the_dead(ibsim_log()));
 }
 
 void PrivateFabric::load(std::string_view opensm_text) {
