@@ -5,8 +5,8 @@ davit_library(davit_agent
           outfitter.cpp publisher.cpp renewer.cpp settings.cpp tender.cpp tender_health.cpp
           usage_meter.cpp usage_sender.cpp
   LINK davit_admission davit_metrics davit_package davit_rpc)
-davit_program(davit-agent INTO bin SOURCES main.cpp LINK davit_agent)
-davit_program(davit-stand-in INTO ${DAVIT_PRIVATE_DIR} SOURCES stand_in_main.cpp
+davit_program(davit-agent INTO bin PACKAGE davit-agent SOURCES main.cpp LINK davit_agent)
+davit_program(davit-stand-in INTO ${DAVIT_PRIVATE_DIR} PACKAGE davit-slurm SOURCES stand_in_main.cpp
               LINK davit_admission)
 
 davit_program(davit-own-image INTO ${DAVIT_PRIVATE_DIR} SOURCES own_image_main.cpp

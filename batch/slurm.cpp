@@ -10,6 +10,7 @@
 
 #include "batch/gres.h"
 #include "batch/slurm_records.h"
+#include "batch/slurm_release.h"
 #include "common/subprocess.h"
 
 namespace davit::batch {
@@ -45,7 +46,7 @@ Result<Owned<node_info_msg_t>> load_node(std::string name) {
 job_desc_msg_t job_update(JobId id) {
   job_desc_msg_t update;
   slurm_init_job_desc_msg(&update);
-  update.job_id = number(id);
+  compat::address(update, id);
   return update;
 }
 
@@ -73,13 +74,13 @@ class Slurm : public BatchSystem {
 
   Result<Job> job(JobId id, const std::string& node) override {
     job_info_msg_t* message = nullptr;
-    if (slurm_load_job(&message, number(id), SHOW_ALL | SHOW_DETAIL) != SLURM_SUCCESS) {
+    if (slurm_load_job(&message, compat::argument(id), SHOW_ALL | SHOW_DETAIL) != SLURM_SUCCESS) {
       return slurm_failure(fmt::format("show job {}", number(id)));
     }
     const Owned<job_info_msg_t> owned(message, slurm_free_job_info_msg);
     // The id of an array or a heterogeneous job brings all of its records.
     for (const auto& info : std::span(message->job_array, message->record_count)) {
-      if (info.job_id == number(id)) return to_job_on(info, node);
+      if (compat::id_of(info) == id) return to_job_on(info, node);
     }
     return fail(ErrorKind::not_found, "Slurm has no job {}", number(id));
   }
@@ -99,19 +100,19 @@ class Slurm : public BatchSystem {
 
   Result<> requeue(JobId id) override {
     // Without the flag, a job that was cancelled during its prolog would come back to life.
-    if (slurm_requeue(number(id), JOB_RUNNING) == SLURM_SUCCESS) return {};
+    if (slurm_requeue(compat::argument(id), JOB_RUNNING) == SLURM_SUCCESS) return {};
     return slurm_failure("requeue the job");
   }
 
   Result<> abort(const Job& job, const std::string& cause) override {
     // The first reaches a waiting srun or salloc. A script that never starts has no output file.
     std::string message = "davit: " + cause;
-    if (job.script_host.empty()) slurm_notify_job(number(job.id), message.data());
+    if (job.script_host.empty()) slurm_notify_job(compat::argument(job.id), message.data());
     std::string comment = job.admin_comment + " " + message;
     job_desc_msg_t update = job_update(job.id);
     update.admin_comment = comment.data();
     slurm_update_job(&update);
-    if (slurm_complete_job(number(job.id), W_EXITCODE(1, 0)) == SLURM_SUCCESS) return {};
+    if (compat::complete_job(job.id, W_EXITCODE(1, 0)) == SLURM_SUCCESS) return {};
     return slurm_failure("end the job");
   }
 
@@ -214,8 +215,8 @@ class Slurm : public BatchSystem {
   Result<Controller> controller() override {
     slurm_conf_t* conf = nullptr;
     if (slurm_load_ctl_conf(0, &conf) != SLURM_SUCCESS) return slurm_failure("show its settings");
-    const Owned<slurm_conf_t> owned(conf, slurm_free_ctl_conf);
-    const std::uint16_t seconds = conf->prolog_epilog_timeout;
+    const Owned<slurm_conf_t> owned(conf, compat::free_conf);
+    const std::uint16_t seconds = compat::prolog_timeout(*conf);
     return Controller{WallTime(std::chrono::seconds(conf->boot_time)),
                       std::chrono::seconds(seconds >= NO_VAL16 ? 0 : seconds),
                       conf->reboot_program != nullptr};

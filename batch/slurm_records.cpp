@@ -1,6 +1,7 @@
 #include "batch/slurm_records.h"
 
 #include "batch/gres.h"
+#include "batch/slurm_release.h"
 #include "common/hostlist.h"
 
 namespace davit::batch {
@@ -68,7 +69,7 @@ Strings nodes_in(const char* hostlist) {
 
 Job to_job(const slurm_job_info_t& info) {
   const Job::State state = state_of(info);
-  return {.id = JobId{info.job_id},
+  return {.id = compat::id_of(info),
           .run = info.restart_cnt,
           .user = info.user_id,
           .state = state,

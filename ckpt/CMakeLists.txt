@@ -1,6 +1,5 @@
+davit_package(libdavit-scr)
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
-set(MPI_CXX_SKIP_MPICXX ON)
-find_package(MPI REQUIRED GLOBAL COMPONENTS C)
 
 # It leaves the choice of davit_common or davit_thin to whoever links it, since libscr.so is loaded
 # into users' programs and must bring no logging or service library along.
@@ -17,8 +16,8 @@ target_link_libraries(davit_ckpt INTERFACE davit_ckpt_engine davit_common)
 
 davit_library(davit_ckpt_worker SOURCES worker/link.cpp worker/mesh.cpp worker/serve.cpp
               LINK davit_ckpt OpenSSL::SSL)
-davit_program(davit-ckpt-worker INTO ${DAVIT_PRIVATE_DIR} SOURCES worker/main.cpp
-              LINK davit_ckpt_worker)
+davit_program(davit-ckpt-worker INTO ${DAVIT_PRIVATE_DIR} PACKAGE davit-agent
+              SOURCES worker/main.cpp LINK davit_ckpt_worker)
 
 # In folders of their own, so that LLNL's SCR can be installed too.
 set(lib lib/davit-scr)
@@ -44,7 +43,8 @@ install(DIRECTORY ${PROJECT_BINARY_DIR}/${include} DESTINATION include)
 install(FILES ${PROJECT_BINARY_DIR}/${lib}/libscrf.so DESTINATION ${lib})
 install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/davit-scr.pc DESTINATION lib/pkgconfig)
 
-davit_program(davit-example-heat INTO ${DAVIT_PRIVATE_DIR} SOURCES example/heat.c LINK davit-scr)
+davit_program(davit-example-heat INTO ${DAVIT_PRIVATE_DIR} PACKAGE davit-sandbox
+              SOURCES example/heat.c LINK davit-scr)
 set_target_properties(davit-example-heat PROPERTIES BUILD_WITH_INSTALL_RPATH ON
-                      INSTALL_RPATH "$ORIGIN/../davit-scr:$ORIGIN/../${lib}")
+                      INSTALL_RPATH "$ORIGIN/../davit-scr;$ORIGIN/../${lib};${CMAKE_INSTALL_RPATH}")
 davit_data(example/heat.c)

@@ -1,4 +1,5 @@
-davit_library(davit_command_line SOURCES command_spec.cpp output.cpp LINK davit_common CLI11::CLI11)
+davit_library(davit_command_line SOURCES command_spec.cpp output.cpp self_description.cpp
+              LINK davit_common CLI11::CLI11)
 davit_library(davit_cli
   SOURCES card_commands.cpp catalog_commands.cpp client.cpp event_commands.cpp firmware_commands.cpp
           job_commands.cpp moment.cpp node_commands.cpp operation_commands.cpp pki_commands.cpp

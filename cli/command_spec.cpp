@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "cli/self_description.h"
 #include "common/layout.h"
 
 namespace davit::cli {
@@ -85,6 +86,7 @@ int run_command_line(const char* program, const char* summary, int argc, char** 
       ->envname("DAVIT_CONFIG")
       ->type_name("FILE");
   declare({&app, &chosen}, arguments);
+  if (describe_if_asked(app, {argv + 1, argv + argc})) return 0;
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

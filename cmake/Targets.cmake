@@ -5,6 +5,13 @@ set(DAVIT_PRIVATE_DIR lib/davit)
 # All that is installed, without the tests.
 add_custom_target(product)
 
+# What is installed from here on, in this folder and below, belongs to that package. Each package
+# is an install component, from which the Debian and RPM recipes take their files.
+macro(davit_package name)
+  set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME ${name})
+endmacro()
+davit_package(davit)
+
 # A domain keeps its part of each program in a subfolder of its own name, such as agent/ckpt.
 # This adds those that are here and switched on.
 function(davit_domain_folders)
@@ -28,7 +35,10 @@ function(davit_library name)
 endfunction()
 
 function(davit_program name)
-  cmake_parse_arguments(ARG "" "INTO" "SOURCES;LINK" ${ARGN})
+  cmake_parse_arguments(ARG "" "INTO;PACKAGE" "SOURCES;LINK" ${ARGN})
+  if(ARG_PACKAGE)
+    davit_package(${ARG_PACKAGE})
+  endif()
   add_executable(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE ${ARG_LINK})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${ARG_INTO})
@@ -58,6 +68,16 @@ function(davit_data file)
   configure_file(${file} ${PROJECT_BINARY_DIR}/share/davit/${file} COPYONLY)
   cmake_path(GET file PARENT_PATH folder)
   install(FILES ${file} DESTINATION share/davit/${folder})
+endfunction()
+
+# Installs what the command prints as a man page.
+function(davit_manual name section)
+  install(CODE "
+    set(folder \${CMAKE_INSTALL_PREFIX}/share/man/man${section})
+    set(command [[${ARGN}]])
+    execute_process(COMMAND \${command} OUTPUT_VARIABLE page COMMAND_ERROR_IS_FATAL ANY)
+    file(WRITE \$ENV{DESTDIR}\${folder}/${name}.${section} \"\${page}\")
+    list(APPEND CMAKE_INSTALL_MANIFEST_FILES \${folder}/${name}.${section})")
 endfunction()
 
 # The current folder's domain's part of `program`, whose main file then sees DAVIT_HAS_<DOMAIN>.

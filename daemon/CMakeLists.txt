@@ -1,3 +1,4 @@
+davit_package(davit-manager)
 davit_library(davit_daemon
   SOURCES administration.cpp catalog.cpp cluster_metrics.cpp database.cpp drains.cpp event_log.cpp
           history.cpp operations.cpp usage.cpp

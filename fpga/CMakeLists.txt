@@ -21,11 +21,11 @@ foreach(file davit_clock_gate.v davit_jtag_port.v davit_state_ram.v davit_state_
 endforeach()
 
 if(DAVIT_XRT)
+  davit_package(davit-agent)
   davit_program(davit-xrt INTO ${DAVIT_PRIVATE_DIR} SOURCES xrt_main.cpp LINK davit_fpga xrt)
   davit_program(davit-card-state INTO ${DAVIT_PRIVATE_DIR} SOURCES state/helper_main.cpp
                 LINK davit_fpga_state xrt)
   foreach(helper davit-xrt davit-card-state)
     target_compile_definitions(${helper} PRIVATE DAVIT_XRT_LIBRARY_DIR="${XRT_LIBRARY_DIR}")
-    set_target_properties(${helper} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   endforeach()
 endif()

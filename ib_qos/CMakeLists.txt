@@ -5,12 +5,11 @@ davit_library(davit_ib_qos
           opensm_conf.cpp plan.cpp reports.cpp survey.cpp tables.cpp weights.cpp
   LINK davit_common)
 
-davit_program(davit-fabric INTO ${DAVIT_PRIVATE_DIR}
+davit_program(davit-fabric INTO ${DAVIT_PRIVATE_DIR} PACKAGE davit-agent
   SOURCES fabric/change.cpp fabric/discovery.cpp fabric/mad.cpp fabric/main.cpp fabric/opensm.cpp
           fabric/own_ports.cpp fabric/port_tables.cpp
   LINK davit_ib_qos PkgConfig::rdma)
 
-find_package(MPI COMPONENTS C)
 if(MPI_C_FOUND)
   davit_program(davit-qos-probe INTO ${DAVIT_PRIVATE_DIR} SOURCES probe_main.cpp
                 LINK davit_common MPI::MPI_C)

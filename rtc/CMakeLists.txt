@@ -60,7 +60,6 @@ set_source_files_properties(cpu/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSIO
 
 pkg_check_modules(cfitsio REQUIRED IMPORTED_TARGET cfitsio)
 pkg_check_modules(openblas REQUIRED IMPORTED_TARGET openblas)
-find_package(MPI REQUIRED COMPONENTS C)
 davit_library(davit_rtc
   SOURCES io/fits.cpp io/model_files.cpp io/ring_file.cpp io/setup.cpp io/stream.cpp io/udp.cpp
           live/cores.cpp live/doors.cpp live/engines.cpp live/loop.cpp live/ranks.cpp live/run.cpp

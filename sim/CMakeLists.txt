@@ -1,3 +1,4 @@
+davit_package(davit-sandbox)
 davit_module(davit-sim-card EXPORTS card/exports.map
   SOURCES card/designs.cpp card/hardware.cpp card/interpose.cpp card/xocl.cpp LINK xrt_headers)
 davit_module(davit-sim-host EXPORTS sandbox/host_view.map SOURCES sandbox/host_view.cpp)
@@ -17,7 +18,8 @@ davit_library(davit_sim
           sandbox/lifecycle.cpp sandbox/processes.cpp sandbox/sandbox.cpp sandbox/setup.cpp
   LINK davit_common xrt_headers)
 target_compile_definitions(davit_sim PRIVATE DAVIT_XRT_LIBRARY_DIR="${XRT_LIBRARY_DIR}")
-davit_program(davit-sandbox INTO bin SOURCES sandbox/main.cpp LINK davit_sim CLI11::CLI11)
+davit_program(davit-sandbox INTO bin SOURCES sandbox/main.cpp LINK davit_sim davit_command_line)
+davit_manual(davit-sandbox 1 $<TARGET_FILE:davit-sandbox> __manual)
 
 davit_data(slotted-card)
 davit_data(xbmgmt)

@@ -1,3 +1,4 @@
+davit_package(davit-slurm)
 set(logic confinement.cpp device_filter.cpp task_environment.cpp)
 davit_library(davit_plugin_logic SOURCES ${logic} LINK davit_common)
 

@@ -59,3 +59,9 @@ add_dependencies(launch-bench empty-hooks)
 foreach(kind unit cluster bench)
   davit_domain_folders(UNDER ${kind})
 endforeach()
+
+add_test(NAME Package.ManPagesAndCompletionFollowTheCommands
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/manuals ${PROJECT_BINARY_DIR})
+add_test(NAME Package.UdevClosesOnlyTheCardsThatTheAgentLists
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/udev-rule
+                 ${PROJECT_SOURCE_DIR}/deploy/72-davit.rules)

@@ -2,6 +2,7 @@
 #include <unistd.h>
 #include <CLI/CLI.hpp>
 
+#include "cli/self_description.h"
 #include "common/json.h"
 #include "sim/image_builder.h"
 #include "sim/sandbox/cards.h"
@@ -64,6 +65,7 @@ class SandboxCommandLine {
   }
 
   int run(int argc, char** argv) {
+    if (cli::describe_if_asked(app_, {argv + 1, argv + argc})) return 0;
     try {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {

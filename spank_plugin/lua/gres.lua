@@ -34,7 +34,9 @@ function gres.refuse_other_card_requests(job_desc)
 end
 
 function gres.set_cards(job_desc, others, board, count)
-  others[#others + 1] = string.format("gres:fpga:%s:%d", board, count)
+  -- Slurm 23.11 changed the prefix. It tells scripts no version, but that error is as old.
+  local prefix = slurm.ESLURM_INVALID_EXTRA and "gres/" or "gres:"
+  others[#others + 1] = string.format("%sfpga:%s:%d", prefix, board, count)
   job_desc.tres_per_node = table.concat(others, ",")
 end
 

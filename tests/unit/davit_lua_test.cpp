@@ -44,6 +44,11 @@ class DavitLua : public testing::Test {
   Scratch scratch;
 };
 
+TEST_F(DavitLua, SpellsCardsAsLaterSlurmsDo) {
+  EXPECT_EQ(submit("rawset(slurm, 'ESLURM_INVALID_EXTRA', 1)", "tres_per_node"),
+            "gres/fpga:u250:1");
+}
+
 TEST_F(DavitLua, TakesTheMostPlentifulBoardThatHasEnoughCards) {
   EXPECT_EQ(submit("", "tres_per_node"), "gres:fpga:u250:1");
   EXPECT_EQ(submit("tres_per_node = 'gres:fpga:3,gres:gpu:a100:2'", "tres_per_node"),
