@@ -56,7 +56,13 @@ Result<> Admission::bar(JobId id, const std::string& cause) const {
 // this is its one node or its script's.
 void Admission::stop_other_nodes(const batch::Job& job, const std::string& cause) const {
   if (job.node_count == 1 || job.script_host == node_) return;
-  log::if_failed(batch_.abort(job, fmt::format("{}: {}", node_, cause)));
+  // It goes into AdminComment, where a user's path must not read as a second pin.
+  constexpr std::string_view kPin = "davit:";
+  std::string text = printable(fmt::format("{}: {}", node_, cause));
+  for (auto at = text.find(kPin); at != std::string::npos; at = text.find(kPin, at + 1)) {
+    text.insert(at + kPin.size(), " ");
+  }
+  log::if_failed(batch_.abort(job, text));
 }
 
 }  // namespace davit::agent

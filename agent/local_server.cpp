@@ -62,8 +62,10 @@ void LocalServer::accept_one() {
   const std::scoped_lock lock(mutex_);
   const bool crowded = calls_by_user_.contains(user) ? calls_by_user_[user] >= kMostCallsOfOneUser
                                                      : calls_by_user_.size() >= kMostCallingUsers;
-  if (user != 0 && crowded) {
-    std::ignore = connection->send_error({ErrorKind::unavailable, "too many calls at once"}, now());
+  const bool too_fast = user != 0 && !rate_.admit(user, now());
+  if (too_fast || (user != 0 && crowded)) {
+    const char* cause = too_fast ? "too many calls in a second" : "too many calls at once";
+    std::ignore = connection->send_error({ErrorKind::unavailable, cause}, now());
     return;
   }
   ++calls_by_user_[user];

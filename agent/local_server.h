@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 
+#include "agent/call_rate.h"
 #include "agent/part.h"
 #include "common/worker.h"
 
@@ -36,6 +37,7 @@ class LocalServer {
   std::mutex mutex_;
   std::condition_variable call_ended_;
   std::map<uid_t, int> calls_by_user_;
+  CallRate rate_;
   Worker worker_;
 };
 

@@ -9,12 +9,11 @@
 
 #include "common/accounts.h"
 #include "common/sha256.h"
+#include "fpga/formats/image_size.h"
 #include "fpga/package/package.h"
 
 namespace davit::agent {
 namespace {
-
-constexpr std::uint64_t kLargestOwnImage = 4ULL << 30;
 
 Result<Fd> open_regular(const Path& file) {
   Fd fd = TRY(open_file(file, O_RDONLY | O_NONBLOCK));
@@ -40,13 +39,13 @@ Result<> copy_own(const Path& file, const Path& target, uid_t user, gid_t group)
   TRY(become_user(user, groups_in_job(user, group)));
   const Fd in = TRY(open_regular(file));
   std::vector<char> buffer(1 << 20);
-  for (std::uint64_t copied = 0; copied <= kLargestOwnImage;) {
+  for (std::uint64_t copied = 0;;) {
     const std::string_view bytes = TRY(read_some(in, buffer));
     if (bytes.empty()) return {};
-    TRY(write_all(out, bytes));
     copied += bytes.size();
+    TRY(fpga::check_image_size(copied));
+    TRY(write_all(out, bytes));
   }
-  return fail("an image may have at most {}", format_bytes(kLargestOwnImage));
 }
 
 Result<> run_own_image(const Strings& words) {
@@ -63,6 +62,6 @@ Result<> run_own_image(const Strings& words) {
 
 int main(int argc, char** argv) {
   const auto done = davit::agent::run_own_image({argv + 1, argv + argc});
-  if (!done) fmt::print(stderr, "{}\n", done.error().message);
+  if (!done) fmt::print(stderr, "{}\n", davit::printable(done.error().message));
   return done ? 0 : 1;
 }

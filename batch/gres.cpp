@@ -11,8 +11,13 @@ Strings gres_fields(std::string_view entry) { return split(entry.substr(0, entry
 
 bool is_card_entry(const Strings& fields) { return !fields.empty() && fields[0] == kCardGres; }
 
+void add_cards(CardCounts& cards, const std::string& board, int count) {
+  if (count > 0) cards[board] += std::min(count, std::numeric_limits<int>::max() - cards[board]);
+}
+
 // Without comments, and with continued lines joined.
 Strings logical_lines(std::string_view text) {
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   Strings lines;
   bool continued = false;
   for (const std::string& raw : split(text, "\n")) {
@@ -43,7 +48,7 @@ Result<> count_line(const Strings& words, const std::string& node, CardCounts& c
                 "an fpga line needs Type= and Count= and must not have File=; "
                 "see: davit slurm-config");
   }
-  if (*count > 0) cards[values["type"]] += *count;
+  add_cards(cards, values["type"], *count);
   return {};
 }
 
@@ -74,7 +79,7 @@ CardCounts cards_in(std::string_view gres) {
       const std::string rest = entry.substr(at + kCount.size());
       count = parse_integer<int>(rest.substr(0, rest.find(')')));
     }
-    if (count != 0) cards[fields.size() > 1 ? fields[1] : ""] += count.value_or(1);
+    add_cards(cards, fields.size() > 1 ? fields[1] : "", count.value_or(1));
   }
   return cards;
 }

@@ -8,6 +8,18 @@
 #include "common/text.h"
 
 namespace davit::ckpt {
+namespace {
+
+// A checksum rules out damage, but not a record that another program has made up.
+bool has_usable_set(const Record& record) {
+  const Set& set = record.set;
+  if (set.members.empty()) return set.failures == 0;
+  return set.members.size() <= 2 * kLargestSetSize + 1 && set.sizes.size() == set.members.size() &&
+         set.failures > 0 && set.failures < std::ssize(set.members) &&
+         set.failures <= std::ssize(record.parity_sums) && contains(set.members, record.part.index);
+}
+
+}  // namespace
 
 std::vector<DatasetKey> DatasetFolder::keys_in(const Path& parent) {
   std::vector<DatasetKey> keys;
@@ -44,6 +56,9 @@ Result<Record> DatasetFolder::read_record(int part) const {
   Record record = TRY(load<Record>(record_path(part)));
   if (record.dataset.key != key_ || record.part.index != part) {
     return fail(ErrorKind::invalid, "{} belongs elsewhere", record_path(part).native());
+  }
+  if (!has_usable_set(record)) {
+    return fail(ErrorKind::invalid, "{} names an impossible set", record_path(part).native());
   }
   TRY(check_names(record.part));
   return record;
@@ -95,6 +110,8 @@ Result<> DatasetFolder::check_untouched(const Part& part) const {
 }
 
 Result<> DatasetFolder::verify_data(Part& part) const {
+  // Before room is made for the checksums of whatever size the record claims.
+  if (!part.sealed()) TRY(check_sizes(extents(part)));
   Piece piece = data(part);
   TRY(piece.read_all());
   TRY(check_untouched(part));

@@ -118,7 +118,7 @@ Path Prefix::locate(const Dataset& dataset, const std::string& name) const {
 
 Result<> Prefix::verify(const Dataset& dataset, const StoredPart& stored) const {
   const std::vector<Extent> where = extents(dataset, stored);
-  if (dataset.form != Form::packed) TRY(check_sizes(where));
+  if (dataset.form != Form::packed || !stored.part.sealed()) TRY(check_sizes(where));
   return Piece(where, stored.part.sums).read_all();
 }
 

@@ -120,7 +120,7 @@ Result<> sync_firmware(const Arguments& arguments) {
       });
       report(package, id, !response->changed() ? "unchanged" : known ? "updated" : "added");
       for (const std::string& warning : response->warnings())
-        fmt::print(stderr, "davit: warning: {}\n", warning);
+        fmt::print(stderr, "davit: warning: {}\n", printable(warning));
     }
   }
   arguments.json ? print_json(json) : table.print(arguments);

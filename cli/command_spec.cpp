@@ -79,6 +79,9 @@ int run_command_line(const char* program, const char* summary, int argc, char** 
   Arguments arguments;
   Action chosen;
   app.set_version_flag("--version", fmt::format("davit {}", version()));
+  app.failure_message([](const CLI::App*, const CLI::Error& error) {
+    return printable(error.what()) + "\nRun with --help for more information.\n";
+  });
   app.require_subcommand(1)->fallthrough();
   app.add_flag("--json", arguments.json, "Print JSON");
   app.add_flag("--noheader", arguments.no_header, "Leave out the header of a table");

@@ -39,7 +39,7 @@ Result<JobFile> await_cards(const Arguments& arguments, const RunDir& run_dir) {
       return fail(answer.error());
     }
     if (std::exchange(told, message) != message)
-      fmt::print(stderr, "davit: waiting: {}\n", message);
+      fmt::print(stderr, "davit: waiting: {}\n", printable(message));
   }
 }
 

@@ -51,7 +51,7 @@ void print_change(const Arguments& arguments, const std::string& summary, Json j
   if (arguments.json) {
     print_json(json);
   } else {
-    fmt::print("{}\n", summary);
+    for (const std::string& line : split(summary, "\n")) fmt::print("{}\n", printable(line));
   }
 }
 

@@ -1,5 +1,7 @@
 #include "cli/selection.h"
 
+#include <set>
+
 #include "common/hostlist.h"
 
 namespace davit::cli {
@@ -10,6 +12,8 @@ Result<Strings> parse_nodes(const Strings& hostlists) {
 
 Result<std::vector<CardName>> parse_cards(const Strings& texts) {
   std::vector<CardName> cards;
+  std::set<std::string> seen;
+  std::size_t named = 0;
   for (const std::string& text : split_outside_brackets(join(texts, ","))) {
     const auto colon = text.rfind(':');
     const auto index = parse_integer<std::uint16_t>(text.substr(colon + 1));
@@ -18,8 +22,9 @@ Result<std::vector<CardName>> parse_cards(const Strings& texts) {
                   printable(text));
     }
     for (std::string& node : TRY(expand_hostlist(text.substr(0, colon)))) {
+      if (++named > kMostHosts) return fail(ErrorKind::invalid, "more than {} cards", kMostHosts);
       CardName card{std::move(node), *index};
-      if (!contains(cards, card)) cards.push_back(std::move(card));
+      if (seen.insert(card.text()).second) cards.push_back(std::move(card));
     }
   }
   if (cards.empty()) return fail(ErrorKind::invalid, "no card is named");

@@ -12,7 +12,9 @@ Result<LocalMessage> ask_agent(const RunDir& run_dir, const Json& request, Insta
                                const Fd& attachment = {}) {
   const Instant soon = std::min(now() + kAcknowledgeTimeout, deadline);
   LocalConnection agent = TRY(LocalConnection::connect(run_dir.socket(), soon));
-  TRY(agent.send(request, soon, attachment));
+  // An agent that has hung up already may have said why.
+  const Result<> sent = agent.send(request, soon, attachment);
+  if (!sent && sent.error().kind != ErrorKind::unavailable) return fail(sent.error());
   TRY(agent.receive(soon));
   return agent.receive(deadline);
 }

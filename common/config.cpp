@@ -5,6 +5,42 @@
 #include <map>
 
 namespace davit {
+namespace {
+
+constexpr std::size_t kLargestConfig = 1 << 20;
+constexpr std::ptrdiff_t kMostKeyDots = 4096;
+constexpr std::size_t kMostMistakes = 100;
+
+// Each dot in a key makes a table, and toml++ recurses into those without a limit. This counts
+// every dot that could be in one.
+std::ptrdiff_t dots_in_keys(std::string_view text) {
+  std::ptrdiff_t dots = 0;
+  for (const std::string& line : split(text, "\n")) {
+    const std::size_t start = line.find_first_not_of(" \t\xEF\xBB\xBF");
+    if (start == std::string::npos) continue;
+    const std::size_t end = line[start] == '[' ? line.size() : line.rfind('=') + 1;
+    dots += std::ranges::count(std::string_view(line).substr(0, end), '.');
+  }
+  return dots;
+}
+
+Result<> check_config_text(std::string_view text) {
+  if (text.size() > kLargestConfig) {
+    return fail(ErrorKind::invalid, "larger than {}", format_bytes(kLargestConfig));
+  }
+  if (contains(text, '\0')) return fail(ErrorKind::invalid, "not plain text; save it as UTF-8");
+  if (dots_in_keys(text) > kMostKeyDots) {
+    return fail(ErrorKind::invalid, "its keys have more than {} dots", kMostKeyDots);
+  }
+  return {};
+}
+
+// The system would cut a path or an argument short there.
+bool holds_nul(const toml::node& node) {
+  return node.is_string() && contains(node.as_string()->get(), '\0');
+}
+
+}  // namespace
 
 struct ConfigTable::Document {
   Path file;
@@ -14,6 +50,7 @@ struct ConfigTable::Document {
   std::multimap<unsigned, std::string> mistakes;
 
   void complain(unsigned line, const std::string& message) {
+    if (mistakes.size() == kMostMistakes) return;
     const std::string place = line == 0 ? file.native() : fmt::format("{}:{}", file.native(), line);
     // Two parts of a daemon may read the same key.
     const decltype(mistakes)::value_type mistake(line,
@@ -23,30 +60,30 @@ struct ConfigTable::Document {
 
   const toml::node* find(const void* opaque, std::string_view key) {
     const auto* table = static_cast<const toml::table*>(opaque);
-    asked[table].emplace_back(key);
+    if (!contains(asked[table], key)) asked[table].emplace_back(key);
     return table->get(key);
   }
 
   void complain_of_unknown_keys() {
     for (const auto& [table, known] : asked) {
       for (const auto& [key, node] : *table) {
-        if (contains(known, key.str())) continue;
+        if (contains(known, key.str()) || mistakes.size() == kMostMistakes) continue;
         std::string hint = did_you_mean(key.str(), known);
-        if (hint.empty()) hint = "; known here: " + join(unique(known), ", ");
+        if (hint.empty()) hint = "; known here: " + join(sorted(known), ", ");
         complain(key.source().begin.line, fmt::format(R"(unknown key "{}"{})", key.str(), hint));
       }
     }
   }
 
-  static Strings unique(Strings keys) {
+  static Strings sorted(Strings keys) {
     std::ranges::sort(keys);
-    keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
     return keys;
   }
 };
 
 Result<> ConfigTable::load(const Path& file, const std::function<void(ConfigTable&)>& describe) {
   const std::string text = TRY(read_file(file));
+  TRY(about(file.native(), check_config_text(text)));
   Document document{.file = file};
   try {
     document.root = toml::parse(text);
@@ -110,7 +147,7 @@ template <class T>
 std::optional<T> ConfigTable::value(std::string_view key, std::string_view expected) {
   const toml::node* node = document_->find(table_, key);
   if (node == nullptr) return std::nullopt;
-  auto found = node->value_exact<T>();
+  auto found = holds_nul(*node) ? std::nullopt : node->value_exact<T>();
   if (!found) check(key, fail("expected {}", expected));
   return found;
 }
@@ -127,7 +164,8 @@ void ConfigTable::read(std::string_view key, std::optional<Strings>& target) {
   const toml::node* node = document_->find(table_, key);
   if (node == nullptr) return;
   const toml::array* array = node->as_array();
-  if (array == nullptr || !(array->empty() || array->is_homogeneous<std::string>())) {
+  if (array == nullptr || !(array->empty() || array->is_homogeneous<std::string>()) ||
+      std::any_of(array->begin(), array->end(), holds_nul)) {
     check(key, fail(R"(expected a list of strings, such as ["a", "b"])"));
     return;
   }

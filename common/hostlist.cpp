@@ -93,11 +93,12 @@ Result<Strings> expand_hostlist(std::string_view list) {
   const std::string subject = fmt::format(R"(bad host list "{}")", printable(list.substr(0, 80)));
   Strings hosts;
   std::unordered_set<std::string> seen;
+  std::size_t named = 0;  // Repeats count too, since they cost as much.
   for (const auto& pattern : split_outside_brackets(list)) {
     for (auto& host : TRY(about(subject, expand_pattern(trim(pattern))))) {
+      if (++named > kMostHosts) return too_many_hosts();
       if (!host.empty() && seen.insert(host).second) hosts.push_back(std::move(host));
     }
-    if (hosts.size() > kMostHosts) return too_many_hosts();
   }
   if (hosts.empty()) return fail(ErrorKind::invalid, "{}: it names no host", subject);
   return hosts;

@@ -1,16 +1,32 @@
 #include "common/json.h"
 
 namespace davit {
+namespace {
+
+constexpr int kDeepestJson = 16;
+
+// The library could tell through a callback, but then takes quadratic time over a list of objects.
+bool nests_too_deeply(std::string_view text) {
+  int depth = 0;
+  bool quoted = false;
+  for (std::size_t at = 0; at < text.size() && depth <= kDeepestJson; ++at) {
+    const char c = text[at];
+    if (c == '"') quoted = !quoted;
+    if (quoted && c == '\\') ++at;
+    if (!quoted && (c == '[' || c == '{')) ++depth;
+    if (!quoted && (c == ']' || c == '}')) --depth;
+  }
+  return depth > kDeepestJson;
+}
+
+}  // namespace
 
 Result<Json> parse_json_object(std::string_view text) {
-  constexpr int kDeepest = 16;
-  bool too_deep = false;
-  const auto watch_depth = [&](int depth, Json::parse_event_t, Json&) {
-    too_deep = too_deep || depth > kDeepest;
-    return !too_deep;
-  };
-  Json json = Json::parse(text, watch_depth, /*allow_exceptions=*/false);
-  if (too_deep || !json.is_object()) return fail(ErrorKind::invalid, "not a JSON object");
+  if (nests_too_deeply(text)) {
+    return fail(ErrorKind::invalid, "nested more than {} levels deep", kDeepestJson);
+  }
+  Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!json.is_object()) return fail(ErrorKind::invalid, "not a JSON object");
   return json;
 }
 

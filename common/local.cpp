@@ -119,7 +119,10 @@ Result<LocalMessage> LocalConnection::receive(Instant deadline) {
   TRY(await_socket(fd_, POLLIN, deadline));
   std::string bytes(kLargestLocalMessage, '\0');
   Packet packet(bytes);
-  const ssize_t size = ::recvmsg(fd_.get(), &packet.header, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
+  constexpr int kFlags = MSG_CMSG_CLOEXEC | MSG_DONTWAIT;
+  ssize_t size = ::recvmsg(fd_.get(), &packet.header, kFlags);
+  // A peer that refuses a call unread leaves this error in front of its reason.
+  if (size < 0 && errno == ECONNRESET) size = ::recvmsg(fd_.get(), &packet.header, kFlags);
   if (size < 0) return as_unavailable(fail_errno("cannot receive"));
   LocalMessage message;
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&packet.header);

@@ -36,7 +36,10 @@ std::size_t printable_length(std::string_view text) {
   }
   constexpr std::array<std::uint32_t, 3> kLeast{0xa0, 0x800, 0x10000};
   const bool surrogate = point >= 0xd800 && point <= 0xdfff;
-  return point >= kLeast.at(length - 2) && point <= 0x10ffff && !surrogate ? length : 0;
+  // Unicode's own line breaks, and the controls that make text run backwards.
+  const bool control = (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+  const bool in_range = point >= kLeast.at(length - 2) && point <= 0x10ffff;
+  return in_range && !surrogate && !control ? length : 0;
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "common/firmware_json.h"
 #include "daemon/event_log.h"
+#include "fpga/formats/image_size.h"
 #include "fpga/package/package.h"
 
 namespace davit::manager {
@@ -159,9 +160,7 @@ Result<Image> describe_file(const Path& path, const std::string& digest) {
 
 Result<> Upload::append(std::string_view bytes) {
   size_ += bytes.size();
-  if (size_ > kLargestImage) {
-    return fail(ErrorKind::invalid, "an image may have at most {}", format_bytes(kLargestImage));
-  }
+  TRY(fpga::check_image_size(size_));
   hash_.add(bytes);
   return file_.append(bytes);
 }

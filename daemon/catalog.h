@@ -10,8 +10,6 @@
 
 namespace davit::manager {
 
-inline constexpr std::uint64_t kLargestImage = 4ULL << 30;
-
 // An image on its way in. It is hashed and written as it arrives.
 class Upload {
  public:

@@ -32,7 +32,7 @@ std::string loaded_uuid(const Path& folder) {
   // Later drivers list "SLOT UUID" lines.
   for (const std::string& word : split(attribute(folder, "xclbinuuid"), " \n")) {
     if (word.size() == 36 && word.find_first_not_of("0-") != std::string::npos) {
-      return lowercase(word);
+      return printable(lowercase(word));
     }
   }
   return "";
@@ -73,7 +73,7 @@ Result<Reading> XrtDriver::read(const PciAddress& card) {
     return fail(ErrorKind::not_found, "the card has vanished from the PCI bus");
   }
   Reading reading{.shell = {printable(attribute(folder, "rom.*/VBNV")),
-                            split(lowercase(attribute(folder, "interface_uuids")), " \n")},
+                            split(printable(lowercase(attribute(folder, "interface_uuids"))), " ")},
                   .devices = device_files(card, folder),
                   .uuid = loaded_uuid(folder),
                   .sensors = {sensor(folder, "xmc.*/xmc_fpga_temp", 1),

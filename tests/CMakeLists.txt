@@ -16,7 +16,7 @@ function(davit_tests name)
   davit_test_program(${name} SOURCES ${ARG_SOURCES}
                      LINK ${ARG_LINK} davit_test_support GTest::gmock_main)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
-                       PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 600)
+                       PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 600 ENVIRONMENT RC_PARAMS=seed=1)
   # The work is done in the libraries and programs, and the tests compile much faster this way.
   target_compile_options(${name} PRIVATE -O0 -U_FORTIFY_SOURCE)
   if(ARG_LABEL STREQUAL "unit")
@@ -24,7 +24,8 @@ function(davit_tests name)
   endif()
 endfunction()
 
-davit_library(davit_test_support SOURCES support/scratch.cpp support/test_sandbox.cpp
+davit_library(davit_test_support
+              SOURCES support/intel_images.cpp support/scratch.cpp support/test_sandbox.cpp
               LINK davit_common)
 add_dependencies(davit_test_support davit-sim-loopback)
 target_compile_definitions(davit_test_support PRIVATE DAVIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
@@ -55,6 +56,10 @@ add_library(empty-hooks MODULE bench/empty_hooks.cpp)
 target_include_directories(empty-hooks SYSTEM PRIVATE ${SLURM_INCLUDE_DIR})
 set_target_properties(empty-hooks PROPERTIES PREFIX "")
 add_dependencies(launch-bench empty-hooks)
+
+if(DAVIT_IB_QOS AND DAVIT_CKPT AND DAVIT_RTC)
+  add_subdirectory(fuzz)
+endif()
 
 foreach(kind unit cluster bench)
   davit_domain_folders(UNDER ${kind})

@@ -13,14 +13,23 @@
 namespace davit::cli {
 namespace {
 
+// A shell completes a loop's name to that of its folder, with a slash.
+std::string loop_in(const Path& folder) {
+  const auto setup = rtc::Setup::load(folder);
+  if (setup) return setup->name;
+  const Strings components = split(folder.native(), "/");
+  return components.empty() ? folder.native() : components.back();
+}
+
 // A loop on this host, or else one in the cluster.
 class Target {
  public:
   void declare(const CommandSpec& command) {
-    command.option("loop", name_, "Its name or job; not needed if you have only one");
+    command.option("loop", name_, "Its name, folder or job; not needed if you have only one");
   }
 
   Result<Json> ask(const Arguments& arguments, const Json& request) {
+    if (contains(name_, '/')) name_ = loop_in(name_);
     const Strings here = rtc::local_loops();
     if (name_.empty() && here.size() > 1) {
       return fail(ErrorKind::invalid, "name one of the loops: {}", join(here, ", "));

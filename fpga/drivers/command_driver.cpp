@@ -40,7 +40,7 @@ class CommandDriver : public Driver {
   Result<Reading> read(const PciAddress& card) override {
     const std::string answer = TRY(call({"read", card.text()}, now() + kReadPatience));
     return about(fmt::format("the answer of {} read", settings_.command[0]),
-                 parse_json_object(answer).and_then(reading_from));
+                 parse_site_reading(answer));
   }
 
   Result<> load(const PciAddress& card, const Path& image, Wipe wipe, Instant deadline) override {
@@ -74,6 +74,10 @@ class CommandDriver : public Driver {
 };
 
 }  // namespace
+
+Result<Reading> parse_site_reading(std::string_view answer) {
+  return parse_json_object(answer).and_then(reading_from);
+}
 
 std::unique_ptr<Driver> command_driver(const CommandSettings& settings) {
   return std::make_unique<CommandDriver>(settings);

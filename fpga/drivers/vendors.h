@@ -11,6 +11,8 @@ std::unique_ptr<Driver> aocl_driver(const AoclSettings& settings, const DriverPl
 std::unique_ptr<Driver> dfl_driver(const ToolSettings& settings, const DriverPlaces& places);
 std::unique_ptr<Driver> jtag_driver(const JtagSettings& settings);
 std::unique_ptr<Driver> command_driver(const CommandSettings& settings);
+// What a site's command prints for `read`.
+Result<Reading> parse_site_reading(std::string_view answer);
 
 // For a tool that only looks at a card.
 inline constexpr Duration kReadPatience = 30s;

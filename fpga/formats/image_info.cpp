@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "fpga/formats/image_size.h"
 #include "fpga/formats/intel_images.h"
 
 namespace davit::fpga {
@@ -44,6 +45,7 @@ std::string_view format_name(ImageFormat format) {
 
 Result<ImageInfo> read_image(const Path& path) {
   const ImageFile file = TRY(ImageFile::open(path));
+  TRY(check_image_size(file.size()));
   ImageInfo info = TRY(describe_image(path, file));
   info.size = file.size();
   return info;

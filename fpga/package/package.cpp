@@ -7,6 +7,7 @@
 
 #include "common/config.h"
 #include "common/sha256.h"
+#include "fpga/formats/image_size.h"
 
 namespace davit::fpga {
 namespace {
@@ -19,6 +20,7 @@ Result<std::string> add_source(Package& package, const Path& file) {
   const Fd fd = TRY(open_file(file, O_RDONLY | O_NONBLOCK));
   std::error_code ignored;
   if (!fs::is_regular_file(file, ignored)) return fail("{} is not a file", file.native());
+  TRY(about(file.native(), check_image_size(fs::file_size(file, ignored))));
   std::array<char, 32> room{};
   if (TRY(read_some(fd, room)).starts_with("version https://git-lfs")) {
     return fail("{} is only a pointer; run: git lfs pull", file.native());

@@ -31,6 +31,9 @@ Result<> for_each_line(const Path& file, Take take) {
       if (end == std::string_view::npos && more) break;
       std::string_view line = rest.substr(0, end);
       rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+      if (number == 0 && line.find('\0') != std::string_view::npos) {
+        return fail(ErrorKind::invalid, "{} is not plain text; save it as UTF-8", file.native());
+      }
       if (++number == 1 && line.starts_with(kByteOrderMark)) line.remove_prefix(3);
       if (const Result<> taken = take(line, number); !taken) {
         return at_line(file, number, taken.error().message);

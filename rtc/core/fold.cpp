@@ -60,6 +60,10 @@ Fault check_sign(const Model& model, const Matrices& matrices) {
   const double mean = std::reduce(traces.begin(), traces.end()) / model.mirror.actuators();
   const auto [least, most] = std::ranges::minmax_element(traces);
   const std::string found = "the diagonal of R*D averages " + to_string(mean);
+  if (*least == 0 && *most == 0) {
+    return "R or D is all zeros: " + found +
+           ", but R*D must be near -I; to hold back, lower the gain";
+  }
   if (*least >= 0 && *most > 0) {
     return "R has the wrong sign: " + found + ", but R*D must be near -I; negate R";
   }

@@ -171,6 +171,18 @@ TEST_F(AgentSocket, AUserCanAskButNotLeaseOrRelease) {
   EXPECT_EQ(releases, 0);
 }
 
+TEST_F(AgentSocket, AUserWhoFloodsItIsToldSoAndRootIsNotHeldUp) {
+  EXPECT_TRUE(eventually([&] {
+    return as_user([&] {
+             for (int i = 0; i < 300; ++i)
+               std::ignore = LocalConnection::connect(run_dir.socket(), deadline);
+             return error_of(ask_agent_to_release(run_dir, JobId{1}, deadline));
+           }) == "too many calls in a second";
+  }));
+  for (int i = 0; i < 300; ++i) must(ask_agent_to_release(run_dir, JobId{1}, deadline));
+  EXPECT_EQ(releases, 300);
+}
+
 TEST_F(AgentSocket, AUsersIdleConnectionsDoNotKeepRootOut) {
   const auto connect = [&] { return must(LocalConnection::connect(run_dir.socket(), deadline)); };
   std::vector<LocalConnection> idle;

@@ -188,7 +188,7 @@ TEST_F(LocalProtocol, CarriesJsonADescriptorErrorsAndThePeersUser) {
 TEST_F(LocalProtocol, RefusesWhatIsNotItsOwn) {
   EXPECT_EQ(error_after("[1]"), "not a JSON object");
   EXPECT_EQ(error_after("{\"a\":" + std::string(20000, '[') + std::string(20000, ']') + "}"),
-            "not a JSON object");
+            "nested more than 16 levels deep");
   EXPECT_EQ(error_after(std::string(kLargestLocalMessage + 1, ' ')), "message too large");
   EXPECT_EQ(error_after(R"({"version": 2})"), "the peer speaks local protocol 2, not 1");
 }

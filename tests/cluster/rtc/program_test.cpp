@@ -150,6 +150,7 @@ TEST_F(RtcBench, ALoopIsSteeredAndKeepsItsMatricesWhenNewOnesAreWrong) {
   EXPECT_THAT(refused("load --reconstructor loop/wrong.fits"), HasSubstr("R has the wrong sign"));
   EXPECT_THAT(refused("load --reconstructor loop/D.fits"), HasSubstr("transpose it"));
   EXPECT_THAT(refused("load --reconstructor none.fits"), HasSubstr("No such file"));
+  EXPECT_EQ(json("status loop/")["name"], "loop");
   EXPECT_EQ(json("set --state open")["matrices"], 1);
   telescope.await_safe();
   telescope.observe(1);

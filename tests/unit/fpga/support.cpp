@@ -1,16 +1,6 @@
 #include "tests/unit/fpga/support.h"
 
-#include <elf.h>
-
 namespace davit::test {
-namespace {
-
-template <class Plain>
-std::string plain_bytes(const Plain& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
-
-}  // namespace
 
 std::string shell(const std::string& command) {
   return must(output_of({{"bash", "-eo", "pipefail", "-c", command}}, soon()));
@@ -26,42 +16,6 @@ Path debian_bitstream(const Scratch& scratch, const std::string& part) {
   shell(
       fmt::format("zcat /usr/share/openFPGALoader/spiOverJtag_{}.bit.gz >{}", part, file.native()));
   return file;
-}
-
-std::string gbs_file(const std::string& interface, const std::string& accelerator) {
-  const std::string metadata =
-      to_text({{"afu-image",
-                {{"interface-uuid", interface},
-                 {"accelerator-clusters",
-                  Json::array({{{"name", "afu"}, {"accelerator-type-uuid", accelerator}}})}}}});
-  return "XeonFPGA\xb7GBSv001" + plain_bytes(static_cast<std::uint32_t>(metadata.size())) +
-         metadata + "bits";
-}
-
-std::string aocx_file(const std::map<std::string, std::string>& sections) {
-  std::string body;
-  std::string names(1, '\0');
-  std::string table = plain_bytes(Elf32_Shdr{});
-  const auto add = [&](Elf32_Word name, Elf32_Word type, const std::string& content) {
-    table += plain_bytes(
-        Elf32_Shdr{.sh_name = name,
-                   .sh_type = type,
-                   .sh_offset = static_cast<Elf32_Off>(sizeof(Elf32_Ehdr) + body.size()),
-                   .sh_size = static_cast<Elf32_Word>(content.size())});
-    body += content;
-  };
-  for (const auto& [name, content] : sections) {
-    add(static_cast<Elf32_Word>(names.size()), SHT_PROGBITS, content);
-    names += name + '\0';
-  }
-  add(0, SHT_STRTAB, names);
-  const auto count = static_cast<Elf32_Half>(sections.size() + 2);
-  const Elf32_Ehdr header{.e_ident = {0x7f, 'E', 'L', 'F', ELFCLASS32, ELFDATA2LSB, EV_CURRENT},
-                          .e_shoff = static_cast<Elf32_Off>(sizeof header + body.size()),
-                          .e_shentsize = sizeof(Elf32_Shdr),
-                          .e_shnum = count,
-                          .e_shstrndx = static_cast<Elf32_Half>(count - 1)};
-  return plain_bytes(header) + body + table;
 }
 
 // The file lists each column as a range of addresses: five fields that begin it, and five that end.

@@ -6,6 +6,7 @@
 #include "common/subprocess.h"
 #include "fpga/state/jtag_access.h"
 #include "sim/fpga/xvc_server.h"
+#include "tests/support/intel_images.h"
 #include "tests/support/scratch.h"
 
 #define SKIP_WITHOUT_OUTSIDE_DATA() \
@@ -24,9 +25,6 @@ Finished run_davit(Strings arguments);
 
 // One of the bitstreams in Debian's openfpgaloader package.
 Path debian_bitstream(const Scratch& scratch, const std::string& part);
-std::string gbs_file(const std::string& interface, const std::string& accelerator);
-// A 32-bit ELF file with these sections.
-std::string aocx_file(const std::map<std::string, std::string>& sections);
 
 // Real devices, from the outside data.
 sim::Silicon artix_silicon(std::uint32_t idcode);

@@ -75,6 +75,7 @@ auto scaled(Range rows, Range columns, float factor) {
 TEST(RtcMatrices, WrongOnesAreRefusedWithTheCause) {
   EXPECT_EQ(refusal([](Matrices&) {}), "accepted");
   EXPECT_THAT(refusal(scaled({0, 20}, {0, 400}, -1)), HasSubstr("negate R"));
+  EXPECT_THAT(refusal(scaled({0, 20}, {0, 400}, 0)), HasSubstr("R or D is all zeros"));
   EXPECT_THAT(refusal(scaled({0, 20}, {300, 400}, -1)), HasSubstr("y slopes of sensor 1"));
   EXPECT_THAT(refusal(scaled({7, 8}, {0, 400}, -1)), HasSubstr("sign for actuator 7"));
   EXPECT_THAT(refusal(scaled({0, 20}, {0, 400}, 1e6)), HasSubstr("same units"));
