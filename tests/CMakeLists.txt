@@ -59,6 +59,8 @@ add_dependencies(launch-bench empty-hooks)
 
 if(DAVIT_IB_QOS AND DAVIT_CKPT AND DAVIT_RTC)
   add_subdirectory(fuzz)
+if(DAVIT_CKPT AND DAVIT_IB_QOS)
+  add_subdirectory(campaign)
 endif()
 
 foreach(kind unit cluster bench)
