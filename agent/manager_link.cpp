@@ -108,8 +108,7 @@ Result<> ManagerClient::fetch_image(const std::string& digest, StagedFile& into,
 Result<std::string> ManagerClient::get_cluster(bool brief) {
   v1::GetClusterRequest request;
   request.set_brief(brief);
-  return TRY(rpc::call(dialer_, &v1::QueryService::Stub::GetCluster, request))
-      .SerializeAsString();
+  return TRY(rpc::call(dialer_, &v1::QueryService::Stub::GetCluster, request)).SerializeAsString();
 }
 
 Result<Json> ManagerClient::call(std::string_view name, const Json& body, Instant deadline,

@@ -3,12 +3,11 @@
 #include "common/layout.h"
 #include "common/service.h"
 #include "daemon/backup.h"
-#include "daemon/site.h"
-#include "daemon/store_claim.h"
-#include "daemon/trust.h"
 #include "daemon/cluster_metrics.h"
 #include "daemon/event_log.h"
 #include "daemon/site.h"
+#include "daemon/store_claim.h"
+#include "daemon/trust.h"
 #include "rpc/metrics_server.h"
 
 namespace davit::manager {

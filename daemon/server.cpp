@@ -26,10 +26,9 @@ Result<std::shared_ptr<void>> start_server(const Manager& manager, const rpc::Do
   running->admin = make_admin_service(manager);
   running->agent = make_agent_service(manager);
   running->query = make_query_service(manager);
-  running->server =
-      TRY(rpc::listen(manager.settings.get().fixed.listen, door,
-                      {running->admin.get(), running->query.get()},
-                      [&](grpc::ServerBuilder& builder) { running->agent->join(builder); }));
+  running->server = TRY(rpc::listen(
+      manager.settings.get().fixed.listen, door, {running->admin.get(), running->query.get()},
+      [&](grpc::ServerBuilder& builder) { running->agent->join(builder); }));
   running->agent->open();
   return running;
 }

@@ -58,9 +58,8 @@ set_target_properties(empty-hooks PROPERTIES PREFIX "")
 add_dependencies(launch-bench empty-hooks)
 
 if(DAVIT_IB_QOS AND DAVIT_CKPT AND DAVIT_RTC)
-  add_subdirectory(fuzz)
-if(DAVIT_CKPT AND DAVIT_IB_QOS)
   add_subdirectory(campaign)
+  add_subdirectory(fuzz)
 endif()
 
 foreach(kind unit cluster bench)

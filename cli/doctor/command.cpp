@@ -74,7 +74,8 @@ Result<> examine(const Arguments& arguments, Duration timeout, Check opensm) {
     abandoned = abandoned || !ready;
     return ready;
   };
-  const Findings overdue{{Level::warning, "the check did not end within " + format_duration(timeout),
+  const Findings overdue{{Level::warning,
+                          "the check did not end within " + format_duration(timeout),
                           "look for a daemon or a file server that hangs, or raise --timeout"}};
 
   // The checks give up on their programs a little earlier, so that none is left behind.
@@ -83,24 +84,25 @@ Result<> examine(const Arguments& arguments, Duration timeout, Check opensm) {
   const auto host = std::make_shared<const Host>(surveyed ? survey.get() : Host{arguments});
   Report report;
   std::vector<std::pair<const char*, std::future<Findings>>> running;
-  for (const auto& [name, check] : std::initializer_list<std::pair<const char*, Check>>{
-           {"certificates", check_certificates},
-           {"agent", check_agent},
-           {"manager", check_manager},
-           {"slurm.conf", check_slurm_conf},
-           {"slurmctld", check_slurmctld},
-           {"job_submit", check_job_submit},
-           {"plugin", check_plugin},
-           {"gres", check_gres},
-           {"cgroups", check_cgroups},
-           {"xrt", check_xrt},
-           {"cards", check_cards},
-           {"opensm", opensm}}) {
+  for (const auto& [name, check] :
+       std::initializer_list<std::pair<const char*, Check>>{{"certificates", check_certificates},
+                                                            {"agent", check_agent},
+                                                            {"manager", check_manager},
+                                                            {"slurm.conf", check_slurm_conf},
+                                                            {"slurmctld", check_slurmctld},
+                                                            {"job_submit", check_job_submit},
+                                                            {"plugin", check_plugin},
+                                                            {"gres", check_gres},
+                                                            {"cgroups", check_cgroups},
+                                                            {"xrt", check_xrt},
+                                                            {"cards", check_cards},
+                                                            {"opensm", opensm}}) {
     if (!surveyed || check == nullptr) continue;
     running.emplace_back(name, in_background([host, run = check] { return run(*host); }));
   }
   if (!surveyed) report.emplace_back("files", overdue);
-  for (auto& [name, result] : running) report.emplace_back(name, in_time(result) ? result.get() : overdue);
+  for (auto& [name, result] : running)
+    report.emplace_back(name, in_time(result) ? result.get() : overdue);
   print_report(*host, report);
 
   Result<> outcome = verdict(report);

@@ -24,7 +24,8 @@ Finding judge_expiry(const Path& file, const std::string& pem, const std::string
             "copy it again from the CA's folder"};
   }
   const std::string day = format_time(*end).substr(0, 10);
-  if (*end < wall_now()) return {Level::fault, fmt::format("{} expired on {}", file.native(), day), mend};
+  if (*end < wall_now())
+    return {Level::fault, fmt::format("{} expired on {}", file.native(), day), mend};
   if (*end < wall_now() + kExpiryNotice) {
     return {Level::warning, fmt::format("{} expires on {}", file.native(), day), mend};
   }
@@ -47,16 +48,18 @@ Finding judge_credential(const rpc::TlsFiles& files, const rpc::Identity& holder
 
   const Finding authority = judge_expiry(files.ca, *ca, "make a new CA with: davit pki init");
   if (authority.level == Level::fault) return authority;
-  const Finding own = judge_expiry(
-      files.credential, *pem,
-      fmt::format("davit pki renew DIR {} {}; if it stays, copy the new file here", role, holder.name));
+  const Finding own =
+      judge_expiry(files.credential, *pem,
+                   fmt::format("davit pki renew DIR {} {}; if it stays, copy the new file here",
+                               role, holder.name));
   if (own.level == Level::fault) return own;
   const auto loaded = rpc::load_credentials(files, holder.role);
   if (!loaded) return {Level::fault, loaded.error().message, fetch};
   const std::string& file = files.credential.native();
   if (holder.role == rpc::Role::agent && loaded->identity.name != holder.name) {
     return {Level::fault,
-            fmt::format(R"({} is for "{}", not "{}")", file, loaded->identity.name, holder.name), fetch};
+            fmt::format(R"({} is for "{}", not "{}")", file, loaded->identity.name, holder.name),
+            fetch};
   }
   std::error_code ignored;
   using std::filesystem::perms;
@@ -82,8 +85,10 @@ Findings check_service(const Host& host, const std::string& daemon, const char* 
   const auto checked =
       run_command({{layout.program(daemon), "--check", "--config", file.path}}, host.deadline);
   if (checked && checked->status != 0 && ::geteuid() == 0) {
-    found.push_back({level, fmt::format("{} would not start: {}", daemon, join(split(checked->err, "\n"), "; ")),
-                     fmt::format("mend that until `{} --check` passes", daemon)});
+    found.push_back(
+        {level,
+         fmt::format("{} would not start: {}", daemon, join(split(checked->err, "\n"), "; ")),
+         fmt::format("mend that until `{} --check` passes", daemon)});
   }
   const auto enabled = run_command({{"systemctl", "is-enabled", daemon}}, host.deadline);
   if (enabled && trim(enabled->out) == "disabled") {
@@ -99,11 +104,13 @@ Findings judge_cluster(const v1::GetClusterResponse& cluster) {
   Strings observing;
   for (const v1::Node& node : cluster.nodes()) {
     const std::string problem = node.agent_up() ? node.problem() : "the agent is down";
-    if (!problem.empty()) (problem == kOnlyObserved ? observing : troubled[problem]).push_back(node.name());
+    if (!problem.empty())
+      (problem == kOnlyObserved ? observing : troubled[problem]).push_back(node.name());
   }
   found.push_back({Level::ok, fmt::format("davitd {} knows {}", cluster.manager_version(),
                                           counted(cluster.nodes_size(), "node"))});
-  if (!observing.empty()) found.push_back({Level::ok, "only observing: " + compress_hostlist(observing)});
+  if (!observing.empty())
+    found.push_back({Level::ok, "only observing: " + compress_hostlist(observing)});
   for (const auto& [problem, nodes] : troubled) {
     found.push_back({Level::warning, fmt::format("{}: {}", compress_hostlist(nodes), problem),
                      "run `davit doctor` there"});
@@ -117,7 +124,8 @@ Findings judge_cluster(const v1::GetClusterResponse& cluster) {
                      "see that slurmctld and munge are running"});
   }
   if (cluster.nodes().empty()) {
-    found.push_back({Level::warning, "no agent has reported", "start davit-agent on a compute node"});
+    found.push_back(
+        {Level::warning, "no agent has reported", "start davit-agent on a compute node"});
   }
   if (cluster.catalog().empty()) {
     found.push_back({Level::warning, "the catalog has no firmware", "davit fw add NAME FILE"});
@@ -127,14 +135,16 @@ Findings judge_cluster(const v1::GetClusterResponse& cluster) {
 
 // With a call that does not exist: when a thousand nodes ask at once, each answer must be cheap.
 Finding reach_through_agent(const Host& host) {
-  const auto answer = call_manager_through_agent(RunDir(host.agent.run_dir), "doctor.knock",
-                                                 Json::object(), now() + time_left(host.deadline) / 2);
+  const auto answer =
+      call_manager_through_agent(RunDir(host.agent.run_dir), "doctor.knock", Json::object(),
+                                 now() + time_left(host.deadline) / 2);
   if (answer || answer.error().message == unknown_call("doctor.knock").value().message) {
     return {Level::ok, "the agent reaches the manager"};
   }
   if (answer.error().kind == ErrorKind::denied) {
     return {host.if_relied_on(), "the manager refuses this host: " + answer.error().message,
-            fmt::format("davit pki issue DIR agent {} --force, and copy the file here", host.agent.node)};
+            fmt::format("davit pki issue DIR agent {} --force, and copy the file here",
+                        host.agent.node)};
   }
   return {Level::warning, answer.error().message,
           fmt::format("run `davit doctor` on the manager's host, and check `manager` in {}",
@@ -149,7 +159,8 @@ Findings check_certificates(const Host& host) {
     found.push_back(judge_credential(host.agent.tls, {rpc::Role::agent, host.agent.node}));
     found.back().level = std::min(found.back().level, host.if_relied_on());
   }
-  if (host.is_manager) found.push_back(judge_credential(host.manager.tls, {rpc::Role::manager, "manager"}));
+  if (host.is_manager)
+    found.push_back(judge_credential(host.manager.tls, {rpc::Role::manager, "manager"}));
   if (host.is_manager || host.is_admin) {
     found.push_back(judge_credential(host.client.tls, {rpc::Role::admin, "admin"}));
     if (host.is_compute) found.back().level = std::min(found.back().level, Level::warning);
@@ -172,11 +183,13 @@ Findings check_agent(const Host& host) {
   } else if (host.running->relay_only != file.relay_only ||
              (!file.relay_only && host.running->observe != file.observe)) {
     found.push_back({Level::warning,
-                     fmt::format("the agent began before observe or relay_only changed in {}", file.path.native()),
+                     fmt::format("the agent began before observe or relay_only changed in {}",
+                                 file.path.native()),
                      kRestart});
   } else if (!file.relay_only && host.running->release != version()) {
-    found.push_back({Level::warning, fmt::format("the running agent is {}, and {} is installed",
-                                                 host.running->release, version()),
+    found.push_back({Level::warning,
+                     fmt::format("the running agent is {}, and {} is installed",
+                                 host.running->release, version()),
                      kRestart});
   } else if (!file.relay_only && file.observe) {
     found.push_back({Level::warning, "the agent only observes, so this node gets no FPGA job",
@@ -190,7 +203,8 @@ Findings check_manager(const Host& host) {
   if (host.agent.alone) return {};
   if (!host.is_manager && host.running) return {reach_through_agent(host)};
   Findings found;
-  if (host.is_manager) found = check_service(host, "davitd", "davit-manager", host.manager, host.if_head());
+  if (host.is_manager)
+    found = check_service(host, "davitd", "davit-manager", host.manager, host.if_head());
   if (!host.is_admin || (host.is_manager && !host.manager.exists)) return found;
   const auto cluster = query_cluster(host.arguments);
   if (cluster) {
@@ -199,9 +213,10 @@ Findings check_manager(const Host& host) {
     found.push_back({host.if_head(), cluster.error().message,
                      "systemctl enable --now davitd; journalctl -u davitd"});
   } else {
-    found.push_back({Level::warning, cluster.error().message,
-                     fmt::format("run `davit doctor` on the manager's host, and check `manager` in {}",
-                                 host.client.path.native())});
+    found.push_back(
+        {Level::warning, cluster.error().message,
+         fmt::format("run `davit doctor` on the manager's host, and check `manager` in {}",
+                     host.client.path.native())});
   }
   return found;
 }

@@ -10,7 +10,8 @@
 
 namespace davit::cli::doctor {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunningAgent::Card, index, bdf, board, fault, awaited)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunningAgent::Card, index, bdf, board, fault,
+                                                awaited)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunningAgent, observe, release, cards)
 
 namespace {
@@ -91,7 +92,8 @@ bool names_node(const SlurmFile& slurm, const std::string& host) {
   return std::ranges::any_of(
       node_lines(slurm).value_or(std::vector<NodeLine>()), [&](const NodeLine& nodes) {
         return contains(nodes.names, host) ||
-               contains(expand_hostlist(nodes.line->value("NodeHostname")).value_or(Strings()), host);
+               contains(expand_hostlist(nodes.line->value("NodeHostname")).value_or(Strings()),
+                        host);
       });
 }
 
@@ -104,20 +106,22 @@ Host survey_host(const Arguments& arguments, Instant deadline) {
   skim(host.client, [](ConfigTable&) {});
   host.agent = skim_agent(host.client.path.parent_path(), host.name);
   host.manager = skim_manager(host.client.path.parent_path());
-  host.slurm = SlurmFiles::read((host.agent.slurm_conf.empty() ? host.manager.slurm_conf
-                                                               : host.agent.slurm_conf));
+  host.slurm = SlurmFiles::read(
+      (host.agent.slurm_conf.empty() ? host.manager.slurm_conf : host.agent.slurm_conf));
 
   const SlurmFile slurm = host.slurm && host.uses_slurm() ? host.slurm->slurm : SlurmFile();
   host.is_controller = names_controller(slurm, host.name);
   host.is_compute = host.agent.exists ? !host.agent.relay_only : names_node(slurm, host.name);
   // Many sites give every host the same /etc and the same programs.
-  host.is_manager = host.manager.exists
-                        ? host.is_controller || !(host.is_compute || host.agent.exists)
-                        : host.is_controller && path_exists(Layout::of_this_program().program("davitd"));
+  host.is_manager =
+      host.manager.exists
+          ? host.is_controller || !(host.is_compute || host.agent.exists)
+          : host.is_controller && path_exists(Layout::of_this_program().program("davitd"));
   host.is_admin = path_exists(host.client.tls.credential);
   host.is_login = !host.is_compute &&
                   (host.agent.exists || !(host.is_controller || host.is_manager || host.is_admin));
-  host.running = host.agent.exists ? describe_agent(host.agent, deadline) : fail("it is not set up");
+  host.running =
+      host.agent.exists ? describe_agent(host.agent, deadline) : fail("it is not set up");
   return host;
 }
 

@@ -21,8 +21,8 @@ Strings driverless_cards(const Host& host) {
   for (const Path& device : list_folder("/sys/bus/pci/devices")) {
     const std::string bdf = device.filename();
     const auto is_it = [&](const RunningAgent::Card& card) { return card.bdf == bdf; };
-    if (trim(read_file(device / "vendor").value_or("")) == "0x10ee" && !path_exists(device / "driver") &&
-        !path_exists("/sys/bus/pci/drivers/xocl/" + bdf) &&
+    if (trim(read_file(device / "vendor").value_or("")) == "0x10ee" &&
+        !path_exists(device / "driver") && !path_exists("/sys/bus/pci/drivers/xocl/" + bdf) &&
         !(host.running && std::ranges::any_of(host.running->cards, is_it))) {
       found.push_back(bdf);
     }
@@ -36,29 +36,36 @@ Findings check_cgroups(const Host& host) {
   if (!host.uses_slurm() || !host.slurm || host.is_login) return {};
   Strings missing;
   const auto note = [&](const SlurmNeed& need, const SlurmFile& file) {
-    if (need.confines && !need.met_by(file)) missing.push_back(fmt::format("{}={}", need.key, need.value));
+    if (need.confines && !need.met_by(file))
+      missing.push_back(fmt::format("{}={}", need.key, need.value));
   };
   for (const SlurmNeed& need : kSlurmNeeds) note(need, host.slurm->slurm);
   note(kCgroupNeed, host.slurm->cgroup);
   if (!missing.empty()) {
     return {{Level::warning,
-             fmt::format("without {}, one user's jobs can open each other's cards", join(missing, ", ")),
+             fmt::format("without {}, one user's jobs can open each other's cards",
+                         join(missing, ", ")),
              kApplyPatch}};
   }
   if (!host.is_compute) return {{Level::ok, "Slurm gives each step a device cgroup"}};
 
-  const auto or_usual = [](const std::string& path) { return Path(path.empty() ? "/sys/fs/cgroup" : path); };
+  const auto or_usual = [](const std::string& path) {
+    return Path(path.empty() ? "/sys/fs/cgroup" : path);
+  };
   const Path root = or_usual(host.slurm->cgroup.value("CgroupMountpoint"));
   const bool unified = is_mounted(root, CGROUP2_SUPER_MAGIC);
   if (!unified && !is_mounted(root / "devices", CGROUP_SUPER_MAGIC)) {
-    return {{host.if_relied_on(), fmt::format("{} has neither cgroup v2 nor v1's devices", root.native()),
+    return {{host.if_relied_on(),
+             fmt::format("{} has neither cgroup v2 nor v1's devices", root.native()),
              "mount one, or mend CgroupMountpoint in cgroup.conf"}};
   }
   const SlurmLine* line = plugin_line(host.slurm->plugstack);
   std::error_code ignored;
-  if (line != nullptr && !std::filesystem::equivalent(root, or_usual(line->value("cgroup_root")), ignored)) {
-    return {{host.if_relied_on(), "the plugin looks for cgroups elsewhere than Slurm",
-             fmt::format("add cgroup_root={} to its line in {}", root.native(), line->file.native())}};
+  if (line != nullptr &&
+      !std::filesystem::equivalent(root, or_usual(line->value("cgroup_root")), ignored)) {
+    return {
+        {host.if_relied_on(), "the plugin looks for cgroups elsewhere than Slurm",
+         fmt::format("add cgroup_root={} to its line in {}", root.native(), line->file.native())}};
   }
   return {{Level::ok, fmt::format("steps are confined through cgroup v{}", unified ? 2 : 1)}};
 }
@@ -67,8 +74,9 @@ Findings check_xrt(const Host& host) {
   if (!host.is_compute) return {};
   Findings found;
   if (const Strings cards = driverless_cards(host); !cards.empty()) {
-    found.push_back({Level::warning, "no driver has claimed the Xilinx device " + join(cards, ", "),
-                     "install XRT's kernel modules for this kernel, and: modprobe -a xclmgmt xocl"});
+    found.push_back(
+        {Level::warning, "no driver has claimed the Xilinx device " + join(cards, ", "),
+         "install XRT's kernel modules for this kernel, and: modprobe -a xclmgmt xocl"});
   }
   if (expand_glob("/sys/bus/pci/drivers/xocl/*/user_pf").empty()) return found;
 
@@ -77,13 +85,15 @@ Findings check_xrt(const Host& host) {
   const auto ran = run_command({{helper}}, host.deadline);
   if (ran ? ran->status != 1 : ran.error().kind != ErrorKind::timeout) {
     found.push_back({host.if_relied_on(),
-                     fmt::format("{} does not run: {}", helper.native(), ran ? trim(ran->err) : ran.error().message),
+                     fmt::format("{} does not run: {}", helper.native(),
+                                 ran ? trim(ran->err) : ran.error().message),
                      "install davit-agent, and the XRT that it was built against"});
   }
   const auto matches = [](const std::string& pattern) { return !expand_glob(pattern).empty(); };
   if (std::ranges::none_of(host.agent.reference_images, matches)) {
-    found.push_back({Level::warning, "there is no known-good image, to tell a bad card from a bad image",
-                     "install the shell's package with its verify.xclbin, or set cards.reference_images"});
+    found.push_back(
+        {Level::warning, "there is no known-good image, to tell a bad card from a bad image",
+         "install the shell's package with its verify.xclbin, or set cards.reference_images"});
   }
   return or_ok(found, "the driver, the libraries and a known-good image are there");
 }
@@ -96,10 +106,12 @@ Findings check_cards(const Host& host) {
   for (const RunningAgent::Card& card : cards) {
     if (card.fault.empty()) continue;
     found.push_back({Level::warning, fmt::format("card {} is faulty: {}", card.index, card.fault),
-                     fmt::format("remove the cause, and: davit card reset {}:{}", host.agent.node, card.index)});
+                     fmt::format("remove the cause, and: davit card reset {}:{}", host.agent.node,
+                                 card.index)});
   }
   if (std::ranges::any_of(cards, &RunningAgent::Card::awaited)) {
-    found.push_back({Level::warning, "the cards stay open until the jobs from before Davit have ended",
+    found.push_back({Level::warning,
+                     "the cards stay open until the jobs from before Davit have ended",
                      "wait; `davit events` names the jobs"});
   }
   return or_ok(found, "the agent has found " + counted(cards.size(), "card"));

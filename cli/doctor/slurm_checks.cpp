@@ -26,7 +26,8 @@ bool may_read(const std::string& user, const Path& file) {
   ::getpwnam_r(user.c_str(), &entry, buffer.data(), buffer.size(), &found);
   if (found == nullptr || entry.pw_uid == 0) return true;
   mode_t wanted = S_IROTH;
-  for (Path path = std::filesystem::absolute(file); path.has_relative_path(); path = path.parent_path()) {
+  for (Path path = std::filesystem::absolute(file); path.has_relative_path();
+       path = path.parent_path()) {
     struct stat status{};
     if (::stat(path.c_str(), &status) != 0) return true;
     const int shift = status.st_uid == entry.pw_uid ? 6 : status.st_gid == entry.pw_gid ? 3 : 0;
@@ -38,7 +39,8 @@ bool may_read(const std::string& user, const Path& file) {
 
 Findings check_snapshot(const Host& host, const std::string& code) {
   const std::size_t set = code.find(".snapshot");
-  const Path snapshot = set == std::string::npos ? "/var/lib/davit/snapshot" : quoted_after(code, set);
+  const Path snapshot =
+      set == std::string::npos ? "/var/lib/davit/snapshot" : quoted_after(code, set);
   if (snapshot.empty()) return {};  // The script computes it.
   const std::string user = host.slurm->slurm.value("SlurmUser");
   std::error_code ignored;
@@ -72,11 +74,13 @@ Findings check_slurm_conf(const Host& host) {
   const SlurmFile& slurm = host.slurm->slurm;
   Strings missing;
   for (const SlurmNeed& need : kSlurmNeeds) {
-    if (!need.confines && !need.met_by(slurm)) missing.push_back(fmt::format("{}={}", need.key, need.value));
+    if (!need.confines && !need.met_by(slurm))
+      missing.push_back(fmt::format("{}={}", need.key, need.value));
   }
   Findings found;
   if (!missing.empty()) {
-    found.push_back({host.if_head(), fmt::format("{} lacks {}", slurm.path.native(), join(missing, ", ")),
+    found.push_back({host.if_head(),
+                     fmt::format("{} lacks {}", slurm.path.native(), join(missing, ", ")),
                      kApplyPatch});
   }
   if (SlurmNeed{"NodeFeaturesPlugins", "helpers"}.met_by(slurm)) {
@@ -90,8 +94,8 @@ Findings check_slurmctld(const Host& host) {
   // Not from compute nodes, whose health checks all run at one moment.
   if (!has_slurm_files(host) || !(host.is_controller || host.is_manager)) return {};
   const SlurmFile& slurm = host.slurm->slurm;
-  const auto shown = output_of({{"scontrol", "show", "config"}, {"SLURM_CONF=" + slurm.path.native()}},
-                               host.deadline);
+  const auto shown = output_of(
+      {{"scontrol", "show", "config"}, {"SLURM_CONF=" + slurm.path.native()}}, host.deadline);
   if (!shown) {
     return {{Level::warning, "slurmctld does not answer: " + shown.error().message,
              "systemctl start slurmctld"}};
@@ -99,7 +103,8 @@ Findings check_slurmctld(const Host& host) {
   const SlurmFile running{.lines = parse_slurm_lines(*shown)};
   Strings unread;
   for (const SlurmNeed& need : kSlurmNeeds) {
-    if (need.met_by(slurm) && !need.met_by(running)) unread.push_back(fmt::format("{}={}", need.key, need.value));
+    if (need.met_by(slurm) && !need.met_by(running))
+      unread.push_back(fmt::format("{}={}", need.key, need.value));
   }
   if (unread.empty()) return {{Level::ok, "slurmctld answers"}};
   return {{host.if_head(), "slurmctld runs without " + join(unread, ", "),
@@ -107,19 +112,20 @@ Findings check_slurmctld(const Host& host) {
 }
 
 Findings check_job_submit(const Host& host) {
-
   if (!has_slurm_files(host)) return {};
   const std::string& script = host.slurm->job_submit.native();
   if (!host.is_controller && !(host.is_manager && path_exists(script))) return {};
   const std::string code = lua_code(read_file(script).value_or(""));
   const auto has = [&](const char* text) { return code.find(text) != std::string::npos; };
-  if (!has("davit.lua")) return {{host.if_head(), script + " does not call davit.lua", kApplyPatch}};
+  if (!has("davit.lua"))
+    return {{host.if_head(), script + " does not call davit.lua", kApplyPatch}};
 
   Findings found = check_snapshot(host, code);
   const std::size_t quote = code.find_last_of("\"'", code.find("davit.lua"));
   const Path module = quote == std::string::npos ? "" : quoted_after(code, quote);
   if (module.is_absolute() && module != "/davit.lua" && !path_exists(module)) {
-    found.push_back({host.if_head(), "there is no " + module.native(), "install the package davit-slurm"});
+    found.push_back(
+        {host.if_head(), "there is no " + module.native(), "install the package davit-slurm"});
   }
   for (const char* call : {".submit", ".modify"}) {
     if (has(".chain") || has(call)) continue;
@@ -127,7 +133,8 @@ Findings check_job_submit(const Host& host) {
                      "add the call that `davit slurm-config` shows"});
   }
   if (SlurmNeed{"SchedulerType", "builtin"}.met_by(host.slurm->slurm) && !has(".prefer_loaded")) {
-    found.push_back({host.if_head(), "sched/builtin never gives up a preference, so jobs would stay held",
+    found.push_back({host.if_head(),
+                     "sched/builtin never gives up a preference, so jobs would stay held",
                      "set davit.prefer_loaded = false in " + script});
   }
   return or_ok(found, script + " calls davit.lua");
@@ -149,14 +156,18 @@ Findings check_gres(const Host& host) {
   for (const RunningAgent::Card& card : host.running->cards) {
     if (!card.board.empty()) ++cards[card.board];
   }
-  const auto text = [](const BoardCounts& counts) { return counts.empty() ? "no cards" : gres_list(counts); };
+  const auto text = [](const BoardCounts& counts) {
+    return counts.empty() ? "no cards" : gres_list(counts);
+  };
   Findings found;
-  for (const auto& [file, given] : {std::pair("slurm.conf", *defined),
-                                    {"gres.conf", cards_in_gres_conf(host.slurm->gres, {node})[node]}}) {
+  for (const auto& [file, given] :
+       {std::pair("slurm.conf", *defined),
+        {"gres.conf", cards_in_gres_conf(host.slurm->gres, {node})[node]}}) {
     if (given == cards) continue;
-    found.push_back({Level::warning,
-                     fmt::format("{} gives this node {}, but it has {}", file, text(given), text(cards)),
-                     given.empty() ? kApplyPatch : "use the lines that `davit slurm-config` prints"});
+    found.push_back(
+        {Level::warning,
+         fmt::format("{} gives this node {}, but it has {}", file, text(given), text(cards)),
+         given.empty() ? kApplyPatch : "use the lines that `davit slurm-config` prints"});
   }
   return or_ok(found, "Slurm's files give this node " + text(cards));
 }

@@ -22,10 +22,14 @@ bool some_opensm_runs() {
 Findings check_opensm(const Host& host) {
   if (!host.is_compute) return {};
   Findings found;
-  const auto is_infiniband = [](const Path& file) { return trim(read_file(file).value_or("")) == "InfiniBand"; };
-  if (std::ranges::any_of(expand_glob("/sys/class/infiniband/*/ports/*/link_layer"), is_infiniband) &&
+  const auto is_infiniband = [](const Path& file) {
+    return trim(read_file(file).value_or("")) == "InfiniBand";
+  };
+  if (std::ranges::any_of(expand_glob("/sys/class/infiniband/*/ports/*/link_layer"),
+                          is_infiniband) &&
       expand_glob("/dev/infiniband/umad*").empty()) {
-    found.push_back({Level::warning, "the agent cannot read this host's ports", "modprobe ib_umad"});
+    found.push_back(
+        {Level::warning, "the agent cannot read this host's ports", "modprobe ib_umad"});
   }
   const Path& named = host.agent.opensm_conf;
   if (!path_exists(named) && !some_opensm_runs()) return found;
@@ -34,15 +38,17 @@ Findings check_opensm(const Host& host) {
   const std::string& file = opensm.conf().native();
   const auto text = opensm.check_running().and_then([&] { return opensm.read_conf(); });
   if (!text) {
-    found.push_back({Level::warning, text.error().message,
-                     "start opensm with that file, or name its own as qos.opensm_conf in agent.toml"});
+    found.push_back(
+        {Level::warning, text.error().message,
+         "start opensm with that file, or name its own as qos.opensm_conf in agent.toml"});
     return found;
   }
   for (const ib::Finding& finding : ib::explain_opensm_conf(*text, {8, 8, 8}).findings) {
     if (finding.severity != ib::Severity::error) continue;
     if (finding.code == "qos_off" && opensm.qos_option().value_or(false)) continue;
-    found.push_back({Level::warning, fmt::format("{}: {}", file, finding.message),
-                     fmt::format("see `davit qos check {}`; `davit qos apply` writes sound tables", file)});
+    found.push_back(
+        {Level::warning, fmt::format("{}: {}", file, finding.message),
+         fmt::format("see `davit qos check {}`; `davit qos apply` writes sound tables", file)});
   }
   return or_ok(found, "opensm is running with " + file);
 }

@@ -63,20 +63,21 @@ struct ConfigFile {
 
 std::vector<ConfigFile> config_files(const Resources& resources) {
   const Layout layout = Layout::of_this_program();
-  return {{"slurm.conf", "where a key is set already, add these values to its list",
-           slurm_conf_lines(resources)},
-          {"gres.conf", "add these lines", gres_conf_lines(resources.cards)},
-          {"cgroup.conf", "add this line", {fmt::format("{}={}", kCgroupNeed.key, kCgroupNeed.value)}},
-          {"plugstack.conf",
-           "add this line",
-           {"required " + layout.private_file("spank_davit.so").native()}},
-          {"job_submit.lua",
-           "if you have these functions, end them with these calls",
-           {fmt::format(R"(local davit = dofile("{}"))", layout.data_file("davit.lua").native()),
-            "function slurm_job_submit(job_desc, part_list, submit_uid)",
-            "  return davit.submit(job_desc)", "end",
-            "function slurm_job_modify(job_desc, job_rec, part_list, modify_uid)",
-            "  return davit.modify(job_desc, job_rec)", "end"}}};
+  return {
+      {"slurm.conf", "where a key is set already, add these values to its list",
+       slurm_conf_lines(resources)},
+      {"gres.conf", "add these lines", gres_conf_lines(resources.cards)},
+      {"cgroup.conf", "add this line", {fmt::format("{}={}", kCgroupNeed.key, kCgroupNeed.value)}},
+      {"plugstack.conf",
+       "add this line",
+       {"required " + layout.private_file("spank_davit.so").native()}},
+      {"job_submit.lua",
+       "if you have these functions, end them with these calls",
+       {fmt::format(R"(local davit = dofile("{}"))", layout.data_file("davit.lua").native()),
+        "function slurm_job_submit(job_desc, part_list, submit_uid)",
+        "  return davit.submit(job_desc)", "end",
+        "function slurm_job_modify(job_desc, job_rec, part_list, modify_uid)",
+        "  return davit.modify(job_desc, job_rec)", "end"}}};
 }
 
 // Through links, since patch follows none.
@@ -103,8 +104,8 @@ Result<std::string> unified_diff(const Path& file, const std::string& text) {
 
 Result<> print_slurm_patch(const Arguments& arguments) {
   const Resources resources = TRY(reported_resources(arguments));
-  const SlurmFiles files = TRY(about("set SLURM_CONF, or run this on slurmctld's host",
-                                     SlurmFiles::read({})));
+  const SlurmFiles files =
+      TRY(about("set SLURM_CONF, or run this on slurmctld's host", SlurmFiles::read({})));
   const EditedFiles edited =
       TRY(add_davit(files, resources, Layout::of_this_program().data_file("davit.lua")));
   std::string patch;

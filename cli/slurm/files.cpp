@@ -128,7 +128,8 @@ Result<SlurmFiles> SlurmFiles::read(Path slurm_conf) {
   files.gres = TRY(SlurmFile::read(folder / "gres.conf"));
   files.cgroup = TRY(SlurmFile::read(folder / "cgroup.conf"));
   const std::string plugstack = files.slurm.value("PlugStackConfig");
-  files.plugstack = TRY(SlurmFile::read(folder / (plugstack.empty() ? "plugstack.conf" : plugstack)));
+  files.plugstack =
+      TRY(SlurmFile::read(folder / (plugstack.empty() ? "plugstack.conf" : plugstack)));
   return files;
 }
 

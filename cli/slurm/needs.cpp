@@ -6,7 +6,9 @@ namespace davit::cli {
 namespace {
 
 // Slurm takes "cgroup" for "task/cgroup".
-std::string without_kind(std::string_view name) { return lowercase(name.substr(name.find('/') + 1)); }
+std::string without_kind(std::string_view name) {
+  return lowercase(name.substr(name.find('/') + 1));
+}
 
 // Collects changes by their place in the files as they were read.
 class Splicer {
@@ -87,7 +89,8 @@ Result<std::string> split_node_line(const NodeLine& nodes, const Strings& gres) 
     while (last < gres.size() && gres[last] == gres[first]) ++last;
     Strings words;
     for (const SlurmWord& word : nodes.line->words) {
-      const std::string value = word.is("Gres") ? gres[first] : TRY(part_of_list(word, first, last));
+      const std::string value =
+          word.is("Gres") ? gres[first] : TRY(part_of_list(word, first, last));
       words.push_back(setting_text(word.key, value));
     }
     if (nodes.line->find("Gres") == nullptr && gres[first] != nodes.gres) {
@@ -125,21 +128,24 @@ Result<> give_cards(const SlurmFiles& files, std::map<std::string, BoardCounts> 
     }
     if (std::ranges::count(gres, nodes.gres) == std::ssize(gres)) continue;
     const std::string text = TRY(about(nodes.line->file.native(), split_node_line(nodes, gres)));
-    splicer.replace(nodes.line->file, nodes.line->words[0].begin, nodes.line->words.back().end, text);
+    splicer.replace(nodes.line->file, nodes.line->words[0].begin, nodes.line->words.back().end,
+                    text);
   }
   for (const auto& [node, ignored] : cards) {
     warnings.push_back(fmt::format("{} has cards, but no line in slurm.conf", node));
   }
   for (const auto& [node, given] : cards_in_gres_conf(files.gres, names)) {
     const auto found = defined.extract(node);
-    if (found && found.mapped() != given) return has_other_cards(files.gres.path, node, found.mapped());
+    if (found && found.mapped() != given)
+      return has_other_cards(files.gres.path, node, found.mapped());
   }
   for (const std::string& line : gres_conf_lines(defined)) splicer.append(files.gres.path, line);
   return {};
 }
 
 Result<> chain_lua(const SlurmFiles& files, const Path& davit_lua, Splicer& splicer) {
-  const std::string code = lua_code(path_exists(files.job_submit) ? TRY(read_file(files.job_submit)) : "");
+  const std::string code =
+      lua_code(path_exists(files.job_submit) ? TRY(read_file(files.job_submit)) : "");
   if (code.find("davit.lua") != std::string::npos) return {};
   const bool builtin = without_kind(files.slurm.value("SchedulerType")) == "builtin";
   const std::string call = fmt::format(R"(dofile("{}").chain(){})", davit_lua.native(),
@@ -195,7 +201,8 @@ Result<EditedFiles> add_davit(const SlurmFiles& files, const Resources& resource
     warnings.push_back(files.job_submit.native() + " is not in use now, but will be");
   }
   if (!kCgroupNeed.met_by(files.cgroup)) {
-    warnings.emplace_back("ConstrainDevices also keeps jobs from the GPUs that they did not ask for");
+    warnings.emplace_back(
+        "ConstrainDevices also keeps jobs from the GPUs that they did not ask for");
   }
   return EditedFiles{TRY(splicer.apply()), warnings};
 }
@@ -215,7 +222,8 @@ Strings gres_conf_lines(const std::map<std::string, BoardCounts>& cards) {
 
 std::string gres_list(const BoardCounts& cards) {
   Strings entries;
-  for (const auto& [board, count] : cards) entries.push_back(fmt::format("fpga:{}:{}", board, count));
+  for (const auto& [board, count] : cards)
+    entries.push_back(fmt::format("fpga:{}:{}", board, count));
   return join(entries, ",");
 }
 
