@@ -92,10 +92,15 @@ std::string merge_gres(std::string_view gres, const CardCounts& cards,
     const Strings fields = gres_fields(entry);
     if (!is_card_entry(fields) && !fields.empty()) entries.push_back(join(fields, ":"));
   }
+  int withheld = 0;
   for (const auto& [board, most] : configured) {
     const int count = cards.contains(board) ? std::min(cards.at(board), most) : 0;
     entries.push_back(fmt::format("{}:{}:{}", kCardGres, board, count));
+    withheld += most - count;
   }
+  // Slurm drains a busy node that registers with another total than last time. Cards without a
+  // type keep the total, and it neither shows nor grants them.
+  if (withheld > 0) entries.push_back(fmt::format("{}:{}", kCardGres, withheld));
   return join(entries, ",");
 }
 

@@ -169,6 +169,7 @@ class Slurm : public BatchSystem {
     Offer written = offer;
     written.cards = cards_in(configured.empty() ? text_of(current.gres) : gres);
     if (configured.empty() && written == offer_shown(current)) return written;
+    if (!configured.contains("")) written.cards.erase("");
 
     update_node_msg_t update = node_update(name);
     update.features = available.data();

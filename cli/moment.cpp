@@ -14,7 +14,9 @@ Result<WallTime> parse_moment(const std::string& text) {
     const int day = parts.tm_mday;
     const std::time_t seconds = std::mktime(&parts);
     // mktime takes February 30 for a day in March.
-    if (parts.tm_mday == day) return WallTime(std::chrono::seconds(std::max(seconds, 0L)));
+    if (parts.tm_mday != day) continue;
+    const auto latest = std::chrono::floor<std::chrono::seconds>(WallTime::duration::max()).count();
+    return WallTime(std::chrono::seconds(std::clamp(seconds, 0L, latest)));
   }
   return fail(ErrorKind::invalid,
               R"("{}" is not a time; write it as "2h" (ago), "2026-01-31" or "2026-01-31T12:00")",

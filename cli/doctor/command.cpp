@@ -29,7 +29,7 @@ Strings roles_of(const Host& host) {
   for (const auto& [has, role] : {std::pair(host.is_controller, "controller"),
                                   {host.is_manager, "manager"},
                                   {host.is_compute, "compute"},
-                                  {host.is_login, "login"},
+                                  {host.is_login, host.agent.fabric_only ? "fabric" : "login"},
                                   {host.is_admin, "admin"}}) {
     if (has) roles.emplace_back(role);
   }

@@ -33,6 +33,7 @@ struct DaemonFile {
 struct AgentFile : DaemonFile {
   std::string node;
   bool relay_only = false;
+  bool fabric_only = false;
   bool observe = false;
   bool alone = false;
   Path run_dir = kDefaultRunDir;
@@ -67,7 +68,7 @@ struct Host {
   bool is_controller = false;
   bool is_manager = false;
   bool is_compute = false;
-  bool is_login = false;
+  bool is_login = false;  // Or any other host with an agent and without jobs.
   bool is_admin = false;
 
   AgentFile agent;

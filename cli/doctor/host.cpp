@@ -43,6 +43,7 @@ AgentFile skim_agent(const Path& folder, const std::string& host) {
     if (file.alone) file.uses_slurm = false;
     root.read("node", file.node);
     root.read("relay_only", file.relay_only);
+    root.read("fabric_only", file.fabric_only);
     root.read("observe", file.observe);
     root.read("run_dir", file.run_dir);
     root.table("cards").read("reference_images", file.reference_images);
@@ -106,12 +107,13 @@ Host survey_host(const Arguments& arguments, Instant deadline) {
   skim(host.client, [](ConfigTable&) {});
   host.agent = skim_agent(host.client.path.parent_path(), host.name);
   host.manager = skim_manager(host.client.path.parent_path());
+  if (host.agent.fabric_only && !host.manager.exists) host.agent.uses_slurm = false;
   host.slurm = SlurmFiles::read(
       (host.agent.slurm_conf.empty() ? host.manager.slurm_conf : host.agent.slurm_conf));
 
   const SlurmFile slurm = host.slurm && host.uses_slurm() ? host.slurm->slurm : SlurmFile();
   host.is_controller = names_controller(slurm, host.name);
-  host.is_compute = host.agent.exists ? !host.agent.relay_only : names_node(slurm, host.name);
+  host.is_compute = host.agent.exists ? !host.agent.relay_only && !host.agent.fabric_only : names_node(slurm, host.name);
   // Many sites give every host the same /etc and the same programs.
   host.is_manager =
       host.manager.exists

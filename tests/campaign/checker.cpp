@@ -125,7 +125,7 @@ void check_turns(const Evidence& evidence, Verdict& verdict) {
 // Only a shell change may drain a node here.
 void check_drains(const Evidence& evidence, Verdict& verdict) {
   for (const std::string& line : evidence.controller_log) {
-    if (!mentions(lowercase(line), "drain")) continue;
+    if (!mentions(lowercase(line), "drain") || mentions(line, "setting comment")) continue;
     if (mentions(line, "node " + kLabNode) && mentions(line, "update_node")) {
       ++verdict.checked["drains for a shell change"];
     } else {

@@ -194,6 +194,29 @@ TEST_F(Recovery, ALoweredCountSurvivesASlurmdRestartAndADownAndResume) {
   }
 }
 
+TEST_F(Recovery, ABusyNodeThatRegistersWithAnotherCountIsNotDrained) {
+  up("--nodes 1 --cards 3");
+  const auto register_with = [&](const std::string& gres) {
+    await(gres, [&] { return node_field("n1", "%G").ends_with(gres); });
+    sandbox("kill", "slurmd:n1");
+    ok("sleep 1");  // Slurm keeps a daemon's start in whole seconds.
+    const std::string before = ok("scontrol show node n1 | grep SlurmdStartTime");
+    sandbox("start", "slurmd:n1");
+    await("n1 to register",
+          [&] { return ok("scontrol show node n1 | grep SlurmdStartTime") != before; });
+    EXPECT_EQ(node_field("n1", "%E"), "none");
+  };
+  ok("davit card drain n1:2 --reason fan");
+  register_with("sim:2");
+  const int job = occupy("--fpga-fw=vadd");
+  ok("davit card drain n1:1 --reason fan");
+  register_with("sim:1");
+  EXPECT_FALSE(slurm_would_grant(2));
+  ok("davit card resume n1:1; davit card resume n1:2");
+  register_with("sim:3");
+  finish(job);
+}
+
 TEST_F(Recovery, ALeaseFromBeforeADownAndResumeDoesNotBlockTheNextJob) {
   up("--nodes 1 --cards 1 --slurm-conf ReturnToService=0");
   occupy("--no-requeue --fpga-fw=vadd", ":", kFirstUser);

@@ -1,5 +1,6 @@
 // The daemons' settings, and the agent's socket and files.
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -7,9 +8,11 @@
 #include "agent/local_server.h"
 #include "agent/node_state.h"
 #include "agent/settings.h"
+#include "cli/moment.h"
 #include "common/agent_calls.h"
 #include "daemon/settings.h"
 #include "ib_qos/plan.h"
+#include "rpc/backup_file.h"
 #include "tests/fuzz/target.h"
 
 namespace davit::fuzz {
@@ -93,6 +96,34 @@ bool run_agent_file(const std::string& input) {
   return true;
 }
 
+Strings backup_seeds() {
+  std::string bytes;
+  rpc::BackupWriter writer([&](std::string_view piece) {
+    bytes += piece;
+    return Result<>();
+  });
+  Sha256 digest;
+  digest.add("image");
+  must(writer.add_database("rows", from_unix_ms(1000)));
+  must(writer.add_image(digest.finish(), must(open_file(put("image", "image"), O_RDONLY))));
+  must(writer.finish());
+  return {bytes};
+}
+
+bool run_backup(const std::string& input) {
+  const auto summary = rpc::read_backup(put("backup", input));
+  require(!summary || summary->size == input.size(), "all of a backup is read");
+  return accepted(summary);
+}
+
+Strings moment_seeds() { return {"90m", "2026-01-31", "2026-01-31T12:00:59"}; }
+
+bool run_moment(const std::string& input) {
+  const auto moment = cli::parse_moment(input);
+  require(!moment || *moment >= WallTime(), "no time is before 1970");
+  return accepted(moment);
+}
+
 Strings call_seeds() {
   Strings seeds;
   const auto add = [&](std::string_view call) {
@@ -147,6 +178,8 @@ Targets daemon_targets() {
   return {{"agent_toml", agent_toml_seeds, run_agent_toml},
           {"manager_toml", manager_toml_seeds, run_manager_toml},
           {"agent_file", agent_file_seeds, run_agent_file},
+          {"backup", backup_seeds, run_backup},
+          {"moment", moment_seeds, run_moment},
           {"agent_socket", call_seeds, run_call}};
 }
 

@@ -2,6 +2,7 @@
 #include "batch/gres.h"
 #include "batch/request.h"
 #include "batch/script_lines.h"
+#include "cli/slurm/needs.h"
 #include "common/sha256.h"
 #include "spank_plugin/confinement.h"
 #include "tests/fuzz/target.h"
@@ -35,7 +36,7 @@ bool run_gres(const std::string& input) {
   const batch::CardCounts cards = batch::cards_in(input);
   for (const auto& [board, count] : cards) require(count > 0, "a board has cards");
   const std::string merged = batch::merge_gres(input, {{"u250", 1}}, {{"u250", 2}});
-  require(merged.ends_with("fpga:u250:1"), "the node's cards are written");
+  require(merged.ends_with("fpga:u250:1,fpga:1"), "the node's cards are written");
   return !cards.empty();
 }
 
@@ -50,6 +51,23 @@ bool run_gres_conf(const std::string& input) {
   const auto [main, more] = halves(confined(input));
   put("more.conf", more);
   return accepted(batch::configured_cards(put("gres.conf", main), "n1"));
+}
+
+Strings slurm_conf_seeds() {
+  return {
+      "GresTypes = gpu # ours\r\nNodeName=DEFAULT Gres=gpu:1\nTaskPlugin=task/none\n"
+      "NodeName=n[1-3] NodeAddr=a[1-3] Port=[1-3] \\\n Reason=\"a b\"\n" +
+      kBetween + "-- davit.lua\nlocal a = '--' --[[ b\n]]\nreturn slurm.SUCCESS\n"};
+}
+
+bool run_slurm_conf(const std::string& input) {
+  const auto [conf, script] = halves(confined(input));
+  put("slurm/job_submit.lua", script);
+  const auto files = cli::SlurmFiles::read(put("slurm/slurm.conf", conf));
+  if (!accepted(files)) return false;
+  require(cli::lua_code(script).size() == script.size(), "code keeps its place without comments");
+  const auto edited = cli::add_davit(*files, {{{"n2", {{"u250", 2}}}}}, "/davit.lua");
+  return accepted(edited) && edited->warnings.size() == 2;
 }
 
 Strings constraint_seeds() {
@@ -97,6 +115,7 @@ Targets slurm_targets() {
   return {{"pin", pin_seeds, run_pin},
           {"gres", gres_seeds, run_gres},
           {"gres_conf", gres_conf_seeds, run_gres_conf},
+          {"slurm_conf", slurm_conf_seeds, run_slurm_conf},
           {"constraint", constraint_seeds, run_constraint},
           {"batch_script", script_seeds, run_script},
           {"cgroup", cgroup_seeds, run_cgroup}};

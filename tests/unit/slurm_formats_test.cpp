@@ -22,7 +22,7 @@ TEST(Gres, CardsAreReadFromNodesAndJobs) {
 TEST(Gres, AnUpdateKeepsTheSitesResourcesAndStaysWithinGresConf) {
   EXPECT_EQ(batch::merge_gres("gpu:a100:4(S:0,1),fpga:u250:1,scratch:no_consume:2T",
                               {{"u250", 3}, {"v70", 1}}, {{"u250", 2}, {"u280", 1}}),
-            "gpu:a100:4,scratch:no_consume:2T,fpga:u250:2,fpga:u280:0");
+            "gpu:a100:4,scratch:no_consume:2T,fpga:u250:2,fpga:u280:0,fpga:1");
 }
 
 TEST(Gres, GresConfIsReadWithIncludesCommentsAndContinuations) {
