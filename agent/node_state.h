@@ -41,6 +41,7 @@ struct Tallies {
   std::uint64_t failed_loads = 0;
   std::uint64_t failed_jobs = 0;
   std::uint64_t requeued_jobs = 0;
+  bool operator==(const Tallies&) const = default;
 };
 
 struct NodeState {

@@ -15,12 +15,14 @@ struct UsageMeter {
     uid_t user = 0;
     std::string firmware;
     WallTime counted_until;
+    bool operator==(const Running&) const = default;
   };
 
   std::vector<Running> running;
   std::vector<UsageRow> open;  // Never sent, so they may still change.
   UsageBatch sealed;           // It keeps its epoch and id when it has no rows.
 
+  bool operator==(const UsageMeter&) const = default;
   // Counts the card's time until `time`, and goes on with the lease that it has now, if any.
   void follow(const fpga::Card& card, WallTime time);
   void count_load(const fpga::Card& card, const fpga::Image& image, WallTime time);

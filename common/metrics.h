@@ -21,6 +21,7 @@ struct Histogram {
   std::uint64_t count = 0;
   double seconds = 0;
 
+  bool operator==(const Histogram&) const = default;
   void observe(Duration duration) {
     ++count;
     seconds += in_seconds(duration);

@@ -38,6 +38,7 @@ struct UsageRow {
   std::optional<uid_t> user;  // None for a load that no job asked for.
   std::string firmware;       // The name, "(own)" or "(none)".
   Usage usage;
+  bool operator==(const UsageRow&) const = default;
 };
 
 // An agent repeats a batch unchanged until the manager has confirmed it. Ids rise within an epoch,
@@ -46,6 +47,7 @@ struct UsageBatch {
   std::int64_t epoch = 0;
   std::int64_t id = 0;
   std::vector<UsageRow> rows;
+  bool operator==(const UsageBatch&) const = default;
 };
 
 inline WallTime hour_of(WallTime time) { return std::chrono::floor<std::chrono::hours>(time); }

@@ -3,10 +3,11 @@ pkg_check_modules(rdma REQUIRED IMPORTED_TARGET libibumad libibmad libibverbs)
 davit_library(davit_ib_qos
   SOURCES arbiter.cpp check.cpp check_lines.cpp classes.cpp fabric_call.cpp json.cpp
           opensm_conf.cpp plan.cpp reports.cpp survey.cpp tables.cpp weights.cpp
+          fabric/opensm.cpp
   LINK davit_common)
 
 davit_program(davit-fabric INTO ${DAVIT_PRIVATE_DIR} PACKAGE davit-agent
-  SOURCES fabric/change.cpp fabric/discovery.cpp fabric/mad.cpp fabric/main.cpp fabric/opensm.cpp
+  SOURCES fabric/change.cpp fabric/discovery.cpp fabric/mad.cpp fabric/main.cpp
           fabric/own_ports.cpp fabric/port_tables.cpp
   LINK davit_ib_qos PkgConfig::rdma)
 

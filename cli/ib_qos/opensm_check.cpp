@@ -20,7 +20,7 @@ bool some_opensm_runs() {
 
 // Only warnings: to drain a node mends no fabric.
 Findings check_opensm(const Host& host) {
-  if (!host.is_compute) return {};
+  if (!host.is_compute && !host.agent.fabric_only) return {};
   Findings found;
   const auto is_infiniband = [](const Path& file) {
     return trim(read_file(file).value_or("")) == "InfiniBand";

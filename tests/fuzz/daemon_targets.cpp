@@ -150,7 +150,7 @@ agent::LocalServer::Handlers idle_handlers() {
           .abandon = [](JobId) { return Result<>(); },
           .release = [](JobId) {},
           .slurmd_started = [] {},
-          .get_cluster = [] { return Result<std::string>("cluster"); },
+          .get_cluster = [](bool) { return Result<std::string>("cluster"); },
           .relay = [](const Call& call) { return Result<Json>(call.body); },
           .named = {{"echo", echo}}};
 }
