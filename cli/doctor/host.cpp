@@ -113,7 +113,8 @@ Host survey_host(const Arguments& arguments, Instant deadline) {
 
   const SlurmFile slurm = host.slurm && host.uses_slurm() ? host.slurm->slurm : SlurmFile();
   host.is_controller = names_controller(slurm, host.name);
-  host.is_compute = host.agent.exists ? !host.agent.relay_only && !host.agent.fabric_only : names_node(slurm, host.name);
+  host.is_compute = host.agent.exists ? !host.agent.relay_only && !host.agent.fabric_only
+                                      : names_node(slurm, host.name);
   // Many sites give every host the same /etc and the same programs.
   host.is_manager =
       host.manager.exists

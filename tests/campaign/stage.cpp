@@ -10,9 +10,10 @@ namespace davit::test::campaign {
 
 // Slurm keeps ended jobs, and notices a lost node or launch in seconds instead of minutes.
 Stage::Stage()
-    : sandbox_(fmt::format("--nodes {} --cards {} --slurm-conf MinJobAge=50000 "
-"--slurm-conf KillWait=5 --slurm-conf SlurmdTimeout=30 --slurm-conf BatchStartTimeout=20",
-                           kBusyNodes.size() + 1, kCards)) {
+    : sandbox_(fmt::format(
+          "--nodes {} --cards {} --slurm-conf MinJobAge=50000 "
+          "--slurm-conf KillWait=5 --slurm-conf SlurmdTimeout=30 --slurm-conf BatchStartTimeout=20",
+          kBusyNodes.size() + 1, kCards)) {
   must(make_folder(evidence(), 01777));
   for (const char* program : {"campaign-witness", "card-probe"}) {
     std::filesystem::copy_file(build_dir() / "tests" / program, box() / "bin" / program);

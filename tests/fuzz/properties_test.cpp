@@ -85,8 +85,9 @@ TEST(Property, MergedGresHasTheCardsAndKeepsTheRest) {
     const std::string merged =
         batch::merge_gres("fpga:old:3," + other + "(S:0,1)", {{board, cards}}, {{board, most}});
     require(merged.starts_with(other + ","), "the GPUs stay");
-    require(batch::cards_in(merged) == batch::CardCounts{{board, std::min(cards, most)}},
-            "the count is within the configured one");
+    batch::CardCounts counts = batch::cards_in(merged);
+    require(counts[board] == std::min(cards, most), "the count is within the configured one");
+    require(counts[board] + counts[""] == most, "the total is the configured one");
   });
 }
 

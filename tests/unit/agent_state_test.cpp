@@ -158,7 +158,7 @@ class AgentSocket : public testing::Test {
   agent::LocalServer server{must(LocalListener::listen(run_dir.socket())),
                             {.prepare = [](JobId, Instant) { return Result<>(); },
                              .release = [this](JobId) { ++releases; },
-                             .get_cluster = [this] { return cluster; }}};
+                             .get_cluster = [this](bool) { return cluster; }}};
   Instant deadline = now() + 1min;
 };
 

@@ -39,7 +39,8 @@ TEST_F(SlurmPatch, KeepsTheSitesValuesCommentsAndLineEndsAndIsDoneOnce) {
 
 TEST_F(SlurmPatch, SplitsALineOfNodesInAnIncludedFileAndKeepsTheirOrder) {
   given("slurm.conf", "Include nodes.conf\n");
-  given("nodes.conf", "NodeName=DEFAULT Gres=gpu:1\nNodeName=n[1-4] \\\n NodeAddr=ib[11-14] CPUs=8\n");
+  given("nodes.conf",
+        "NodeName=DEFAULT Gres=gpu:1\nNodeName=n[1-4] \\\n NodeAddr=ib[11-14] CPUs=8\n");
   must(apply());
   EXPECT_EQ(text_of("nodes.conf"),
             "NodeName=DEFAULT Gres=gpu:1\n"
