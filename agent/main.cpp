@@ -67,16 +67,18 @@ LocalServer::Handlers lone_handlers(const std::string& node, const Ledger& ledge
           .relay = [](const Call&) { return fail("this host has no manager"); }};
 }
 
-rpc::MetricsServer serve_metrics(const FixedSettings& fixed,
-                                 std::function<void(Metrics&)> measure) {
+using Measure = std::function<void(Metrics&)>;
+
+rpc::MetricsServer serve_metrics(const FixedSettings& fixed, Measure measure) {
   return rpc::MetricsServer(
       {fixed.metrics_listen, "davit-agent", {{"node", fixed.node}}, std::move(measure)});
 }
 
-Result<> run_relay(const Reload& reload, const FixedSettings& fixed, ManagerClient& manager) {
+Result<> run_relay(const Reload& reload, const FixedSettings& fixed, ManagerClient& manager,
+                   const Measure& measure_credentials) {
   LocalListener listener = TRY(LocalListener::listen(RunDir(fixed.run_dir).socket()));
   const LocalServer server(std::move(listener), relay_handlers(manager));
-  const auto metrics = serve_metrics(fixed, [](Metrics&) {});
+  const auto metrics = serve_metrics(fixed, measure_credentials);
   log::info("davit-agent {} is relaying for {}", version(), fixed.node);
   serve({.reload = reload, .probe = [] {}});
 }
@@ -111,7 +113,7 @@ Result<> start_parts(const Parts& parts, const Host& common, Bulletin& bulletin,
 
 // `manager` is null on a lone host.
 Result<> run_node(const Reload& reload, const Parts& parts, const Shared<Settings>& settings,
-                  ManagerClient* manager) {
+                  ManagerClient* manager, const Measure& measure_credentials) {
   const FixedSettings fixed = settings.get().fixed;
   if (::geteuid() != 0) return fail("must run as root, to manage the cards' device files");
   const RunDir run_dir(fixed.run_dir);
@@ -183,6 +185,7 @@ Result<> run_node(const Reload& reload, const Parts& parts, const Shared<Setting
   const UsageSender usage(ledger, manager != nullptr ? host.call_manager : nullptr, settings);
   const auto metrics = serve_metrics(fixed, [&](Metrics& out) {
     measure_node(ledger.snapshot(), settings.get().cards, out);
+    measure_credentials(out);
     for (const auto& part : parts) part->measure(out);
   });
   log::info("davit-agent {} is serving {} with {}", version(), fixed.node,
@@ -228,9 +231,12 @@ Result<> run(const ServiceArguments& arguments) {
       if (renewer) renewer->renew_soon();
     });
   };
-  if (fixed.relay_only) return run_relay(reload, fixed, *manager);
+  const Measure measure_credentials = [&](Metrics& out) {
+    if (renewer) renewer->watch().measure(out);
+  };
+  if (fixed.relay_only) return run_relay(reload, fixed, *manager, measure_credentials);
   const Parts none;
-  return run_node(reload, manager ? parts : none, settings, manager.get());
+  return run_node(reload, manager ? parts : none, settings, manager.get(), measure_credentials);
 }
 
 }  // namespace

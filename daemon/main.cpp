@@ -81,6 +81,7 @@ Result<> run(const ServiceArguments& arguments) {
   shells.start();
   const rpc::MetricsServer metrics({fixed.metrics_listen, "davitd", {}, [&](Metrics& out) {
                                       measure_cluster(manager, history, out);
+                                      credentials.measure(out);
                                       for (const auto& part : parts) part->measure(out);
                                     }});
 

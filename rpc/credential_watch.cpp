@@ -27,6 +27,18 @@ bool CredentialWatch::look() {
   return taken.has_value();
 }
 
+void CredentialWatch::measure(Metrics& metrics) const {
+  auto& expiry = metrics.gauge("davit_certificate_expiry_timestamp_seconds", "Of the one in force");
+  const auto add = [&](const char* name, const std::string& pem) {
+    if (const auto end = expiry_of(pem)) {
+      expiry.add(in_seconds(Duration(unix_ms(*end))), {{"certificate", name}});
+    }
+  };
+  const Credentials credentials = current();
+  add("credential", credentials.credential);
+  add("ca", credentials.ca);
+}
+
 Result<> CredentialWatch::take_up() {
   const Credentials old = current_.get();
   if (TRY(read_file(files_.credential)) == old.credential && TRY(read_file(files_.ca)) == old.ca) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/metrics.h"
 #include "common/worker.h"
 #include "rpc/settings.h"
 
@@ -17,6 +18,7 @@ class CredentialWatch {
   Credentials current() const { return current_.get(); }
   // Reads the files now. Returns whether what they hold is in force.
   bool look();
+  void measure(Metrics& metrics) const;
 
  private:
   Result<> take_up();

@@ -72,7 +72,9 @@ TEST_F(Failover, AManagerThatHungIsPassedOverAndStopsWhenItWakes) {
   await("the second manager", [&] { return sh("grep -q 'is listening' second.log").status == 0; });
   // The first address takes connections, and then says nothing.
   EXPECT_EQ(sh("davit node drain n1 --reason cable").status, 0);
-  EXPECT_EQ(json("davit node list", kFirstUser)[0]["reason"], "cable");
+  // An agent is connected to it, and finds out by its keepalive.
+  await("the login node",
+        [&] { return sh("davit node list | grep cable", kFirstUser).status == 0; });
 
   ok("kill -CONT " + hung);
   await("the first to stop", [&] {

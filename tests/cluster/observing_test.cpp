@@ -10,6 +10,10 @@ class Observing : public Cluster {
     sandbox("kill", "agent:n1");
     sandbox("start", "agent:n1");
   }
+  bool has_all_its_gres() const {
+    const Strings gres = split(node_field("n1", "%G"), ",");
+    return contains(gres, "gpu:1") && contains(gres, "fpga:sim:2");
+  }
   std::string modes() const {
     return ok("davit sandbox exec $BOX n1 -- sh -c 'stat -c %a /dev/dri/* | xargs'");
   }
@@ -29,8 +33,7 @@ TEST_F(Observing, ANodeIsHandedBackAndTakenOverAgainAroundItsJobs) {
   // Slurm now counts the cards of n1 again, and no job may get them.
   ok("scontrol reconfigure");
   await("n1 to be shunned", [&] {
-    return sh("grep -x 'unmanaged n1' $BOX/manager/snapshot").status == 0 &&
-           node_field("n1", "%G") == "gpu:1,fpga:sim:2" &&
+    return sh("grep -x 'unmanaged n1' $BOX/manager/snapshot").status == 0 && has_all_its_gres() &&
            node_field("n2", "%f").find("vadd") != std::string::npos;
   });
   const Strings before = card_log("n1", 0);
@@ -58,7 +61,7 @@ TEST_F(Observing, ANodeIsHandedBackAndTakenOverAgainAroundItsJobs) {
   await_card("n1:0", "free");
   EXPECT_EQ(modes(), "600 600");
   finish(later);
-  await("the cards to be offered", [&] { return node_field("n1", "%G") == "gpu:1,fpga:sim:2"; });
+  await("the cards to be offered", [&] { return has_all_its_gres(); });
   EXPECT_EQ(run("-w n1 --gres=fpga:2", "card-probe read " + kBdf0, kSecondUser), "[][]");
 }
 

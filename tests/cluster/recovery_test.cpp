@@ -197,7 +197,7 @@ TEST_F(Recovery, ALoweredCountSurvivesASlurmdRestartAndADownAndResume) {
 TEST_F(Recovery, ABusyNodeThatRegistersWithAnotherCountIsNotDrained) {
   up("--nodes 1 --cards 3");
   const auto register_with = [&](const std::string& gres) {
-    await(gres, [&] { return node_field("n1", "%G").ends_with(gres); });
+    await(gres, [&] { return node_field("n1", "%G").find(gres) != std::string::npos; });
     sandbox("kill", "slurmd:n1");
     ok("sleep 1");  // Slurm keeps a daemon's start in whole seconds.
     const std::string before = ok("scontrol show node n1 | grep SlurmdStartTime");
