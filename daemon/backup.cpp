@@ -63,7 +63,7 @@ Result<> sync_folder(const Path& folder) {
 Result<Path> set_store_aside(const Path& store) {
   std::string name = store / fmt::format("replaced-{}-XXXXXX", format_time(wall_now()));
   if (::mkdtemp(name.data()) == nullptr) return fail_errno("cannot create {}", name);
-  const Path aside = name;
+  Path aside = name;
   TRY(make_folder(aside / "images"));
   std::vector<Path> files = list_folder(store / "images");
   for (const Path& file : list_folder(store)) {
@@ -100,7 +100,7 @@ Result<> restore_through(const Path& unpacked, const Path& file, const Path& sto
   const rpc::BackupSummary backup = TRY(about(file.native(), rpc::read_backup(file, unpacked)));
   TRY(about(file.native(), adapt_unpacked(unpacked, database, backup.made)));
   if (path_exists(database) || !list_folder(store / "images").empty()) {
-    const Path aside = TRY(set_store_aside(store));
+    Path aside = TRY(set_store_aside(store));
     log::info("the earlier state is kept in {}", aside.native());
   }
   return move_into_store(unpacked, store);

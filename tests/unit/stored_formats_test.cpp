@@ -3,10 +3,12 @@
 #include <gmock/gmock.h>
 
 #include "agent/node_state.h"
+#include "daemon/backup.h"
 #include "daemon/catalog.h"
 #include "daemon/drains.h"
 #include "daemon/event_log.h"
 #include "daemon/operations.h"
+#include "daemon/usage.h"
 #include "tests/support/scratch.h"
 
 namespace davit::test {
@@ -53,6 +55,23 @@ TEST_F(FormatOne, TheManagersDatabaseOpensWhole) {
   ASSERT_EQ(orders.size(), 1);
   EXPECT_EQ(orders.begin()->second.firmware.text(), "matmul@1");
   EXPECT_EQ(must(list_events(*database, {.job = JobId{1}, .limit = 9})).size(), 2);
+}
+
+TEST(FormatFour, ABackupWithItsDatabaseOpensWhole) {
+  const Scratch folder;
+  must(make_folder(folder / "store"));
+  must(manager::restore_backup(source_dir() / "tests/unit/formats/4/davit.backup", folder / "store",
+                               /*force=*/false));
+  const auto database = must(manager::Database::open(folder / "store/davit.db"));
+  manager::Catalog catalog(*database, folder / "store/images");
+  EXPECT_EQ(must(catalog.list()).at(0).limits.accounts, Strings{"optics"});
+  EXPECT_EQ(must(catalog.open_all()).size(), 1);
+  EXPECT_EQ(must(card_drains(*database, "n1")).begin()->second, "fan");
+  EXPECT_EQ(must(sum_usage(*database, {})).at(0).usage.setup_ms, 162);
+  EXPECT_EQ(SQLite::Database((folder / "store/davit.db").native())
+                .execAndGet("SELECT key FROM documents WHERE part = 'pki.revoked'")
+                .getString(),
+            "dd87ba1318d6c6ae");
 }
 
 }  // namespace
