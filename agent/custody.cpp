@@ -26,6 +26,18 @@ Result<> restore_access(const Path& file, const fpga::Card& card) {
   return {};
 }
 
+// So it is when the agent's state was lost while the card was closed.
+bool is_roots_alone(const fpga::Card& card) {
+  return std::ranges::any_of(card.devices, [](const DeviceFile& device) {
+    using std::filesystem::perms;
+    const auto access = fpga::access_of(device.path);
+    std::error_code ignored;
+    return access && access->owner == 0 &&
+           std::filesystem::status(device.path, ignored).permissions() ==
+               (perms::owner_read | perms::owner_write);
+  });
+}
+
 bool any_card_is(const std::vector<fpga::Card>& cards, Custody custody) {
   return std::ranges::find(cards, custody, &fpga::Card::custody) != cards.end();
 }
@@ -70,6 +82,12 @@ void Custodian::hand_back() {
     if (card != cards.end()) {
       if (card->custody != Custody::observed || !card->present) continue;
       log::if_failed(restore_access(file, *card));
+      if (is_roots_alone(*card)) {
+        log::warning(
+            "card {} stays root's alone, as it was found; `udevadm trigger` applies the "
+            "site's rules again",
+            card->index);
+      }
     }
     remove_file(file);
   }
@@ -164,7 +182,7 @@ void remember_access(const Path& state_dir, const fpga::Card& card) {
 
 Result<batch::Offer> withdraw_offer(batch::BatchSystem& batch, const std::string& node) {
   // What cannot be seen is not written to. The next rewrite looks again.
-  const batch::Offer shown = batch.node(node).value_or(batch::Node()).offer;
+  batch::Offer shown = batch.node(node).value_or(batch::Node()).offer;
   if (shown.features.empty() && shown.possible.empty()) return shown;
   return batch.publish(node, {});
 }

@@ -56,9 +56,9 @@ Result<> write_credentials(const Arguments& arguments, const rpc::Authority& aut
     const std::string credential = TRY(rpc::issue_credential(authority, identity, lifetime));
     const auto old = read_file(path).and_then(rpc::describe_certificate);
     if (old && old->expires > wall_now() && identity.role != rpc::Role::manager) {
-      warnings.push_back(
-          fmt::format("the earlier credential of {} works until {}, or until: davit pki revoke {}",
-                      identity.name, format_time(old->expires), old->key));
+      warnings.push_back(fmt::format(
+          "the earlier credential of {} lasts until {}, unless revoked: davit pki revoke {}",
+          identity.name, format_time(old->expires), old->key));
     }
     TRY(replace_file(path, credential, 0600, Survives::power_loss));
     written.push_back(path);

@@ -55,7 +55,7 @@ std::string usage_of(const CLI::Option& option) {
   if (!option.nonpositional()) {
     return italic(option.get_name(true)) + (option.get_expected_max() > 1 ? "..." : "");
   }
-  const std::string names = "\\fB" + as_roff(join(spellings_of(option), ", ")) + "\\fR";
+  std::string names = "\\fB" + as_roff(join(spellings_of(option), ", ")) + "\\fR";
   if (!takes_value(option)) return names;
   return names + " " + italic(option.get_type_name().starts_with("FILE") ? "file" : "value");
 }

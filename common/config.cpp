@@ -28,7 +28,8 @@ Result<> check_config_text(std::string_view text) {
   if (text.size() > kLargestConfig) {
     return fail(ErrorKind::invalid, "larger than {}", format_bytes(kLargestConfig));
   }
-  if (contains(text, '\0')) return fail(ErrorKind::invalid, "not plain text; save it as UTF-8");
+  if (contains(text, '\0'))
+    return fail(ErrorKind::invalid, "not plain text, and perhaps UTF-16; save it as UTF-8");
   if (dots_in_keys(text) > kMostKeyDots) {
     return fail(ErrorKind::invalid, "its keys have more than {} dots", kMostKeyDots);
   }

@@ -36,7 +36,7 @@ void CredentialWatch::measure(Metrics& metrics) const {
   };
   const Credentials credentials = current();
   add("credential", credentials.credential);
-  add("ca", credentials.ca);
+  add("ca", issuer_of(credentials.credential, credentials.ca).value_or(credentials.ca));
 }
 
 Result<> CredentialWatch::take_up() {

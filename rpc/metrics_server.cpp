@@ -80,9 +80,10 @@ void read_metrics_address(ConfigTable& root, int default_port, std::string& addr
                         : parse_integer<std::uint16_t>(given.substr(colon + 1));
   // The web server has a syntax of its own, which must not show through.
   const bool bracketed = host.size() > 2 && host.starts_with('[') && host.ends_with(']');
-  const bool plain = std::ranges::all_of(
-      bracketed ? host.substr(1, host.size() - 2) : host, [&](unsigned char letter) {
-        return std::isalnum(letter) != 0 || letter == '.' || letter == (bracketed ? ':' : '-');
+  const bool plain =
+      std::ranges::all_of(bracketed ? host.substr(1, host.size() - 2) : host, [&](char letter) {
+        return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '.' ||
+               letter == (bracketed ? ':' : '-');
       });
   const bool is_number = parse_integer<std::uint64_t>(host).has_value();
   if (host.empty() || !plain || is_number || !port || *port == 0) {

@@ -222,6 +222,17 @@ Result<> check_certificate(const std::string& certificate, const std::string& ca
   return verify_against(parsed.get(), ca);
 }
 
+Result<std::string> issuer_of(const std::string& credential, const std::string& ca) {
+  const Certificate subject = TRY(parse_certificate(credential));
+  const Bio bundle = reading(ca);
+  while (const Certificate one{PEM_read_bio_X509(bundle.get(), nullptr, nullptr, nullptr)}) {
+    const bool signed_it = X509_verify(subject.get(), X509_get0_pubkey(one.get())) == 1;
+    ERR_clear_error();
+    if (signed_it) return pem_of(one.get());
+  }
+  return openssl_failure("find the CA that issued it");
+}
+
 Result<WallTime> expiry_of(const std::string& pem) {
   const Certificate certificate = TRY(parse_certificate(pem));
   return end_of(certificate.get());

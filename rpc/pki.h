@@ -21,6 +21,9 @@ Result<Identity> check_credential(const std::string& credential, const std::stri
 // The same for a certificate without its key.
 Result<> check_certificate(const std::string& certificate, const std::string& ca);
 
+// The certificate that signed `credential`, of the several that `ca` may hold.
+Result<std::string> issuer_of(const std::string& credential, const std::string& ca);
+
 // These two read the first certificate in `pem`, which may be a credential, and check nothing.
 // The first also takes a CA's.
 Result<WallTime> expiry_of(const std::string& pem);

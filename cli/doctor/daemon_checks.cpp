@@ -32,7 +32,8 @@ Finding judge_expiry(const Path& file, const std::string& pem, const std::string
   return {Level::ok, fmt::format("{} is good until {}", file.native(), day)};
 }
 
-Finding judge_credential(const rpc::TlsFiles& files, const rpc::Identity& holder) {
+Finding judge_credential(const Host& host, const rpc::TlsFiles& files,
+                         const rpc::Identity& holder) {
   const std::string_view role = role_name(holder.role);
   const std::string fetch =
       holder.role == rpc::Role::agent
@@ -46,9 +47,15 @@ Finding judge_credential(const rpc::TlsFiles& files, const rpc::Identity& holder
   }
   if (!pem) return {Level::fault, pem.error().message, fetch};
 
-  const Finding authority = judge_expiry(files.ca, *ca, "make a new CA with: davit pki init");
-  if (authority.level == Level::fault) return authority;
-  const Finding own =
+  const auto issuer = rpc::issuer_of(*pem, *ca);
+  Finding authority =
+      judge_expiry(files.ca, issuer.value_or(*ca), "make a new CA with: davit pki init");
+  if (authority.level == Level::fault) {
+    // The end of the CA strikes every node at once.
+    if (issuer && host.is_compute) authority.level = Level::warning;
+    return authority;
+  }
+  Finding own =
       judge_expiry(files.credential, *pem,
                    fmt::format("davit pki renew DIR {} {}; if it stays, copy the new file here",
                                role, holder.name));
@@ -156,13 +163,13 @@ Finding reach_through_agent(const Host& host) {
 Findings check_certificates(const Host& host) {
   Findings found;
   if ((host.is_compute || host.is_login) && !host.agent.alone) {
-    found.push_back(judge_credential(host.agent.tls, {rpc::Role::agent, host.agent.node}));
+    found.push_back(judge_credential(host, host.agent.tls, {rpc::Role::agent, host.agent.node}));
     found.back().level = std::min(found.back().level, host.if_relied_on());
   }
   if (host.is_manager)
-    found.push_back(judge_credential(host.manager.tls, {rpc::Role::manager, "manager"}));
+    found.push_back(judge_credential(host, host.manager.tls, {rpc::Role::manager, "manager"}));
   if (host.is_manager || host.is_admin) {
-    found.push_back(judge_credential(host.client.tls, {rpc::Role::admin, "admin"}));
+    found.push_back(judge_credential(host, host.client.tls, {rpc::Role::admin, "admin"}));
     if (host.is_compute) found.back().level = std::min(found.back().level, Level::warning);
   }
   return found;

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "cli/doctor/doctor.h"
+#include "cli/slurm/lua_script.h"
 #include "common/subprocess.h"
 
 namespace davit::cli::doctor {

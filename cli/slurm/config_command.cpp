@@ -90,9 +90,11 @@ Result<std::string> unified_diff(const Path& file, const std::string& text) {
   const std::string real =
       std::filesystem::weakly_canonical(std::filesystem::absolute(file), ignored);
   const bool exists = path_exists(file);
+  // Without a tab after it, patch ends a name at its first space.
+  const std::string label = real + (contains(real, ' ') ? "\t" : "");
   const Finished diff =
-      TRY(run_command({.arguments = {"diff", "-u", "--label", exists ? "a" + real : "/dev/null",
-                                     "--label", "b" + real, exists ? real : "/dev/null", "-"},
+      TRY(run_command({.arguments = {"diff", "-u", "--label", exists ? "a" + label : "/dev/null",
+                                     "--label", "b" + label, exists ? real : "/dev/null", "-"},
                        .environment = {"LC_ALL=C"},
                        .input = input.get()},
                       now() + 30s));

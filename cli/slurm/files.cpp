@@ -38,9 +38,15 @@ std::vector<SlurmWord> slurm_words(std::string_view line, const std::vector<std:
 }
 
 Result<> read_with_includes(const Path& path, SlurmFile& into, int& files_left) {
-  if (--files_left < 0) return fail(ErrorKind::invalid, "{} includes itself", path.native());
+  if (files_left-- < 0) {
+    return fail(ErrorKind::invalid, "{} includes itself, or more than {} files", into.path.native(),
+                kMostIncludedFiles);
+  }
   const auto text = read_file(path);
   if (!text) return text.error().kind == ErrorKind::not_found ? Result<>() : fail(text.error());
+  if (contains(*text, '\0')) {
+    return fail(ErrorKind::invalid, "{} is not plain text; it may be UTF-16", path.native());
+  }
   for (const SlurmLine& line : parse_slurm_lines(*text, path)) {
     into.lines.push_back(line);
     if (line.words.size() != 2 || !line.words[0].is("include")) continue;
@@ -79,7 +85,7 @@ std::vector<SlurmLine> parse_slurm_lines(std::string_view text, const Path& file
   std::vector<SlurmLine> lines;
   std::string joined;
   std::vector<std::size_t> places;
-  for (std::size_t start = 0; start < text.size();) {
+  for (std::size_t start = text.starts_with("\xEF\xBB\xBF") ? 3 : 0; start < text.size();) {
     const std::size_t end = std::min(text.find('\n', start), text.size());
     std::string_view piece = text.substr(start, end - start);
     piece = piece.substr(0, piece.find('#'));
@@ -174,30 +180,6 @@ std::map<std::string, BoardCounts> cards_in_gres_conf(const SlurmFile& gres, con
     }
   }
   return cards;
-}
-
-std::string lua_code(std::string_view script) {
-  std::string code(script);
-  char quote = 0;
-  for (std::size_t at = 0; at < code.size(); ++at) {
-    if (quote != 0) {
-      if (code[at] == '\\') {
-        ++at;
-      } else if (code[at] == quote || code[at] == '\n') {
-        quote = 0;
-      }
-    } else if (code[at] == '"' || code[at] == '\'') {
-      quote = code[at];
-    } else if (script.substr(at).starts_with("--")) {
-      // Blanks keep the places of all else.
-      const bool block = script.substr(at).starts_with("--[[");
-      const std::size_t stop = std::min(script.find(block ? "]]" : "\n", at), script.size());
-      const std::size_t end = std::min(stop + (block ? 2 : 0), script.size());
-      for (; at < end; ++at) code[at] = code[at] == '\n' ? '\n' : ' ';
-      --at;
-    }
-  }
-  return code;
 }
 
 }  // namespace davit::cli

@@ -68,7 +68,4 @@ BoardCounts cards_in_gres_list(std::string_view gres);
 // So do those with a File=, which Davit cannot use either.
 std::map<std::string, BoardCounts> cards_in_gres_conf(const SlurmFile& gres, const Strings& nodes);
 
-// Without its comments.
-std::string lua_code(std::string_view script);
-
 }  // namespace davit::cli

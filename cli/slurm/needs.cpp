@@ -1,5 +1,6 @@
 #include "cli/slurm/needs.h"
 
+#include "cli/slurm/lua_script.h"
 #include "common/hostlist.h"
 
 namespace davit::cli {
@@ -150,11 +151,8 @@ Result<> chain_lua(const SlurmFiles& files, const Path& davit_lua, Splicer& spli
   const bool builtin = without_kind(files.slurm.value("SchedulerType")) == "builtin";
   const std::string call = fmt::format(R"(dofile("{}").chain(){})", davit_lua.native(),
                                        builtin ? ".prefer_loaded = false" : "");
-  // Slurm's examples end with a return, and Lua allows nothing after one.
-  const std::size_t last_line = code.rfind('\n', code.find_last_not_of(" \t\r\n")) + 1;
-  const Strings words = split(code.substr(std::min(last_line, code.size())), " \t\r\n(;");
-  if (!words.empty() && words[0] == "return" && words.back() != "end") {
-    splicer.replace(files.job_submit, last_line, last_line, call + "\n");
+  if (const auto place = closing_return(code)) {
+    splicer.replace(files.job_submit, *place, *place, call + "\n");
   } else {
     splicer.append(files.job_submit, call);
   }
@@ -199,6 +197,10 @@ Result<EditedFiles> add_davit(const SlurmFiles& files, const Resources& resource
   }
   if (path_exists(files.job_submit) && !SlurmNeed{"JobSubmitPlugins", "lua"}.met_by(files.slurm)) {
     warnings.push_back(files.job_submit.native() + " is not in use now, but will be");
+  }
+  if (!SlurmNeed{"ProctrackType", "proctrack/cgroup"}.met_by(files.slurm)) {
+    warnings.emplace_back(
+        "Slurm loses track of running steps when ProctrackType changes; restart only idle nodes");
   }
   if (!kCgroupNeed.met_by(files.cgroup)) {
     warnings.emplace_back(

@@ -14,7 +14,8 @@ endif()
 # The parsers in libraries that would bring gRPC or the control loop's engines along.
 set(parsers
   agent/local_server.cpp agent/node_state.cpp agent/settings.cpp
-  cli/moment.cpp cli/selection.cpp cli/slurm/files.cpp cli/slurm/needs.cpp
+  cli/moment.cpp cli/selection.cpp cli/slurm/files.cpp cli/slurm/lua_script.cpp
+  cli/slurm/needs.cpp
   daemon/settings.cpp daemon/zones.cpp
   rpc/backup_file.cpp rpc/identity.cpp rpc/pki.cpp rpc/settings.cpp
   rtc/io/fits.cpp rtc/io/model_files.cpp rtc/io/ring_file.cpp rtc/io/setup.cpp rtc/io/stream.cpp

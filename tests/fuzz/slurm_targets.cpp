@@ -2,6 +2,7 @@
 #include "batch/gres.h"
 #include "batch/request.h"
 #include "batch/script_lines.h"
+#include "cli/slurm/lua_script.h"
 #include "cli/slurm/needs.h"
 #include "common/sha256.h"
 #include "spank_plugin/confinement.h"
@@ -65,6 +66,7 @@ bool run_slurm_conf(const std::string& input) {
   put("slurm/job_submit.lua", script);
   const auto files = cli::SlurmFiles::read(put("slurm/slurm.conf", conf));
   if (!accepted(files)) return false;
+  require(cli::closing_return(script).value_or(0) <= script.size(), "a return lies in the script");
   require(cli::lua_code(script).size() == script.size(), "code keeps its place without comments");
   const auto edited = cli::add_davit(*files, {{{"n2", {{"u250", 2}}}}}, "/davit.lua");
   return accepted(edited) && edited->warnings.size() == 2;

@@ -172,13 +172,12 @@ TEST_F(AgentSocket, AUserCanAskButNotLeaseOrRelease) {
 }
 
 TEST_F(AgentSocket, AUserWhoFloodsItIsToldSoAndRootIsNotHeldUp) {
-  EXPECT_TRUE(eventually([&] {
-    return as_user([&] {
-             for (int i = 0; i < 300; ++i)
-               std::ignore = LocalConnection::connect(run_dir.socket(), deadline);
-             return error_of(ask_agent_to_release(run_dir, JobId{1}, deadline));
-           }) == "too many calls in a second";
-  }));
+  const auto flood = [&] {
+    for (int i = 0; i < 300; ++i)
+      std::ignore = LocalConnection::connect(run_dir.socket(), deadline);
+    return error_of(ask_agent_to_release(run_dir, JobId{1}, deadline));
+  };
+  EXPECT_TRUE(eventually([&] { return as_user(flood) == "too many calls in a second"; }));
   for (int i = 0; i < 300; ++i) must(ask_agent_to_release(run_dir, JobId{1}, deadline));
   EXPECT_EQ(releases, 300);
 }

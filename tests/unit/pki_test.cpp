@@ -30,6 +30,13 @@ TEST_F(Pki, ACredentialCarriesItsRoleAndName) {
             "davit://agent/n1");
 }
 
+TEST_F(Pki, TheIssuerIsFoundAmongSeveralAuthorities) {
+  const std::string other = must(rpc::create_authority(1h)).certificate;
+  const std::string credential = issue(rpc::Role::agent);
+  EXPECT_EQ(must(rpc::issuer_of(credential, other + authority.certificate)), authority.certificate);
+  EXPECT_FALSE(rpc::issuer_of(credential, other));
+}
+
 TEST_F(Pki, OnlyAManagerCanServe) {
   EXPECT_TRUE(openssl_accepts(issue(rpc::Role::manager), "sslserver"));
   EXPECT_TRUE(openssl_accepts(issue(rpc::Role::agent), "sslclient"));

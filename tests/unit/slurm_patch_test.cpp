@@ -57,6 +57,25 @@ TEST_F(SlurmPatch, CallsDavitBeforeAScriptsLastReturn) {
             "-- Not davit.lua.\ndofile(\"/davit.lua\").chain()\nreturn slurm.SUCCESS -- done\n");
 }
 
+TEST_F(SlurmPatch, TellsTheScriptsOwnReturnFromThoseInBlocksStringsAndComments) {
+  given("slurm.conf", "");
+  for (const auto& [before, after] : std::vector<std::pair<std::string, std::string>>{
+           {"log('return'); ", "return 0"},
+           {"", "return\n  0\n--[==[ ]] \nreturn ]==]\n"},
+           {"function f() if a then return 1 end\nreturn 2\nend\n", ""},
+           {"x = [[\nreturn --]] y = \"\\\" end\"\nrepeat local end_ until 1\n", "return x\n"}}) {
+    given("job_submit.lua", before + after);
+    must(apply());
+    EXPECT_EQ(text_of("job_submit.lua"), before + "dofile(\"/davit.lua\").chain()\n" + after);
+  }
+}
+
+TEST_F(SlurmPatch, SeesAKeyBehindAByteOrderMark) {
+  given("slurm.conf", "\xEF\xBB\xBFGresTypes=gpu\n");
+  must(apply());
+  EXPECT_THAT(text_of("slurm.conf"), testing::HasSubstr("GresTypes=gpu,fpga\n"));
+}
+
 TEST_F(SlurmPatch, RefusesToOverruleTheSitesOwnCardsAndToFollowALoop) {
   given("slurm.conf", "NodeName=n[2-3] Gres=fpga:2\n");
   EXPECT_THAT(error_of(apply()), testing::HasSubstr("gives n2 another fpga GRES"));
