@@ -34,8 +34,9 @@ std::vector<UsageRow> grouped(const std::vector<UsageRow>& rows, bool by_user, b
   std::vector<UsageRow> groups;
   groups.reserve(sums.size());
   for (const auto& [key, usage] : sums) groups.push_back({0, key.first, key.second, usage});
-  std::ranges::stable_sort(groups, std::greater(),
-                           [](const UsageRow& row) { return row.usage.card_ms; });
+  std::ranges::sort(groups, {}, [](const UsageRow& row) {
+    return std::tuple(-row.usage.card_ms, row.user, row.firmware);
+  });
   return groups;
 }
 

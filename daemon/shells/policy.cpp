@@ -5,6 +5,8 @@
 namespace davit::manager {
 namespace {
 
+constexpr const char* kNoOption = "no node can be given one";
+
 bool could_serve(const Seat& seat, const Demand& demand, const Zones& zones) {
   return seat.open && seat.board == demand.board && seat.cards >= demand.cards &&
          (demand.zone.empty() || demand.zone == zones.of(seat.node).name) && demand.fits(seat.node);
@@ -42,6 +44,14 @@ class Planner {
       count += static_cast<int>(serves(*seat, demand, zones_));
     }
     return count;
+  }
+
+  std::ptrdiff_t having_its_shell(const Demand& demand) const {
+    return std::ranges::count_if(seats_, [&](Seat seat) {
+      seat.open = true;
+      seat.cards = demand.cards;
+      return serves(seat, demand, zones_);
+    });
   }
 
   // The seats that could ever be given a shell for it, the cheapest first, or why there are few.
@@ -110,10 +120,12 @@ class Planner {
   }
 
   void provide(const Demand& demand, int missing) {
-    std::string why_not = "no node can be given one";
+    std::string why_not = kNoOption;
     const std::vector<Option> options = options_for(demand, why_not);
     if (std::ssize(options) < missing) {
-      plan_.notes[demand.job] = "no node has the shell that it needs, and " + why_not;
+      // If it only waits for nodes that are drained or down, Slurm's own reason says so.
+      if (having_its_shell(demand) < demand.nodes || why_not != kNoOption)
+        plan_.notes[demand.job] = "no node has the shell that it needs, and " + why_not;
       return;
     }
     std::string first_obstacle;

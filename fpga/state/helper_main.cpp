@@ -105,7 +105,7 @@ Result<Json> serve_request(const char* argument) try {
 }  // namespace
 }  // namespace davit::fpga
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   using davit::Json;
   davit::fpga::die_with_the_agent();
   const auto answer = argc == 2
@@ -116,4 +116,7 @@ int main(int argc, char** argv) {
                                    : Json{{"error", davit::printable(answer.error().message)},
                                           {"kind", answer.error().kind}}));
   return answer ? 0 : 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
 }

@@ -86,7 +86,7 @@ class MpiChannel final : public Channel {
   static constexpr std::size_t kHead = 64;
   static_assert(sizeof(Note) <= kHead);
   static float* floats(const Buffer& message) {
-    return message.as<float>() + kHead / sizeof(float);
+    return reinterpret_cast<float*>(message.as<char>() + kHead);
   }
 
   void listen() {

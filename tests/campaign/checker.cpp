@@ -122,11 +122,19 @@ void check_turns(const Evidence& evidence, Verdict& verdict) {
   }
 }
 
-// Only a shell change may drain a node here.
+// Only a shell change may drain a node here, and Slurm's own launching of a job twice. It gives
+// that cause on a line after the drain, so the two are counted against each other.
 void check_drains(const Evidence& evidence, Verdict& verdict) {
+  auto excused = std::ranges::count_if(
+      evidence.controller_log, [](const auto& line) { return mentions(line, kLaunchedTwice); });
   for (const std::string& line : evidence.controller_log) {
-    if (!mentions(lowercase(line), "drain") || mentions(line, "setting comment")) continue;
-    if (mentions(line, "node " + kLabNode) && mentions(line, "update_node")) {
+    if (!mentions(lowercase(line), "drain") || mentions(line, "setting comment") ||
+        mentions(line, kLaunchedTwice)) {
+      continue;
+    }
+    if (mentions(line, "drain_nodes:") && excused-- > 0) {
+      ++verdict.checked["drains because a killed slurmctld launched a job twice"];
+    } else if (mentions(line, "node " + kLabNode) && mentions(line, "update_node")) {
       ++verdict.checked["drains for a shell change"];
     } else {
       verdict.breaks(3, "slurmctld logged: {}", line);

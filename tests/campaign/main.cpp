@@ -48,6 +48,7 @@ void await_queue(const Stage& stage, std::size_t depth, Duration patience) {
   for (const Instant deadline = now() + patience; now() < deadline;
        std::this_thread::sleep_for(250ms)) {
     if (split(stage.insist("squeue -h -o %i"), "\n").size() <= depth) return;
+    stage.resume_what_slurm_drained();
   }
 }
 

@@ -64,6 +64,13 @@ std::string Stage::insist(const std::string& command, const std::string& user) c
   return ok(command, user);
 }
 
+void Stage::resume_what_slurm_drained() const {
+  sh(
+      fmt::format("sinfo -hN -o '%N %E' | awk '/{}/ {{ print $1 }}' | "
+                  "xargs -I@ scontrol update node=@ state=resume",
+                  kLaunchedTwice));
+}
+
 void Stage::sandbox(const std::string& verb, const std::string& arguments) const {
   insist(fmt::format("davit sandbox {} $BOX {}", verb, arguments));
 }

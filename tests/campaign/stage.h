@@ -12,6 +12,9 @@ inline constexpr int kCards = 3;
 inline constexpr int kFragileCard = 0;
 inline const Strings kBusyNodes{"n1", "n2", "n3"};
 // A zone of its own, where jobs change the shell back and forth.
+// A killed slurmctld forgets its last seconds. It may then launch a job that is running already,
+// and drains the node with this reason.
+inline const std::string kLaunchedTwice = "Duplicate jobid";
 inline const std::string kLabNode = "n4";
 
 // The same numbers with every standard library, which its distributions do not promise.
@@ -54,6 +57,7 @@ class Stage {
   std::string ok(const std::string& command, const std::string& user = "root") const;
   // The same, but tries again for a while, since what it needs may be down.
   std::string insist(const std::string& command, const std::string& user = "root") const;
+  void resume_what_slurm_drained() const;
   void sandbox(const std::string& verb, const std::string& arguments) const;
   pid_t pid_of(const std::string& process) const;
   // Appends to the file `journal`, which tells afterwards what was done when.

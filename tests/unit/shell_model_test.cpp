@@ -238,5 +238,17 @@ TEST(Constraint, IsReadFromLeftToRightWithGroups) {
   }
 }
 
+TEST(ShellPolicy, BlamesNoShellWhenTheNodeThatHasItIsDrained) {
+  std::vector<manager::Demand> demands{
+      {.board = "b", .shells = {kModelShells[0]}, .fits = [](const auto&) { return true; }}};
+  const auto notes = [&] {
+    const manager::Seat drained{.node = "n0", .board = "b", .shell = kModelShells[0], .cards = 1};
+    return manager::plan_shell_changes(demands, {drained}, {}, {}, wall_now()).notes;
+  };
+  EXPECT_TRUE(notes().empty());
+  demands[0].shells = {kModelShells[1]};
+  EXPECT_THAT(notes().at(JobId{}), testing::StartsWith("no node has the shell"));
+}
+
 }  // namespace
 }  // namespace davit::test

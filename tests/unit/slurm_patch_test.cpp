@@ -66,7 +66,8 @@ TEST_F(SlurmPatch, TellsTheScriptsOwnReturnFromThoseInBlocksStringsAndComments) 
            {"x = [[\nreturn --]] y = \"\\\" end\"\nrepeat local end_ until 1\n", "return x\n"}}) {
     given("job_submit.lua", before + after);
     must(apply());
-    EXPECT_EQ(text_of("job_submit.lua"), before + "dofile(\"/davit.lua\").chain()\n" + after);
+    EXPECT_EQ(text_of("job_submit.lua"),
+              fmt::format("{}dofile(\"/davit.lua\").chain()\n{}", before, after));
   }
 }
 
