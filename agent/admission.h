@@ -28,9 +28,10 @@ class Admission {
   Result<> refuse(const batch::Job& job, const std::string& cause) const;
   // The job is requeued. One that cannot be, such as srun's, fails with this cause.
   Result<> turn_away(const batch::Job& job, const std::string& cause) const;
+  // No further task of the job starts on this node.
+  Result<> bar(JobId id, const std::string& cause) const;
 
  private:
-  Result<> bar(JobId id, const std::string& cause) const;
   void stop_other_nodes(const batch::Job& job, const std::string& cause) const;
 
   batch::BatchSystem& batch_;

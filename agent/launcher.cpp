@@ -297,6 +297,11 @@ void Launcher::release_orphans() {
       count_time_so_far(card);
       continue;
     }
+    // A slurmctld that has forgotten this run starts the job again, and slurmd skips the prolog.
+    if (!run_dir_.read_job(held.job).value_or(JobFile()).cards.empty()) {
+      log::if_failed(admission_.bar(
+          held.job, "Slurm lost track of this job, so its cards were taken back; submit it again"));
+    }
     // A user does not pay for the time that the agent was down after the job.
     const bool end_is_known = job && job->user == held.user && job->state == ended;
     drop_leases([&](const fpga::Lease& lease) { return lease == held; },

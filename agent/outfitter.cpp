@@ -1,5 +1,7 @@
 #include "agent/outfitter.h"
 
+#include <sysexits.h>
+
 #include <unistd.h>
 
 #include "agent/retry.h"
@@ -147,7 +149,10 @@ Result<> Outfitter::take_own_image(const Arrival& arrival, fpga::Lease& lease, I
           into.path(), std::to_string(arrival.job.user), std::to_string(arrival.job.group)}},
         deadline);
     if (finished && finished->status == 0) return {};
-    return fail("{}", finished ? printable(trim(finished->err)) : finished.error().message);
+    // A full disk is this node's trouble, so the job should try another.
+    const bool passing = finished && finished->status == EX_TEMPFAIL;
+    return fail(passing ? ErrorKind::unavailable : ErrorKind::failed, "{}",
+                finished ? printable(trim(finished->err)) : finished.error().message);
   };
   const std::string& digest = arrival.request.digests.at(0);
   if (!TRY(cache_.import(digest, copy_as_user, deadline))) {

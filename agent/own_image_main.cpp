@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sysexits.h>
 #include <unistd.h>
 
 #include "common/accounts.h"
@@ -44,7 +45,9 @@ Result<> copy_own(const Path& file, const Path& target, uid_t user, gid_t group)
     if (bytes.empty()) return {};
     copied += bytes.size();
     TRY(fpga::check_image_size(copied));
-    TRY(write_all(out, bytes));
+    if (const Result<> written = write_all(out, bytes); !written) {
+      return fail(ErrorKind::unavailable, "{}", written.error().message);
+    }
   }
 }
 
@@ -62,6 +65,7 @@ Result<> run_own_image(const Strings& words) {
 
 int main(int argc, char** argv) {
   const auto done = davit::agent::run_own_image({argv + 1, argv + argc});
-  if (!done) fmt::print(stderr, "{}\n", davit::printable(done.error().message));
-  return done ? 0 : 1;
+  if (done) return 0;
+  fmt::print(stderr, "{}\n", davit::printable(done.error().message));
+  return done.error().kind == davit::ErrorKind::unavailable ? EX_TEMPFAIL : 1;
 }

@@ -58,6 +58,7 @@ class RunDir {
   // A missing file reads as an empty one.
   Result<NodeFile> read_node() const;
   Result<JobFile> read_job(JobId job) const;
+  bool has_job(JobId job) const { return path_exists(job_path(job)); }
 
   Result<> write_node(const NodeFile& node) const;
   Result<> write_job(JobId job, const JobFile& content) const;

@@ -47,7 +47,8 @@ Result<> examine_own_image(spank_t spank, const Arguments& arguments);
 Result<> run_prolog(spank_t spank, const Arguments& arguments);
 Result<> run_epilog(spank_t spank, const Arguments& arguments);
 
-// In slurmstepd, as root, while the step's tasks wait to start.
+// These two run in slurmstepd, as root, while the step's tasks wait to start.
+Result<> make_up_for_prolog(spank_t spank, const Arguments& arguments);
 Result<> confine_step(spank_t spank, const Arguments& arguments);
 // In each task, as the user. An error fails the task.
 Result<> start_task(spank_t spank, const Arguments& arguments);

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <array>
 #include <cstdlib>
 
 #include "common/agent_calls.h"
@@ -23,7 +24,28 @@ Result<> run_stand_in(const Arguments& arguments, JobId job, Instant deadline) {
   return {};
 }
 
+// Slurm tells only the script's step. The others inherit the variable.
+bool was_requeued(spank_t spank) {
+  std::uint32_t restarts = 0;
+  spank_get_item(spank, S_SLURM_RESTART_COUNT, &restarts);
+  std::array<char, 16> text{};
+  return restarts > 0 ||
+         spank_getenv(spank, "SLURM_RESTART_COUNT", text.data(), text.size()) == ESPANK_SUCCESS;
+}
+
 }  // namespace
+
+// slurmd skips the prolog of a requeued job while it still remembers the run before, which a busy
+// one does for up to two seconds too long.
+Result<> make_up_for_prolog(spank_t spank, const Arguments& arguments) {
+  const RunDir& run_dir = arguments.run_dir;
+  const JobId job = TRY(job_of(spank));
+  if (run_dir.has_job(job) || !was_requeued(spank)) return {};
+  const Result<> prepared = ask_agent_to_prepare(run_dir, job, now() + arguments.timeout);
+  // A job that wants nothing must start without an agent, and need not ask again.
+  if (!prepared || run_dir.has_job(job)) return {};
+  return run_dir.write_job(job, {});
+}
 
 Result<> run_prolog(spank_t spank, const Arguments& arguments) {
   const RunDir& run_dir = arguments.run_dir;

@@ -59,6 +59,7 @@ int slurm_spank_job_prolog(spank_t spank, int count, char** words) {
 
 // The extern step, which adopts ssh sessions, runs this hook but not task_init.
 int slurm_spank_task_post_fork(spank_t spank, int count, char** words) {
+  run_hook(davit::plugin::make_up_for_prolog, spank, count, words);
   run_hook(davit::plugin::confine_step, spank, count, words);
   return 0;
 }

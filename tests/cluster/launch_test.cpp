@@ -108,6 +108,24 @@ TEST_F(Launch, ARequeuedJobIsLeasedAgain) {
   EXPECT_EQ(total_loads(), 1);
 }
 
+TEST_F(Launch, ARequeuedJobWhosePrologIsSkippedIsLeasedAgain) {
+  up("--nodes 1 --cards 1");
+  const int job = occupy("--gres=fpga:1", "echo run ${SLURM_RESTART_COUNT:-0} $DAVIT_FPGA_BDF");
+  // slurmd forgets earlier runs at most every two seconds, and these steps use that up.
+  const int busy = submit("", "until [ -e calm ]; do srun true; done");
+  for (int run = 1; run <= 2; ++run) {
+    ok(fmt::format("scontrol requeue {}", job));
+    await("the requeue", [&] { return job_field(job, "%T") == "PENDING"; });
+    ok(fmt::format("sleep 1; scontrol update job={} StartTime=now", job));
+    await("the next run",
+          [&] { return output(job).find(fmt::format("run {}", run)) != std::string::npos; });
+    EXPECT_THAT(output(job), testing::EndsWith(kBdf0));
+  }
+  ok("touch calm");
+  EXPECT_EQ(outcome(busy), "COMPLETED");
+  finish(job);
+}
+
 TEST_F(Launch, GresAloneLeasesCardsWithoutProgrammingThem) {
   up("--nodes 1");
   EXPECT_EQ(run("--gres=fpga:2",

@@ -91,6 +91,20 @@ TEST_F(Recovery, AJobThatEndedWhileTheAgentWasDownLosesItsLease) {
             "user::rw-\ngroup::---\nother::---");
 }
 
+TEST_F(Recovery, AJobThatSlurmForgotIsBarredWhenItsCardIsTakenBack) {
+  up("--nodes 1 --cards 1");
+  const int job = occupy("--fpga-fw=vadd");
+  const std::string file = fmt::format("$BOX/n1/run/jobs/{}.json", job);
+  ok(fmt::format("cp {} kept", file));
+  sandbox("kill", "agent:n1");
+  finish(job);
+  // A run that slurmctld has forgotten gets no epilog, which would remove its file.
+  ok(fmt::format("mv kept {}", file));
+  sandbox("start", "agent:n1");
+  await_card("n1:0", "free");
+  EXPECT_THAT(ok("cat " + file), AllOf(HasSubstr("Slurm lost track"), Not(HasSubstr(kBdf0))));
+}
+
 TEST_F(Recovery, AJobWhoseSlurmdDiesDuringItsLoadRunsOnce) {
   up("--nodes 1 --cards 1 --load-time 2s");
   const int job = submit("--fpga-fw=vadd", kUseCard);
