@@ -19,7 +19,6 @@ Result<std::optional<Arrival>> Admission::receive(JobId id, Instant deadline) co
 }
 
 Result<> Admission::admit_without_cards(const Arrival& arrival) const {
-  // A job that was given nothing needs no file.
   if (!arrival.request.service_level) return {};
   return run_dir_.write_job(arrival.job.id, job_file(arrival.request));
 }

@@ -1,7 +1,7 @@
 #include <unistd.h>
 
-#include <array>
 #include <cstdlib>
+#include <utility>
 
 #include "common/agent_calls.h"
 #include "common/subprocess.h"
@@ -24,13 +24,9 @@ Result<> run_stand_in(const Arguments& arguments, JobId job, Instant deadline) {
   return {};
 }
 
-// Slurm tells only the script's step. The others inherit the variable.
-bool was_requeued(spank_t spank) {
-  std::uint32_t restarts = 0;
-  spank_get_item(spank, S_SLURM_RESTART_COUNT, &restarts);
-  std::array<char, 16> text{};
-  return restarts > 0 ||
-         spank_getenv(spank, "SLURM_RESTART_COUNT", text.data(), text.size()) == ESPANK_SUCCESS;
+// A job that was given nothing gets a file too, to show that it has been through the prolog.
+Result<> mark_as_prepared(const RunDir& run_dir, JobId job) {
+  return run_dir.has_job(job) ? Result<>() : run_dir.write_job(job, {});
 }
 
 }  // namespace
@@ -40,11 +36,11 @@ bool was_requeued(spank_t spank) {
 Result<> make_up_for_prolog(spank_t spank, const Arguments& arguments) {
   const RunDir& run_dir = arguments.run_dir;
   const JobId job = TRY(job_of(spank));
-  if (run_dir.has_job(job) || !was_requeued(spank)) return {};
-  const Result<> prepared = ask_agent_to_prepare(run_dir, job, now() + arguments.timeout);
-  // A job that wants nothing must start without an agent, and need not ask again.
-  if (!prepared || run_dir.has_job(job)) return {};
-  return run_dir.write_job(job, {});
+  // The hook runs for each task, in a slurmstepd that serves one step.
+  static bool tried = false;
+  if (std::exchange(tried, true) || run_dir.has_job(job)) return {};
+  TRY(ask_agent_to_prepare(run_dir, job, now() + arguments.timeout));
+  return mark_as_prepared(run_dir, job);
 }
 
 Result<> run_prolog(spank_t spank, const Arguments& arguments) {
@@ -60,7 +56,9 @@ Result<> run_prolog(spank_t spank, const Arguments& arguments) {
   // With --export=NONE the tasks will not see the options, so this is the last chance to notice
   // that the job asked for something and got nothing.
   const Options asked = given_options(spank);
-  if (!asked.firmware && !asked.modules && !asked.service_level) return prepared;
+  if (!asked.firmware && !asked.modules && !asked.service_level) {
+    return prepared.and_then([&] { return mark_as_prepared(run_dir, job); });
+  }
   const JobFile given = run_dir.read_job(job).value_or(JobFile());
   if (given.error.empty() && given.cards.empty() && !given.service_level) {
     TRY(run_dir.write_job(job,

@@ -59,7 +59,7 @@ TEST_F(FormatOne, TheManagersDatabaseOpensWhole) {
 
 TEST(FormatFour, ABackupWithItsDatabaseOpensWhole) {
   const Scratch folder;
-  must(make_folder(folder / "store"));
+  must(make_folder(folder / "store/images"));
   must(manager::restore_backup(source_dir() / "tests/unit/formats/4/davit.backup", folder / "store",
                                /*force=*/false));
   const auto database = must(manager::Database::open(folder / "store/davit.db"));
