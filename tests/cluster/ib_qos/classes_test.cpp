@@ -173,6 +173,10 @@ TEST_F(Classes, ANodeWhosePortHasDriftedGetsNoJobOfThatClassUntilTheRepair) {
 
 TEST_F(Classes, AStandbyOnAHostWithoutSlurmTakesOverWithTheAppliedTables) {
   up("--cards 0");
+  // ibsim has no timeouts, so a master that asks a standby which is still starting waits for ever.
+  sandbox("kill", "opensm");
+  must(replace_file(fabric().opensm_conf(), opensm_conf() + "sweep_on_trap FALSE\n"));
+  sandbox("start", "opensm");
   // The login host becomes a subnet manager's, on the adapter that low_weights reads.
   const Path standby = fabric().folder() / "standby.conf";
   must(replace_file(standby,
@@ -189,7 +193,7 @@ TEST_F(Classes, AStandbyOnAHostWithoutSlurmTakesOverWithTheAppliedTables) {
   configure(R"(s/^share = 25/share = 40/; s/^subnet_managers = .*/subnet_managers = "login,n1"/)",
             R"("asked_percent": 40.0)");
   await("both hosts", [&] { return sh("davit qos apply --dry-run").status == 0; });
-  EXPECT_EQ(json("davit qos apply --json")["host"], "n1");
+  EXPECT_EQ(json("davit qos apply")["host"], "n1");
   EXPECT_EQ(json("davit status --json")["problems"], Json::array());
   EXPECT_EQ(json("davit node show login --json")[0]["features"], Json::array());
 
