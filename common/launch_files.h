@@ -31,7 +31,7 @@ struct NodeFile {
   bool operator==(const NodeFile&) const = default;
 };
 
-// What one job was given on this node. A job without such a file was given nothing.
+// What one job was given on this node, be it nothing. Until its prolog ends there is no file.
 struct JobFile {
   std::string error;  // If not empty, why the job must not run.
   Strings cards;      // PCI addresses.
