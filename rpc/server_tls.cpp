@@ -21,6 +21,12 @@ class DoorCredentials final : public grpc::ServerCredentials {
     Door door;
     std::mutex mutex;
     Credentials served;
+
+    // The lock shows ThreadSanitizer an order that otherwise only gRPC's own locks give.
+    auto admission() {
+      const std::scoped_lock lock(mutex);
+      return door.admit;
+    }
   };
 
   int AddPortToServer(const std::string& address, grpc_server* server) override {
@@ -54,7 +60,7 @@ class DoorCredentials final : public grpc::ServerCredentials {
     auto found =
         grpc_auth_context_find_properties_by_name(context, GRPC_X509_PEM_CERT_PROPERTY_NAME);
     const grpc_auth_property* pem = grpc_auth_property_iterator_next(&found);
-    const Result<> admitted = static_cast<State*>(opaque)->door.admit(
+    const Result<> admitted = static_cast<State*>(opaque)->admission()(
         pem != nullptr ? std::string_view(pem->value, pem->value_length) : "");
     done(call, nullptr, 0, nullptr, 0, admitted ? GRPC_STATUS_OK : GRPC_STATUS_UNAUTHENTICATED,
          admitted ? nullptr : admitted.error().message.c_str());
