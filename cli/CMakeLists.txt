@@ -10,6 +10,9 @@ davit_library(davit_cli
   LINK davit_command_line davit_package davit_rpc)
 davit_program(davit INTO bin SOURCES main.cpp LINK davit_cli)
 set_target_properties(davit PROPERTIES DAVIT_STATIC_GRPC ON)
-target_link_options(davit PRIVATE LINKER:--gc-sections LINKER:--exclude-libs,ALL)
+# Clang's sanitizers are archives too, and their allocator must be exported.
+if(NOT DAVIT_SANITIZE)
+  target_link_options(davit PRIVATE LINKER:--gc-sections LINKER:--exclude-libs,ALL)
+endif()
 
 davit_domain_folders()

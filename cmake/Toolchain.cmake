@@ -21,6 +21,7 @@ endif()
 if(DAVIT_SANITIZE)
   add_compile_options(-fsanitize=${DAVIT_SANITIZE} -fno-sanitize-recover=all -g1)
   add_link_options(-fsanitize=${DAVIT_SANITIZE})
+  add_compile_definitions(DAVIT_SANITIZED)
 endif()
 
 find_program(CCACHE ccache)

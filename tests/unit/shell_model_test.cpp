@@ -13,9 +13,9 @@ namespace {
 using manager::Act;
 using manager::Stage;
 
-#ifdef __SANITIZE_ADDRESS__
-constexpr int kHistories =
-    200;  // Enough to walk all of the code, which is thirty times slower here.
+#ifdef DAVIT_SANITIZED
+// Enough to walk all of the code, which is thirty times slower here.
+constexpr int kHistories = 200;
 #else
 constexpr int kHistories = 2000;
 #endif

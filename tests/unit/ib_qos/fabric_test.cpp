@@ -303,7 +303,7 @@ TEST_F(Fabric, AHostReadsItsOwnPortsTablesAndCounters) {
 }
 
 TEST(RealTopology, EveryPortOf582AdaptersAnd40SwitchesTakesThePlan) {
-#ifdef __SANITIZE_ADDRESS__
+#ifdef DAVIT_SANITIZED
   GTEST_SKIP() << "takes minutes under AddressSanitizer";
 #endif
   const Path file = outside_data() / "ib/topograph-ibnetdiscover.out";
