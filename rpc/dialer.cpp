@@ -26,6 +26,15 @@ std::vector<Dialer::Channel> Dialer::candidates() {
   return channels_;
 }
 
+// gRPC tries again only while somebody waits, so a channel could stay refused for ever.
+void Dialer::forget_refusals() {
+  const std::scoped_lock lock(mutex_);
+  for (Channel& open : channels_) {
+    if (open && open->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_TRANSIENT_FAILURE)
+      open.reset();
+  }
+}
+
 void Dialer::keep_only(const Channel& chosen) {
   const std::scoped_lock lock(mutex_);
   if (!contains(channels_, chosen)) return;
@@ -37,6 +46,7 @@ void Dialer::keep_only(const Channel& chosen) {
 Result<Dialer::Channel> Dialer::channel(Instant deadline, Patience patience) {
   const bool patient = patience == Patience::until_deadline;
   const bool several = addresses_.size() > 1;
+  if (!patient) forget_refusals();
   // The call itself then connects, and gives gRPC's reason if it cannot.
   if (!several && !patient) return candidates().at(0);
   // gRPC connects only while somebody waits, and a wait is for one channel. So they take turns.

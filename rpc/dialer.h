@@ -26,6 +26,7 @@ class Dialer {
 
  private:
   std::vector<Channel> candidates();
+  void forget_refusals();
   void keep_only(const Channel& chosen);
 
   const Strings addresses_;

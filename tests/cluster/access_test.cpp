@@ -21,11 +21,11 @@ class Access : public Cluster {
     address_ = ok("grep ^listen $BOX/etc/manager.toml | cut -d'\"' -f2");
   }
 
-  Channel as(const Path& credential) const {
-    return rpc::connect(address_,
-                        {.ca = must(read_file(box() / "pki/ca.pem")),
-                         .credential = read_file(box() / "pki" / credential).value_or("")});
+  rpc::Credentials credentials(const Path& file) const {
+    return {.ca = must(read_file(box() / "pki/ca.pem")),
+            .credential = read_file(box() / "pki" / file).value_or("")};
   }
+  Channel as(const Path& file) const { return rpc::connect(address_, credentials(file)); }
 
   static Result<> query(const Channel& channel) {
     v1::QueryService::Stub stub(channel);
@@ -63,6 +63,17 @@ class Access : public Cluster {
  private:
   std::string address_;
 };
+
+TEST_F(Access, TheFirstCallAfterTheManagersReturnReachesIt) {
+  for (const Strings& addresses : {Strings{address()}, Strings{address(), address()}}) {
+    rpc::Dialer dialer(addresses, credentials("admin.pem"));
+    const auto ask = [&] { return dialer.channel(now() + 30s).and_then(query); };
+    sandbox("kill", "manager");
+    EXPECT_FALSE(ask());
+    sandbox("start", "manager");
+    EXPECT_TRUE(ask());
+  }
+}
 
 TEST_F(Access, OnlyACertificateOfTheClustersCaConnects) {
   ok("davit pki init other");

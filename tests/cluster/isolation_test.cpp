@@ -118,9 +118,13 @@ TEST_F(Handover, TheAgentsRestartDoesNotMakeADirtyCardClean) {
       "[][]");
   sandbox("kill", "agent:n1");
   ok("rm -r $BOX/n1/state");
-  sandbox("start", "agent:n1");
-  await("the features",
-        [&] { return node_field("n1", "%f").find("davit_can_vadd") != std::string::npos; });
+  // The card is withdrawn until the manager has spoken, and the job must come after that.
+  sandbox("kill", "manager");
+  for (const auto& step : {std::pair("agent:n1", "sim:0"), std::pair("manager", "sim:1")}) {
+    sandbox("start", step.first);
+    await(step.second,
+          [&] { return node_field("n1", "%G").find(step.second) != std::string::npos; });
+  }
   EXPECT_EQ(run("--gres=fpga:1", "card-probe read $DAVIT_FPGA_BDF", kFirstUser), "[][]");
 }
 
@@ -153,9 +157,9 @@ TEST_F(Handover, ACardInUseFromBeforeDavitIsLeftAloneUntilItIsClosed) {
      "bash -c 'exec 3<>/dev/dri/renderD128; echo $$ >holder; exec sleep 600' >/dev/null 2>&1 &");
   await("the holder", [&] { return sh("test -s holder").status == 0; });
   sandbox("start", "agent:n1");
-  await_card("n1:0", "drained");
-  EXPECT_THAT(card("n1:0")["reason"].get<std::string>(),
-              HasSubstr("held open by process " + ok("cat holder")));
+  const std::string reason = fmt::format("held open by process {} of uid 1", ok("cat holder"));
+  await(reason, [&] { return card("n1:0")["reason"] == reason; });
+  EXPECT_EQ(card("n1:0")["state"], "drained");
   ok("kill $(cat holder)");
   await_card("n1:0", "free");
 }

@@ -36,6 +36,7 @@ name = "dma"
     }
     write("dsp/firmware.toml", manifest);
     ok("davit fw sync dsp");
+    await("the card", [&] { return node_field("n1", "%f").find("can_dsp") != std::string::npos; });
   }
 
   // What the card has been given since the last call.
