@@ -1,5 +1,7 @@
 #include "tests/support/intel_images.h"
 
+#include <cstdint>
+
 #include <elf.h>
 
 namespace davit::test {
