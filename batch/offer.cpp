@@ -24,6 +24,10 @@ std::string loaded_feature(const FirmwareId& firmware) {
   return std::string(kLoadedPrefix) + firmware.text();
 }
 
+bool names_loaded_firmware(std::string_view constraint) {
+  return constraint.find(kLoadedPrefix) != std::string_view::npos;
+}
+
 std::string zone_feature(const std::string& zone) { return std::string(kZonePrefix) + zone; }
 
 std::string shell_feature(const std::string& shell) {

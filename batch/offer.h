@@ -24,6 +24,8 @@ struct Offer {
 std::string can_run_feature(const FirmwareId& firmware);
 // One of the node's cards holds it.
 std::string loaded_feature(const FirmwareId& firmware);
+// Whether a constraint has a term of that kind.
+bool names_loaded_firmware(std::string_view constraint);
 
 // The node is in the zone.
 std::string zone_feature(const std::string& zone);

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <span>
 
@@ -65,7 +66,21 @@ Result<> send_update(update_node_msg_t& update) {
 Result<> set_state(std::string node, std::uint32_t state) {
   update_node_msg_t update = node_update(node);
   update.node_state = state;
+  // Without accounting, 24.11 would go on showing the reason of the drain.
+  std::string no_reason = "none";
+  update.reason = no_reason.data();
   return send_update(update);
+}
+
+bool is_held_with_own_preference(JobId id) {
+  job_info_msg_t* message = nullptr;
+  if (slurm_load_job(&message, compat::argument(id), SHOW_ALL) != SLURM_SUCCESS) return false;
+  const Owned<job_info_msg_t> owned(message, slurm_free_job_info_msg);
+  return std::ranges::any_of(
+      std::span(message->job_array, message->record_count), [&](const slurm_job_info_t& info) {
+        return compat::id_of(info) == id && to_job(info).held_as_unrunnable &&
+               names_loaded_firmware(text_of(info.prefer));
+      });
 }
 
 class Slurm : public BatchSystem {
@@ -119,6 +134,9 @@ class Slurm : public BatchSystem {
   Result<> release(JobId id) override {
     job_desc_msg_t update = job_update(id);
     update.priority = INFINITE;
+    // 24.11 would hold it again if its preferred nodes can never fit it.
+    std::string no_preference;
+    if (is_held_with_own_preference(id)) update.prefer = no_preference.data();
     if (slurm_update_job(&update) == SLURM_SUCCESS) return {};
     return slurm_failure(fmt::format("release job {}", number(id)));
   }

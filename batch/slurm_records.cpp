@@ -114,11 +114,15 @@ Offer offer_shown(const node_info_t& info) {
 }
 
 Node to_node(const node_info_t& info) {
+  const bool down = (info.node_state & NODE_STATE_BASE) == NODE_STATE_DOWN;
+  const bool drained = (info.node_state & NODE_STATE_DRAIN) != 0;
+  // Later releases keep the reason of a node that is back in service.
+  const bool has_reason = down || drained || (info.node_state & NODE_STATE_FAIL) != 0;
   return {.name = text_of(info.name),
           .state = state_text(info.node_state),
-          .down = (info.node_state & NODE_STATE_BASE) == NODE_STATE_DOWN,
-          .drained = (info.node_state & NODE_STATE_DRAIN) != 0,
-          .reason = printable(text_of(info.reason)),
+          .down = down,
+          .drained = drained,
+          .reason = has_reason ? printable(text_of(info.reason)) : "",
           .started_at = info.slurmd_start_time,
           .offer = offer_shown(info),
           .busy = is_busy(info.node_state),

@@ -140,7 +140,9 @@ local function modify(job_desc, job_rec)
   local class_feature = pinned("class") and classes.modify(job_desc, job_rec,
     function() return read_snapshot(davit.snapshot) end,
     { name = pinned("class"), level = tonumber(pinned("sl")) })
-  if job_desc.features or job_desc.prefer then place(job_desc, job_rec, pin, class_feature) end
+  if job_desc.features or (job_desc.prefer or "") ~= "" then
+    place(job_desc, job_rec, pin, class_feature)
+  end
 end
 
 -- Slurm would accept the job after an error in a script, so every error becomes a refusal.

@@ -58,7 +58,8 @@ Result<ProbeRun> run_probe(const ib::Classes& flows, Duration time) {
   Command command{
       {"mpiexec", "-n", std::to_string(2 * flows.size()), program, std::to_string(time.count())},
       {"OMPI_MCA_rmaps_base_mapping_policy=node", "OMPI_MCA_rmaps_base_oversubscribe=1",
-       "OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"}};
+       "PRTE_MCA_rmaps_default_mapping_policy=node:oversubscribe", "OMPI_ALLOW_RUN_AS_ROOT=1",
+       "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"}};
   for (const ib::ServiceClass& flow : flows) command.arguments.push_back(std::to_string(flow.sl));
   const auto phases = static_cast<int>((flows.size() + 2) * (flows.size() + 2));
   const std::string output = TRY(output_of(command, now() + 2min + phases * time));

@@ -143,7 +143,11 @@ std::vector<int> Ranks::peers() const {
 
 std::vector<Channel*> Ranks::open_channels(int actuators) {
   // From here on, an error must not end the process: it has a mirror to make safe first.
-  if (all_.count > 1) MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  if (all_.count > 1) {
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    // Since MPI 4, this one gets the errors that belong to no communicator.
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+  }
   std::vector<Channel*> channels;
   for (const int peer : peers()) {
     state_->channels.push_back(std::make_unique<MpiChannel>(peer, (leads() ? 2 : 1) * actuators,

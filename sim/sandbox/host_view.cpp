@@ -13,14 +13,18 @@
 
 namespace {
 
+int file_with(const char* text) {
+  const int fd = ::memfd_create("cgroup", MFD_CLOEXEC);
+  return fd >= 0 && ::pwrite(fd, text, std::strlen(text), 0) > 0 ? fd : -1;
+}
+
 // Just the cgroup v2 line of the open /proc/self/cgroup.
 int unified_line_of(int fd) {
   std::array<char, 8192> text{'\n'};
   const ssize_t size = ::read(fd, &text[1], text.size() - 2);
   ::close(fd);
   const char* line = size > 0 ? std::strstr(text.data(), "\n0::") : nullptr;
-  const int copy = line != nullptr ? ::memfd_create("cgroup", MFD_CLOEXEC) : -1;
-  return copy >= 0 && ::pwrite(copy, line + 1, std::strlen(line + 1), 0) > 0 ? copy : -1;
+  return line != nullptr ? file_with(line + 1) : -1;
 }
 
 }  // namespace
@@ -41,6 +45,8 @@ int gethostname(char* name, size_t size) noexcept {
 int open(const char* path, int flags, ...) {
   static auto* const real =
       reinterpret_cast<int (*)(const char*, int, ...)>(::dlsym(RTLD_NEXT, "open"));
+  // Later releases look for the root here, and the host's first process is outside the node's.
+  if (std::strcmp(path, "/proc/1/cgroup") == 0) return file_with("0::/\n");
   va_list rest;
   va_start(rest, flags);
   const int fd = real(path, flags, va_arg(rest, mode_t));

@@ -121,11 +121,6 @@ Result<int> choose_cgroup_version(int wanted) {
               kCgroupRoot.native());
 }
 
-bool hides_cgroup_v1(const Sandbox& sandbox) {
-  return sandbox.cgroup_version == 2 &&
-         !read_file("/proc/self/cgroup").value_or("").starts_with("0::");
-}
-
 Result<> destroy_cgroups(const Sandbox& sandbox) {
   const Instant deadline = now() + 20s;
   const std::vector<Path> tops = top_cgroups(sandbox);

@@ -10,8 +10,6 @@ namespace davit::sim {
 
 // 1 or 2: `wanted` if the host has it, or for 0 the one that Slurm would use here.
 Result<int> choose_cgroup_version(int wanted);
-// Whether Slurm has to be kept from seeing the host's v1 hierarchies.
-bool hides_cgroup_v1(const Sandbox& sandbox);
 
 // Kills every process of the sandbox's nodes, and removes their cgroups.
 Result<> destroy_cgroups(const Sandbox& sandbox);

@@ -125,7 +125,7 @@ Result<Daemon> describe(const Sandbox& sandbox, const Layout& layout, const std:
   }
   TRY(sandbox.node_number(node));
   Strings environment;
-  if (hides_cgroup_v1(sandbox)) {
+  if (sandbox.cgroup_version == 2) {
     environment.push_back("LD_PRELOAD=" + sandbox.library("davit-sim-host.so").native());
   }
   return Daemon{"slurmd-" + node, node, {{"slurmd", "-D", "-N", node}, environment}, [&, node] {

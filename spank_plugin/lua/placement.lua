@@ -16,8 +16,10 @@ local function as_one_term(expression)
 end
 
 -- Slurm mishandles a preference that it cannot meet for these: an array or a heterogeneous job may
--- never start, and one with named nodes or a reservation waits for backfill.
+-- never start, one with named nodes or a reservation waits for backfill, and 24.11 holds one that
+-- wants more nodes than meet it.
 local function can_prefer(job_desc, job_rec)
+  if given(job_desc.min_nodes) and job_desc.min_nodes > 1 then return false end
   if job_rec then
     return job_rec.array_job_id == 0 and job_rec.het_job_id == 0 and not job_rec.resv_name
   end

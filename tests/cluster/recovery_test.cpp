@@ -173,8 +173,11 @@ TEST_F(Recovery, AJobThatSlurmHeldForWantOfCardsIsReleasedButAUsersHoldIsNot) {
   ok("davit card drain n1:0 --reason fan");
   finish(blocker);
   await("Slurm to hold the job", [&] { return job_field(waits, "%r") == "BadConstraints"; });
+  const std::string show = fmt::format("scontrol show job {}", waits);
+  EXPECT_THAT(ok(show), HasSubstr("davit_fw_vadd"));
   ok("davit card resume n1:0");
   EXPECT_EQ(outcome(waits), "COMPLETED");
+  EXPECT_THAT(ok(show), testing::Not(HasSubstr("davit_fw_vadd")));
   EXPECT_THAT(events(), HasSubstr(fmt::format("released job {}", waits)));
   EXPECT_THAT(job_field(held, "%r"), HasSubstr("JobHeld"));
 }

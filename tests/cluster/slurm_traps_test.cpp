@@ -11,11 +11,14 @@ TEST_F(SlurmTrap, ARebootAsSoonAsPossibleLiftsAnAdministratorsDrainButAPlainOneD
   up();
   ok("scontrol update node=n[1-2] state=drain reason='by hand'");
   ok("scontrol reboot ASAP n1; scontrol reboot n2");
+  // 24.11 leaves both drained.
+  const bool lifts = ok("sinfo --version").find(" 22.05.") != std::string::npos;
   await("both to be back", [&] {
+    const std::string states = ok("sinfo -hN -o%t");
     return sh("cat $BOX/n[12]/card0/log | grep -c ^boot").out == "2\n" &&
-           ok("sinfo -hN -o%t") == "idle\ndrain";
+           (states == "idle\ndrain" || (!lifts && states == "drain\ndrain"));
   });
-  ok("scontrol update node=n2 state=resume");
+  ok("scontrol update node=$(sinfo -h -t drain -o%N) state=resume");
 }
 
 TEST_F(SlurmTrap, AnUnknownFeatureIsRefusedEvenIfHeldButWithAnInactiveOneAllThreeCommandsWait) {

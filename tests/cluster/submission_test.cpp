@@ -82,7 +82,8 @@ TEST_F(Submission, AnEditKeepsThePinnedRequest) {
   ok(update + "Features=even", kFirstUser);
   ok(update + "Gres=gpu:1", kFirstUser);
   ok(update + "AdminComment=ticket-7");
-  EXPECT_EQ(job_field(job, "%f %b"), "even&davit_can_vadd@1 gres:gpu:1,gres:fpga:sim:1");
+  EXPECT_THAT(job_field(job, "%f %b"),
+              testing::MatchesRegex("even&davit_can_vadd@1 gres[:/]gpu:1,gres[:/]fpga:sim:1"));
   ok(fmt::format("scontrol release {}", job), kFirstUser);
   EXPECT_EQ(outcome(job), "COMPLETED");
   EXPECT_THAT(output(job), testing::StartsWith("n2\nvadd on"));

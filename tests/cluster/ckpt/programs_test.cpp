@@ -17,7 +17,8 @@ class CheckpointPrograms : public testing::Test {
           "SOURCES=" + (source_dir() / "tests/cluster/ckpt").native(), "OMPI_ALLOW_RUN_AS_ROOT=1",
           "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1", "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader",
           "OMPI_MCA_oob_tcp_if_include=lo", "OMPI_MCA_rmaps_base_oversubscribe=1",
-          "OMPI_MCA_mpi_yield_when_idle=1", loopback_only()}},
+          "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe", "OMPI_MCA_mpi_yield_when_idle=1",
+          loopback_only()}},
         now() + 3min));
   }
 
