@@ -233,7 +233,8 @@ TEST_F(Fabric, AnApplyThatIsKilledAtAnyMomentEndsWithOneSetOfTables) {
   int resumed = 0;
   for (int milliseconds = 2;; milliseconds += 1 + milliseconds / 4) {
     ib::FabricProgram doomed = fabric.program();
-    doomed.command.insert(doomed.command.begin(), {"timeout", "--foreground", "-sKILL",
+    // It is frozen first, since ibsim exits if a client dies while it waits to be attached.
+    doomed.command.insert(doomed.command.begin(), {"timeout", "--foreground", "-sSTOP", "-k0.4",
                                                    fmt::format("{}e-3", milliseconds)});
     const bool finished = doomed.call(verb::kApply, order, now() + 1min).has_value();
     must(fabric.sim().free_places_of_the_dead(fabric.ibsim_log()));
