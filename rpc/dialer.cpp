@@ -44,13 +44,22 @@ void Dialer::keep_only(const Channel& chosen) {
 }
 
 Result<Dialer::Channel> Dialer::channel(Instant deadline, Patience patience) {
-  const bool patient = patience == Patience::until_deadline;
-  const bool several = addresses_.size() > 1;
-  if (!patient) forget_refusals();
+  if (patience == Patience::until_deadline) {
+    ++patient_callers_;
+    Result<Channel> found = await_channel(deadline, /*patient=*/true);
+    --patient_callers_;
+    return found;
+  }
+  // A new channel costs a TLS context, and would race the one that is waited for.
+  if (patient_callers_ == 0) forget_refusals();
   // The call itself then connects, and gives gRPC's reason if it cannot.
-  if (!several && !patient) return candidates().at(0);
+  if (addresses_.size() == 1) return candidates().at(0);
+  return await_channel(deadline, /*patient=*/false);
+}
+
+Result<Dialer::Channel> Dialer::await_channel(Instant deadline, bool patient) {
   // gRPC connects only while somebody waits, and a wait is for one channel. So they take turns.
-  const Duration turn = several ? 100ms : 1s;
+  const Duration turn = addresses_.size() > 1 ? 100ms : 1s;
   for (std::size_t round = 0;; ++round) {
     const std::vector<Channel> all = candidates();
     std::vector<std::pair<Channel, grpc_connectivity_state>> awaited;

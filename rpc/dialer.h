@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 
@@ -25,6 +26,7 @@ class Dialer {
   void use(Credentials credentials);
 
  private:
+  Result<Channel> await_channel(Instant deadline, bool patient);
   std::vector<Channel> candidates();
   void forget_refusals();
   void keep_only(const Channel& chosen);
@@ -33,6 +35,7 @@ class Dialer {
   std::mutex mutex_;
   Credentials credentials_;
   std::vector<Channel> channels_;  // By address. Null where none is open.
+  std::atomic<int> patient_callers_ = 0;
 };
 
 }  // namespace davit::rpc

@@ -165,7 +165,7 @@ class LargeCluster {
         echo NodeName=s$n NodeAddr=127.0.0.1 Port={port} CPUs=8 Gres=fpga:sim:4
       done >>slurm.conf
       for daemon in slurmctld slurmd:n1 manager agent:n1; do davit sandbox start $BOX $daemon; done
-      davit qos ports n1)",
+      timeout 60 sh -c 'until davit qos ports n1; do sleep 0.2; done')",
                    fmt::arg("more", kMoreFirmware), fmt::arg("nodes", hostlist_),
                    fmt::arg("count", nodes_.size()), fmt::arg("port", no_slurmd_.number())));
   }
