@@ -10,6 +10,8 @@ namespace {
 
 constexpr Duration kDirectiveTimeout = 90s;  // The manager answers within 60.
 constexpr Duration kRetryPause = 500ms;
+// Long, to spare a manager that all agents return to at once. A new connection cuts it short.
+constexpr Duration kReportRetryPause = 5s;
 
 v1::Card card_to_wire(const fpga::Card& card) {
   v1::Card wire;
@@ -165,8 +167,10 @@ ManagerLink::ManagerLink(ManagerClient& client, Ledger& ledger, Catalog& catalog
 void ManagerLink::start(std::function<void()> on_directive) {
   reporter_.start([this] {
     const bool reported = outage_.observe(report());
+    reported_ = reported;
     publisher_.set_watched(reported);
-    return reported ? settings_.get().heartbeat : jittered(kRetryPause);
+    const Duration heartbeat = settings_.get().heartbeat;
+    return reported ? heartbeat : jittered(std::min(heartbeat / 2, kReportRetryPause));
   });
   follower_.start([this, on_directive = std::move(on_directive)] {
     if (follow_directive(on_directive)) return 0ms;
@@ -224,6 +228,7 @@ Result<> ManagerLink::follow_directive(const std::function<void()>& on_directive
   // gRPC reconnects only while somebody waits for it, or else every five seconds.
   v1::AgentService::Stub stub(TRY(
       client_.dialer_.channel(now() + kDirectiveTimeout, rpc::Dialer::Patience::until_deadline)));
+  if (!reported_) report_soon();
   const v1::AwaitDirectiveResponse response =
       TRY(rpc::call(stub, &v1::AgentService::Stub::AwaitDirective, request, kDirectiveTimeout));
   for (const v1::Errand& errand : response.errands()) {

@@ -56,6 +56,7 @@ class ManagerLink {
   const Shared<Settings>& settings_;
   std::uint64_t revision_ = 0;
   std::uint64_t last_errand_ = 0;
+  std::atomic<bool> reported_ = true;
   log::Outage outage_{"reporting to the manager"};
   Worker reporter_;
   Worker follower_;

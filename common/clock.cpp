@@ -57,7 +57,8 @@ std::string format_time(WallTime time) {
 }
 
 Duration jittered(Duration period) {
-  std::random_device random;
+  // Opening the device asks the CPU what it can do, which is slow in a virtual machine.
+  thread_local std::minstd_rand random(std::random_device{}());
   std::uniform_int_distribution<Duration::rep> spread(period.count() * 3 / 4,
                                                       period.count() * 5 / 4);
   return Duration(spread(random));

@@ -10,6 +10,8 @@ namespace {
 
 // Bounds the traffic for a node whose agent cannot get Slurm to agree.
 constexpr Duration kRepublishPause = 3s;
+// A list of all nodes costs slurmctld and the manager in step with their number.
+constexpr std::size_t kNodesAPollInterval = 250;
 
 // Whether some node may now serve a job that it could not before.
 bool supply_changed(const SlurmNodes& slurm, const SlurmNodes& before) {
@@ -119,7 +121,8 @@ Duration Reconciler::tend_slurm() {
   const std::scoped_lock lock(mutex_);
   ++passes_ended_;
   pass_ended_.notify_all();
-  return settings_.get().node_poll_interval;
+  const auto stretch = std::max<std::size_t>(1, last_seen_->size() / kNodesAPollInterval);
+  return static_cast<int>(stretch) * settings_.get().node_poll_interval;
 }
 
 Result<> Reconciler::reconcile() {

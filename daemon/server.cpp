@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include "daemon/services.h"
@@ -22,6 +23,8 @@ Result<std::shared_ptr<void>> start_server(const Manager& manager, const rpc::Do
     std::unique_ptr<grpc::Server> server;
   };
   allow_all_descriptors();
+  // gRPC's threads come and go, and each would leave its free memory in an arena of its own.
+  ::mallopt(M_ARENA_MAX, 2);
   auto running = std::make_shared<Running>();
   running->admin = make_admin_service(manager);
   running->agent = make_agent_service(manager);

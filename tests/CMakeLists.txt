@@ -51,7 +51,6 @@ davit_test_program(launch-bench SOURCES bench/launch_bench.cpp LINK davit_batch 
 davit_test_program(placement-bench SOURCES bench/placement_bench.cpp LINK davit_test_support)
 davit_test_program(scale-bench SOURCES bench/scale_bench.cpp bench/scale_fleet.cpp
                    LINK davit_agent davit_test_support)
-target_compile_options(scale-bench PRIVATE -O0 -U_FORTIFY_SOURCE)
 add_library(empty-hooks MODULE bench/empty_hooks.cpp)
 target_include_directories(empty-hooks SYSTEM PRIVATE ${SLURM_INCLUDE_DIR})
 set_target_properties(empty-hooks PROPERTIES PREFIX "")
