@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "common/log.h"
+#include "common/names.h"
 #include "common/sha256.h"
 #include "fpga/device_access.h"
 #include "fpga/formats/image_info.h"

@@ -45,13 +45,14 @@ LocalServer::LocalServer(LocalListener listener, Handlers handlers)
 }
 
 LocalServer::~LocalServer() {
+  listener_.hang_up();
   worker_.stop();
   std::unique_lock lock(mutex_);
   call_ended_.wait(lock, [this] { return calls_by_user_.empty(); });
 }
 
 void LocalServer::accept_one() {
-  auto connection = listener_.accept(now() + 1s);
+  auto connection = listener_.accept(now() + 1h);
   if (!connection) {
     if (connection.error().kind != ErrorKind::timeout) std::this_thread::sleep_for(10ms);
     return;

@@ -1,6 +1,6 @@
 #include "batch/request.h"
 
-#include "common/sha256.h"
+#include "common/names.h"
 
 namespace davit::batch {
 namespace {

@@ -72,15 +72,24 @@ Result<> set_state(std::string node, std::uint32_t state) {
   return send_update(update);
 }
 
-bool is_held_with_own_preference(JobId id) {
+// What `read` makes of Slurm's record of the job.
+template <class Read>
+auto read_job(JobId id, const Read& read)
+    -> Result<std::invoke_result_t<Read, const slurm_job_info_t&>> {
   job_info_msg_t* message = nullptr;
-  if (slurm_load_job(&message, compat::argument(id), SHOW_ALL) != SLURM_SUCCESS) return false;
+  if (slurm_load_job(&message, compat::argument(id), SHOW_ALL | SHOW_DETAIL) != SLURM_SUCCESS) {
+    return slurm_failure(fmt::format("show job {}", number(id)));
+  }
   const Owned<job_info_msg_t> owned(message, slurm_free_job_info_msg);
-  return std::ranges::any_of(
-      std::span(message->job_array, message->record_count), [&](const slurm_job_info_t& info) {
-        return compat::id_of(info) == id && to_job(info).held_as_unrunnable &&
-               names_loaded_firmware(text_of(info.prefer));
-      });
+  // The id of an array or a heterogeneous job brings all of its records.
+  for (const auto& info : std::span(message->job_array, message->record_count)) {
+    if (compat::id_of(info) == id) return read(info);
+  }
+  return fail(ErrorKind::not_found, "Slurm has no job {}", number(id));
+}
+
+bool is_held_with_own_preference(const slurm_job_info_t& info) {
+  return to_job(info).held_as_unrunnable && names_loaded_firmware(text_of(info.prefer));
 }
 
 class Slurm : public BatchSystem {
@@ -88,16 +97,7 @@ class Slurm : public BatchSystem {
   explicit Slurm(Path gres_conf) : gres_conf_(std::move(gres_conf)) {}
 
   Result<Job> job(JobId id, const std::string& node) override {
-    job_info_msg_t* message = nullptr;
-    if (slurm_load_job(&message, compat::argument(id), SHOW_ALL | SHOW_DETAIL) != SLURM_SUCCESS) {
-      return slurm_failure(fmt::format("show job {}", number(id)));
-    }
-    const Owned<job_info_msg_t> owned(message, slurm_free_job_info_msg);
-    // The id of an array or a heterogeneous job brings all of its records.
-    for (const auto& info : std::span(message->job_array, message->record_count)) {
-      if (compat::id_of(info) == id) return to_job_on(info, node);
-    }
-    return fail(ErrorKind::not_found, "Slurm has no job {}", number(id));
+    return read_job(id, [&](const slurm_job_info_t& info) { return to_job_on(info, node); });
   }
 
   Result<std::vector<Job>> jobs() override {
@@ -136,7 +136,8 @@ class Slurm : public BatchSystem {
     update.priority = INFINITE;
     // 24.11 would hold it again if its preferred nodes can never fit it.
     std::string no_preference;
-    if (is_held_with_own_preference(id)) update.prefer = no_preference.data();
+    if (read_job(id, is_held_with_own_preference).value_or(false))
+      update.prefer = no_preference.data();
     if (slurm_update_job(&update) == SLURM_SUCCESS) return {};
     return slurm_failure(fmt::format("release job {}", number(id)));
   }

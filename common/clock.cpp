@@ -31,9 +31,11 @@ Result<Duration> parse_duration(std::string_view text) {
       std::ranges::find(kTimeUnits, std::string_view(rest, text.end()), &TimeUnit::suffix);
   if (error == std::errc() && unit != kTimeUnits.end()) {
     const double ms = amount * static_cast<double>(unit->length.count());
-    if (ms >= 0 && ms <= static_cast<double>(kLongestDuration.count())) {
-      return Duration(std::llround(ms));
+    if (ms > static_cast<double>(kLongestDuration.count())) {
+      return fail(ErrorKind::invalid, R"("{}" is too long; a duration may be at most {})", text,
+                  format_duration(kLongestDuration));
     }
+    if (ms >= 0) return Duration(std::llround(ms));
   }
   return fail(ErrorKind::invalid, R"("{}" is not a duration; write it as "500ms", "30s" or "2h")",
               text);

@@ -1,6 +1,6 @@
 #include "common/firmware.h"
 
-#include "common/sha256.h"
+#include "common/names.h"
 
 namespace davit {
 namespace {

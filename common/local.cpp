@@ -166,4 +166,6 @@ Result<LocalConnection> LocalListener::accept(Instant deadline) {
   return LocalConnection(std::move(fd));
 }
 
+void LocalListener::hang_up() { ::shutdown(fd_.get(), SHUT_RDWR); }
+
 }  // namespace davit

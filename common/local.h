@@ -40,6 +40,8 @@ class LocalListener {
   // Replaces a stale socket. Every user may connect, so check `peer_user`.
   static Result<LocalListener> listen(const Path& socket);
   Result<LocalConnection> accept(Instant deadline);
+  // Ends the wait of an `accept` in another thread, and makes later ones fail at once.
+  void hang_up();
 
  private:
   explicit LocalListener(Fd fd) : fd_(std::move(fd)) {}

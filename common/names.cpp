@@ -32,4 +32,11 @@ Result<> check_name(std::string_view what, std::string_view name) {
               printable(name.substr(0, 2 * kLongest)), what, kLongest);
 }
 
+Result<> check_digest(std::string_view text) {
+  if (text.size() == 64 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos) {
+    return {};
+  }
+  return fail(ErrorKind::invalid, R"("{}" is not a SHA-256 digest)", printable(text.substr(0, 80)));
+}
+
 }  // namespace davit

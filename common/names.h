@@ -24,5 +24,7 @@ struct FirmwareId {
 // Names end up in Slurm's features, in file names and in certificates, so they are held to
 // letters, digits, '_', '.' and '-'. `what` says in the error what is being named.
 Result<> check_name(std::string_view what, std::string_view name);
+// Digests are used as file names, so check those that come from outside.
+Result<> check_digest(std::string_view text);
 
 }  // namespace davit

@@ -37,11 +37,4 @@ Result<std::string> digest_of_file(const Path& path) {
   }
 }
 
-Result<> check_digest(std::string_view text) {
-  if (text.size() == 64 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos) {
-    return {};
-  }
-  return fail(ErrorKind::invalid, R"("{}" is not a SHA-256 digest)", printable(text.substr(0, 80)));
-}
-
 }  // namespace davit

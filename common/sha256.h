@@ -22,7 +22,5 @@ class Sha256 {
 };
 
 Result<std::string> digest_of_file(const Path& path);
-// Digests are used as file names, so check those that come from outside.
-Result<> check_digest(std::string_view text);
 
 }  // namespace davit

@@ -160,7 +160,10 @@ Result<> become_host(const Sandbox& sandbox, const std::string& host) {
   TRY(bind_at("/etc/hosts", sandbox.etc("hosts")));
   if (host == kHeadHost) return {};
   TRY(bind_at(sandbox.run("davit"), sandbox.node_dir(host) / "run"));
-  TRY(bind_at("/proc/sys/kernel/random/boot_id", sandbox.node_dir(host) / "boot_id"));
+  // systemd-nspawn covers it with a deleted file, on which nothing can be mounted.
+  constexpr const char* kBootId = "/proc/sys/kernel/random/boot_id";
+  ::umount2(kBootId, MNT_DETACH);
+  TRY(bind_at(kBootId, sandbox.node_dir(host) / "boot_id"));
   TRY(bind_at("/sys/bus/pci", pci_tree(sandbox, host)));
   TRY(mount_private_cgroups(sandbox));
   return mount_private_dev(sandbox, host);

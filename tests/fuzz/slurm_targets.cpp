@@ -4,7 +4,7 @@
 #include "batch/script_lines.h"
 #include "cli/slurm/lua_script.h"
 #include "cli/slurm/needs.h"
-#include "common/sha256.h"
+#include "common/names.h"
 #include "spank_plugin/confinement.h"
 #include "tests/fuzz/target.h"
 
