@@ -25,6 +25,8 @@ Result<std::shared_ptr<void>> start_server(const Manager& manager, const rpc::Do
   allow_all_descriptors();
   // gRPC's threads come and go, and each would leave its free memory in an arena of its own.
   ::mallopt(M_ARENA_MAX, 2);
+  // Calls free many small blocks, and glibc would gather up its fast bins for each large one.
+  ::mallopt(M_MXFAST, 0);
   auto running = std::make_shared<Running>();
   running->admin = make_admin_service(manager);
   running->agent = make_agent_service(manager);

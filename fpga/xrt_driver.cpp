@@ -8,29 +8,44 @@
 namespace davit::fpga {
 namespace {
 
-// Sub-device folders have varying suffixes, and many attributes exist only on some shells.
-std::string attribute(const Path& folder, std::string_view pattern) {
-  for (const Path& path : expand_glob(folder / pattern)) {
-    if (const auto text = read_file(path)) return std::string(trim(*text));
-  }
-  return "";
-}
+// A card's folder in sysfs. Many attributes exist only on some shells.
+class Attributes {
+ public:
+  explicit Attributes(const Path& folder)
+      : folder_(folder), subdevices_(expand_glob(folder / "*.*")) {}
 
-std::optional<std::uint64_t> number_attribute(const Path& folder, std::string_view pattern) {
-  const std::string text = attribute(folder, pattern);
-  return text.starts_with("0x") ? parse_integer<std::uint64_t>(text.substr(2), 16)
-                                : parse_integer<std::uint64_t>(text);
-}
+  // In "xmc/xmc_power", the folder stands for any whose name begins with "xmc.".
+  std::string text(const Path& name) const {
+    if (!name.has_parent_path()) return std::string(trim(read_file(folder_ / name).value_or("")));
+    const std::string prefix = (folder_ / name.parent_path()).native() + ".";
+    for (const Path& subdevice : subdevices_) {
+      if (!subdevice.native().starts_with(prefix)) continue;
+      if (const auto found = read_file(subdevice / name.filename()))
+        return std::string(trim(*found));
+    }
+    return "";
+  }
+
+  // 0 if there is none.
+  std::uint64_t number(const Path& name) const {
+    const std::string digits = text(name);
+    const bool hex = digits.starts_with("0x");
+    return parse_integer<std::uint64_t>(digits.substr(hex ? 2 : 0), hex ? 16 : 10).value_or(0);
+  }
+
+ private:
+  Path folder_;
+  std::vector<Path> subdevices_;
+};
 
 // A card without the sensor reads 0.
-std::optional<double> sensor(const Path& folder, std::string_view pattern, double per_unit) {
-  const std::uint64_t value = number_attribute(folder, pattern).value_or(0);
+std::optional<double> sensor(std::uint64_t value, double per_unit) {
   return value == 0 ? std::nullopt : std::optional(static_cast<double>(value) / per_unit);
 }
 
-std::string loaded_uuid(const Path& folder) {
+std::string loaded_uuid(const Attributes& attributes) {
   // Later drivers list "SLOT UUID" lines.
-  for (const std::string& word : split(attribute(folder, "xclbinuuid"), " \n")) {
+  for (const std::string& word : split(attributes.text("xclbinuuid"), " \n")) {
     if (word.size() == 36 && word.find_first_not_of("0-") != std::string::npos) {
       return printable(lowercase(word));
     }
@@ -38,9 +53,9 @@ std::string loaded_uuid(const Path& folder) {
   return "";
 }
 
-std::string trouble_of(const Path& folder, const Reading& reading) {
-  if (number_attribute(folder, "dev_offline").value_or(0) != 0) return "the card is offline";
-  if (number_attribute(folder, "ready").value_or(0) == 0) return "the card is not ready";
+std::string trouble_of(const Attributes& attributes, const Reading& reading) {
+  if (attributes.number("dev_offline") != 0) return "the card is offline";
+  if (attributes.number("ready") == 0) return "the card is not ready";
   if (reading.shell.name.empty()) return "the card reports no shell";
   if (reading.devices.empty()) return "the card has no device file";
   return "";
@@ -72,14 +87,15 @@ Result<Reading> XrtDriver::read(const PciAddress& card) {
   if (!path_exists(folder / "user_pf")) {
     return fail(ErrorKind::not_found, "the card has vanished from the PCI bus");
   }
-  Reading reading{.shell = {printable(attribute(folder, "rom.*/VBNV")),
-                            split(printable(lowercase(attribute(folder, "interface_uuids"))), " ")},
+  const Attributes attributes(folder);
+  Reading reading{.shell = {printable(attributes.text("rom/VBNV")),
+                            split(printable(lowercase(attributes.text("interface_uuids"))), " ")},
                   .devices = device_files(card, folder),
-                  .uuid = loaded_uuid(folder),
-                  .sensors = {sensor(folder, "xmc.*/xmc_fpga_temp", 1),
-                              sensor(folder, "xmc.*/xmc_power", 1e6)}};
-  reading.trouble = trouble_of(folder, reading);
-  const std::uint64_t trip = number_attribute(folder, "firewall.*/detected_status").value_or(0);
+                  .uuid = loaded_uuid(attributes),
+                  .sensors = {sensor(attributes.number("xmc/xmc_fpga_temp"), 1),
+                              sensor(attributes.number("xmc/xmc_power"), 1e6)}};
+  reading.trouble = trouble_of(attributes, reading);
+  const std::uint64_t trip = attributes.number("firewall/detected_status");
   reading.needs_reset = reading.trouble.empty() && trip != 0;
   if (reading.needs_reset) {
     reading.trouble = fmt::format("the card's firewall has tripped, with status {:#x}", trip);

@@ -16,13 +16,15 @@ constexpr int kCarriedVersion = 1;
 constexpr Duration kLookTimeout = 1min;
 // A port that is there but cannot be read keeps its classes until this many tries have failed.
 constexpr int kMostFailedLooks = 3;
+// A look costs the node a process, so it is rare unless a class is waiting to be carried.
+constexpr Duration kLongestPauseWhileLacking = 30s;
 
 struct QosSettings {
   Strings ports;
   Path opensm_conf = "/etc/opensm/opensm.conf";
   Path m_key_file;
   Strings wrapper;
-  Duration watch_interval = 30s;
+  Duration watch_interval = 2min;
   bool fabric_only = false;
 };
 
@@ -147,8 +149,10 @@ class QosPart : public Part {
     const auto fresh = host_->call_manager(ib::call_name::kClasses, Json::object(), now() + 5s)
                            .and_then(decode<ib::Offering>);
     const ib::Offering offering = fresh.value_or(carried_.get().offering);
+    bool lacking = false;
     if (offering.checks_ports) {
-      look(offering);
+      const ib::NodePorts node = look(offering);
+      lacking = !node.ports.empty() && !node.not_carried.empty();
     } else {
       // Jobs that were queued while ports were checked still ask for the features.
       Carried carried{offering};
@@ -160,7 +164,8 @@ class QosPart : public Part {
     }
     const bool unsure = (!fresh && offering.classes.empty()) ||
                         (failed_looks_ > 0 && failed_looks_ < kMostFailedLooks);
-    return jittered(unsure ? std::min<Duration>(interval, 2s) : interval);
+    if (unsure) return jittered(std::min<Duration>(interval, 2s));
+    return jittered(lacking ? std::min(interval, kLongestPauseWhileLacking) : interval);
   }
 
   // Ends an apply whose process was killed. Gives null if there is none.

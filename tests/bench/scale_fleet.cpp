@@ -21,7 +21,7 @@ using Revision = std::atomic<std::uint64_t>;
 
 // The InfiniBand part of each agent makes this call on a timer.
 constexpr const char* kClassesCall = "qos.classes";
-constexpr Duration kClassesInterval = 30s;
+constexpr Duration kClassesInterval = 2min;
 
 // What all simulated nodes take from the real one.
 struct Model {
