@@ -57,6 +57,8 @@ Duration Custodian::step() {
     hand_back();
   } else {
     outage_.observe(take_over());
+    const auto is_held = [](const fpga::Card& card) { return card.custody == Custody::held; };
+    if (std::ranges::all_of(ledger_.cards(), is_held)) return 24h;
   }
   return jittered(settings_.get().cards.poll_interval);
 }

@@ -11,7 +11,7 @@ Renewer::Renewer(ManagerClient& manager, const rpc::Credentials& loaded,
       watch_(settings.get().fixed.tls, loaded, std::bind_front(&ManagerClient::use, &manager)) {}
 
 void Renewer::start() {
-  watch_.start();
+  watch_.start(3 * settings_.get().heartbeat);
   worker_.start([this] {
     const auto ask = [&](const rpc::CertificateFacts& own) {
       return manager_.call("pki.renewal", {{"key", own.key}, {"expires", unix_ms(own.expires)}},

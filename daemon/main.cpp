@@ -76,7 +76,7 @@ Result<> run(const ServiceArguments& arguments) {
   const rpc::Door door{.credentials = [&] { return credentials.current(); },
                        .admit = std::bind_front(&Trust::admit, &trust)};
   const auto server = TRY(start_server(manager, door));
-  credentials.start();
+  credentials.start(3s);
   reconciler.start();
   shells.start();
   const rpc::MetricsServer metrics({fixed.metrics_listen, "davitd", {}, [&](Metrics& out) {

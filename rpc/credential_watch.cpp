@@ -3,18 +3,14 @@
 #include "rpc/pki.h"
 
 namespace davit::rpc {
-namespace {
-// Polled, since inotify sees nothing of what another host does to a shared folder.
-constexpr Duration kLookInterval = 3s;
-}  // namespace
 
 CredentialWatch::CredentialWatch(TlsFiles files, Credentials loaded, Listener on_change)
     : files_(std::move(files)), on_change_(std::move(on_change)), current_(std::move(loaded)) {}
 
-void CredentialWatch::start() {
-  worker_.start([this] {
+void CredentialWatch::start(Duration interval) {
+  worker_.start([this, interval] {
     look();
-    return kLookInterval;
+    return interval;
   });
 }
 

@@ -14,7 +14,8 @@ class CredentialWatch {
 
   CredentialWatch(TlsFiles files, Credentials loaded, Listener on_change = {});
 
-  void start();
+  // It polls, since inotify sees nothing of what another host does to a shared folder.
+  void start(Duration interval);
   Credentials current() const { return current_.get(); }
   // Reads the files now. Returns whether what they hold is in force.
   bool look();

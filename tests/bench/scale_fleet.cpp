@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -22,6 +21,10 @@ using Revision = std::atomic<std::uint64_t>;
 // The InfiniBand part of each agent makes this call on a timer.
 constexpr const char* kClassesCall = "qos.classes";
 constexpr Duration kClassesInterval = 2min;
+
+// With thousands of threads in one process, each futex and each of libslurm's calls to sigaction
+// has the kernel search through them all.
+constexpr std::size_t kAgentsOfAProcess = 50;
 
 // What all simulated nodes take from the real one.
 struct Model {
@@ -102,7 +105,8 @@ void read_model(Model& model) {
   model.slurm = must(batch::open_slurm(box / "etc/slurm.conf"));
 }
 
-[[noreturn]] void run_fleet(const Path& box, const Strings& nodes, std::span<Revision> revisions) {
+[[noreturn]] void run_agents(const Path& box, std::span<const std::string> nodes,
+                             std::span<Revision> revisions) {
   Model model{.box = box};
   read_model(model);
   std::list<SimulatedAgent> agents;
@@ -130,10 +134,21 @@ void set_up_child(const Path& log_file) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   std::signal(SIGPIPE, SIG_IGN);
   ::dup2(must(open_file(log_file, O_WRONLY | O_CREAT | O_APPEND, 0644)).get(), STDERR_FILENO);
-  rlimit files{};
-  ::getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &files);
+}
+
+pid_t fork_agents(const Path& box, std::span<const std::string> nodes,
+                  std::span<Revision> revisions) {
+  const pid_t child = ::fork();
+  if (child < 0) throw std::runtime_error("cannot fork");
+  if (child > 0) return child;
+  try {
+    set_up_child(box / "log/fleet.log");
+    run_agents(box, nodes, revisions);
+  } catch (const std::exception& error) {
+    std::printf("the simulated agents cannot start: %s\n", error.what());
+    std::fflush(stdout);
+    std::_Exit(1);
+  }
 }
 
 }  // namespace
@@ -144,22 +159,16 @@ Fleet::Fleet(const Path& box, const Strings& nodes) {
   if (shared == MAP_FAILED) throw std::runtime_error("cannot share memory with the agents");
   revisions_ = {static_cast<Revision*>(shared), nodes.size()};
   std::fflush(stdout);
-  child_ = ::fork();
-  if (child_ < 0) throw std::runtime_error("cannot fork");
-  if (child_ > 0) return;
-  try {
-    set_up_child(box / "log/fleet.log");
-    run_fleet(box, nodes, revisions_);
-  } catch (const std::exception& error) {
-    std::printf("the simulated agents cannot start: %s\n", error.what());
-    std::fflush(stdout);
-    std::_Exit(1);
+  for (std::size_t first = 0; first < nodes.size(); first += kAgentsOfAProcess) {
+    const std::size_t count = std::min(kAgentsOfAProcess, nodes.size() - first);
+    children_.push_back(
+        fork_agents(box, std::span(nodes).subspan(first, count), revisions_.subspan(first, count)));
   }
 }
 
 Fleet::~Fleet() {
-  ::kill(child_, SIGKILL);
-  ::waitpid(child_, nullptr, 0);
+  for (const pid_t child : children_) ::kill(child, SIGKILL);
+  for (const pid_t child : children_) ::waitpid(child, nullptr, 0);
   ::munmap(revisions_.data(), revisions_.size_bytes());
 }
 

@@ -8,7 +8,7 @@
 
 namespace davit::test {
 
-// Simulated agents of four cards, in a child process that ends with this object. Each is the real
+// Simulated agents of four cards, in child processes that end with this object. Each is the real
 // agent's ledger, link and publisher with the default timers, its own credential and its own
 // connection. What it lacks is cards and jobs. Make it while this process has no other thread.
 class Fleet {
@@ -23,8 +23,8 @@ class Fleet {
   std::vector<std::uint64_t> revisions() const { return {revisions_.begin(), revisions_.end()}; }
 
  private:
-  std::span<std::atomic<std::uint64_t>> revisions_;  // Shared with the child.
-  pid_t child_ = 0;
+  std::span<std::atomic<std::uint64_t>> revisions_;  // Shared with the children.
+  std::vector<pid_t> children_;
 };
 
 }  // namespace davit::test
