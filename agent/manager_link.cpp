@@ -166,11 +166,13 @@ ManagerLink::ManagerLink(ManagerClient& client, Ledger& ledger, Catalog& catalog
 
 void ManagerLink::start(std::function<void()> on_directive) {
   reporter_.start([this] {
-    const bool reported = outage_.observe(report());
+    const Result<Duration> pause = report();
+    const bool reported = outage_.observe(pause);
     reported_ = reported;
     publisher_.set_watched(reported);
     const Duration heartbeat = settings_.get().heartbeat;
-    return reported ? heartbeat : jittered(std::min(heartbeat / 2, kReportRetryPause));
+    return reported ? std::max(heartbeat, *pause)
+                    : jittered(std::min(heartbeat / 2, kReportRetryPause));
   });
   follower_.start([this, on_directive = std::move(on_directive)] {
     if (follow_directive(on_directive)) return 0ms;
@@ -179,7 +181,7 @@ void ManagerLink::start(std::function<void()> on_directive) {
   });
 }
 
-Result<> ManagerLink::report() {
+Result<Duration> ManagerLink::report() {
   const Settings settings = settings_.get();
   // In this order, so that the cards are no older than the revision that the report confirms.
   const Publisher::Status status = publisher_.status();
@@ -212,12 +214,13 @@ Result<> ManagerLink::report() {
   request.set_event_epoch(state.event_epoch);
   for (const Event& event : state.outbox) *request.add_events() = rpc::to_wire(event);
 
-  TRY(rpc::call(client_.dialer_, &v1::AgentService::Stub::Report, request));
-  if (state.outbox.empty()) return {};
+  const Duration pause(
+      TRY(rpc::call(client_.dialer_, &v1::AgentService::Stub::Report, request)).heartbeat_ms());
+  if (state.outbox.empty()) return pause;
   std::ignore = ledger_.update([&](NodeState& current) {
     std::erase_if(current.outbox, [&](const Event& event) { return event.id <= state.last_event; });
   });
-  return {};
+  return pause;
 }
 
 Result<> ManagerLink::follow_directive(const std::function<void()>& on_directive) {

@@ -44,7 +44,8 @@ class ManagerLink {
   void report_soon() { reporter_.wake(); }
 
  private:
-  Result<> report();
+  // Gives the pause that the manager asks for.
+  Result<Duration> report();
   Result<> follow_directive(const std::function<void()>& on_directive);
 
   ManagerClient& client_;

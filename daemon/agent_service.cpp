@@ -66,10 +66,13 @@ class AgentService final : public WaitingRoom::Service, public AgentDesk {
   }
 
   grpc::Status Report(grpc::ServerContext* context, const v1::ReportRequest* request,
-                      v1::ReportResponse* /*response*/) override {
+                      v1::ReportResponse* response) override {
     return guarded(context, {rpc::Role::agent}, [&](const std::string& caller) -> Result<> {
       TRY(check_speaks_for(caller, request->node()));
       const auto report = TRY(report_from_wire(*request));
+      // First, so that it is no longer than what `take` allows for, though nodes are being added.
+      const Duration heartbeat = manager_.registry.heartbeat_for(report.heartbeat);
+      response->set_heartbeat_ms(static_cast<std::uint32_t>(heartbeat.count()));
       TRY(manager_.registry.take(report));
       std::vector<fpga::OrderResult> results;
       for (const auto& result : request->order_results()) {

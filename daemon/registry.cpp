@@ -6,6 +6,12 @@
 namespace davit::manager {
 namespace {
 
+constexpr int kMostHeartbeatsASecond = 60;
+
+Duration stretched(Duration heartbeat, std::size_t nodes) {
+  return std::max(heartbeat, Duration(1s) * static_cast<int>(nodes) / kMostHeartbeatsASecond);
+}
+
 bool same_but_for_sensors(Card a, const Card& b) {
   a.sensors = b.sensors;
   return a == b;
@@ -131,7 +137,7 @@ Result<> Registry::take(const Report& report) {
   entry.node = fresh;
   entry.node.agent_up = true;
   entry.node.last_seen = wall_now();
-  entry.expires = now() + 3 * report.heartbeat;
+  entry.expires = now() + 3 * stretched(report.heartbeat, entries_.size());
   if (std::exchange(entry.applied, report.applied_revision) != report.applied_revision) {
     applied_.notify_all();
   }
@@ -139,6 +145,11 @@ Result<> Registry::take(const Report& report) {
   // The directive that the agent has may be from before it found a drained card.
   if (other_cards) revise({fresh.name});
   return stored;
+}
+
+Duration Registry::heartbeat_for(Duration wished) const {
+  const std::scoped_lock lock(mutex_);
+  return stretched(wished, entries_.size());
 }
 
 void Registry::expire() {

@@ -29,6 +29,8 @@ class Registry {
   Result<> load();
 
   Result<> take(const Report& report);
+  // What an agent wishes for, unless that would bring more heartbeats than a manager should take.
+  Duration heartbeat_for(Duration wished) const;
   // Marks the agents that have missed three heartbeats as down.
   void expire();
   // Removes the nodes with their cards and drains, or none if one is unknown or its agent is up.

@@ -41,17 +41,33 @@ std::vector<std::pair<std::string, Supply>> tally(std::span<const Node* const> n
   return sorted;
 }
 
+// The images of a firmware that a card with `shell` can run.
+struct Fit {
+  fpga::Shell shell;
+  std::string board;
+  std::set<std::string> digests;
+};
+
 // With each of `shells` that suits the card's board, or else with the shell that it has.
+Fit fit_of(const Firmware& firmware, const fpga::Shell& own, std::span<const fpga::Shell> shells) {
+  Fit fit{own, own.board()};
+  for (const fpga::Shell& shell : shells.empty() ? std::span(&own, 1) : shells) {
+    const Image* image = shell.board() == fit.board ? firmware.image_for(shell) : nullptr;
+    if (image != nullptr) fit.digests.insert(image->digest);
+  }
+  return fit;
+}
+
 std::string offer_lines(std::string_view kind, const Firmware& firmware,
                         std::span<const Node* const> nodes, std::span<const fpga::Shell> shells,
                         const std::string& zone) {
+  // A large cluster has thousands of cards, and few shells.
+  std::vector<Fit> fits;
   const auto classify = [&](const Card& card, std::set<std::string>& digests) {
-    const std::string board = card.shell.board();
-    for (const fpga::Shell& shell : shells.empty() ? std::span(&card.shell, 1) : shells) {
-      const Image* image = shell.board() == board ? firmware.image_for(shell) : nullptr;
-      if (image != nullptr) digests.insert(image->digest);
-    }
-    return digests.empty() ? "" : board;
+    auto fit = std::ranges::find(fits, card.shell, &Fit::shell);
+    if (fit == fits.end()) fit = fits.insert(fit, fit_of(firmware, card.shell, shells));
+    digests = fit->digests;
+    return digests.empty() ? "" : fit->board;
   };
   std::string text;
   for (const auto& [board, supply] : tally(nodes, classify)) {

@@ -59,7 +59,7 @@ Result<Dialer::Channel> Dialer::channel(Instant deadline, Patience patience) {
 
 Result<Dialer::Channel> Dialer::await_channel(Instant deadline, bool patient) {
   // gRPC connects only while somebody waits, and a wait is for one channel. So they take turns.
-  const Duration turn = addresses_.size() > 1 ? 100ms : 1s;
+  const Duration turn = addresses_.size() == 1 ? 1s : patient ? 500ms : 100ms;
   for (std::size_t round = 0;; ++round) {
     const std::vector<Channel> all = candidates();
     std::vector<std::pair<Channel, grpc_connectivity_state>> awaited;

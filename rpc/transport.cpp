@@ -14,6 +14,8 @@ namespace {
 
 constexpr int kKeepaliveMs = 20000;
 constexpr int kLargestAnswer = 64 << 20;
+// Each try costs a TLS key, even if it is refused.
+constexpr int kFirstReconnectMs = 300;
 constexpr int kLongestReconnectMs = 2000;
 // Left to itself, gRPC widens the window until a slow disk has tens of megabytes waiting for it.
 constexpr int kStreamWindow = 4 << 20;
@@ -53,7 +55,7 @@ std::shared_ptr<grpc::Channel> connect(const std::string& address, const Credent
   arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kStreamWindow);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
-  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, kFirstReconnectMs);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kLongestReconnectMs);
   const grpc::SslCredentialsOptions tls{credentials.ca, credentials.credential,
                                         credentials.credential};

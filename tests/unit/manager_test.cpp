@@ -87,6 +87,20 @@ TEST_F(ManagerStore, NodesComeBackAfterARestartWithTheirAgentsDown) {
   EXPECT_FALSE(must(restarted.node("n1")).agent_up);
 }
 
+TEST_F(ManagerStore, ALargeClusterGetsALongerHeartbeatAndIsGivenTheTimeForIt) {
+  manager::Report one = report();
+  one.heartbeat = 0ms;
+  EXPECT_EQ(registry.heartbeat_for(1s), 1s);
+  for (int number = 1; number <= 120; ++number) {
+    one.node.name = fmt::format("n{}", number);
+    must(registry.take(one));
+  }
+  EXPECT_EQ(registry.heartbeat_for(1s), 2s);
+  EXPECT_EQ(registry.heartbeat_for(10s), 10s);
+  registry.expire();
+  EXPECT_TRUE(must(registry.node("n120")).agent_up);
+}
+
 TEST_F(ManagerStore, ARepeatedEventIsStoredOnceAndCannotPoseAsAnothers) {
   const Event first{.id = 1, .node = "n2", .job = JobId{7}, .actor = "admin", .message = "a"};
   const Event second{.id = 2, .job = JobId{7}, .message = "b"};
