@@ -1,7 +1,5 @@
 #include "agent/settings.h"
 
-#include "rpc/metrics_server.h"
-
 namespace davit::agent {
 namespace {
 

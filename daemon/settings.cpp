@@ -1,7 +1,6 @@
 #include "daemon/settings.h"
 
 #include "common/names.h"
-#include "rpc/metrics_server.h"
 
 namespace davit::manager {
 namespace {

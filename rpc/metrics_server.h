@@ -1,16 +1,10 @@
 #pragma once
 
-#include "common/config.h"
+#include "common/log.h"
 #include "common/metrics.h"
 #include "common/worker.h"
 
 namespace davit::rpc {
-
-inline constexpr int kManagerMetricsPort = 7411;
-inline constexpr int kAgentMetricsPort = 7412;
-
-// Reads `listen` of the [metrics] table as HOST or HOST:PORT.
-void read_metrics_address(ConfigTable& root, int default_port, std::string& address);
 
 // Serves /metrics over plain HTTP. A port that is taken is logged and tried again, since any user
 // could take it, and that must not keep a daemon from starting.

@@ -34,6 +34,32 @@ void read_address(ConfigTable& table, std::string_view key, std::string& address
   table.check(key, with_port(given).map([&](const std::string& whole) { address = whole; }));
 }
 
+void read_metrics_address(ConfigTable& root, int default_port, std::string& address) {
+  ConfigTable table = root.table("metrics");
+  std::string given;
+  table.read("listen", given);
+  if (given.empty()) return;
+  const auto colon = given.ends_with(']') ? std::string::npos : given.rfind(':');
+  const std::string host = given.substr(0, colon);
+  const auto port = colon == std::string::npos
+                        ? std::optional<std::uint16_t>(default_port)
+                        : parse_integer<std::uint16_t>(given.substr(colon + 1));
+  // The web server has a syntax of its own, which must not show through.
+  const bool bracketed = host.size() > 2 && host.starts_with('[') && host.ends_with(']');
+  const bool plain =
+      std::ranges::all_of(bracketed ? host.substr(1, host.size() - 2) : host, [&](char letter) {
+        return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '.' ||
+               letter == (bracketed ? ':' : '-');
+      });
+  const bool is_number = parse_integer<std::uint64_t>(host).has_value();
+  if (host.empty() || !plain || is_number || !port || *port == 0) {
+    table.check("listen",
+                fail(R"(expected HOST or HOST:PORT, such as "127.0.0.1:{}")", default_port));
+    return;
+  }
+  address = fmt::format("{}:{}", host, *port);
+}
+
 void read_addresses(ConfigTable& table, std::string_view key, Strings& addresses) {
   constexpr std::size_t kMostAddresses = 8;
   // No address is a line break, so an absent key can be told from an empty one.

@@ -20,6 +20,12 @@ void read_address(ConfigTable& table, std::string_view key, std::string& address
 // One such address, or a list of them.
 void read_addresses(ConfigTable& table, std::string_view key, Strings& addresses);
 
+inline constexpr int kManagerMetricsPort = 7411;
+inline constexpr int kAgentMetricsPort = 7412;
+
+// Reads `listen` of the [metrics] table as HOST or HOST:PORT.
+void read_metrics_address(ConfigTable& root, int default_port, std::string& address);
+
 struct Credentials {
   std::string ca;
   std::string credential;

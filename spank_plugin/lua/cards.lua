@@ -186,7 +186,7 @@ local function pin_own_image(snapshot, zone, wanted, facts)
       listed(zones))
   end
   local digest, platform, interface, path =
-    (facts or ""):match("^(%x+):([%w%%._-]*):([%w%%._-]*):(/[%w%%/._-]+)$")
+    (facts or ""):match("^([0-9a-f]+):([%w%%._-]*):([%w%%._-]*):(/[%w%%/._-]+)$")
   if not digest or #digest ~= 64 then refuse("--fpga-fw: the image file was not examined") end
   local offers = {}
   for _, line in ipairs(snapshot("shell")) do

@@ -67,5 +67,16 @@ TEST_P(Parser, AcceptsItsSeedsAndSurvivesTheirMutations) {
 INSTANTIATE_TEST_SUITE_P(Fuzz, Parser, testing::ValuesIn(all_targets()),
                          [](const auto& chosen) { return chosen.param.name; });
 
+TEST(ForgedSubmission, ADigestThatAnAgentWouldRefuseIsNeverPinned) {
+  const Targets targets = lua_targets();
+  const auto is_accepted = [&](char digit) {
+    return std::ranges::find(targets, "lua_job", &Target::name)
+        ->run(fmt::format("fpga_fw=./a\nfpga_zone=lab\nown_image={}:x_u250_a::/a",
+                          std::string(64, digit)));
+  };
+  EXPECT_TRUE(is_accepted('b'));
+  EXPECT_FALSE(is_accepted('B'));
+}
+
 }  // namespace
 }  // namespace davit::fuzz
