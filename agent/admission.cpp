@@ -44,6 +44,10 @@ Result<> Admission::turn_away(const batch::Job& job, const std::string& cause) c
     log::warning("job {}: {}", number(job.id), requeued.error().message);
     stop_other_nodes(job, cause);
   }
+  // A killed slurmctld may have forgotten that it started the job, and hold it for want of our
+  // features. The end of this prolog would turn that into an administrator's hold.
+  const auto shown = batch_.job(job.id, node_);
+  if (shown && shown->held_as_unrunnable) log::if_failed(batch_.release(job.id));
   return barred;
 }
 

@@ -63,7 +63,7 @@ void Publisher::set_watched(bool watched) {
 void Publisher::flush() {
   const std::scoped_lock lock(writing_);
   const batch::Offer offer = offer_at(wall_now());
-  if (offer != written_) write(offer);
+  if (offer != written_ || slurm_forgot()) write(offer);
 }
 
 Duration Publisher::step() {

@@ -31,6 +31,8 @@ class Mover {
       hand_over();
     else if (change_.stage == Stage::lifting && !lift())
       enter(change_.outcome, 0ms);
+    else if (change_.ended())
+      lift();  // A slurmctld that was killed can come back with a drain that had been lifted.
     return move_;
   }
 

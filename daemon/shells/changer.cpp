@@ -50,14 +50,14 @@ Result<Duration> ShellChanger::pass() {
   Survey survey{.zones = settings.zones, .changes = TRY(stored_changes(database_))};
   const bool idle = std::ranges::all_of(survey.changes, &ShellChange::ended);
   const bool automatic = std::ranges::any_of(settings.zones.list, &Zone::auto_flash);
-  if (idle && !automatic) return settings.job_poll_interval;
+  if (survey.changes.empty() && !automatic) return settings.job_poll_interval;
   TRY(look(survey));
   const std::vector<Demand> demands = survey.demands();
 
   const std::vector<ShellChange> before = survey.changes;
   Result<> all;
   for (ShellChange& change : survey.changes) {
-    if (change.ended()) continue;
+    if (change.ended() && !survey.shows_drain_of(change)) continue;
     if (Result<> moved = move_on(change, survey.sight_for(change, demands)); !moved) all = moved;
   }
   // Once a change has ended, the survey no longer shows its node as it is.

@@ -113,6 +113,11 @@ std::vector<Seat> Survey::seats() const {
   return all;
 }
 
+bool Survey::shows_drain_of(const ShellChange& change) const {
+  const auto shown = slurm.find(change.node);
+  return shown != slurm.end() && shown->second.reason.starts_with(change.drain_reason());
+}
+
 Sight Survey::sight_for(const ShellChange& change, std::span<const Demand> waiting) const {
   Sight sight{.time = time, .zone = zones.of(change.node)};
   if (slurm.contains(change.node)) sight.slurm = slurm.at(change.node);

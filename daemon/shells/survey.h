@@ -20,6 +20,7 @@ struct Survey {
   // Oldest first. They point into this survey.
   std::vector<Demand> demands() const;
   std::vector<Seat> seats() const;
+  bool shows_drain_of(const ShellChange& change) const;
   // All but the outcome of the flash.
   Sight sight_for(const ShellChange& change, std::span<const Demand> waiting) const;
   ShellPlan plan(std::span<const Demand> waiting) const;

@@ -14,8 +14,9 @@ void Cluster::TearDown() {
   for (const std::string& line : split(sh("sinfo -hN -o '%N %t %f %G %E'").out, "\n")) {
     EXPECT_THAT(line, testing::ContainsRegex("(odd|even).* .*gpu:1"));
     // 24.11 keeps the reason of a node that is back in service.
-    EXPECT_THAT(line, testing::AnyOf(testing::ContainsRegex("^[^ ]+ (idle|mix|alloc) "),
-                                     testing::ContainsRegex(" (none|davit: .*|by hand)$")));
+    EXPECT_THAT(line, testing::AnyOf(
+                          testing::ContainsRegex("^[^ ]+ (idle|mix|alloc) "),
+                          testing::ContainsRegex(" (none|davit: .*|by hand( : reboot issued)?)$")));
   }
   EXPECT_EQ(sh("grep -h -A40 'Sanitizer\\|runtime error' $BOX/log/*").out, "");
   if (HasFailure())

@@ -3,6 +3,11 @@
 namespace davit::test {
 namespace {
 
+// By itself slurmctld saves its state every five seconds, and would forget the newest jobs.
+const std::string kSaveAndStopController =
+    "scontrol shutdown slurmctld; while grep -qs '^State:.[^Z]' /proc/$(cut -d' ' -f1 "
+    "$BOX/run/slurmctld.pid)/status; do sleep .05; done";
+
 const std::string kUseCard = "davit-example-vadd >/dev/null && echo $DAVIT_FPGA_BDF";
 
 class Recovery : public Cluster {
@@ -28,11 +33,7 @@ class Restart : public Recovery, public testing::WithParamInterface<std::string>
       ok("scontrol reconfigure");
       return;
     }
-    // slurmctld saves its state every five seconds, and would forget the newest jobs.
-    if (GetParam() == "slurmctld") {
-      ok("scontrol shutdown slurmctld; while grep -qs '^State:.[^Z]' /proc/$(cut -d' ' -f1 "
-         "$BOX/run/slurmctld.pid)/status; do sleep .05; done");
-    }
+    if (GetParam() == "slurmctld") ok(kSaveAndStopController);
     sandbox("kill", GetParam());
     sandbox("start", GetParam());
   }
@@ -193,6 +194,37 @@ TEST_F(Recovery, AJobThatSlurmHeldForWantOfFeaturesIsReleased) {
   finish(blocker);
   EXPECT_EQ(outcome(waits), "COMPLETED");
   EXPECT_EQ(output(waits), kBdf0);
+}
+
+TEST_F(Recovery, AJobWhoseStartTheControllerForgotIsNotLeftHeld) {
+  up("--cards 1 --load-time 8s");
+  ok("scontrol update node=n1 state=drain reason='by hand'");
+  const int job = submit("-C odd --fpga-fw=vadd", kUseCard);
+  const auto lift_drain = [&] {
+    await("n1 to register",
+          [&] { return sh("scontrol update node=n1 state=undrain").status == 0; });
+  };
+  const std::string saved = "saved=$(sed -n 's/^StateSaveLocation=//p' $BOX/etc/slurm.conf); ";
+  ok(kSaveAndStopController);
+  ok(saved + "cp -a $saved earlier");
+  sandbox("start", "slurmctld");
+  lift_drain();
+  await_card("n1:0", "programming");
+
+  // Without the manager, nobody writes the features or releases the job before the prolog ends.
+  sandbox("kill", "slurmctld");
+  ok(saved + "rm -r $saved/* && cp -a earlier/* $saved");
+  ok("kill -STOP $(cut -d' ' -f1 $BOX/run/manager.pid)");
+  sandbox("start", "slurmctld");
+  await("Slurm to hold the job", [&] { return job_field(job, "%r") == "BadConstraints"; });
+  await("the prolog to end",
+        [&] { return sh("grep 'prolog for job' $BOX/log/n1.log").status == 0; });
+  ok("kill -CONT $(cut -d' ' -f1 $BOX/run/manager.pid)");
+  EXPECT_NE(job_field(job, "%Q"), "0");
+  lift_drain();
+  // A slurmd that remembers the job skips its prolog.
+  EXPECT_THAT(outcome(job), testing::AnyOf("COMPLETED", "FAILED"));
+  EXPECT_THAT(output(job), testing::AnyOf(kBdf0, HasSubstr("slurmctld was restarted")));
 }
 
 TEST_F(Recovery, ALoweredCountSurvivesASlurmdRestartAndADownAndResume) {

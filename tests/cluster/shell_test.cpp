@@ -140,6 +140,15 @@ TEST_F(ShellChange, ARebootThatOutlastsSlurmsResumeTimeoutStillEndsWell) {
   await_operation(1, "done");
 }
 
+TEST_F(ShellChange, ADrainThatAKilledControllerBringsBackIsLiftedAgain) {
+  up("--nodes 1 --cards 1");
+  EXPECT_EQ(outcome(submit("--fpga-fw=fft", ":")), "COMPLETED");
+  await_operation(1, "done");
+  ok("scontrol update node=n1 state=drain reason='davit: shell change 1 to " + kNewShell + "'");
+  EXPECT_EQ(outcome(submit("--fpga-fw=fft", ":")), "COMPLETED");
+  EXPECT_EQ(boots("n1"), Strings{kNewShell});
+}
+
 TEST_F(ShellChange, AFlashThatFailsOnOneCardIsReportedAndCanBeUndone) {
   up("--nodes 1");
   sandbox("fault", "n1 1 flash-fails");
