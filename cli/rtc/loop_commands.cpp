@@ -117,6 +117,20 @@ std::string shell_word(const std::string& text) {
   return word + "'";
 }
 
+struct SafeCommand {
+  std::string folder;
+
+  void declare(const CommandSpec& command) {
+    command.option("folder", folder, "A loop's folder, or its TOML file").required();
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    TRY(rtc::make_mirror_safe(folder));
+    print_change(arguments, "Sent the safe command.", {{"state", "safe"}});
+    return {};
+  }
+};
+
 struct StartCommand {
   std::string folder;
   int ranks = 1;
@@ -141,9 +155,10 @@ struct StartCommand {
     // srun does not inherit --cpus-per-task. When a rank dies, the others need time to open the
     // loop.
     const auto grace = std::chrono::ceil<std::chrono::seconds>(setup.rank_timeout + 30s).count();
+    // A loop that ends by itself has the status 0 or 1. The script outlives any other.
     const std::string step = fmt::format(
-        "exec srun --mpi={} --cpus-per-task=$SLURM_CPUS_PER_TASK --kill-on-bad-exit=0 --wait={} {} "
-        "run {}",
+        "trap : TERM; srun --mpi={0} --cpus-per-task=$SLURM_CPUS_PER_TASK --kill-on-bad-exit=0 "
+        "--wait={1} {2} run {3}; status=$?; [ $status -le 1 ] || {2} safe {3}; exit $status",
         ranks > 1 ? "pmix" : "none", grace,
         shell_word(Layout::of_this_program().program("davit-rtc")), shell_word(setup.file));
     // The singleton keeps a second job of that name off the mirror.
@@ -271,6 +286,8 @@ struct StopCommand {
 
 void add_loop_commands(CommandSpec root) {
   add_command<RunCommand>(root, "run", "Run a loop here, in the foreground");
+  add_command<SafeCommand>(root, "safe",
+                           "Send the safe command to the mirror of a loop that was killed");
   add_command<StartCommand>(root, "start", "Submit a loop as a Slurm job");
   add_command<StatusCommand>(root, "status", "List your loops, or show one");
   add_command<SetCommand>(root, "set", "Open or close a loop, or set its gain");

@@ -107,4 +107,17 @@ Result<> run_loop(const Path& path, const std::atomic<bool>& signalled) {
   return outcome;
 }
 
+Result<> make_mirror_safe(const Path& path) {
+  const Setup setup = TRY(Setup::load(path));
+  TRY(setup.check_live());
+  const auto door = TRY(Door::claim(setup.name));
+  Output output = TRY(Output::open(setup));
+  // UDP may lose one.
+  for (int repeat = 0; repeat < 3; ++repeat) {
+    output.send(setup.model.mirror.safe, {});
+    std::this_thread::sleep_for(kBeat);
+  }
+  return {};
+}
+
 }  // namespace davit::rtc

@@ -86,7 +86,22 @@ TEST_F(RtcJob, ALostRankOnAnotherNodeOpensTheLoopAndBecomesAnEvent) {
   ASSERT_TRUE(telescope.closed());
   ok("kill -9 $(cat 1.pid)");
   telescope.await_safe();
-  await_event("rank 1 is lost");
+  // Open MPI 5 aborts the leader when a TCP peer hangs up.
+  await_event(ok("ompi_info --version").starts_with("Open MPI v4") ? "rank 1 is lost"
+                                                                   : "does not answer");
+  EXPECT_EQ(outcome(job), "FAILED");
+}
+
+TEST_F(RtcJob, TheJobMakesTheMirrorSafeWhenItsLoopIsKilledOutright) {
+  up("--nodes 1 --cards 0");
+  Telescope telescope(work() / "loop", 1, {.udp = true});
+  const int job = start("");
+  telescope.await_loop();
+  steer("set --state closed");
+  telescope.observe(10);
+  ASSERT_TRUE(telescope.closed());
+  ok(fmt::format("scancel --signal=KILL {}.0", job));
+  telescope.await_safe();
   EXPECT_EQ(outcome(job), "FAILED");
 }
 
