@@ -19,6 +19,8 @@ constexpr int kLanes = hn::MaxLanes(Floats());
 constexpr int kStreams = 12;
 constexpr int kColumnsAtOnce = 4;
 constexpr int kPrefetchBytes = 768;
+template <class T>
+constexpr std::size_t kPrefetchItems = kPrefetchBytes / sizeof(T);
 
 HWY_INLINE Vector widen(const float* at) { return hn::LoadU(Floats(), at); }
 
@@ -47,7 +49,7 @@ HWY_INLINE void add_columns(int panels, const T* matrix, std::size_t stride, con
 #pragma GCC unroll 4
       for (int column = 0; column < kColumns; ++column) {
         const T* at = matrix + column * kPanelRows + row;
-        if (row % kPerLine == 0) __builtin_prefetch(at + kPrefetchBytes / sizeof(T));
+        if (row % kPerLine == 0) __builtin_prefetch(at + kPrefetchItems<T>);
         sum = hn::MulAdd(widen(at), factors[column], sum);
       }
       hn::StoreU(sum, Floats(), sums + row);
@@ -156,7 +158,7 @@ float sum_all(std::span<const float> values) {
 #pragma GCC unroll 12
     for (int i = 0; i < kStreams; ++i) {
       const float* next = values.data() + i * length + at;
-      __builtin_prefetch(next + kPrefetchBytes / sizeof(float));
+      __builtin_prefetch(next + kPrefetchItems<float>);
       sum[i] = hn::Add(sum[i], widen(next));
     }
   }
