@@ -15,6 +15,7 @@ CardKeeper::CardKeeper(Workshop workshop) : workshop_(workshop) {
 
 CardKeeper::~CardKeeper() {
   worker_.stop();
+  device_watch_.reset();
   // Tenders call the listener until they stop, so they must stop outside the lock.
   std::map<int, std::unique_ptr<Tender>> leaving;
   const std::scoped_lock lock(mutex_);
@@ -23,11 +24,22 @@ CardKeeper::~CardKeeper() {
 
 void CardKeeper::start() {
   update_list();
+  device_watch_.emplace("/dev", [this] { rescan(); });
   worker_.start([this] {
     update_list();
     update_tenders();
     return workshop_.settings.get().cards.poll_interval;
   });
+}
+
+void CardKeeper::rescan() {
+  worker_.wake();
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [index, tender] : tenders_) tender->wake();
+}
+
+void CardKeeper::review_wipes() {
+  for (const fpga::Card& card : workshop_.ledger.cards()) workshop_.wipe_images.review(card);
 }
 
 void CardKeeper::update_list() {
@@ -65,7 +77,11 @@ void CardKeeper::add_card(const fpga::PciAddress& address) {
   std::ignore = workshop_.ledger.update([&](NodeState& state) {
     int index = 0;
     while (state.find(index) != nullptr) ++index;
-    fpga::Card found{.index = index, .address = address, .devices = reading->devices};
+    fpga::Card found{.index = index,
+                     .address = address,
+                     .devices = reading->devices,
+                     .management = reading->management,
+                     .management_function = reading->management_function};
     // It changes hands together with the others.
     if (!state.cards.empty() && state.cards[0].custody != fpga::Custody::held) {
       found.custody = state.cards[0].custody;

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include "agent/device_watch.h"
 #include "agent/tender.h"
 
 namespace davit::agent {
@@ -15,7 +16,9 @@ class CardKeeper {
 
   // Returns once the cards that are there now are in the ledger.
   void start();
-  void rescan() { worker_.wake(); }
+  void rescan();
+  // After a change to the catalog, which can make a card wipeable or end that.
+  void review_wipes();
 
  private:
   void update_list();
@@ -25,6 +28,7 @@ class CardKeeper {
   const Workshop workshop_;
   std::mutex mutex_;
   std::map<int, std::unique_ptr<Tender>> tenders_;
+  std::optional<DeviceWatch> device_watch_;
   Worker worker_;
 };
 

@@ -20,7 +20,7 @@ Result<> restore_access(const Path& file, const fpga::Card& card) {
   const Json content = TRY(read_versioned(file, kAccessVersion));
   const Stored stored = TRY(decode<Stored>(content.value("devices", Json())));
   // After a boot a stored path may be another device's.
-  for (const DeviceFile& device : card.devices) {
+  for (const DeviceFile& device : card.all_devices()) {
     if (stored.contains(device.path)) TRY(fpga::set_access(device.path, stored.at(device.path)));
   }
   return {};
@@ -36,6 +36,18 @@ bool is_roots_alone(const fpga::Card& card) {
            std::filesystem::status(device.path, ignored).permissions() ==
                (perms::owner_read | perms::owner_write);
   });
+}
+
+void remember_function(const Path& file, const std::vector<DeviceFile>& files) {
+  if (path_exists(file)) return;
+  Json devices = Json::object();
+  for (const DeviceFile& device : files) {
+    if (const auto access = fpga::access_of(device.path)) devices[device.path] = *access;
+  }
+  // A full disk is no reason to leave a card open.
+  log::if_failed(make_folder(file.parent_path()).and_then([&] {
+    return write_versioned(file, kAccessVersion, {{"devices", devices}});
+  }));
 }
 
 bool any_card_is(const std::vector<fpga::Card>& cards, Custody custody) {
@@ -79,12 +91,14 @@ void Custodian::hand_back() {
   });
   const std::vector<fpga::Card> cards = ledger_.cards();
   for (const Path& file : list_folder(access_folder(fixed_.state_dir))) {
-    const auto card = std::ranges::find(cards, file.filename().native(),
-                                        [](const fpga::Card& one) { return one.address.text(); });
+    const std::string function = file.filename();
+    const auto card = std::ranges::find_if(cards, [&](const fpga::Card& one) {
+      return function == one.address.text() || function == one.management_function;
+    });
     if (card != cards.end()) {
       if (card->custody != Custody::observed || !card->present) continue;
       log::if_failed(restore_access(file, *card));
-      if (is_roots_alone(*card)) {
+      if (function == card->address.text() && is_roots_alone(*card)) {
         log::warning(
             "card {} stays root's alone, as it was found; `udevadm trigger` applies the "
             "site's rules again",
@@ -162,7 +176,8 @@ void Custodian::add_calls(Handlers& handlers) const {
       cards.push_back({{"index", card.index},
                        {"bdf", card.address.text()},
                        {"board", card.shell.board()},
-                       {"fault", printable(card.fault.substr(0, 100))},
+                       {"fault", printable(card.fault.substr(0, 200))},
+                       {"wipe_obstacle", printable(card.next_wipe.obstacle.substr(0, 1000))},
                        {"awaited", card.custody == Custody::awaited}});
     }
     return LocalMessage{{{"release", version()}, {"observe", fixed_.observe}, {"cards", cards}}};
@@ -170,16 +185,13 @@ void Custodian::add_calls(Handlers& handlers) const {
 }
 
 void remember_access(const Path& state_dir, const fpga::Card& card) {
-  const Path file = access_folder(state_dir) / card.address.text();
-  if (path_exists(file)) return;
-  Json devices = Json::object();
-  for (const DeviceFile& device : card.devices) {
-    if (const auto access = fpga::access_of(device.path)) devices[device.path] = *access;
+  const Path folder = access_folder(state_dir);
+  if (card.management_function.empty()) {
+    remember_function(folder / card.address.text(), card.all_devices());
+  } else {
+    remember_function(folder / card.address.text(), card.devices);
+    remember_function(folder / card.management_function, card.management);
   }
-  // A full disk is no reason to leave a card open.
-  log::if_failed(make_folder(file.parent_path()).and_then([&] {
-    return write_versioned(file, kAccessVersion, {{"devices", devices}});
-  }));
 }
 
 Result<batch::Offer> withdraw_offer(batch::BatchSystem& batch, const std::string& node) {

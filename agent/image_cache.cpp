@@ -77,11 +77,18 @@ Path ImageCache::path_of(const std::string& digest) const {
   return found.empty() ? Path() : found[0];
 }
 
-Result<> ImageCache::share(const std::set<std::string>& for_all, const Readers& readers) const {
+std::map<std::string, Path> ImageCache::files() const {
+  std::map<std::string, Path> found;
   for (const Path& path : list_folder(folder_)) {
-    const std::string digest = path.stem();
+    if (check_digest(path.stem().native())) found.emplace(path.stem(), path);
+  }
+  return found;
+}
+
+Result<> ImageCache::share(const std::set<std::string>& for_all, const Readers& readers) const {
+  for (const auto& [digest, path] : files()) {
     const auto status = status_of(path);
-    if (!status || !check_digest(digest)) continue;
+    if (!status) continue;
     // Without a reader it takes no ACL, which not every file system has.
     const mode_t mode = for_all.contains(digest) ? 0644 : 0600;
     if (mode == 0600 && readers.contains(digest)) {
@@ -127,7 +134,7 @@ Result<ImageCache::Checked> ImageCache::check(const std::string& digest) {
     remove_file(path);
     return mismatch();
   }
-  const Checked checked{stamp, image_at(path, digest, fpga::read_image(path)), now()};
+  const Checked checked{stamp, image_at(path, digest, fpga::read_any_image(path)), now()};
   const std::scoped_lock lock(mutex_);
   return checked_[digest] = checked;
 }
@@ -140,7 +147,7 @@ Result<bool> ImageCache::download(const std::string& digest, const Fetch& source
   // A copy that is here already may be open to a running job.
   if (check(digest)) return true;
   // Vendors' tools go by the extension.
-  const auto info = fpga::read_image(file.path());
+  const auto info = fpga::read_any_image(file.path());
   const Path path =
       folder_ / fmt::format("{}.{}", digest, info ? format_name(info->format) : "data");
   TRY(file.commit(path, Survives::kill));
@@ -159,11 +166,10 @@ void ImageCache::evict(const std::string& newest) {
   std::uint64_t total = 0;
   // By last use, and by age among those that were not used since the agent started.
   std::multimap<std::pair<Instant, std::int64_t>, std::pair<std::string, std::uint64_t>> victims;
-  for (const Path& path : list_folder(folder_)) {
+  for (const auto& [digest, path] : files()) {
     const auto status = status_of(path);
-    if (!status || !check_digest(path.stem().native())) continue;
+    if (!status) continue;
     total += status->st_size;
-    const std::string digest = path.stem();
     const Instant used = checked_.contains(digest) ? checked_[digest].last_used : Instant();
     if (digest == newest || in_use.contains(digest) || busy_.contains(digest) ||
         used > now() - kEvictionGrace) {

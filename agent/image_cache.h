@@ -29,6 +29,8 @@ class ImageCache {
   Result<fpga::Image> obtain(const std::string& digest, Instant deadline);
   // Empty if it is not here.
   Path path_of(const std::string& digest) const;
+  // By digest, and unchecked.
+  std::map<std::string, Path> files() const;
 
   // A file arrives readable by root alone. This opens it to all, or to just its readers.
   Result<> share(const std::set<std::string>& for_all, const Readers& readers) const;

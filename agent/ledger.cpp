@@ -1,5 +1,7 @@
 #include "agent/ledger.h"
 
+#include "common/confinement.h"
+
 namespace davit::agent {
 namespace {
 
@@ -19,7 +21,7 @@ NodeFile node_file_of(const NodeState& state) {
   NodeFile file{.prolog_limit_ms = state.prolog_limit.count()};
   for (const fpga::Card& card : state.cards) {
     if (card.custody == fpga::Custody::observed) continue;
-    file.cards.push_back({card.address.text(), card.devices});
+    file.cards.push_back({card.address.text(), card.all_devices()});
   }
   return file;
 }
@@ -103,8 +105,9 @@ void Ledger::enforce_access(std::optional<int> only) {
     if (!card.present || card.custody != fpga::Custody::held) continue;
     if (only && card.index != *only) continue;
     const auto user = card.in_use() ? std::optional(card.lease->user) : std::nullopt;
-    for (const DeviceFile& device : card.devices) {
-      const Result<> done = restrict_(device.path, user);
+    for (const DeviceFile& device : card.devices_gone ? card.management : card.all_devices()) {
+      const Result<> done =
+          restrict_(device.path, contains(card.management, device) ? std::nullopt : user);
       if (!done && done.error().kind != ErrorKind::not_found) {
         state_.fault(card, done.error().message);
       }
@@ -117,6 +120,8 @@ Result<> Ledger::store() {
   if (NodeFile file = node_file_of(state_); file != node_file_) {
     TRY(run_dir_.write_node(file));
     node_file_ = std::move(file);
+    // Before a new file is opened to its user, who may have other jobs here.
+    log::if_failed(reconfine_steps(run_dir_));
   }
   if (std::string text = stored_form(state_); text != stored_) {
     // Leases end with the boot, so there is no need to wait for the disk.

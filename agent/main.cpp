@@ -15,7 +15,7 @@
 #include "common/service.h"
 #include "fpga/device_access.h"
 #include "fpga/drivers/drivers.h"
-#include "fpga/xrt_driver.h"
+#include "fpga/drivers/xrt/driver.h"
 #include "rpc/metrics_server.h"
 
 namespace davit::agent {
@@ -25,6 +25,7 @@ std::set<std::string> images_in_use(const Ledger& ledger) {
   std::set<std::string> digests;
   for (const fpga::Card& card : ledger.cards()) {
     if (card.image) digests.insert(card.image->digest);
+    digests.insert(card.next_wipe.digests.begin(), card.next_wipe.digests.end());
     for (const auto& lease : {card.lease, card.wish}) {
       if (!lease || !lease->image) continue;
       digests.insert(lease->image->digest);
@@ -139,7 +140,8 @@ Result<> run_node(const Reload& reload, const Parts& parts, const Shared<Setting
   ImageCache cache(images, static_cast<std::uint64_t>(fixed.cache_mib) << 20, fetch,
                    [&] { return images_in_use(ledger); });
   const auto driver = open_drivers(fixed);
-  CardKeeper keeper({ledger, *driver, cache, catalog, settings});
+  WipeImages wipe_images(ledger, cache, catalog, settings);
+  CardKeeper keeper({ledger, *driver, cache, catalog, wipe_images, settings});
   Bulletin bulletin;
   Handlers handlers;
   Publisher publisher(ledger, catalog, bulletin, *batch, settings);
@@ -170,7 +172,11 @@ Result<> run_node(const Reload& reload, const Parts& parts, const Shared<Setting
     if (link) link->report_soon();
   });
   launcher.start();
-  if (link) link->start([&] { log::if_failed(outfitter.share()); });
+  if (link)
+    link->start([&] {
+      keeper.review_wipes();
+      log::if_failed(outfitter.share());
+    });
   LocalServer::Handlers local =
       link ? relay_handlers(*manager) : lone_handlers(fixed.node, ledger, catalog);
   local.prepare = std::bind_front(&Launcher::prepare, &launcher);

@@ -19,6 +19,7 @@ v1::Card card_to_wire(const fpga::Card& card) {
   wire.set_bdf(card.address.text());
   wire.set_shell(card.shell.name);
   for (const auto& uuid : card.shell.interface_uuids) wire.add_interface_uuids(printable(uuid));
+  wire.mutable_second_stages()->Assign(card.second_stages.begin(), card.second_stages.end());
   wire.set_state(std::string(state_name(card.state())));
   wire.set_reason(printable(card.reason()));
   if (card.image && !card.image->firmware.name.empty()) {
@@ -202,7 +203,9 @@ Result<Duration> ManagerLink::report() {
   for (const std::string& feature : status.published.possible)
     request.add_possible_features(feature);
   // After a boot, a card shows its stored shell until it has been read.
-  const auto unread = [](const fpga::Card& card) { return !card.present && card.fault.empty(); };
+  const auto unread = [](const fpga::Card& card) {
+    return (!card.present || card.recovery == fpga::Recovery::wait) && card.fault.empty();
+  };
   if (std::ranges::none_of(state.cards, unread)) request.set_boot_id(state.boot_id);
   request.mutable_card_counts()->insert(status.published.cards.begin(),
                                         status.published.cards.end());

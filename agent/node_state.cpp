@@ -36,6 +36,10 @@ inline void from_json(const Json& in, PciAddress& address) {
 NLOHMANN_JSON_SERIALIZE_ENUM(Custody, {{Custody::held, "held"},
                                        {Custody::observed, "observed"},
                                        {Custody::awaited, "awaited"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(MemoryBank::Kind, {{MemoryBank::Kind::on_chip, "on_chip"},
+                                                {MemoryBank::Kind::card, "card"},
+                                                {MemoryBank::Kind::host, "host"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MemoryBank, name, address, size, kind)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Platform, name, interface_uuid)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shell, name, interface_uuids)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Image, firmware, digest, uuid, platform, path,
@@ -47,7 +51,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OrderResult, id, error)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Card, index, address, shell, devices, present, uuid,
                                                 image, scrubbed, last_user, last_used, loads,
                                                 scrubs, lease, fault, drain, last_order, slots,
-                                                slot_loads, ordered, fault_times, flapping, custody)
+                                                slot_loads, ordered, fault_times, flapping, custody,
+                                                management, management_function, wiped)
 }  // namespace davit::fpga
 
 namespace davit::agent {
@@ -125,6 +130,7 @@ Result<NodeState> load_node_state(const Path& file, const std::string& boot_id) 
     card.last_user.reset();
     card.scrubbed = false;
     card.present = false;
+    card.recovery = fpga::Recovery::wait;
   }
   if (rebooted) {
     state.event_epoch = unix_ms(wall_now());

@@ -10,6 +10,7 @@
 #include "common/sha256.h"
 #include "common/subprocess.h"
 #include "fpga/allocation.h"
+#include "fpga/package/package.h"
 
 namespace davit::agent {
 namespace {
@@ -160,6 +161,8 @@ Result<> Outfitter::take_own_image(const Arrival& arrival, fpga::Lease& lease, I
   }
   lease.image = TRY(cache_.find(digest));
   lease.image->is_private = true;
+  // The check at submission ran as the user, who can forge its verdict.
+  TRY(fpga::read_image(lease.image->path).and_then(fpga::check_own_image));
   if (any_runs(ledger_.cards(), arrival.request.board, lease.image->platform)) return {};
   return misplaced(arrival);
 }
@@ -207,6 +210,7 @@ Result<> Outfitter::take(const CatalogEntry& entry, fpga::Lease& lease, Instant 
   for (const std::string& digest : digests) TRY(about(subject, fetch_patiently(digest, deadline)));
   lease.image = TRY(about(subject, cache_.find(entry.digest)));
   lease.image->firmware = entry.firmware;
+  if (lease.image->platform.name.empty()) lease.image->platform.name = entry.platform.name;
   lease.image->is_private = !catalog_.public_digests().contains(entry.digest);
   lease.contents = entry.contents;
   return {};

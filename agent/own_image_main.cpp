@@ -26,7 +26,7 @@ Result<Fd> open_regular(const Path& file) {
 Result<> describe_own(const Path& file) {
   TRY(open_regular(file));
   const fpga::ImageInfo image = TRY(about(file.native(), fpga::read_image(file)));
-  TRY(about(file.native(), fpga::check_whole_image(image)));
+  TRY(about(file.native(), fpga::check_own_image(image)));
   const std::string digest = TRY(digest_of_file(file));
   std::error_code error;
   const Path absolute = std::filesystem::canonical(file.parent_path(), error) / file.filename();

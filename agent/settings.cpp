@@ -14,6 +14,8 @@ void read_cards(ConfigTable table, CardSettings& cards) {
     }
   }
   table.read("reference_images", cards.reference_images);
+  table.read("wipe_images", cards.wipe_images);
+  table.read("unwiped", cards.unwiped);
   table.read("load_timeout", cards.load_timeout);
   table.read("poll_interval", cards.poll_interval);
   table.read("recheck_interval", cards.recheck_interval);
@@ -61,6 +63,8 @@ Result<Settings> load_settings(const Path& file,
     root.read("fetch_patience", settings.fetch_patience);
     read_cards(root.table("cards"), settings.cards);
     if (fixed.fabric_only) settings.cards.allow.emplace();
+    constexpr const char* kAmdsXbmgmt = "/opt/xilinx/xrt/bin/xbmgmt";
+    fixed.xbmgmt = path_exists(kAmdsXbmgmt) ? kAmdsXbmgmt : "xbmgmt";
     root.table("cards").read("xbmgmt", fixed.xbmgmt);
     fpga::read_drivers(root.table("drivers"), fixed.drivers);
     read_more(root);

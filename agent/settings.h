@@ -12,6 +12,10 @@ struct CardSettings {
   // Xilinx's shell packages bring a self-test image.
   Strings reference_images{"/opt/xilinx/firmware/*/*/*/test/verify.xclbin",
                            "/opt/xilinx/xsa/*/test/verify.xclbin"};
+  // Among their other test images are some that reach every bank, and the pool of host memory.
+  Strings wipe_images{"/opt/xilinx/firmware/*/*/*/test/*.xclbin",
+                      "/opt/xilinx/xsa/*/test/*.xclbin"};
+  Strings unwiped;  // The banks that may pass between users as they are, or "*".
   Duration load_timeout = 2min;
   Duration poll_interval = 10s;
   Duration recheck_interval = 5min;
@@ -36,7 +40,7 @@ struct FixedSettings {
   rpc::TlsFiles tls{.credential = "/etc/davit/agent.pem"};
   Path batch_script;
   Path firmware_dir;  // Set on a host that has neither a manager nor a batch system.
-  std::string xbmgmt = "/opt/xilinx/xrt/bin/xbmgmt";
+  std::string xbmgmt;
   fpga::DriverSettings drivers;
   std::string metrics_listen;
   bool operator==(const FixedSettings&) const = default;

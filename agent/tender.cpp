@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "agent/custody.h"
 #include "agent/retry.h"
 #include "fpga/allocation.h"
 #include "fpga/holders.h"
@@ -13,6 +14,9 @@ using fpga::Lease;
 using fpga::Wipe;
 
 namespace {
+
+// A job may be waiting for the card, or for its device files.
+constexpr Duration kPollDuringReset = 250ms;
 
 // The current version of the card's firmware, if the card holds an older one.
 std::optional<CatalogEntry> newer_version(const Card& card, std::span<const CatalogEntry> catalog) {
@@ -43,7 +47,7 @@ Duration Tender::step() {
     look_on();
     return limits.poll_interval;
   }
-  if (!card->ready && !card->needs_reset) next_recheck_ = now();
+  if (!card->ready && card->recovery <= fpga::Recovery::wait) next_recheck_ = now();
   const auto newer = newer_version(*card, workshop_.catalog.entries());
   const fpga::ChoresDue due{.recheck = now() >= next_recheck_,
                             .scrub = now() >= scrub_paused_since_ + limits.scrub_delay &&
@@ -52,7 +56,16 @@ Duration Tender::step() {
                                        wall_now() >= card->last_used + limits.poll_interval};
   switch (next_chore(*card, due)) {
     case fpga::Chore::none:
-      return limits.poll_interval;
+      return card->recovery == fpga::Recovery::wait && card->fault.empty()
+                 ? std::min(kPollDuringReset, limits.poll_interval)
+                 : limits.poll_interval;
+    case fpga::Chore::recover:
+      recover(*card);
+      break;
+    case fpga::Chore::fetch_wipe_image:
+      log::if_failed(about(fmt::format("card {}: cannot fetch an image to wipe it with", index_),
+                           workshop_.wipe_images.fetch(card->next_wipe.worth_fetching)));
+      break;
     case fpga::Chore::serve_wish:
       serve_wish(*card, card->wish.value());
       break;
@@ -69,6 +82,7 @@ Duration Tender::step() {
       break;
     case fpga::Chore::run_order: {
       const Result<> done = run_order(*card, card->order.value());
+      observe();
       update([&](NodeState&, Card& record) {
         record.last_order = {card->order->id, done ? "" : done.error().message};
       });
@@ -95,22 +109,31 @@ Result<fpga::Reading> Tender::read() {
 void Tender::observe() {
   const auto reading = read();
   const CardSettings limits = settings();
+  const Path state_dir = workshop_.settings.get().fixed.state_dir;
   const std::set<std::string> open = workshop_.catalog.public_digests();
   update([&](NodeState& state, Card& card) {
+    const bool knew_management = !card.management.empty();
     record_reading(state, card, reading, limits);
+    // The function's driver may come later than the card's.
+    if (!knew_management && !card.management.empty() && card.custody == fpga::Custody::held) {
+      remember_access(state_dir, card);
+    }
     // A firmware can be limited after it was loaded.
     if (card.image && !card.image->digest.empty())
       card.image->is_private = !open.contains(card.image->digest);
   });
+  if (const auto card = workshop_.ledger.card(index_)) workshop_.wipe_images.review(*card);
 }
 
 // A process that kept the card past its lease is killed, or any user could take a card out of
 // service. Root's processes, and those that were there before Davit, are waited for.
 bool Tender::evict_holders(const Card& card) {
   const auto search = [&] {
-    auto found = fpga::find_holders(card.devices);
+    auto found = fpga::find_holders(card.all_devices());
     // Root can open any card at any time, and monitoring does.
-    if (card.last_user != uid_t{0}) std::erase_if(found, [](auto& h) { return h.user == 0; });
+    if (card.last_user != uid_t{0} && !waits_for_root_) {
+      std::erase_if(found, [](const fpga::Holder& holder) { return holder.user == 0; });
+    }
     return found;
   };
   std::vector<fpga::Holder> holders = search();
@@ -134,8 +157,18 @@ bool Tender::evict_holders(const Card& card) {
     record.holder =
         holders.empty() ? "" : fmt::format("process {} of uid {}", holders[0].pid, holders[0].user);
     if (!holders.empty()) record.lease.reset();
+    // The job may have loaded something else, which such a driver would not notice.
+    if (record.blind && !record.scrubbed) record.image.reset();
   });
+  if (holders.empty()) waits_for_root_ = false;
   return holders.empty();
+}
+
+bool Tender::yield_to_holder(const Card& card) {
+  if (fpga::find_holders(card.devices).empty()) return false;
+  waits_for_root_ = true;
+  evict_holders(card);
+  return waits_for_root_;
 }
 
 Result<> Tender::furnish(const Card& card, const Lease& lease) {
@@ -153,6 +186,11 @@ void Tender::prepare_lease(const Card& card, const Lease& lease) {
   const Result<> done = furnish(card, lease);
   update([&](NodeState&, Card& record) {
     if (!record.lease || record.lease->claim != lease.claim) return;
+    // No user gets another's data: after a wipe that fell short, the job must find another card.
+    if (done && !record.clean_for(lease.user)) {
+      record.lease.reset();
+      return;
+    }
     record.lease->phase = done ? Lease::Phase::ready : Lease::Phase::failed;
     record.lease->error = done ? "" : done.error().message;
     // Two firmwares can share an image.
@@ -276,16 +314,12 @@ Result<> Tender::program(const fpga::Image& image, Wipe wipe, Purpose purpose) {
 
   const Instant start = now();
   const CardSettings limits = settings();
-  const Duration timeout = limits.load_timeout;
-  Result<> done = workshop_.driver.load(address_, image.path, wipe, start + timeout);
-  if (!done && done.error().kind == ErrorKind::timeout) {
-    done.error().message = fmt::format("the card hung for {}", format_duration(timeout));
+  WipeImages::Wipe way;
+  if (wipe == Wipe::yes) {
+    way = workshop_.wipe_images.plan(workshop_.ledger.card(index_).value_or(Card()), &image);
   }
+  Result<> done = wipe_through(way.plan.images).and_then([&] { return load(image, wipe); });
   const auto reading = read();
-  if (done && !reading) done = fail(reading.error());
-  if (done && reading->uuid != image.uuid) {
-    done = fail(R"(the card reads back UUID "{}" instead of {})", reading->uuid, image.uuid);
-  }
 
   update([&](NodeState& state, Card& card) {
     card.activity = fpga::Activity::idle;
@@ -295,9 +329,14 @@ Result<> Tender::program(const fpga::Image& image, Wipe wipe, Purpose purpose) {
       ++state.tallies.failed_loads;
       return;
     }
-    card.scrubbed = wipe == Wipe::yes || was_scrubbed;
-    if (wipe == Wipe::no) card.last_user = last_user;
-    if (wipe == Wipe::yes) ++card.scrubs;
+    if (wipe == Wipe::no) {
+      card.scrubbed = was_scrubbed;
+      card.last_user = last_user;
+    } else if (way.outlook.obstacle.empty()) {
+      card.scrubbed = true;
+      card.wiped = way.plan.reached;
+      ++card.scrubs;
+    }
     if (!image.firmware.name.empty()) state.prove(image.digest);
     if (purpose != Purpose::load) return;
     ++card.loads;
@@ -310,6 +349,29 @@ Result<> Tender::program(const fpga::Image& image, Wipe wipe, Purpose purpose) {
                                        std::chrono::duration<double>(now() - start).count())});
   });
   return done;
+}
+
+Result<> Tender::load(const fpga::Image& image, Wipe wipe) {
+  const Duration timeout = settings().load_timeout;
+  Result<> done = workshop_.driver.load(address_, image.path, wipe, now() + timeout);
+  if (!done && done.error().kind == ErrorKind::timeout) {
+    done.error().message = fmt::format("the card hung for {}", format_duration(timeout));
+  }
+  TRY(done);
+  const std::string uuid = TRY(read()).uuid;
+  if (uuid == image.uuid) return {};
+  return fail(R"(the card reads back UUID "{}" instead of {})", uuid, image.uuid);
+}
+
+Result<> Tender::wipe_through(const std::vector<fpga::Image>& images) {
+  for (const fpga::Image& listed : images) {
+    const std::string subject = "the wipe through " + listed.label();
+    Result<fpga::Image> image = listed;
+    if (!listed.digest.empty())
+      image = workshop_.cache.obtain(listed.digest, now() + settings().load_timeout);
+    TRY(about(subject, load(TRY(about(subject, image)), Wipe::yes)));
+  }
+  return {};
 }
 
 // The card's own firmware if possible, so that the next job that wants it needs no load. A private

@@ -6,6 +6,7 @@
 #include "agent/image_cache.h"
 #include "agent/ledger.h"
 #include "agent/settings.h"
+#include "agent/wipe_images.h"
 
 namespace davit::agent {
 
@@ -14,6 +15,7 @@ struct Workshop {
   fpga::Driver& driver;
   ImageCache& cache;
   const Catalog& catalog;
+  WipeImages& wipe_images;
   const Shared<Settings>& settings;
 };
 
@@ -36,6 +38,8 @@ class Tender {
   void observe();
 
   bool evict_holders(const fpga::Card& card);
+  // Takes the card out of service if any process has it open, until that has let go.
+  bool yield_to_holder(const fpga::Card& card);
   Result<> furnish(const fpga::Card& card, const fpga::Lease& lease);
   void serve_wish(const fpga::Card& card, const fpga::Lease& wish);
   void prepare_lease(const fpga::Card& card, const fpga::Lease& lease);
@@ -44,6 +48,7 @@ class Tender {
   Result<> flash(const std::string& shell);
   // For a card that Davit may not touch.
   void look_on();
+  void recover(const fpga::Card& card);
   void recheck(const fpga::Card& card);
   Result<> scrub(const fpga::Card& card);
 
@@ -52,6 +57,9 @@ class Tender {
                          Purpose purpose);
   Result<> self_test(const fpga::Image& known_good, bool reset_first);
   Result<> program(const fpga::Image& image, fpga::Wipe wipe, Purpose purpose);
+  // One load, proved by the UUID that the card reads back.
+  Result<> load(const fpga::Image& image, fpga::Wipe wipe);
+  Result<> wipe_through(const std::vector<fpga::Image>& images);
   Result<> fill_slots(const fpga::Lease& lease);
   Result<> reset();
   std::optional<fpga::Image> known_good(const fpga::Shell& shell);
@@ -69,6 +77,7 @@ class Tender {
   const Workshop workshop_;
   Instant next_recheck_;
   Instant next_upgrade_;
+  bool waits_for_root_ = false;
   Instant scrub_paused_since_ = now();
   std::atomic<Instant> reading_since_{Instant::max()};
   Worker worker_;

@@ -34,12 +34,14 @@ Result<v1::AddFirmwareResponse> send_package(const Admin& admin, const fpga::Pac
   v1::AddFirmwareRequest request;
   *request.mutable_id() = rpc::to_wire(package.id);
   request.set_description(printable(package.description));
+  request.set_platform(package.platform);
   *request.mutable_contents() = rpc::to_wire(package.contents);
   if (with_limits) *request.mutable_limits() = rpc::to_wire(package.limits);
   for (const fpga::Package::Image& image : package.images) request.add_digests(image.digest);
   for (const auto& [digest, file] : package.sources) {
     if (!present.insert(digest).second) continue;
-    TRY(upload_with_progress(admin, file, /*plain=*/!contains(request.digests(), digest)));
+    const bool describes_itself = package.platform.empty() && contains(request.digests(), digest);
+    TRY(upload_with_progress(admin, file, /*plain=*/!describes_itself));
   }
   return admin.send(request);
 }
@@ -61,8 +63,10 @@ Limits limits_given(const Arguments& arguments) {
 
 Result<> add_firmware(const Arguments& arguments) {
   const FirmwareId id = TRY(FirmwareId::parse(arguments.firmware));
-  fpga::Package package{
-      .id = id, .description = arguments.description, .limits = limits_given(arguments)};
+  fpga::Package package{.id = id,
+                        .description = arguments.description,
+                        .platform = arguments.platform,
+                        .limits = limits_given(arguments)};
   const Admin admin = TRY(Admin::connect(arguments));
   // All are checked before any is sent.
   for (const std::string& file : arguments.files) TRY(package.add_image(file));

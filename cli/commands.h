@@ -19,6 +19,7 @@ struct Arguments {
   Strings files;
   std::string reason;
   std::string description;
+  std::string platform;
   std::string timeout = "24h";
   bool node_a_line = false;
   std::string accounts;

@@ -106,6 +106,8 @@ class Declarations {
     add.option("images", arguments_.files, "One image for each platform").required();
     take_limits(add).option("--modules", arguments_.modules,
                             "A[,B]: what it offers, if not its kernels");
+    add.option("--platform", arguments_.platform,
+               "The shell that it runs on, for an image that names none, such as a .pdi");
     add.option("--description", arguments_.description, "A line for fw list");
     fw.command("list", "List the catalog", list_firmware)
         .flag("-m,--modules", arguments_.list_modules, "Show modules in place of descriptions");

@@ -39,13 +39,23 @@ endif()
 if(DAVIT_XRT)
   # Debian's xrt.pc names paths that do not exist. AMD's own XRT goes first, as it brings the driver.
   set(XRT_ROOT /opt/xilinx/xrt CACHE PATH "XRT's prefix; the system's folders come after it")
-  find_path(XRT_INCLUDE_DIR xclbin.h HINTS ${XRT_ROOT}/include PATH_SUFFIXES xrt REQUIRED)
+  # Headers have moved between releases, so the folder of each is looked for.
+  find_path(XRT_API_DIR xrt/xrt_device.h HINTS ${XRT_ROOT}/include PATH_SUFFIXES xrt REQUIRED)
+  find_path(XRT_INI_DIR xrt_ini.h PATHS ${XRT_API_DIR} PATH_SUFFIXES xrt/experimental experimental
+            NO_DEFAULT_PATH REQUIRED)
+  find_path(XRT_FORMAT_DIR xclbin.h PATHS ${XRT_API_DIR} PATH_SUFFIXES xrt/detail
+            NO_DEFAULT_PATH REQUIRED)
+  # The sandbox's simulated driver needs this one, which only older packages have.
+  find_path(XRT_IOCTL_DIR xocl_ioctl.h PATHS ${XRT_API_DIR} ${XRT_API_DIR}/.. NO_DEFAULT_PATH)
   find_library(XRT_CORE_LIBRARY xrt_core HINTS ${XRT_ROOT}/lib ${XRT_ROOT}/lib64 REQUIRED)
   find_library(XRT_COREUTIL_LIBRARY xrt_coreutil HINTS ${XRT_ROOT}/lib ${XRT_ROOT}/lib64 REQUIRED)
   cmake_path(GET XRT_CORE_LIBRARY PARENT_PATH XRT_LIBRARY_DIR)
   add_library(xrt_headers INTERFACE)
-  target_include_directories(xrt_headers SYSTEM INTERFACE ${XRT_INCLUDE_DIR})
+  target_include_directories(xrt_headers SYSTEM INTERFACE ${XRT_API_DIR} ${XRT_INI_DIR}
+                             ${XRT_FORMAT_DIR})
   add_library(xrt INTERFACE)
+  # XRT 2.25 deprecates load_xclbin, whose successor is not in 2.13.
+  target_compile_options(xrt INTERFACE -Wno-deprecated-declarations)
   target_link_libraries(xrt INTERFACE xrt_headers ${XRT_CORE_LIBRARY} ${XRT_COREUTIL_LIBRARY} uuid)
 endif()
 

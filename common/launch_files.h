@@ -54,6 +54,7 @@ class RunDir {
 
   const Path& path() const { return path_; }
   Path socket() const { return path_ / "agent.sock"; }
+  Path steps() const { return path_ / "steps"; }
 
   // A missing file reads as an empty one.
   Result<NodeFile> read_node() const;

@@ -96,6 +96,7 @@ class AdminService final : public v1::AdminService::Service {
       Catalog::Addition addition{rpc::from_wire(request->id()), strings_of(request->digests()),
                                  request->description(), actor,
                                  rpc::from_wire(request->contents())};
+      addition.platform = request->platform();
       if (request->has_limits()) addition.limits = rpc::from_wire(request->limits());
       const auto [added, warnings] = TRY(add_firmware(manager_, addition));
       *response->mutable_firmware() = to_wire(added.firmware);

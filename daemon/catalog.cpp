@@ -117,6 +117,12 @@ Result<std::vector<Image>> new_images(const FirmwareId& id, std::vector<Image> p
   for (const Image& image : images) {
     const auto rival = std::ranges::find_if(
         present, [&](const Image& other) { return same_platform(other.platform, image.platform); });
+    const auto twin = std::ranges::find(present, image.digest, &Image::digest);
+    if (twin != present.end() && twin != rival) {
+      return fail(ErrorKind::conflict,
+                  "{} has this image for {} already; add it as another version", id.text(),
+                  twin->platform.name);
+    }
     if (rival == present.end()) {
       present.push_back(image);
     } else if (rival->digest != image.digest) {
@@ -150,8 +156,9 @@ void insert_firmware(Sql& sql, const FirmwareId& id, const Catalog::Addition& ad
   }
 }
 
-Result<Image> describe_file(const Path& path, const std::string& digest) {
-  const fpga::ImageInfo image = TRY(fpga::read_image(path));
+Result<Image> describe_file(const Path& path, const std::string& digest,
+                            const std::string& platform = "") {
+  const fpga::ImageInfo image = TRY(fpga::read_image_named(path, platform));
   TRY(fpga::check_whole_image(image));
   return Image{digest, image.size, image.uuid, image.platform, image.kernels};
 }
@@ -208,9 +215,9 @@ Result<std::map<std::string, Fd>> Catalog::open_all(const std::function<Result<>
   return files;
 }
 
-Result<Image> Catalog::describe(const std::string& digest) const {
+Result<Image> Catalog::describe(const std::string& digest, const std::string& platform) const {
   TRY(open_image(digest));
-  return describe_file(path_of(digest), digest);
+  return describe_file(path_of(digest), digest, platform);
 }
 
 Result<std::vector<Firmware>> Catalog::list() const {
@@ -231,7 +238,7 @@ Result<Catalog::Added> Catalog::add(const Addition& addition) {
   for (const std::string& digest : addition.contents.digests()) TRY(open_image(digest));
   std::vector<Image> images;
   for (const std::string& digest : addition.digests) {
-    Image image = TRY(describe(digest));
+    Image image = TRY(describe(digest, addition.platform));
     images.push_back(std::move(image));
   }
   return database_.transact([&](Sql& sql) -> Result<Added> {

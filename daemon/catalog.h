@@ -33,6 +33,7 @@ class Catalog {
     std::string actor;
     Contents contents;
     std::optional<Limits> limits;  // Without them, they stay as they are.
+    std::string platform;          // For images that name none.
   };
   struct Added {
     Firmware firmware;
@@ -59,7 +60,7 @@ class Catalog {
   Result<> collect_garbage();
 
  private:
-  Result<Image> describe(const std::string& digest) const;
+  Result<Image> describe(const std::string& digest, const std::string& platform) const;
   // Whatever the format.
   Path path_of(const std::string& digest) const { return folder_ / (digest + ".xclbin"); }
 

@@ -52,8 +52,9 @@ struct Card {
   std::uint64_t loads = 0;
   std::uint64_t scrubs = 0;
   fpga::Sensors sensors;
-  std::map<std::string, std::string> slots;  // Modules by slot. These two are not stored.
+  std::map<std::string, std::string> slots;  // Modules by slot. These three are not stored.
   std::uint64_t slot_loads = 0;
+  Strings second_stages;
   bool operator==(const Card&) const = default;
 };
 

@@ -33,6 +33,7 @@ v1::Card to_wire(const Card& card) {
   wire.set_shell(card.shell.name);
   wire.mutable_interface_uuids()->Assign(card.shell.interface_uuids.begin(),
                                          card.shell.interface_uuids.end());
+  wire.mutable_second_stages()->Assign(card.second_stages.begin(), card.second_stages.end());
   if (!card.shell.name.empty()) wire.set_board(card.shell.board());
   wire.set_state(std::string(state_name(card.state)));
   wire.set_reason(card.reason);
@@ -67,6 +68,7 @@ Result<Card> from_wire(const v1::Card& wire) {
   for (const auto& uuid : wire.interface_uuids()) {
     card.shell.interface_uuids.push_back(printable(uuid));
   }
+  for (const auto& stage : wire.second_stages()) card.second_stages.push_back(printable(stage));
   if (wire.has_job()) card.job = wire.job();
   if (wire.has_user()) card.user = wire.user();
   if (wire.has_celsius()) card.sensors.celsius = wire.celsius();

@@ -1,11 +1,12 @@
 davit_library(davit_fpga
   SOURCES allocation.cpp card.cpp device_access.cpp holders.cpp pci_address.cpp shell.cpp
-          xclbin.cpp xrt_driver.cpp
+          wipe_plan.cpp
           formats/bit_file.cpp formats/image_file.cpp formats/image_info.cpp
-          formats/intel_images.cpp formats/packets.cpp
+          formats/intel_images.cpp formats/packets.cpp formats/xclbin.cpp
           drivers/aocl_driver.cpp drivers/aocl_output.cpp drivers/command_driver.cpp
           drivers/dfl_driver.cpp drivers/drivers.cpp drivers/jtag_driver.cpp drivers/settings.cpp
-          drivers/vendors.cpp
+          drivers/unclaimed.cpp drivers/vendors.cpp
+          drivers/xrt/driver.cpp drivers/xrt/release.cpp drivers/xrt/shells.cpp drivers/xrt/sysfs.cpp
           jtag/config_port.cpp jtag/jtag_port.cpp jtag/tap.cpp jtag/xvc.cpp
   LINK davit_common pugixml::pugixml PkgConfig::acl ${FDT_LIBRARY})
 
@@ -22,10 +23,10 @@ endforeach()
 
 if(DAVIT_XRT)
   davit_package(davit-agent)
-  davit_program(davit-xrt INTO ${DAVIT_PRIVATE_DIR} SOURCES xrt_main.cpp LINK davit_fpga xrt)
+  davit_library(davit_xrt_device SOURCES drivers/xrt/device.cpp LINK davit_fpga xrt)
+  # So that a symbol which the installed XRT lacks stops a helper at its start, where the doctor sees it.
+  target_link_options(davit_xrt_device INTERFACE LINKER:-z,now)
+  davit_program(davit-xrt INTO ${DAVIT_PRIVATE_DIR} SOURCES drivers/xrt/main.cpp LINK davit_xrt_device)
   davit_program(davit-card-state INTO ${DAVIT_PRIVATE_DIR} SOURCES state/helper_main.cpp
-                LINK davit_fpga_state xrt)
-  foreach(helper davit-xrt davit-card-state)
-    target_compile_definitions(${helper} PRIVATE DAVIT_XRT_LIBRARY_DIR="${XRT_LIBRARY_DIR}")
-  endforeach()
+                LINK davit_fpga_state davit_xrt_device)
 endif()

@@ -43,7 +43,9 @@ std::vector<int> choose_cards(std::span<const Card> cards, const std::string& bo
     const bool ready_now =
         way != Way::image && card->clean_for(lease.user) && card->activity == Activity::idle;
     const bool has_firmware = card->image && !card->image->firmware.name.empty();
-    return std::tuple(!ready_now, way, has_firmware, card->last_used, card->index);
+    const bool barred = !card->next_wipe.obstacle.empty() && !card->clean_for(lease.user);
+    return std::tuple(barred, card->recovery != Recovery::none, !ready_now, way, has_firmware,
+                      card->last_used, card->index);
   });
   std::vector<int> chosen;
   for (const Card* card : candidates) {
@@ -57,13 +59,21 @@ Chore next_chore(const Card& card, ChoresDue due) {
     return Chore::serve_wish;
   }
   if (card.lease && card.lease->phase != Lease::Phase::preparing) return Chore::none;
+  if (card.recovery == Recovery::wait && card.fault.empty()) return Chore::none;
   if (!card.holders_checked) return Chore::evict_holders;
+  if (card.recovery > Recovery::wait && !card.drain && !card.flapping && card.holder.empty() &&
+      (card.fault.empty() || due.recheck)) {
+    return Chore::recover;
+  }
   if (card.order && card.order->id != card.last_order.id) return Chore::run_order;
-  if ((!card.ready && !card.needs_reset) || card.flapping) return Chore::none;
+  if (!card.ready || card.flapping) return Chore::none;
   if (!card.fault.empty()) return due.recheck && !card.drain ? Chore::recheck : Chore::none;
+  if (!card.next_wipe.worth_fetching.empty()) return Chore::fetch_wipe_image;
   if (card.lease) return Chore::prepare_lease;
   // A drained card is the administrator's to work on.
   if (card.drain) return Chore::none;
+  // Any load would end its last user's claim, and make it nobody else's.
+  if (!card.next_wipe.obstacle.empty()) return Chore::none;
   if (due.upgrade && !card.ordered) return Chore::upgrade;
   return due.scrub && !card.scrubbed ? Chore::scrub : Chore::none;
 }

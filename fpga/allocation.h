@@ -22,8 +22,10 @@ enum class Chore {
   none,
   serve_wish,
   evict_holders,
+  recover,
   run_order,
   recheck,
+  fetch_wipe_image,
   prepare_lease,
   upgrade,
   scrub

@@ -20,9 +20,16 @@ std::optional<CardState> parse_card_state(std::string_view name) {
   return static_cast<CardState>(found - kStateNames.begin());
 }
 
+std::vector<DeviceFile> Card::all_devices() const {
+  std::vector<DeviceFile> all = devices;
+  all.insert(all.end(), management.begin(), management.end());
+  return all;
+}
+
 CardState Card::state() const {
   if (!fault.empty()) return CardState::faulty;
   if (activity == Activity::programming) return CardState::programming;
+  if (recovery != Recovery::none && in_service() && !in_use()) return CardState::programming;
   if (lease) return CardState::leased;
   return in_service() ? CardState::free : CardState::drained;
 }
@@ -36,6 +43,11 @@ std::string Card::reason() const {
   if (custody == Custody::awaited) return "waits for the jobs that began before Davit took over";
   if (drain) return lease ? "draining: " + *drain : *drain;
   if (!holder.empty()) return "held open by " + holder;
+  if (recovery != Recovery::none) return trouble + "; it returns by itself";
+  if (!next_wipe.obstacle.empty()) {
+    return fmt::format("{}: {}", in_service() ? "only for one user" : "it cannot be wiped",
+                       next_wipe.obstacle);
+  }
   return activity == Activity::scrubbing ? "scrubbing" : "";
 }
 

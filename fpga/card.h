@@ -7,6 +7,7 @@
 
 #include "common/firmware.h"
 #include "fpga/driver.h"
+#include "fpga/memory_bank.h"
 
 namespace davit::fpga {
 
@@ -81,11 +82,23 @@ enum class CardState { free, leased, programming, drained, faulty };
 std::string_view state_name(CardState state);
 std::optional<CardState> parse_card_state(std::string_view name);
 
+// How the card's next wipe would go.
+struct WipeOutlook {
+  std::string obstacle;        // Why it cannot be wiped in full, and what to add.
+  Strings digests;             // The catalog's images that it takes.
+  std::string worth_fetching;  // An image that is not here yet, and might reach more banks.
+  bool operator==(const WipeOutlook&) const = default;
+};
+
 struct Card {
   int index = 0;
   PciAddress address;
   Shell shell;
+  Strings second_stages;  // The shells that it can change to without a reboot.
   std::vector<DeviceFile> devices;
+  std::vector<DeviceFile> management;  // Never a lessee's.
+  std::string management_function;     // Their PCI address, if it is not the card's.
+  bool devices_gone = false;           // As during a reset. Their paths may become another card's.
   Custody custody = Custody::held;
 
   std::string uuid;            // As last read.
@@ -93,6 +106,10 @@ struct Card {
   // An image can claim any UUID, so until a scrub only the last user can trust the card.
   bool scrubbed = false;
   std::optional<uid_t> last_user;
+  MemoryTopology wiped;  // What its last wipe reached, on which both of those rest.
+  std::optional<std::uint64_t> host_memory;  // See Reading.
+  WipeOutlook next_wipe;
+  bool blind = false;            // See Reading.
   bool holders_checked = false;  // Since the last lease.
   WallTime last_used;
   std::uint64_t loads = 0;
@@ -114,15 +131,19 @@ struct Card {
 
   bool present = false;  // At the last reading.
   bool ready = false;
-  bool needs_reset = false;
+  Recovery recovery = Recovery::none;  // It stays in service meanwhile, and a job waits for it.
+  std::string trouble;                 // What it recovers from.
+  std::optional<Instant> recovering_since;
   bool hot = false;
   Activity activity = Activity::idle;
   Sensors sensors;
 
   bool operator==(const Card&) const = default;
   bool in_service() const {
-    return fault.empty() && holder.empty() && !drain && custody == Custody::held;
+    return fault.empty() && holder.empty() && !drain && custody == Custody::held &&
+           (next_wipe.obstacle.empty() || scrubbed || last_user);
   }
+  std::vector<DeviceFile> all_devices() const;
   bool clean_for(uid_t user) const { return scrubbed || last_user == user; }
   // For a job that programs the card itself, and so gets whatever it holds.
   bool bare_for(uid_t user) const {

@@ -1,52 +1,29 @@
 #include "sim/image_builder.h"
 
-#include <xclbin.h>
-
-#include <array>
-#include <cstring>
-#include <vector>
-
 #include "common/names.h"
-#include "common/sha256.h"
-#include "common/text.h"
-#include "sim/card/layout.h"
+#include "sim/axlf.h"
+#include "sim/card/designs.h"
+#include "sim/device_tree.h"
 
 namespace davit::sim {
 namespace {
 
-constexpr std::uint64_t kKernelAddress = 0x1800000;
-
-struct Section {
-  axlf_section_kind kind;
-  std::string content;
-};
-
-template <class T>
-std::string bytes_of(const T& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
-
-// Zeroed down to the padding, so that a recipe always gives the same bytes.
-template <class T>
-void zero(T& value) {
-  std::memset(&value, 0, sizeof value);
-}
-
-template <class Field>
-void set_text(Field& field, std::string_view text) {
-  std::ranges::copy(text.substr(0, sizeof field - 1), std::begin(field));
-}
-
-std::string memory_topology() {
-  mem_topology topology;
-  zero(topology);
-  topology.m_count = 1;
-  mem_data& bank = topology.m_mem_data[0];
-  bank.m_type = MEM_DDR4;
-  bank.m_used = 1;
-  bank.m_size = kCardMemorySize / 1024;
-  set_text(bank.m_tag, "bank0");
-  return bytes_of(topology);
+std::string memory_topology(const std::vector<SimulatedBank>& banks) {
+  std::string section = bytes_of(static_cast<std::int32_t>(banks.size()));
+  section.resize(offsetof(mem_topology, m_mem_data));
+  for (const SimulatedBank& bank : banks) {
+    mem_data row;
+    zero(row);
+    row.m_type = bank.name.starts_with("HBM")    ? MEM_HBM
+                 : bank.name.starts_with("HOST") ? MEM_DRAM
+                                                 : MEM_DDR4;
+    row.m_used = bank.used ? 1 : 0;
+    row.m_size = bank.size / 1024;
+    row.m_base_address = bank.address;
+    set_text(row.m_tag, bank.name);
+    section += bytes_of(row);
+  }
+  return section;
 }
 
 std::string kernel_layout(const std::string& kernel) {
@@ -59,11 +36,26 @@ std::string kernel_layout(const std::string& kernel) {
   return bytes_of(layout);
 }
 
-std::string argument_connections() {
+std::string argument_connections(const std::vector<SimulatedBank>& banks) {
   constexpr std::int32_t kBuffers = 3;
+  const auto bank = std::ranges::find_if(banks, &SimulatedBank::used) - banks.begin();
   std::string section = bytes_of(kBuffers);
   for (std::int32_t argument = 0; argument < kBuffers; ++argument) {
-    section += bytes_of(connection{argument, 0, 0});
+    section += bytes_of(connection{argument, 0, static_cast<std::int32_t>(bank)});
+  }
+  return section;
+}
+
+// The driver for a shell without a device tree refuses an image that sets no clocks.
+std::string clock_topology() {
+  std::string section = bytes_of(std::int16_t{2});
+  for (const auto& [type, name] : {std::pair(CT_DATA, "DATA_CLK"), {CT_KERNEL, "KERNEL_CLK"}}) {
+    clock_freq row;
+    zero(row);
+    row.m_freq_Mhz = 300;
+    row.m_type = static_cast<std::uint8_t>(type);
+    set_text(row.m_name, name);
+    section += bytes_of(row);
   }
   return section;
 }
@@ -94,23 +86,12 @@ std::string kernel_metadata(const std::string& kernel) {
                      kKernelAddress);
 }
 
-Result<std::array<unsigned char, 16>> uuid_bytes(const ImageRecipe& recipe) {
-  std::string hex = recipe.uuid;
-  std::erase(hex, '-');
-  if (recipe.uuid.empty()) {
-    Sha256 hash;
-    hash.add(fmt::format("{} {} {} {}", recipe.design, recipe.kernel, recipe.shell.name,
-                         recipe.padding));
-    hex = hash.finish().substr(0, 32);
-  }
-  std::array<unsigned char, 16> bytes{};
-  for (std::size_t i = 0; i < bytes.size(); ++i) {
-    const auto byte =
-        hex.size() == 32 ? parse_integer<unsigned char>(hex.substr(2 * i, 2), 16) : std::nullopt;
-    if (!byte) return fail(ErrorKind::invalid, R"("{}" is not a UUID)", recipe.uuid);
-    bytes.at(i) = *byte;
-  }
-  return bytes;
+std::string simulated_bitstream(const ImageRecipe& recipe) {
+  std::string used;
+  for (const SimulatedBank& bank : recipe.banks) used += bank.used ? '1' : '0';
+  return with_bit_header(
+      recipe.design, "xcsim",
+      fmt::format("{}{}\n{}{}\n", kDesignLabel, recipe.design, kBanksLabel, used));
 }
 
 }  // namespace
@@ -118,40 +99,24 @@ Result<std::array<unsigned char, 16>> uuid_bytes(const ImageRecipe& recipe) {
 Result<std::string> build_image(const ImageRecipe& recipe) {
   const std::string kernel = recipe.kernel.empty() ? recipe.design : recipe.kernel;
   TRY(check_name("kernel name", kernel));
-  const std::string named = std::string(kBitstreamPrefix) + recipe.design;
-  std::vector<Section> sections{{BITSTREAM, recipe.bitstream.empty() ? named : recipe.bitstream},
-                                {MEM_TOPOLOGY, memory_topology()},
-                                {IP_LAYOUT, kernel_layout(kernel)},
-                                {CONNECTIVITY, argument_connections()},
-                                {EMBEDDED_METADATA, kernel_metadata(kernel)}};
+  const std::string named = simulated_bitstream(recipe);
+  std::vector<AxlfSection> sections{
+      {BITSTREAM, recipe.bitstream.empty() ? named : recipe.bitstream},
+      {MEM_TOPOLOGY, memory_topology(recipe.banks)},
+      {IP_LAYOUT, kernel_layout(kernel)},
+      {CONNECTIVITY, argument_connections(recipe.banks)},
+      {EMBEDDED_METADATA, kernel_metadata(kernel)}};
   if (recipe.padding > 0) sections.push_back({USER_METADATA, std::string(recipe.padding, ' ')});
-
-  constexpr std::size_t kTableAt = offsetof(axlf, m_sections);
-  std::string image(kTableAt + (sections.size() * sizeof(axlf_section_header)), '\0');
-  for (std::size_t i = 0; i < sections.size(); ++i) {
-    image.resize((image.size() + 7) / 8 * 8);
-    axlf_section_header entry;
-    zero(entry);
-    entry.m_sectionKind = sections[i].kind;
-    entry.m_sectionOffset = image.size();
-    entry.m_sectionSize = sections[i].content.size();
-    image.replace(kTableAt + (i * sizeof entry), sizeof entry, bytes_of(entry));
-    image += sections[i].content;
+  if (const std::string interface(recipe.shell.interface_uuid); interface.empty()) {
+    sections.push_back({CLOCK_FREQ_TOPOLOGY, clock_topology()});
+  } else {
+    sections.push_back({PARTITION_METADATA, build_device_tree({.interface_uuids = {interface}})});
   }
-
-  axlf top;
-  zero(top);
-  set_text(top.m_magic, "xclbin2");
-  top.m_signature_length = -1;
-  axlf_header& header = top.m_header;
-  header.m_length = image.size();
-  header.m_featureRomTimeStamp = recipe.shell.timestamp;
-  header.m_versionMajor = 2;
-  header.m_versionMinor = 13;
-  header.m_numSections = static_cast<std::uint32_t>(sections.size());
-  set_text(header.m_platformVBNV, recipe.shell.name);
-  std::ranges::copy(TRY(uuid_bytes(recipe)), header.uuid);
-  return image.replace(0, kTableAt, bytes_of(top), 0, kTableAt);
+  const std::string uuid = uuid_from(
+      fmt::format("{} {} {} {}", named, recipe.kernel, recipe.shell.name, recipe.padding));
+  return build_axlf({std::string(recipe.shell.name), recipe.shell.timestamp,
+                     recipe.uuid.empty() ? uuid : recipe.uuid},
+                    sections);
 }
 
 }  // namespace davit::sim

@@ -1,5 +1,5 @@
 davit_package(davit-slurm)
-set(logic confinement.cpp device_filter.cpp task_environment.cpp)
+set(logic task_environment.cpp)
 davit_library(davit_plugin_logic SOURCES ${logic} LINK davit_common)
 
 # The plugin is loaded into every srun, sbatch and slurmstepd.

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "common/card_environment.h"
-#include "spank_plugin/confinement.h"
+#include "common/confinement.h"
 #include "spank_plugin/hooks.h"
 #include "spank_plugin/task_environment.h"
 
@@ -55,11 +55,10 @@ Result<> confine_step(spank_t spank, const Arguments& arguments) {
   static bool confined = false;
   if (confined) return {};
   const JobId id = TRY(job_of(spank));
-  const NodeFile node = TRY(arguments.run_dir.read_node());
-  const auto denied = foreign_devices(node, arguments.run_dir.read_job(id).value_or(JobFile()));
-  if (denied.empty()) return {};
-
-  if (const auto cgroup = TRY(own_step_cgroup(arguments))) TRY(deny_devices(*cgroup, denied));
+  if (TRY(arguments.run_dir.read_node()).cards.empty()) return {};
+  if (const auto cgroup = TRY(own_step_cgroup(arguments))) {
+    TRY(confine_new_step(arguments.run_dir, id, *cgroup));
+  }
   confined = true;
   return {};
 }

@@ -1,6 +1,5 @@
 include(GoogleTest)
 find_package(GTest REQUIRED)
-find_package(rapidcheck REQUIRED)
 
 function(davit_test_program name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LINK" ${ARGN})
@@ -27,11 +26,30 @@ endfunction()
 davit_library(davit_test_support
               SOURCES support/intel_images.cpp support/scratch.cpp support/test_sandbox.cpp
               LINK davit_common)
-add_dependencies(davit_test_support davit-sim-loopback)
 target_compile_definitions(davit_test_support PRIVATE DAVIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                            DAVIT_BUILD_DIR="${PROJECT_BINARY_DIR}")
 
 davit_test_program(card-probe SOURCES support/card_probe.cpp LINK xrt)
+target_include_directories(card-probe PRIVATE ${PROJECT_SOURCE_DIR})
+
+davit_library(davit_cluster_test SOURCES support/cluster_test.cpp LINK davit_test_support GTest::gmock)
+file(GLOB guest CONFIGURE_DEPENDS guest/*.cpp)
+davit_test_program(guest-tests SOURCES ${guest} LINK davit_cluster_test GTest::gmock_main)
+foreach(target davit_cluster_test guest-tests)
+  target_compile_options(${target} PRIVATE -O0 -U_FORTIFY_SOURCE)
+endforeach()
+add_custom_target(guest DEPENDS product card-probe davit-alveo guest-tests)
+# They need QEMU and the driver, which ./dev vm has in a root of their own.
+if(DAVIT_GUEST_TESTS)
+  gtest_discover_tests(guest-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+                       PROPERTIES LABELS guest TIMEOUT 1800)
+endif()
+if(NOT DAVIT_HAS_SANDBOX)
+  return()
+endif()
+
+find_package(rapidcheck REQUIRED)
+add_dependencies(davit_test_support davit-sim-loopback)
 # The tests copy it, and the library beside it, to where every user can run it.
 davit_test_program(module-probe SOURCES support/module_probe.c LINK libdavit)
 target_include_directories(module-probe PRIVATE ${PROJECT_SOURCE_DIR})
@@ -42,7 +60,7 @@ davit_tests(unit-tests LABEL unit SOURCES ${unit}
   LINK davit_agent davit_cli davit_daemon davit_plugin_logic davit_sim xrt rapidcheck)
 add_dependencies(unit-tests davit)
 
-davit_library(davit_cluster_fixture SOURCES cluster/cluster.cpp LINK davit_test_support GTest::gmock)
+davit_library(davit_cluster_fixture SOURCES cluster/cluster.cpp LINK davit_cluster_test)
 file(GLOB cluster CONFIGURE_DEPENDS cluster/*_test.cpp)
 davit_tests(cluster-tests LABEL cluster SOURCES ${cluster} LINK davit_cluster_fixture davit_rpc)
 add_dependencies(davit_cluster_fixture card-probe module-probe)

@@ -95,6 +95,7 @@ Result<> examine(const Arguments& arguments, Duration timeout, Check opensm) {
                                                             {"gres", check_gres},
                                                             {"cgroups", check_cgroups},
                                                             {"xrt", check_xrt},
+                                                            {"drivers", check_unclaimed_fpgas},
                                                             {"cards", check_cards},
                                                             {"opensm", opensm}}) {
     if (!surveyed || check == nullptr) continue;

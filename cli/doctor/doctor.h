@@ -52,6 +52,7 @@ struct RunningAgent {
     std::string bdf;
     std::string board;
     std::string fault;
+    std::string wipe_obstacle;
     bool awaited = false;
   };
   bool relay_only = false;
@@ -101,6 +102,7 @@ Findings check_gres(const Host& host);
 Findings check_plugin(const Host& host);
 Findings check_cgroups(const Host& host);
 Findings check_xrt(const Host& host);
+Findings check_unclaimed_fpgas(const Host& host);
 Findings check_cards(const Host& host);
 Findings check_opensm(const Host& host);
 

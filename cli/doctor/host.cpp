@@ -11,7 +11,7 @@
 namespace davit::cli::doctor {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunningAgent::Card, index, bdf, board, fault,
-                                                awaited)
+                                                wipe_obstacle, awaited)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunningAgent, observe, release, cards)
 
 namespace {

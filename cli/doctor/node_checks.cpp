@@ -5,7 +5,8 @@
 
 #include "cli/doctor/doctor.h"
 #include "common/layout.h"
-#include "common/subprocess.h"
+#include "fpga/drivers/unclaimed.h"
+#include "fpga/drivers/xrt/release.h"
 
 namespace davit::cli::doctor {
 namespace {
@@ -15,19 +16,26 @@ bool is_mounted(const Path& path, long type) {
   return ::statfs(path.c_str(), &status) == 0 && status.f_type == type;
 }
 
-// Xilinx's functions that no driver has claimed, and that the agent reaches in no other way.
-Strings driverless_cards(const Host& host) {
-  Strings found;
-  for (const Path& device : list_folder("/sys/bus/pci/devices")) {
-    const std::string bdf = device.filename();
-    const auto is_it = [&](const RunningAgent::Card& card) { return card.bdf == bdf; };
-    if (trim(read_file(device / "vendor").value_or("")) == "0x10ee" &&
-        !path_exists(device / "driver") && !path_exists("/sys/bus/pci/drivers/xocl/" + bdf) &&
-        !(host.running && std::ranges::any_of(host.running->cards, is_it))) {
-      found.push_back(bdf);
-    }
+Findings check_xrt_release(const Host& host) {
+  const Path helper = Layout::of_this_program().private_file("davit-xrt");
+  const Result<fpga::XrtRelease> library = fpga::library_release(helper, host.deadline);
+  if (!library && library.error().kind == ErrorKind::timeout) return {};
+  if (!library) {
+    return {{host.if_relied_on(),
+             fmt::format("{} does not run: {}", helper.native(), library.error().message),
+             "install davit-agent, and the XRT that it was built against"}};
   }
-  return found;
+  const fpga::XrtRelease driver = fpga::driver_release("/sys");
+  const char* mend = "install one release of XRT, reload its modules, and build Davit against it";
+  if (const Result<> fits = check_releases(*library, driver); !fits) {
+    return {{host.if_relied_on(), fits.error().message, mend}};
+  }
+  if (driver == fpga::XrtRelease() || driver == *library) return {};
+  return {
+      {Level::warning,
+       fmt::format("XRT's library is release {} and its driver {}, a mix that AMD does not support",
+                   library->text(), driver.text()),
+       mend}};
 }
 
 }  // namespace
@@ -71,24 +79,8 @@ Findings check_cgroups(const Host& host) {
 }
 
 Findings check_xrt(const Host& host) {
-  if (!host.is_compute) return {};
-  Findings found;
-  if (const Strings cards = driverless_cards(host); !cards.empty()) {
-    found.push_back(
-        {Level::warning, "no driver has claimed the Xilinx device " + join(cards, ", "),
-         "install XRT's kernel modules for this kernel, and: modprobe -a xclmgmt xocl"});
-  }
-  if (expand_glob("/sys/bus/pci/drivers/xocl/*/user_pf").empty()) return found;
-
-  // Without arguments it loads its libraries, touches no card, and exits with 1.
-  const Path helper = Layout::of_this_program().private_file("davit-xrt");
-  const auto ran = run_command({{helper}}, host.deadline);
-  if (ran ? ran->status != 1 : ran.error().kind != ErrorKind::timeout) {
-    found.push_back({host.if_relied_on(),
-                     fmt::format("{} does not run: {}", helper.native(),
-                                 ran ? trim(ran->err) : ran.error().message),
-                     "install davit-agent, and the XRT that it was built against"});
-  }
+  if (!host.is_compute || expand_glob("/sys/bus/pci/drivers/xocl/*/user_pf").empty()) return {};
+  Findings found = check_xrt_release(host);
   const auto matches = [](const std::string& pattern) { return !expand_glob(pattern).empty(); };
   if (std::ranges::none_of(host.agent.reference_images, matches)) {
     found.push_back(
@@ -98,12 +90,30 @@ Findings check_xrt(const Host& host) {
   return or_ok(found, "the driver, the libraries and a known-good image are there");
 }
 
+Findings check_unclaimed_fpgas(const Host& host) {
+  if (!host.is_compute) return {};
+  Strings claimed;
+  const RunningAgent agent = host.running.value_or(RunningAgent());
+  for (const RunningAgent::Card& card : agent.cards) claimed.push_back(card.bdf);
+  Findings found;
+  for (const fpga::UnclaimedFpga& fpga : fpga::unclaimed_fpgas("/sys", claimed)) {
+    found.push_back({Level::warning, fpga.description, fpga.need});
+  }
+  return found;
+}
+
 // A broken card costs that card, so it is never the host's fault.
 Findings check_cards(const Host& host) {
   if (!host.is_compute || !host.running) return {};
   const std::vector<RunningAgent::Card>& cards = host.running->cards;
   Findings found;
   for (const RunningAgent::Card& card : cards) {
+    if (!card.wipe_obstacle.empty()) {
+      found.push_back(
+          {Level::warning,
+           fmt::format("card {} cannot be wiped in full, so it goes to no other user", card.index),
+           card.wipe_obstacle});
+    }
     if (card.fault.empty()) continue;
     found.push_back({Level::warning, fmt::format("card {} is faulty: {}", card.index, card.fault),
                      fmt::format("remove the cause, and: davit card reset {}:{}", host.agent.node,

@@ -64,8 +64,9 @@ Result<> inspect_image_file(const Path& file, bool as_json) {
     print_json(json);
     return {};
   }
+  const fpga::Xclbin xclbin = image->xclbin.value_or(fpga::Xclbin());
   Strings banks;
-  for (const auto& bank : image->banks) {
+  for (const auto& bank : xclbin.banks) {
     banks.push_back(fmt::format("{} ({})", bank.name, format_bytes(bank.size)));
   }
   fmt::print("{}\n", printable(file.native()));
@@ -79,6 +80,7 @@ Result<> inspect_image_file(const Path& file, bool as_json) {
     print_field("kernels", image->kernels.empty() ? "(none)" : join(image->kernels, ", "));
   }
   print_field("memory", join(banks, ", "));
+  print_field("target", xclbin.for_emulation ? "an emulator, not a card" : "");
   print_field("state map", has_map ? "yes" : "");
   print_field("size", format_bytes(image->size));
   print_field("sha256", digest);

@@ -1,6 +1,7 @@
 #include "daemon/shells/change.h"
 
 #include <array>
+#include <functional>
 
 namespace davit::manager {
 namespace {
@@ -43,6 +44,20 @@ class Mover {
   bool reason_is_ours() const { return sight_.slurm.reason.starts_with(change_.drain_reason()); }
   void act(Act what) { move_.acts.push_back(what); }
 
+  // Of the cards that the change flashes.
+  bool all_cards(const std::function<bool(const Card&)>& test) const {
+    return std::ranges::all_of(sight_.agent.cards, [&](const Card& card) {
+      return card.shell.board() != change_.board || card.state == fpga::CardState::faulty ||
+             test(card);
+    });
+  }
+  bool only_second_stage_changes() const {
+    const auto can_take_it = [&](const Card& card) {
+      return contains(card.second_stages, change_.shell);
+    };
+    return std::ranges::any_of(sight_.agent.cards, can_take_it) && all_cards(can_take_it);
+  }
+
   void enter(Stage stage, Duration timeout) {
     change_.stage = stage;
     change_.since = sight_.time;
@@ -64,7 +79,7 @@ class Mover {
   }
 
   void queue() {
-    if (!sight_.can_reboot) {
+    if (!sight_.can_reboot && !only_second_stage_changes()) {
       end(Stage::failed, "slurm.conf has no RebootProgram");
     } else if (sight_.may_begin) {
       enter(Stage::draining, sight_.zone.drain_timeout);
@@ -94,6 +109,8 @@ class Mover {
     keep_drained();
     if (sight_.flashed && !*sight_.flashed) {
       end(Stage::failed, "the flash failed: " + sight_.flashed->error().message);
+    } else if (sight_.flashed && only_second_stage_changes()) {
+      verify();
     } else if (sight_.flashed && agent_is_ready()) {
       change_.boot_id = sight_.agent.boot_id;
       change_.booted_at = sight_.slurm.booted_at;
@@ -125,14 +142,18 @@ class Mover {
     for (const Card& card : sight_.agent.cards) {
       const bool out = card.state == fpga::CardState::faulty;
       if (card.shell.board() != change_.board || card.shell.name == change_.shell) continue;
-      if (overdue() || (card.shell.name == change_.old_shell && !out)) {
+      const bool rebooted = change_.stage == Stage::rebooting;
+      if (overdue() || (rebooted && card.shell.name == change_.old_shell && !out)) {
         end(Stage::failed,
-            fmt::format("after the reboot card {} has the shell {}", card.index, card.shell.name));
+            fmt::format("after the {} card {} has the shell {}", rebooted ? "reboot" : "change",
+                        card.index, card.shell.name));
       }
       if (!out || overdue()) return;
     }
+    // A card shows its second stage while it is still loading it.
+    const auto loaded = [](const Card& card) { return card.state != fpga::CardState::programming; };
     const auto changed = [&](const Card& card) { return card.shell.name == change_.shell; };
-    if (std::ranges::any_of(sight_.agent.cards, changed))
+    if (std::ranges::any_of(sight_.agent.cards, changed) && (all_cards(loaded) || overdue()))
       enter(Stage::handing_over, kHandoverTimeout);
   }
 

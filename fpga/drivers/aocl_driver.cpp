@@ -35,6 +35,7 @@ class AoclDriver : public Driver {
     Reading reading{.shell = shell(),
                     .devices = devices_of(board),
                     .uuid = board.loaded,
+                    .blind = true,
                     .trouble = board.trouble,
                     .sensors = board.device.sensors};
     if (reading.trouble.empty() && reading.devices.empty()) {

@@ -1,5 +1,8 @@
 // Cards that a site's own program handles. docs/drivers.md gives the contract.
 
+#include <map>
+#include <mutex>
+
 #include "common/json.h"
 #include "fpga/drivers/vendors.h"
 
@@ -19,6 +22,7 @@ Result<Reading> reading_from(Json answer) try {
   const auto text = [&](const char* key) { return printable(answer.value(key, "")); };
   Reading reading{.shell = {text("shell"), lowercase_list(answer, "interface_uuids")},
                   .devices = find_devices(answer.value("devices", Strings())),
+                  .management = find_devices(answer.value("management_devices", Strings())),
                   .uuid = lowercase(text("uuid")),
                   .trouble = text("trouble"),
                   .sensors = {answer.value("celsius", std::optional<double>()),
@@ -39,15 +43,28 @@ class CommandDriver : public Driver {
 
   Result<Reading> read(const PciAddress& card) override {
     const std::string answer = TRY(call({"read", card.text()}, now() + kReadPatience));
-    return about(fmt::format("the answer of {} read", settings_.command[0]),
-                 parse_site_reading(answer));
+    Reading reading = TRY(about(fmt::format("the answer of {} read", settings_.command[0]),
+                                parse_site_reading(answer)));
+    const std::scoped_lock lock(mutex_);
+    if (!reading.trouble.empty()) opaque_.erase(card);
+    if (reading.uuid.empty() && opaque_.contains(card)) {
+      reading.uuid = opaque_[card];
+      reading.blind = true;
+    }
+    return reading;
   }
 
   Result<> load(const PciAddress& card, const Path& image, Wipe wipe, Instant deadline) override {
+    forget(card);
     TRY(act({"load", card.text(), image}, deadline));
+    if (const auto info = read_any_image(image); info && info->format == ImageFormat::opaque) {
+      const std::scoped_lock lock(mutex_);
+      opaque_[card] = info->uuid;
+    }
     return wipe == Wipe::yes ? act({"wipe", card.text()}, deadline) : Result<>();
   }
   Result<> reset(const PciAddress& card, Instant deadline) override {
+    forget(card);
     return act({"reset", card.text()}, deadline);
   }
   Result<> load_slot(const PciAddress& card, const Path& image, Instant deadline) override {
@@ -70,7 +87,15 @@ class CommandDriver : public Driver {
     return {};
   }
 
+  void forget(const PciAddress& card) {
+    const std::scoped_lock lock(mutex_);
+    opaque_.erase(card);
+  }
+
   CommandSettings settings_;
+  std::mutex mutex_;
+  // An opaque image has no UUID that a card could show, so the command need not print one.
+  std::map<PciAddress, std::string> opaque_;
 };
 
 }  // namespace

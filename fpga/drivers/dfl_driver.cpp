@@ -91,13 +91,14 @@ class DflDriver : public Driver {
     if (engine.empty()) return fail(ErrorKind::not_found, "the card has vanished from the PCI bus");
     Reading reading{.shell = {fmt::format("intel_{}_{}", dfl_board(function_of(card)),
                                           first_line(engine / "bitstream_id"))},
+                    .management = find_devices({places_.dev / engine.filename()}),
+                    .blind = true,  // All builds of one accelerator have its UUID.
                     .sensors = dfl_sensors(engine)};
     const std::string interface =
         as_uuid(first_line(first_match(engine / "dfl-fme-region.*/fpga_region/*/compat_id")));
     if (!interface.empty()) reading.shell.interface_uuids = {interface};
     const Path port = part_of(card, "dfl-port.*");
     if (!port.empty()) {
-      // The engine's device stays root's: it reaches the card's flash.
       reading.devices = find_devices({places_.dev / port.filename()});
       reading.uuid = as_uuid(first_line(port / "afu_id"));
       if (!is_nonzero(reading.uuid)) reading.uuid.clear();

@@ -36,6 +36,9 @@ class Router : public Driver {
   Result<> load_slot(const PciAddress& card, const Path& image, Instant deadline) override {
     return owner(card).load_slot(card, image, deadline);
   }
+  Result<> load_second_stage(const PciAddress& card, Instant deadline) override {
+    return owner(card).load_second_stage(card, deadline);
+  }
   Result<> flash(const PciAddress& card, const std::string& shell, Instant deadline) override {
     return owner(card).flash(card, shell, deadline);
   }

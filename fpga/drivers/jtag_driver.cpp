@@ -21,7 +21,9 @@ class JtagDriver : public Driver {
     return Reading{.shell = shell(),
                    .devices = find_devices(settings_.devices),
                    .uuid = loaded_,
-                   .trouble = done ? "" : done.error().message};
+                   .blind = true,
+                   .trouble = done ? "" : done.error().message,
+                   .slot_uuids = loaded_.empty() ? Strings() : slots_};
   }
 
   Result<> load(const PciAddress& card, const Path& image, Wipe wipe, Instant deadline) override {
@@ -43,6 +45,7 @@ class JtagDriver : public Driver {
     TRY(check_started(*TRY(JtagPort::open(settings_.xvc, deadline))));
     TRY(wipe_if_asked(settings_.tool, card, wipe, deadline));
     loaded_ = info.uuid;
+    slots_.clear();
     return {};
   }
 
@@ -56,6 +59,7 @@ class JtagDriver : public Driver {
     TRY(port->load(TRY(ImageFile::open(image)), *info.bit));
     TRY(check_started(*port));
     loaded_ = whole;
+    if (!contains(slots_, info.uuid)) slots_.push_back(info.uuid);
     return {};
   }
 
@@ -84,6 +88,7 @@ class JtagDriver : public Driver {
 
   JtagSettings settings_;
   std::string loaded_;
+  Strings slots_;  // What has gone into slots since. It cannot tell which replaced which.
 };
 
 }  // namespace

@@ -60,6 +60,7 @@ class ManifestReader {
     root.read("groups", package_.limits.groups);
     root.check("groups", package_.limits.check());
 
+    root.read("platform", package_.platform);
     root.require("images");
     each_file(root, "images", [&](const Path& file) { return package_.add_image(file); });
     each_file(root, "files", [&](const Path& file) -> Result<> {
@@ -131,13 +132,22 @@ bool comes_before(const Package& a, const Package& b) {
 
 Result<> Package::add_image(const Path& file) {
   const std::string digest = TRY(add_source(*this, file));
-  const ImageInfo info = TRY(about(file.native(), read_image(file)));
+  const ImageInfo info = TRY(about(
+      file.native(), platform.empty() ? read_any_image(file) : read_image_named(file, platform)));
   TRY(about(file.native(), check_whole_image(info)));
   images.push_back({digest, info});
   return {};
 }
 
 Result<> check_whole_image(const ImageInfo& image) {
+  if (image.format == ImageFormat::opaque && image.platform.name.empty()) {
+    return fail(ErrorKind::invalid,
+                "not an xclbin, bit, gbs or aocx file; if a site's command can load it, name its "
+                "platform with --platform, or in firmware.toml");
+  }
+  if (image.xclbin && image.xclbin->for_emulation) {
+    return fail(ErrorKind::invalid, "the image is for an emulator; build it with v++ --target hw");
+  }
   if (image.platform == Platform()) {
     return fail(ErrorKind::invalid, "the image names no platform, so no card can be chosen for it");
   }
@@ -145,6 +155,14 @@ Result<> check_whole_image(const ImageInfo& image) {
     return fail(ErrorKind::invalid, "the image is partial; list it as a module of a package");
   }
   return {};
+}
+
+Result<> check_own_image(const ImageInfo& image) {
+  TRY(check_whole_image(image));
+  if (!image.xclbin || !image.xclbin->programs_nothing) return {};
+  return fail(
+      ErrorKind::invalid,
+      "loading the image would program nothing: it has no bitstream, or is for a flat shell");
 }
 
 std::vector<Module> modules_of_kernels(const Strings& kernels) {

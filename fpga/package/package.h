@@ -15,6 +15,7 @@ struct Package {
   Path manifest;
   FirmwareId id;  // Maybe without a version.
   std::string description;
+  std::string platform;  // For images that name none, such as opaque ones.
   std::vector<Image> images;
   Contents contents;
   Limits limits;
@@ -26,6 +27,8 @@ struct Package {
 
 // What a catalog asks of an image that is loaded whole.
 Result<> check_whole_image(const ImageInfo& image);
+// And of a user's own, which must replace the design that the card held for somebody else.
+Result<> check_own_image(const ImageInfo& image);
 // A firmware that lists no modules offers its kernels.
 std::vector<Module> modules_of_kernels(const Strings& kernels);
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "fpga/formats/bit_file.h"
-#include "fpga/xclbin.h"
+#include "fpga/formats/xclbin.h"
 
 namespace davit::fpga {
 

@@ -3,7 +3,7 @@
 
 #include "common/text.h"
 #include "fpga/formats/image_file.h"
-#include "fpga/xclbin.h"
+#include "fpga/formats/xclbin.h"
 
 namespace davit::fpga {
 

@@ -1,17 +1,14 @@
 // davit-card-state REQUEST: one capture, restore or self-test. It is a process of its own because
 // calls into XRT can crash or hang.
 
-#include <experimental/xrt_ini.h>
 #include <sys/prctl.h>
 #include <unistd.h>
-#include <xrt.h>
-#include <xrt/xrt_device.h>
 
 #include <csignal>
 
+#include "fpga/drivers/xrt/device.h"
 #include "fpga/state/helper_request.h"
 #include "fpga/state/jtag_access.h"
-#include "fpga/xrt_root.h"
 
 namespace davit::fpga {
 namespace {
@@ -42,43 +39,35 @@ class UserAccess : public JtagAccess {
 // Loads go through XRT, which decouples the shell from the region meanwhile.
 class XrtAccess : public UserAccess {
  public:
-  XrtAccess(const XvcAddress& cable, const std::string& card) : UserAccess(cable), device_(card) {}
+  XrtAccess(const XvcAddress& cable, XrtDevice device)
+      : UserAccess(cable), device_(std::move(device)) {}
 
-  std::string loaded_uuid() const { return device_.get_xclbin_uuid().to_string(); }
-
-  Result<> load(const Path& image, Instant /*deadline*/) override try {
-    device_.load_xclbin(image.native());
-    return {};
-  } catch (const std::system_error& error) {
-    if (std::abs(error.code().value()) != EBUSY) return fail("XRT: {}", error.what());
+  Result<> load(const Path& image, Instant /*deadline*/) override {
+    Result<> loaded = device_.load(image);
+    if (loaded || loaded.error().kind != ErrorKind::conflict) return loaded;
     return fail("the card is in use; a program must restore before it opens its kernels");
   }
 
   Result<> read_memory(std::uint64_t address, std::span<char> bytes) override {
-    if (xclUnmgdPread(device_, 0, bytes.data(), bytes.size(), address) >= 0) return {};
-    return fail_errno("cannot read the card's memory at {:#x}", address);
+    return device_.read_memory(address, bytes);
   }
   Result<> write_memory(std::uint64_t address, std::string_view bytes) override {
-    if (xclUnmgdPwrite(device_, 0, bytes.data(), bytes.size(), address) >= 0) return {};
-    return fail_errno("cannot write the card's memory at {:#x}", address);
+    return device_.write_memory(address, bytes);
   }
 
  private:
-  xrt::device device_;
+  XrtDevice device_;
 };
 
 Result<std::unique_ptr<CardAccess>> reach_card(const HelperRequest& request,
                                                const StatePlan& plan) {
   const XvcAddress cable = TRY(XvcAddress::parse(request.cable));
   if (!plan.bitstream().entry_at) return std::make_unique<UserAccess>(cable);
-  TRY(point_at_xrt(request.folder));
-  // A patched image has the UUID of the one that the card holds.
-  xrt::ini::set("Runtime.force_program_xclbin", "true");
-  auto card = std::make_unique<XrtAccess>(cable, request.card);
-  if (request.action == "snapshot" && card->loaded_uuid() != TRY(read_xclbin(plan.image())).uuid) {
+  XrtDevice card = TRY(XrtDevice::open(request.card, request.folder));
+  if (request.action == "snapshot" && card.loaded_uuid() != TRY(read_xclbin(plan.image())).uuid) {
     return fail("the card no longer holds the job's firmware");
   }
-  return card;
+  return std::make_unique<XrtAccess>(cable, std::move(card));
 }
 
 Result<Json> serve_request(const char* argument) try {

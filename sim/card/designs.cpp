@@ -61,6 +61,13 @@ bool idle(std::span<char> /*memory*/, const KernelCall& /*call*/) { return true;
 
 }  // namespace
 
+std::string_view labelled(std::string_view bytes, std::string_view label) {
+  const std::size_t start = bytes.find(label);
+  if (start == std::string_view::npos) return {};
+  bytes.remove_prefix(start + label.size());
+  return bytes.substr(0, bytes.find('\n'));
+}
+
 Design find_design(std::string_view name) {
   if (name == "vadd") return vadd;
   if (name == "matmul") return matmul;

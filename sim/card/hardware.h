@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "sim/card/designs.h"
 
@@ -22,15 +23,27 @@ class Hardware {
   ~Hardware();
 
   bool present() const;
-  std::span<char> memory() const { return memory_; }
+  // What the loaded image does not reach swallows a write, and reads as all ones.
   int write_memory(std::uint64_t address, std::span<const char> bytes);
+  int read_memory(std::uint64_t address, std::span<char> bytes) const;
+
+  struct Range {
+    std::uint64_t start = 0;
+    std::uint64_t end = 0;
+  };
+  // Where a buffer for that bank may lie. Unlike xocl, it lets one run on into the used banks
+  // that follow, as XRT's groups of banks would.
+  std::optional<Range> room_in_bank(unsigned index) const;
 
   int load(const axlf& image, bool force);
   int reset();
-  bool run(const KernelCall& call) const;
+  enum class Run { done, failed, hung };
+  Run run(const KernelCall& call) const;
 
   int open_context(const unsigned char* uuid);
   void close_context();
+  // Of the card with this folder in sysfs.
+  static bool has_contexts(const std::string& sysfs_folder);
 
   // Memory is not cleared, neither here nor by a load, as on a real card.
   std::optional<std::uint64_t> allocate(std::uint64_t size, std::uint64_t from, std::uint64_t to);
@@ -40,6 +53,10 @@ class Hardware {
   explicit Hardware(std::string folder) : folder_(std::move(folder)) {}
   std::string read(const std::string& file) const;
   void write(const std::string& file, std::string_view text, int flags) const;
+  std::string read_whole(const std::string& file) const;
+  std::vector<mem_data> banks() const;
+  bool reaches(std::uint64_t address, std::uint64_t size) const;
+  bool image_is_locked() const;
   void clear() const;
   void hang_while_faulty() const;
   int configure(const axlf& image) const;

@@ -12,6 +12,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdarg>
+#include <cstdio>
 
 #include "sim/card/layout.h"
 #include "sim/card/xocl.h"
@@ -58,8 +59,19 @@ std::shared_ptr<XoclFile> file_for_ioctl(int fd) {
   return cards->by_fd[fd] = std::make_shared<XoclFile>(std::move(card));
 }
 
+// This attribute is made when it is read, since a context ends with its process.
+int open_kdsstat(std::string_view path) {
+  const int fd = ::memfd_create("kdsstat", MFD_CLOEXEC);
+  const bool in_use = Hardware::has_contexts(std::string(path.substr(0, path.rfind('/'))));
+  ::dprintf(fd, "contexts:\t\t%d\n", in_use ? 1 : 0);
+  ::lseek(fd, 0, SEEK_SET);
+  return fd;
+}
+
 int open_at(int folder, const char* path, int flags, va_list rest) {
   static auto* const real = next<int(int, const char*, int, ...)>("openat");
+  const std::string_view name = path;
+  if (name.starts_with("/sys/bus/pci/") && name.ends_with("/kdsstat")) return open_kdsstat(name);
   const bool creates = (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE;
   const int fd = real(folder, path, flags, creates ? va_arg(rest, mode_t) : 0);
   if (fd >= 0 || errno != ENXIO) return fd;
@@ -127,7 +139,7 @@ void* mmap(void* address, size_t length, int protection, int flags, int fd, off_
   return reinterpret_cast<void*>(mapped);  // NOLINT(performance-no-int-to-ptr)
 }
 
-// XRT polls the card to wait for a command, and a simulated one has always finished.
+// XRT polls the card to wait for a command, and a simulated one has finished or never will.
 int poll(pollfd* watched, nfds_t count, int timeout) {
   static auto* const real = davit::sim::next<int(pollfd*, nfds_t, int)>("poll");
   if (count != 1 || !davit::sim::known_file(watched->fd)) return real(watched, count, timeout);

@@ -10,8 +10,6 @@
 #include <cerrno>
 #include <cstring>
 
-#include "sim/card/layout.h"
-
 namespace davit::sim {
 namespace {
 
@@ -84,7 +82,7 @@ int XoclFile::ioctl(unsigned long request, void* argument) {
     }
     case DRM_IOCTL_XOCL_PREAD_UNMGD: {
       const auto& read = as<drm_xocl_pread_unmgd>(argument);
-      return copy_out(card_->memory(), read.paddr, user_bytes(read.data_ptr, read.size));
+      return card_->read_memory(read.paddr, user_bytes(read.data_ptr, read.size));
     }
     case DRM_IOCTL_XOCL_PWRITE_UNMGD: {
       const auto& write = as<drm_xocl_pwrite_unmgd>(argument);
@@ -127,7 +125,7 @@ int XoclFile::buffer_ioctl(unsigned long request, std::uint32_t handle, void* ar
       const std::span part = buffer.host.subspan(sync.offset, sync.size);
       const std::uint64_t address = *buffer.address + sync.offset;
       return sync.dir == DRM_XOCL_SYNC_BO_TO_DEVICE ? card_->write_memory(address, part)
-                                                    : copy_out(card_->memory(), address, part);
+                                                    : card_->read_memory(address, part);
     }
     case DRM_IOCTL_XOCL_PREAD_BO: {
       const auto& read = as<drm_xocl_pread_bo>(argument);
@@ -156,10 +154,11 @@ int XoclFile::create_buffer(std::uint64_t size, std::uint32_t flags, std::uint32
 
 int XoclFile::add_buffer(Buffer buffer, std::uint32_t& handle) {
   if ((buffer.flags & XCL_BO_FLAGS_EXECBUF) == 0) {
-    buffer.address = place_on_card(whole_pages(buffer.host.size()));
+    const auto room = card_->room_in_bank(buffer.flags & XRT_BO_FLAGS_MEMIDX_MASK);
+    if (room) buffer.address = place_on_card(whole_pages(buffer.host.size()), *room);
     if (!buffer.address) {
       release(buffer);
-      return ENOMEM;
+      return room ? ENOMEM : EINVAL;
     }
   }
   handle = ++last_handle_;
@@ -168,15 +167,15 @@ int XoclFile::add_buffer(Buffer buffer, std::uint32_t& handle) {
 }
 
 // The card's locks keep out other files' buffers, but not this file's own.
-std::optional<std::uint64_t> XoclFile::place_on_card(std::uint64_t size) {
-  std::map<std::uint64_t, std::uint64_t> own{{kCardMemorySize, kCardMemorySize}};
+std::optional<std::uint64_t> XoclFile::place_on_card(std::uint64_t size, Hardware::Range room) {
+  std::map<std::uint64_t, std::uint64_t> own{{room.end, room.end}};
   for (const auto& [handle, buffer] : buffers_) {
     if (buffer.address) own[*buffer.address] = *buffer.address + whole_pages(buffer.host.size());
   }
-  std::uint64_t gap = 0;
+  std::uint64_t gap = room.start;
   for (const auto& [start, end] : own) {
-    if (const auto address = card_->allocate(size, gap, start)) return address;
-    gap = end;
+    if (const auto address = card_->allocate(size, gap, std::min(start, room.end))) return address;
+    gap = std::max(gap, end);
   }
   return std::nullopt;
 }
@@ -199,16 +198,18 @@ int XoclFile::execute(std::uint32_t handle) {
   if (found == buffers_.end() || found->second.host.size() < kPage) return EINVAL;
   char* const bytes = found->second.host.data();
   auto& command = as<ert_start_kernel_cmd>(bytes);
-  bool done = command.opcode == ERT_CONFIGURE;
+  using Run = Hardware::Run;
+  Run run = command.opcode == ERT_CONFIGURE ? Run::done : Run::failed;
   if (command.opcode == ERT_START_CU) {
     const char* registers = bytes + offsetof(ert_start_kernel_cmd, data) +
                             (command.extra_cu_masks * sizeof(command.cu_mask));
-    done = card_->run({register_at<std::uint64_t>(registers, kRegisterA),
-                       register_at<std::uint64_t>(registers, kRegisterB),
-                       register_at<std::uint64_t>(registers, kRegisterOut),
-                       register_at<std::uint32_t>(registers, kRegisterN)});
+    run = card_->run({register_at<std::uint64_t>(registers, kRegisterA),
+                      register_at<std::uint64_t>(registers, kRegisterB),
+                      register_at<std::uint64_t>(registers, kRegisterOut),
+                      register_at<std::uint32_t>(registers, kRegisterN)});
   }
-  command.state = done ? ERT_CMD_STATE_COMPLETED : ERT_CMD_STATE_ERROR;
+  if (run == Run::hung) return 0;
+  command.state = run == Run::done ? ERT_CMD_STATE_COMPLETED : ERT_CMD_STATE_ERROR;
   return 0;
 }
 

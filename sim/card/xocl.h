@@ -32,7 +32,7 @@ class XoclFile {
 
   int add_buffer(Buffer buffer, std::uint32_t& handle);
   int create_buffer(std::uint64_t size, std::uint32_t flags, std::uint32_t& handle);
-  std::optional<std::uint64_t> place_on_card(std::uint64_t size);
+  std::optional<std::uint64_t> place_on_card(std::uint64_t size, Hardware::Range room);
   void release(const Buffer& buffer);
   int buffer_ioctl(unsigned long request, std::uint32_t handle, void* argument);
   int execute(std::uint32_t handle);

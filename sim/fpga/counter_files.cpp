@@ -1,6 +1,9 @@
+#include <endian.h>
+
 #include <map>
 
 #include "common/json.h"
+#include "sim/axlf.h"
 #include "sim/fpga/counter.h"
 
 namespace davit::sim {
@@ -70,23 +73,9 @@ Stream stream_of(const Silicon& silicon, unsigned die, CounterOptions options) {
 }
 
 std::string bit_file_of(const Silicon& silicon, CounterOptions options) {
-  std::string file("\x00\x09\x0f\xf0\x0f\xf0\x0f\xf0\x0f\xf0\x00\x00\x01", 13);
-  const auto number = [&](std::size_t value, int bytes) {
-    while (bytes-- > 0) file += static_cast<char>(value >> 8 * bytes);
-  };
-  const std::string design = options.partial ? "counter;PARTIAL=TRUE" : "counter";
-  char key = 'a';
-  for (const std::string& text :
-       {design, silicon.part, std::string("2026/01/01"), std::string("00:00:00")}) {
-    file += key++;
-    number(text.size() + 1, 2);
-    file += text + '\0';
-  }
-  const Stream stream = stream_of(silicon, 0, options);
-  file += key;
-  number(4 * stream.size(), 4);
-  for (const std::uint32_t word : stream) number(word, 4);
-  return file;
+  std::string data;
+  for (const std::uint32_t word : stream_of(silicon, 0, options)) data += bytes_of(htobe32(word));
+  return with_bit_header(options.partial ? "counter;PARTIAL=TRUE" : "counter", silicon.part, data);
 }
 
 Json xray_json(const Die& die) {

@@ -1,6 +1,7 @@
 #include "sim/fpga/fabric.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace davit::sim {
 
@@ -91,6 +92,18 @@ bool Fabric::run(std::uint32_t cycles, std::span<std::uint32_t, kCounterWords> m
   for (unsigned bit = 0; bit < kTableBits; ++bit) {
     set(counter_ram_site(silicon_, bit), (counter_.table.at(bit / 32) >> bit % 32) % 2 == 1);
   }
+  return true;
+}
+
+bool Fabric::run_kernel(std::span<char> memory, const KernelCall& call) {
+  std::array<std::uint32_t, kCounterWords> words{};
+  if (std::max(call.a, call.out) > memory.size() - sizeof words) return false;
+  std::memcpy(words.data(), &memory[call.a], sizeof words);
+  if (!run(call.n, words)) return false;
+  if (call.n == 0) counter_.steps = counter_.sum = 0;
+  const std::array report{counter_.steps, counter_.sum};
+  std::memcpy(&memory[call.a], words.data(), sizeof words);
+  std::memcpy(&memory[call.out], report.data(), sizeof report);
   return true;
 }
 

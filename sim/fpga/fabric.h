@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "common/clock.h"
+#include "sim/card/designs.h"
 #include "sim/fpga/config_engine.h"
 #include "sim/fpga/counter.h"
 
@@ -35,6 +36,9 @@ class Fabric {
   bool clock_stopped();
   // Makes `cycles` steps, unless the clock is stopped.
   bool run(std::uint32_t cycles, std::span<std::uint32_t, kCounterWords> memory);
+  // As a kernel, it makes n steps on the memory at `a`, or restarts if n is 0, and reports at
+  // `out`.
+  bool run_kernel(std::span<char> memory, const KernelCall& call);
 
  private:
   bool get(const Site& site);

@@ -16,11 +16,6 @@ inline constexpr const char* kFabricSocket = "fabric";
 inline constexpr std::string_view kFabricDesign = "counter";
 enum class FabricRequest : char { load = 'L', run = 'R' };
 
-// Whether this is a .bit file, with real packets, rather than the name of a design.
-inline bool is_real_bitstream(std::string_view bitstream) {
-  return bitstream.starts_with(std::string_view("\x00\x09\x0f\xf0", 4));
-}
-
 // `payload` is a .bit file or a KernelCall. Returns whether the FPGA did as asked.
 inline bool ask_fabric(const std::string& folder, FabricRequest request, std::string_view payload) {
   sockaddr_un address{.sun_family = AF_UNIX};

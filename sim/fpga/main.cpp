@@ -1,7 +1,6 @@
 // davit-sim-fpga PORT (HOST CARD_FOLDER)...: the FPGAs of a sandbox's cards. Each has a JTAG cable
 // at HOST:PORT, and a socket in its folder through which the simulated driver loads and runs it.
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <csignal>
@@ -14,6 +13,7 @@
 #include "sim/fpga/fabric_link.h"
 #include "sim/fpga/sandbox_device.h"
 #include "sim/fpga/xvc_server.h"
+#include "sim/mapped_file.h"
 
 namespace davit::sim {
 namespace {
@@ -21,7 +21,7 @@ namespace {
 class SandboxFpga {
  public:
   Result<> start(const std::string& host, std::uint16_t port, const Path& folder) {
-    memory_ = TRY(open_file(folder / card_file::kMemory, O_RDWR));
+    memory_ = TRY(map_file(folder / card_file::kMemory, kCardMemorySize));
     cable_ = TRY(XvcServer::start(fabric_, {}, host, port));
     const Path socket = folder / kFabricSocket;
     sockaddr_un address{.sun_family = AF_UNIX};
@@ -56,26 +56,11 @@ class SandboxFpga {
       std::this_thread::sleep_for(5ms);
       lock.lock();
     }
-    return run_kernel(call);
-  }
-
-  // It makes n steps on the memory at `a`, or restarts if n is 0, and reports at `out`.
-  bool run_kernel(const KernelCall& call) {
-    std::array<std::uint32_t, kCounterWords> words{};
-    const auto at = static_cast<off_t>(call.a);
-    if (std::max(call.a, call.out) > kCardMemorySize - sizeof words ||
-        ::pread(memory_.get(), words.data(), sizeof words, at) < 0 || !fabric_.run(call.n, words)) {
-      return false;
-    }
-    Counter& counter = fabric_.counter();
-    if (call.n == 0) counter.steps = counter.sum = 0;
-    const std::array report{counter.steps, counter.sum};
-    return ::pwrite(memory_.get(), words.data(), sizeof words, at) > 0 &&
-           ::pwrite(memory_.get(), report.data(), sizeof report, static_cast<off_t>(call.out)) > 0;
+    return fabric_.run_kernel(memory_, call);
   }
 
   Fabric fabric_{sandbox_silicon(), 10s};
-  Fd memory_;
+  std::span<char> memory_;
   Fd listener_;
   std::unique_ptr<XvcServer> cable_;
 };

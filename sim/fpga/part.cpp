@@ -4,11 +4,8 @@
 
 #include "fpga/state/card_state.h"
 #include "fpga/state/helper_request.h"
-#include "fpga/state/map_maker.h"
-#include "sim/fpga/counter.h"
+#include "sim/fpga/counter_image.h"
 #include "sim/fpga/fabric_link.h"
-#include "sim/fpga/sandbox_device.h"
-#include "sim/image_builder.h"
 
 namespace davit::sim {
 namespace {
@@ -37,36 +34,17 @@ std::vector<CabledCard> cabled_cards(const Sandbox& sandbox) {
   return cards;
 }
 
-// The inputs stay, for trying `davit fw state-map` on.
-Result<> write_counter_image(const Sandbox& sandbox) {
-  const Path folder = sandbox.dir / "parts/fpga";
-  const fpga::MapInputs inputs{folder / "counter.xclbin", folder / "counter.cells",
-                               folder / "counter.ll", folder / "counter.windows"};
-  const CounterFiles files = counter_files(sandbox_silicon());
-  TRY(make_folder(folder));
-  TRY(replace_file(inputs.image, TRY(build_image({.design = "counter", .bitstream = files.bit}))));
-  TRY(replace_file(inputs.cells, files.cells));
-  TRY(replace_file(inputs.locations, files.locations));
-  TRY(replace_file(inputs.windows, "0 4K  # The first buffer that a program allocates.\n"));
-  TRY(add_state_map(inputs, counter_image(sandbox)));
-  return {};
-}
-
 class FpgaPart : public Part {
  public:
   Result<> populate(const Sandbox& sandbox, const Layout& layout,
                     ConfigFiles& files) const override {
     if (!sandbox.with_davit) return {};
-    TRY(write_counter_image(sandbox));
+    // The inputs stay, for trying `davit fw state-map` on.
+    TRY(write_counter_image({}, sandbox.dir / "parts/fpga", counter_image(sandbox)));
     const Path example = layout.private_file("davit-example-counter");
     if (path_exists(example)) TRY(copy_program(example, sandbox.dir / "bin" / example.filename()));
 
-    const Silicon silicon = sandbox_silicon();
-    TRY(replace_file(sandbox.etc("sim-geometry.json"), geometry_json(silicon)));
-    TRY(replace_file(
-        sandbox.etc("sim-profile.toml"),
-        fmt::format("board = \"sim\"\npart = \"{}\"\ngeometry = \"sim-geometry.json\"\n",
-                    silicon.part)));
+    TRY(write_profile("sim", sandbox.etc("sim-profile.toml")));
     const fpga::Profile profile = TRY(fpga::read_profile(sandbox.etc("sim-profile.toml")));
     for (const CabledCard& card : cabled_cards(sandbox)) {
       const std::string cable = fmt::format("{}:{}", card.host, cable_port(sandbox));
@@ -93,7 +71,7 @@ class FpgaPart : public Part {
 
   Result<> finish(const Sandbox& sandbox, const Layout& layout, const Run& run) const override {
     TRY(run({layout.program("davit"), "fw", "add", "counter", counter_image(sandbox),
-             "--description", "counts, with state that can be checkpointed"}));
+             "--description", kCounterDescription}));
     return {};
   }
 };

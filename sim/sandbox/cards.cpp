@@ -26,7 +26,9 @@ struct CardPlace {
         state(pci_tree(sandbox, node) / "simulated" / std::to_string(minor_number)),
         attributes(state / "attributes"),
         device_link(pci_tree(sandbox, node) / "devices" / bdf),
-        driver_link(pci_tree(sandbox, node) / "drivers/xocl" / bdf) {}
+        driver_link(pci_tree(sandbox, node) / "drivers/xocl" / bdf),
+        management(device_link.parent_path() / (bdf.substr(0, bdf.size() - 1) + "0")),
+        management_node(fmt::format("xclmgmt{}", (0x3b + (index * 0x10)) << 8)) {}
 
   unsigned minor_number;
   std::string bdf;
@@ -35,6 +37,8 @@ struct CardPlace {
   Path attributes;
   Path device_link;
   Path driver_link;
+  Path management;
+  std::string management_node;
 };
 
 Result<> make_link(const Path& target, const Path& link) {
@@ -51,6 +55,7 @@ Result<> make_device(const Path& path, dev_t number) {
 }
 
 Result<> make_card_device(const CardPlace& card, const Path& dev) {
+  TRY(make_device(dev / card.management_node, makedev(kManagementMajor, card.minor_number)));
   return make_device(dev / "dri" / card.render_node, makedev(kCardMajor, card.minor_number));
 }
 
@@ -88,7 +93,7 @@ Result<> create_card(const CardPlace& card, Duration load_time) {
        {"rom.u.0/VBNV", std::string(kStartingShell.name) + "\n"},
        {"rom.u.0/timestamp", fmt::format("{}\n", kStartingShell.timestamp)},
        {"icap.u.0/mem_topology", ""},
-       {kFirewallStatus, "0\n"},
+       {kFirewallLatch, "0\n"},
        {"xmc.u.0/xmc_fpga_temp", kNormalCelsius},
        {"xmc.u.0/xmc_power", "23500000\n"}}));
   TRY(write_open_files(card.state, {{card_file::kMemory, ""},
@@ -102,10 +107,9 @@ Result<> create_card(const CardPlace& card, Duration load_time) {
     return fail_errno("cannot create a card's memory");
   }
   TRY(make_link("../../devices/" + card.bdf, card.state / card_file::kSysfs));
-  const Path management =
-      card.device_link.parent_path() / (card.bdf.substr(0, card.bdf.size() - 1) + "0");
-  TRY(write_open_files(management, {{"mgmt_pf", ""}}));
-  TRY(make_link(fmt::format("../../simulated/{}", card.minor_number), management / "card"));
+  TRY(write_open_files(card.management, {{"mgmt_pf", ""}, {kFirewallStatus, "0\n"}}));
+  TRY(make_link(fmt::format("../../simulated/{}", card.minor_number), card.management / "card"));
+  TRY(make_link("../../devices" / card.management.filename(), card.state / card_file::kManagement));
   return plug_in(card);
 }
 
@@ -116,7 +120,7 @@ Path pci_tree(const Sandbox& sandbox, const std::string& node) {
 }
 
 Result<> create_cards(const Sandbox& sandbox, const std::string& node, Duration load_time) {
-  TRY(make_folder(pci_tree(sandbox, node)));
+  TRY(write_open_files(pci_tree(sandbox, node), {{"drivers/xocl/module/version", "2.13.0,\n"}}));
   for (int index = 0; index < sandbox.cards; ++index) {
     const CardPlace card(sandbox, node, index);
     TRY(create_card(card, load_time));
@@ -131,7 +135,7 @@ Result<> create_device_files(const Sandbox& sandbox, const std::string& node, co
   }
   const int number = TRY(sandbox.node_number(node));
   return make_device(dev / Path(kGpuDevice).filename(),
-                     makedev(kCardMajor + 1, minor_of(sandbox, number, 0)));
+                     makedev(kGpuMajor, minor_of(sandbox, number, 0)));
 }
 
 Result<> power_cycle_cards(const Sandbox& sandbox, const std::string& node) {
@@ -144,7 +148,9 @@ Result<> power_cycle_cards(const Sandbox& sandbox, const std::string& node) {
                           {"rom.u.0/timestamp", fmt::format("{}\n", shell.timestamp)},
                           {"xclbinuuid", fmt::format("{}\n", kNoUuid)},
                           {"kds_custat_raw", ""},
-                          {kFirewallStatus, "0\n"}}));
+                          {"icap.u.0/mem_topology", ""},
+                          {kFirewallLatch, "0\n"}}));
+    TRY(write_open_files(card.management, {{kFirewallStatus, "0\n"}}));
     const std::string log = TRY(read_file(card.state / card_file::kLog));
     TRY(write_open_files(card.state,
                          {{card_file::kDesign, ""},
@@ -172,7 +178,10 @@ Result<> set_fault(const Sandbox& sandbox, const std::string& node, int index,
   TRY(replace_file(card.state / card_file::kFault, kind));
   TRY(replace_file(card.attributes / "xmc.u.0/xmc_fpga_temp",
                    kind == "overheats" ? kHotCelsius : kNormalCelsius));
-  if (kind == "trips") TRY(write_in_place(card.attributes / kFirewallStatus, "4\n"));
+  if (kind == "trips") {
+    TRY(write_in_place(card.attributes / kFirewallLatch, "4\n"));
+    TRY(write_in_place(card.management / kFirewallStatus, "4\n"));
+  }
   if (kind != "vanishes") {
     TRY(make_card_device(card, dev));
     return plug_in(card);

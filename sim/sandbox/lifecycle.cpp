@@ -8,6 +8,7 @@
 
 #include "common/json.h"
 #include "common/local.h"
+#include "sim/image_builder.h"
 #include "sim/sandbox/cards.h"
 #include "sim/sandbox/isolation.h"
 #include "sim/sandbox/processes.h"

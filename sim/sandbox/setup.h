@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "sim/sandbox/config_files.h"
 
 namespace davit::sim {
@@ -14,17 +12,5 @@ Result<Fd> claim_slot(Sandbox& sandbox);
 Result<> populate(const Sandbox& sandbox, const Layout& layout, const Tuning& tuning);
 
 Result<> draw_boot_id(const Sandbox& sandbox, const std::string& node);
-
-// The firmware that a new sandbox has in its catalog. Each has firmware/NAME.xclbin.
-struct StockFirmware {
-  const char* name;
-  const char* description;
-  bool on_starting_shell;
-};
-inline constexpr std::array<StockFirmware, 3> kStockFirmware{{
-    {"vadd", "adds two vectors", true},
-    {"matmul", "multiplies two matrices", true},
-    {"fft", "Fourier transform; needs another shell", false},
-}};
 
 }  // namespace davit::sim

@@ -66,6 +66,28 @@ TEST_P(Isolation, HoldsWithTheAgentDown) {
   EXPECT_EQ(finish(job, "srun ./try.sh"), "yes no no-gpu");
 }
 
+TEST_P(Isolation, ACardsNewDeviceNumberIsClosedToRunningStepsAndOpenToItsJob) {
+  const int job = occupy("--fpga-fw=vadd", ":", kFirstUser);
+  const int bystander = occupy("", ":", kFirstUser);
+  // As after a reset that another driver got in the way of.
+  ok("cd $BOX/n1/card0/attributes/drm; davit sandbox exec $BOX n1 -- sh -c 'mknod -m 600 "
+     "/dev/dri/renderD140 c 63 7 && mv renderD128 renderD140 && rm /dev/dri/renderD128'");
+  await("the agent to notice", [&] {
+    return sh("davit sandbox exec $BOX n1 -- getfacl /dev/dri/renderD140 | grep daemon").status ==
+           0;
+  });
+  const std::string look = "test -r /dev/dri/renderD140 && echo yes || echo no";
+  EXPECT_EQ(finish(bystander, look), "no");
+  EXPECT_EQ(finish(job, look), "yes");
+}
+
+TEST_P(Isolation, OnlyRootHasAManagementFunctionAndInAJobOnlyThatOfItsOwnCard) {
+  const std::string look = "for file in /dev/xclmgmt*; do test -w $file && echo $file; done; true";
+  EXPECT_EQ(run("--fpga-fw=vadd", look, kFirstUser), "");
+  EXPECT_EQ(run("", look), "");
+  EXPECT_EQ(run("--fpga-fw=vadd", look), "/dev/xclmgmt15104");
+}
+
 class Handover : public Cluster {
  protected:
   void SetUp() override { up("--nodes 1 --cards 1"); }
@@ -92,6 +114,37 @@ TEST_F(Handover, TheNextUserCannotReadTheLastOnesData) {
               "[secret][secret]");
     EXPECT_EQ(run(next, "card-probe read $DAVIT_FPGA_BDF", kSecondUser), "[][]") << next;
   }
+}
+
+TEST_F(Handover, AnOwnImageThatProgramsNothingCannotInheritTheCardsDesign) {
+  edit("manager.toml", "/^auto_flash/a own_images = true");
+  reload("manager");
+  // Its mode becomes that of a flat shell, and then that of an emulator.
+  const auto with_mode = [&](int mode) {
+    ok(fmt::format(R"(cp $BOX/firmware/vadd.xclbin own.xclbin; printf '\{}' | )"
+                   "dd of=own.xclbin bs=1 seek=332 conv=notrunc status=none",
+                   mode));
+  };
+  with_mode(0);
+  EXPECT_THAT(refused("srun --fpga-fw=./own.xclbin true"), HasSubstr("would program nothing"));
+  for (const int mode : {4, 5, 6}) {
+    with_mode(mode);
+    EXPECT_THAT(refused("davit fw add own own.xclbin"), HasSubstr("for an emulator"));
+  }
+}
+
+TEST_F(Handover, WithoutAnImageToWipeWithACardStaysWithItsLastUser) {
+  run("--fpga-fw=vadd", "card-probe write $DAVIT_FPGA_BDF secret", kFirstUser);
+  ok("for name in vadd matmul counter; do davit fw remove $name; done; mv "
+     "$BOX/firmware/verify.xclbin .");
+  const auto says_what_to_add = HasSubstr("install its shell's package, or add a firmware");
+  await("the verdict", [&] { return testing::Value(ok("davit card list"), says_what_to_add); });
+  EXPECT_EQ(ok("srun --gres=fpga:1 card-probe read " + kBdf0, kFirstUser), "[secret][secret]");
+  refused("srun --gres=fpga:1 true", kSecondUser);
+
+  ok("davit fw add verify verify.xclbin");
+  await("the card", [&] { return sh("sbatch --test-only --gres=fpga:1 --wrap=:").status == 0; });
+  EXPECT_EQ(run("--gres=fpga:1", "card-probe read " + kBdf0, kSecondUser), "[][]");
 }
 
 TEST_F(Handover, TheNextUserNeverGetsAnImageLoadedUnderACatalogUuid) {

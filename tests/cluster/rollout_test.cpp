@@ -97,28 +97,59 @@ TEST_F(Health, AHotCardFinishesItsJobTakesNoOtherAndReturnsWhenItHasCooled) {
   EXPECT_THAT(card_log("n1", 0).back(), testing::StartsWith("load verify"));
 }
 
-TEST_F(Health, ATrippedCardIsResetOnceIdleAndOneThatKeepsTrippingStaysOut) {
+TEST_F(Health, ATrippedCardIsResetOnceIdleHoweverOftenItHappens) {
   up("--nodes 1 --cards 1");
   const auto resets = [&] { return std::ranges::count(card_log("n1", 0), "reset - - 0"); };
+  for (int trips = 1; trips <= 5; ++trips) {
+    const int job = occupy("--fpga-fw=vadd", "davit-example-vadd", kFirstUser);
+    sandbox("fault", "n1 0 trips");
+    finish(job, "sleep .6");
+    await("the reset", [&] { return resets() == trips; });
+  }
+  EXPECT_THAT(ok("srun --fpga-fw=vadd davit-example-vadd", kFirstUser), HasSubstr("are right"));
+  EXPECT_EQ(resets(), 5);
+  EXPECT_THAT(events(), HasSubstr("reset it, since the card's firewall has tripped"));
+  EXPECT_THAT(ok("davit events --json"), Not(HasSubstr("card_faulty")));
+}
+
+TEST_F(Health, AHungKernelIsResetBeforeItsUsersNextJob) {
+  up("--nodes 1 --cards 1");
+  run("--fpga-fw=vadd", "card-probe hang $DAVIT_FPGA_BDF $DAVIT_FPGA_IMAGE", kFirstUser);
+  EXPECT_THAT(ok("srun --fpga-fw=vadd davit-example-vadd", kFirstUser), HasSubstr("are right"));
+  EXPECT_THAT(events(), HasSubstr("reset it, since a kernel has hung"));
+}
+
+TEST_F(Health, ACardThatKeepsLeavingServiceStaysOutUntilItIsReset) {
+  up("--nodes 1 --cards 1");
   const auto returns = [&] { return sh("davit events | grep -c 'passed its check'").out; };
-  const int job = occupy("--fpga-fw=vadd");
-  sandbox("fault", "n1 0 trips");
-  finish(job, "sleep 1.5; ! grep reset $BOX/n1/card0/log");
-  await("the first return", [&] { return returns() == "1\n"; });
-  EXPECT_EQ(resets(), 1);
-  sandbox("fault", "n1 0 trips");
-  await("the second return", [&] { return returns() == "2\n"; });
-  sandbox("fault", "n1 0 trips");
+  for (int time = 1; time <= 3; ++time) {
+    sandbox("fault", "n1 0 overheats");
+    await_card("n1:0", "faulty");
+    sandbox("fault", "n1 0 none");
+    if (time < 3) await("its return", [&] { return returns() == fmt::format("{}\n", time); });
+  }
   await("the verdict", [&] { return events().find("failed 3 times within") != std::string::npos; });
 
   sandbox("kill", "agent:n1");
   sandbox("start", "agent:n1");
   ok("sleep 3");
   EXPECT_EQ(card("n1:0")["state"], "faulty");
-  EXPECT_THAT(card("n1:0")["reason"],
-              AllOf(HasSubstr("firewall has tripped"), HasSubstr("davit card reset")));
+  EXPECT_THAT(card("n1:0")["reason"], AllOf(HasSubstr("95 C"), HasSubstr("davit card reset")));
   ok("davit card reset n1:0");
   EXPECT_THAT(run("--fpga-fw=vadd", "davit-example-vadd"), HasSubstr("sums are right"));
+}
+
+TEST_F(Health, ALibraryThatDoesNotFitTheDriverShowsInTheDoctorAndNotInAJob) {
+  up("--nodes 1 --cards 1");
+  const std::string doctor = "davit sandbox exec $BOX n1 -- davit doctor";
+  const std::string version = " >$BOX/n1/pci/drivers/xocl/module/version";
+  ok("echo 2.14.354," + version);
+  EXPECT_THAT(sh(doctor).out, HasSubstr("a mix that AMD does not support"));
+  ok("echo 2.25.00," + version);
+  const auto names_both = HasSubstr("library of XRT 2.13 does not fit the driver of XRT 2.25");
+  EXPECT_THAT(refused(doctor), names_both);
+  await_card("n1:0", "faulty");
+  EXPECT_THAT(card("n1:0")["reason"], names_both);
 }
 
 }  // namespace

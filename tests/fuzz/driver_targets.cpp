@@ -7,7 +7,7 @@
 
 #include "fpga/drivers/aocl_output.h"
 #include "fpga/drivers/vendors.h"
-#include "fpga/xrt_driver.h"
+#include "fpga/drivers/xrt/driver.h"
 #include "tests/fuzz/target.h"
 
 namespace davit::fuzz {
@@ -57,7 +57,8 @@ const std::vector<Attribute> kXoclAttributes{
     {"interface_uuids", "AB12\nCD34\n"},
     {"xclbinuuid", "0 01234567-89ab-cdef-0123-456789abcdef\n"},
     {"xmc.u.0/xmc_power", "25000000\n"},
-    {"firewall.u.0/detected_status", "0\n"}};
+    {"kds_custat_raw", "0,0,vadd:vadd_1,0x1800000,0x4,7\n"},
+    {"hwmon_sdm.u.0/temp_sensors_raw", "device,635,60,70,1,-1\n"}};
 const std::vector<Attribute> kDflAttributes{
     {"device", "0xbcce\n"},
     {"subsystem_device", "0x1770\n"},

@@ -4,8 +4,8 @@
 #include "batch/script_lines.h"
 #include "cli/slurm/lua_script.h"
 #include "cli/slurm/needs.h"
+#include "common/confinement.h"
 #include "common/names.h"
-#include "spank_plugin/confinement.h"
 #include "tests/fuzz/target.h"
 
 namespace davit::fuzz {
@@ -106,7 +106,7 @@ Strings cgroup_seeds() {
 }
 
 bool run_cgroup(const std::string& input) {
-  const auto step = plugin::find_step_cgroup(input, "/cgroup");
+  const auto step = find_step_cgroup(input, "/cgroup");
   require(!step || step->path.filename().native().starts_with("step_"), "a rule hits only a step");
   return step.has_value();
 }

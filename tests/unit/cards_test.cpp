@@ -5,8 +5,9 @@
 
 #include "agent/catalog.h"
 #include "fpga/allocation.h"
+#include "fpga/drivers/unclaimed.h"
+#include "fpga/drivers/xrt/driver.h"
 #include "fpga/holders.h"
-#include "fpga/xrt_driver.h"
 #include "tests/support/scratch.h"
 
 namespace davit::test {
@@ -76,6 +77,19 @@ TEST(Chores, ComeInTheOrderThatKeepsACardSafe) {
   EXPECT_EQ(next(), Chore::none);
 }
 
+TEST(Chores, AJobWaitsWhileItsCardRecoversAndTheCardStaysInService) {
+  fpga::Card card{.lease = fpga::Lease(), .recovery = fpga::Recovery::wait};
+  EXPECT_TRUE(card.in_service());
+  EXPECT_EQ(next_chore(card, {}), Chore::none);
+  card.recovery = fpga::Recovery::reset;
+  EXPECT_EQ(next_chore(card, {}), Chore::evict_holders);
+  card.holders_checked = true;
+  EXPECT_EQ(next_chore(card, {}), Chore::recover);
+  card.fault = "a reset failed";
+  EXPECT_EQ(next_chore(card, {}), Chore::none);
+  EXPECT_EQ(next_chore(card, {.recheck = true}), Chore::recover);
+}
+
 TEST(Offer, CountsWhatSlurmMayHandOutAndNamesWhatRunsAndIsLoaded) {
   const std::vector<agent::CatalogEntry> catalog{{{"vadd", "1"}, "vadd", {kU250.name}},
                                                  {{"fft", "1"}, "fft", {"other"}}};
@@ -135,6 +149,88 @@ TEST(XrtDriver, ReadsASparseSysfsAndPassesOverWhatIsNoCard) {
   EXPECT_EQ(reading.uuid, "d0af154e-769f-dc2d-8555-420ae4a7919b");
   EXPECT_EQ(reading.sensors, (fpga::Sensors{std::nullopt, 31.7}));
   EXPECT_EQ(reading.trouble, "the card is not ready");
+}
+
+class Xocl : public testing::Test {
+ protected:
+  void SetUp() override {
+    set("user_pf", "");
+    set("ready", "0x1\n");
+    set("dev_offline", "0\n");
+    set("rom.u.0/VBNV", kU250.name);
+    set("drm/renderD128/dev", "");
+    root.write("bus/pci/devices/0000:3b:00.0/mgmt_pf", "");
+    must(make_folder(root / "dev/dri"));
+    std::filesystem::create_symlink("/dev/full", root / "dev/dri/renderD128");
+  }
+  Path set(const char* name, std::string_view text) const {
+    return root.write(Path("bus/pci/drivers/xocl/0000:3b:00.1") / name, text);
+  }
+  fpga::Reading read() { return must(driver.read(driver.discover().at(0))); }
+
+  Scratch root;
+  fpga::XrtDriver driver{{.helper = "true", .sysfs = root.path(), .dev = root / "dev"}};
+};
+
+TEST_F(Xocl, WhatAJobLeavesBehindNeedsAResetButALatchedTripDoesNot) {
+  set("firewall.u.0/detected_status", "4\n");
+  set("kds_custat_raw", "0,0,vadd:vadd_1,0x1800000,0x4,7\n");
+  EXPECT_EQ(read().trouble, "");
+  // As release 2.25 writes it, and as 2.13 does.
+  for (const char* unit :
+       {"0,0,vadd:vadd_1,0x1800000,0x1,7\n", "0,vadd:vadd_1,0x1800000,0x1,7\n"}) {
+    set("kds_custat_raw", unit);
+    EXPECT_EQ(read().recovery, fpga::Recovery::reset) << unit;
+  }
+  set("kds_custat_raw", "");
+  set("device_bad_state", "1\n");
+  EXPECT_EQ(read().recovery, fpga::Recovery::reset);
+}
+
+TEST_F(Xocl, ACardWhoseAttributesAreGoneIsBeingReset) {
+  remove_file(set("ready", ""));
+  remove_file(set("dev_offline", ""));
+  EXPECT_EQ(read().recovery, fpga::Recovery::wait);
+}
+
+TEST_F(Xocl, ABaseWithoutAnInstalledSecondStageSaysSo) {
+  set("interface_uuids", "b1\n");
+  root.write("bus/pci/devices/0000:3b:00.0/logic_uuids", "25\n");
+  EXPECT_THAT(read().trouble, testing::HasSubstr("install the package of a second stage"));
+  set("dma.xdma.u.1/channel_stat_raw", "");
+  EXPECT_EQ(read().trouble, "");
+}
+
+TEST_F(Xocl, AVersalCardHasItsSensorsElsewhere) {
+  set("hwmon_sdm.u.1/temp_sensors_raw",
+      "PCB,41,40,45,1,0\ndevice,635,60,70,1,-1\nqsfp,255,0,0,0,0\n");
+  set("hwmon/hwmon3/power1_label", "Total Power\n");
+  set("hwmon/hwmon3/power1_input", "31500\n");
+  set("hwmon/hwmon3/power1_unitm", "-3\n");
+  EXPECT_EQ(read().sensors, (fpga::Sensors{63.5, 31.5}));
+}
+
+TEST(UnclaimedFpgas, AreNamedOnceForEachCardWithWhatTheyNeed) {
+  const Scratch root;
+  const auto add = [&](const char* address, const char* vendor, const char* device, Path driver) {
+    const Path folder = Path("bus/pci/devices") / address;
+    root.write(folder / "vendor", vendor);
+    root.write(folder / "device", device);
+    if (!driver.empty()) std::filesystem::create_symlink(".." / driver, root / folder / "driver");
+  };
+  add("0000:01:00.0", "0x10ee", "0x50b4", "ami");
+  add("0000:01:00.1", "0x10ee", "0x50b5", "");
+  add("0000:02:00.0", "0x8086", "0x09c4", "intel-fpga-pci");
+  add("0000:03:00.0", "0x10ee", "0x5000", "");
+  add("0000:04:00.0", "0x8086", "0x0b2b", "dfl-pci");
+  add("0000:05:00.0", "0x8086", "0x1572", "");
+  Strings found;
+  for (const auto& one : fpga::unclaimed_fpgas(root.path(), {"0000:04:00.0"})) {
+    found.push_back(one.description + ": " + one.need);
+  }
+  EXPECT_THAT(found, ElementsAre(testing::ContainsRegex("V80 0000:01:00.0 .* ami.*drivers.command"),
+                                 testing::ContainsRegex("Arria 10 .*intel-fpga-pci.*dfl-pci"),
+                                 testing::ContainsRegex("no driver .*03:00.0.*modprobe")));
 }
 
 TEST(Holders, AreFoundByDescriptorAndByMappingAlone) {

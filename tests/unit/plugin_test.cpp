@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "spank_plugin/confinement.h"
+#include "common/confinement.h"
 #include "spank_plugin/task_environment.h"
 
 namespace davit::test {
@@ -8,7 +8,7 @@ namespace {
 
 TEST(StepCgroup, IsSlurmsOwnOrNone) {
   const auto find = [](const char* membership) {
-    const auto cgroup = plugin::find_step_cgroup(membership, "/cg");
+    const auto cgroup = find_step_cgroup(membership, "/cg");
     return cgroup ? fmt::format("v{} {}", cgroup->unified ? 2 : 1, cgroup->path.native()) : "none";
   };
   EXPECT_EQ(find("6:freezer:/slurm/uid_1/job_7/step_0\n5:devices:/slurm/uid_1/job_7/step_0/"
@@ -25,7 +25,7 @@ TEST(ForeignDevices, LeaveOutANumberThatTheJobsOwnCardHasTakenOver) {
   const DeviceFile reused{"/dev/dri/renderD128", 226, 128};
   const DeviceFile other{"/dev/dri/renderD129", 226, 129};
   const NodeFile node{{{"gone", {reused}}, {"own", {reused}}, {"other", {other}}}};
-  EXPECT_THAT(plugin::foreign_devices(node, {.cards = {"own"}}), testing::ElementsAre(other));
+  EXPECT_THAT(foreign_devices(node, {.cards = {"own"}}), testing::ElementsAre(other));
 }
 
 TEST(TaskEnvironment, AUsersOwnServiceLevelVariablesStayButAnotherJobsGo) {

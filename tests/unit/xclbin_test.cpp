@@ -1,4 +1,4 @@
-#include "fpga/xclbin.h"
+#include "fpga/formats/xclbin.h"
 
 #include <experimental/xrt_xclbin.h>
 #include <gmock/gmock.h>

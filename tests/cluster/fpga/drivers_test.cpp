@@ -41,10 +41,35 @@ END)",
       run("--fpga-fw=spi", "cmp spi.bit $DAVIT_FPGA_IMAGE && echo $DAVIT_FPGA_BDF", kFirstUser),
       kBdf0);
   EXPECT_TRUE(configured());
+  // That job could have loaded something else, and JTAG cannot tell.
   run("--fpga-fw=spi", "true", kFirstUser);
-  EXPECT_EQ(card("n1:0")["firmware"], "spi");
-  EXPECT_EQ(total_loads(), 1);
+  EXPECT_EQ(total_loads(), 2);
   EXPECT_THAT(card_log("n1", 0), testing::IsEmpty());
+}
+
+TEST_F(OtherDrivers, ASitesCommandLoadsAnOpaqueImageForThePlatformThatWasNamed) {
+  up("--nodes 1 --cards 1");
+  write("site", R"(#!/bin/sh
+[ $1 != read ] || echo '{"shell": "amd_sim_aved_1", "devices": ["/dev/dri/renderD128"]}'
+[ $1 != load ] || cat $3 >>${0%/*}/loaded)");
+  ok(
+      fmt::format("printf '[[drivers.command]]\\ncommand = [\"%s\"]\\ncards = [\"{}\"]' $PWD/site "
+                  ">>$BOX/etc/agent-n1.toml",
+                  kBdf0));
+  sandbox("kill", "agent:n1");
+  sandbox("start", "agent:n1");
+  ok("echo -n design. >design.pdi");
+  EXPECT_THAT(refused("davit fw add design design.pdi"), HasSubstr("--platform"));
+  EXPECT_THAT(refused("davit fw add design $BOX/firmware/vadd.xclbin --platform amd_sim_aved_1"),
+              HasSubstr("built for davit_sim_base_1, not for amd_sim_aved_1"));
+  ok("davit fw add design design.pdi --platform amd_sim_aved_1");
+  await("the card", [&] { return sh("sbatch --test-only --fpga-fw=design --wrap=:").status == 0; });
+
+  for (int job = 0; job < 2; ++job) {
+    run("--fpga-fw=design", "cmp design.pdi $DAVIT_FPGA_IMAGE", kFirstUser);
+  }
+  // The command reads nothing back, so each job costs a load.
+  EXPECT_EQ(ok("cat loaded"), "design.design.");
 }
 
 }  // namespace

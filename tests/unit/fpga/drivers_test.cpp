@@ -1,8 +1,8 @@
 #include "fpga/drivers/drivers.h"
 
 #include "fpga/drivers/aocl_output.h"
+#include "fpga/drivers/xrt/driver.h"
 #include "fpga/formats/image_info.h"
-#include "fpga/xrt_driver.h"
 #include "tests/unit/fpga/support.h"
 
 namespace davit::test {

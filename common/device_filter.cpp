@@ -1,4 +1,4 @@
-#include "spank_plugin/device_filter.h"
+#include "common/device_filter.h"
 
 #include <fcntl.h>
 #include <linux/bpf.h>
@@ -9,7 +9,7 @@
 #include <cstddef>
 #include <cstring>
 
-namespace davit::plugin {
+namespace davit {
 namespace {
 
 // The kernel refuses a request with stray bytes, and {} would clear only the union's first member.
@@ -55,6 +55,34 @@ std::vector<bpf_insn> filter_program(std::span<const DeviceFile> devices) {
   return program;
 }
 
+Result<Fd> open_filter(std::uint32_t id) {
+  bpf_attr lookup = blank_request();
+  lookup.prog_id = id;
+  Fd filter(call_bpf(BPF_PROG_GET_FD_BY_ID, lookup));
+  if (!filter) return fail_errno("cannot open device filter {}", id);
+  return filter;
+}
+
+Result<std::uint32_t> id_of(const Fd& filter) {
+  bpf_prog_info info{};
+  bpf_attr request = blank_request();
+  request.info.bpf_fd = filter.get();
+  request.info.info_len = sizeof info;
+  request.info.info = reinterpret_cast<std::uintptr_t>(&info);
+  if (call_bpf(BPF_OBJ_GET_INFO_BY_FD, request) != 0) return fail_errno("cannot name a filter");
+  return info.id;
+}
+
+Result<> change_attachment(bpf_cmd command, const Fd& cgroup, const Fd& filter) {
+  bpf_attr request = blank_request();
+  request.target_fd = cgroup.get();
+  request.attach_bpf_fd = filter.get();
+  request.attach_type = BPF_CGROUP_DEVICE;
+  request.attach_flags = command == BPF_PROG_ATTACH ? BPF_F_ALLOW_MULTI : 0;
+  if (call_bpf(command, request) != 0) return fail_errno("cannot change its device filters");
+  return {};
+}
+
 Result<std::vector<Fd>> filters_in_force(const Fd& cgroup) {
   std::array<std::uint32_t, 64> ids{};
   bpf_attr query = blank_request();
@@ -69,11 +97,8 @@ Result<std::vector<Fd>> filters_in_force(const Fd& cgroup) {
   const std::span found(ids.data(), query.query.prog_cnt);
   std::ranges::sort(found);
   for (const std::uint32_t id : std::span(found.begin(), std::unique(found.begin(), found.end()))) {
-    bpf_attr lookup = blank_request();
-    lookup.prog_id = id;
-    if (!filters.emplace_back(call_bpf(BPF_PROG_GET_FD_BY_ID, lookup))) {
-      return fail_errno("cannot open device filter {}", id);
-    }
+    Fd filter = TRY(open_filter(id));
+    filters.push_back(std::move(filter));
   }
   return filters;
 }
@@ -92,7 +117,8 @@ Result<Fd> load_device_filter(std::span<const DeviceFile> devices) {
 
 }  // namespace
 
-Result<> attach_device_filter(const Path& cgroup, std::span<const DeviceFile> devices) {
+Result<std::uint32_t> attach_device_filter(const Path& cgroup,
+                                           std::span<const DeviceFile> devices) {
   const Fd target = TRY(open_file(cgroup, O_RDONLY | O_DIRECTORY));
   // Any filter here displaces an overridable one above, such as Slurm's for the job's GPUs.
   // So those come along, and go first.
@@ -100,16 +126,19 @@ Result<> attach_device_filter(const Path& cgroup, std::span<const DeviceFile> de
   Fd own = TRY(load_device_filter(devices));
   filters.push_back(std::move(own));
   for (const Fd& filter : filters) {
-    bpf_attr attach = blank_request();
-    attach.target_fd = target.get();
-    attach.attach_bpf_fd = filter.get();
-    attach.attach_type = BPF_CGROUP_DEVICE;
-    attach.attach_flags = BPF_F_ALLOW_MULTI;
-    if (call_bpf(BPF_PROG_ATTACH, attach) != 0) {
-      return fail_errno("cannot attach a device filter to {}", cgroup.native());
-    }
+    TRY(about(cgroup.native(), change_attachment(BPF_PROG_ATTACH, target, filter)));
   }
-  return {};
+  return id_of(filters.back());
 }
 
-}  // namespace davit::plugin
+Result<std::uint32_t> replace_device_filter(const Path& cgroup, std::uint32_t id,
+                                            std::span<const DeviceFile> devices) {
+  const Fd target = TRY(open_file(cgroup, O_RDONLY | O_DIRECTORY));
+  const Fd old = TRY(open_filter(id));
+  const Fd fresh = TRY(load_device_filter(devices));
+  TRY(about(cgroup.native(), change_attachment(BPF_PROG_ATTACH, target, fresh)));
+  TRY(about(cgroup.native(), change_attachment(BPF_PROG_DETACH, target, old)));
+  return id_of(fresh);
+}
+
+}  // namespace davit

@@ -1,4 +1,4 @@
-#include "fpga/xclbin.h"
+#include "fpga/formats/xclbin.h"
 
 #include <fcntl.h>
 #include <libfdt.h>
@@ -16,21 +16,31 @@ namespace {
 // The layout is spelled out here, so that reading an image does not need XRT installed.
 constexpr std::string_view kXclbinMagic{"xclbin2\0", 8};
 constexpr std::size_t kLengthAt = 304;
+constexpr std::size_t kModeAt = 332;
 constexpr std::size_t kPlatformAt = 352;
 constexpr std::size_t kUuidAt = 416;
 constexpr std::size_t kSectionCountAt = 448;
 constexpr std::size_t kHeaderSize = 456;
 constexpr std::size_t kSectionEntrySize = 40;
+constexpr std::uint64_t kSatelliteHeaderSize = 208;  // It ends with the version.
 constexpr std::uint32_t kMostSections = 0x10000;
 constexpr std::uint64_t kLargestMetadata = 16 << 20;
 
+constexpr std::uint16_t kFlatMode = 0;
+constexpr std::array<std::uint16_t, 3> kEmulationModes{4, 5, 6};
+
 enum SectionKind : std::uint32_t {
+  kBitstream = 0,
   kMetadata = 2,
   kMemoryTopology = 6,
   kConnectivity = 7,
   kIpLayout = 8,
   kDebugIpLayout = 9,
   kClockTopology = 11,
+  kFlashImage = 12,
+  kSatelliteImage = 13,
+  kVersalImage = 18,
+  kPartialVersalImage = 19,
   kPartitionMetadata = 20,
   kGroupTopology = 26,
   kGroupConnectivity = 27,
@@ -98,7 +108,7 @@ Result<std::string> read_header(const Fd& fd, std::uint64_t file_size) {
   return header;
 }
 
-// Checks the place of every section, and returns the content of those that are looked into.
+// Checks the place of every section. Those that are not looked into are returned empty.
 Result<Sections> read_sections(const Fd& fd, std::string_view header) {
   const auto length = field_at<std::uint64_t>(header, kLengthAt);
   const auto count = field_at<std::uint32_t>(header, kSectionCountAt);
@@ -118,7 +128,11 @@ Result<Sections> read_sections(const Fd& fd, std::string_view header) {
     }
     const bool wanted = kind == kMetadata || kind == kPartitionMetadata ||
                         std::ranges::find(kTables, kind, &TableLayout::kind) != kTables.end();
-    if (!wanted) continue;
+    if (!wanted) {
+      const auto start = kind == kSatelliteImage ? std::min(size, kSatelliteHeaderSize) : 0;
+      sections[kind] = TRY(read_range(fd, offset, start));
+      continue;
+    }
     if (sections.contains(kind)) return damaged("section {} repeats an earlier one", i);
     if (size > kLargestMetadata) return damaged("section {} is implausibly large", i);
     sections[kind] = TRY(read_range(fd, offset, size));
@@ -162,20 +176,29 @@ Result<> check_connections(Tables& tables) {
   return {};
 }
 
-Result<std::vector<MemoryBank>> card_banks(const std::vector<std::string_view>& topology) {
-  constexpr std::array<std::uint8_t, 6> kCardMemoryTypes{0, 1, 2, 6, 7, 8};  // DDR, HBM, on-chip
-  std::vector<MemoryBank> banks;
-  for (const std::string_view row : topology) {
+// None for a stream, and for the other rows that are no memory.
+std::optional<MemoryBank::Kind> kind_of_bank(std::uint8_t type, std::string_view name) {
+  constexpr std::array<std::uint8_t, 4> kDramTypes{0, 1, 2, 6};
+  constexpr std::array<std::uint8_t, 2> kOnChipTypes{7, 8};
+  // The name goes first, since tools give these two the type of DRAM.
+  if (name.starts_with("HOST")) return MemoryBank::Kind::host;
+  if (name.starts_with("PLRAM") || contains(kOnChipTypes, type)) return MemoryBank::Kind::on_chip;
+  return contains(kDramTypes, type) ? std::optional(MemoryBank::Kind::card) : std::nullopt;
+}
+
+Result<MemoryTopology> memory_topology(const std::vector<std::string_view>& rows) {
+  MemoryTopology topology;
+  for (unsigned index = 0; index < rows.size(); ++index) {
+    const std::string_view row = rows[index];
     const std::string name = text_at(row, 24, 16);
-    const bool used = row[1] != 0;
-    // Windows onto host memory are typed as DRAM too.
-    if (!used || !contains(kCardMemoryTypes, row[0]) || name.starts_with("HOST")) continue;
+    const auto kind = kind_of_bank(row[0], name);
+    if (!kind) continue;
     const auto kibibytes = field_at<std::uint64_t>(row, 8);
     const auto address = field_at<std::uint64_t>(row, 16);
     if (kibibytes > (UINT64_MAX - address) / 1024) return damaged("memory {} is too large", name);
-    banks.push_back({name, address, kibibytes * 1024});
+    topology.push_back({name, address, kibibytes * 1024, *kind, row[1] != 0, index});
   }
-  return banks;
+  return topology;
 }
 
 Result<Strings> kernel_names(std::string_view xml) {
@@ -194,18 +217,25 @@ Result<Strings> kernel_names(std::string_view xml) {
   return names;
 }
 
-// The partition metadata is a device tree. Its first interface is the one to the shell.
-Result<std::string> interface_uuid(const std::string& tree) {
+// The partition metadata is a device tree. Its first interface is the one to the shell below.
+Result<Strings> interface_uuids(const Sections& sections) {
+  Strings uuids;
+  if (!sections.contains(kPartitionMetadata)) return uuids;
+  const std::string& tree = sections.at(kPartitionMetadata);
   if (tree.size() < sizeof(fdt_header) || fdt_check_full(tree.data(), tree.size()) != 0) {
     return damaged("its partition metadata is not a device tree");
   }
   const int interfaces = fdt_path_offset(tree.data(), "/interfaces");
-  if (interfaces < 0) return "";
-  int size = 0;
-  const auto* value = static_cast<const char*>(fdt_getprop(
-      tree.data(), fdt_first_subnode(tree.data(), interfaces), "interface_uuid", &size));
-  if (value == nullptr) return "";
-  return lowercase(text_at({value, static_cast<std::size_t>(size)}, 0, size));
+  if (interfaces < 0) return uuids;
+  int node = 0;
+  fdt_for_each_subnode(node, tree.data(), interfaces) {
+    int size = 0;
+    const auto* value =
+        static_cast<const char*>(fdt_getprop(tree.data(), node, "interface_uuid", &size));
+    if (value == nullptr) break;
+    uuids.push_back(lowercase(text_at({value, static_cast<std::size_t>(size)}, 0, size)));
+  }
+  return uuids;
 }
 
 std::string dashed_uuid(std::string_view bytes) {
@@ -214,32 +244,59 @@ std::string dashed_uuid(std::string_view bytes) {
   return text;
 }
 
-Result<Xclbin> parse_xclbin(const Fd& fd) {
+struct Container {
+  std::uint64_t size = 0;
+  std::string header;
+  Sections sections;
+};
+
+Result<Container> read_container(const Path& path) {
+  // Without O_NONBLOCK, a FIFO would hang the caller.
+  const Fd fd = TRY(open_file(path, O_RDONLY | O_NONBLOCK));
   struct stat status{};
   if (::fstat(fd.get(), &status) != 0) return fail_errno("cannot read");
   if (!S_ISREG(status.st_mode)) return fail(ErrorKind::invalid, "not a regular file");
-  Xclbin image{.size = static_cast<std::uint64_t>(status.st_size)};
-  const std::string header = TRY(read_header(fd, image.size));
-  image.uuid = dashed_uuid(header.substr(kUuidAt, 16));
-  image.platform.name = text_at(header, kPlatformAt, 64);
-
-  const Sections sections = TRY(read_sections(fd, header));
-  Tables tables = TRY(split_tables(sections));
-  TRY(check_connections(tables));
-  image.banks = TRY(card_banks(tables[kMemoryTopology]));
-  if (sections.contains(kMetadata)) image.kernels = TRY(kernel_names(sections.at(kMetadata)));
-  if (sections.contains(kPartitionMetadata)) {
-    image.platform.interface_uuid = TRY(interface_uuid(sections.at(kPartitionMetadata)));
-  }
-  return image;
+  Container file{.size = static_cast<std::uint64_t>(status.st_size)};
+  file.header = TRY(read_header(fd, file.size));
+  file.sections = TRY(read_sections(fd, file.header));
+  return file;
 }
 
 }  // namespace
 
 Result<Xclbin> read_xclbin(const Path& path) {
-  // Without O_NONBLOCK, a FIFO would hang the caller.
-  const Fd fd = TRY(open_file(path, O_RDONLY | O_NONBLOCK));
-  return parse_xclbin(fd);
+  const Container file = TRY(read_container(path));
+  const Sections& sections = file.sections;
+  const auto mode = field_at<std::uint16_t>(file.header, kModeAt);
+  const bool has_design = sections.contains(kBitstream) || sections.contains(kVersalImage) ||
+                          sections.contains(kPartialVersalImage);
+  Xclbin image{.uuid = dashed_uuid(file.header.substr(kUuidAt, 16)),
+               .platform = {text_at(file.header, kPlatformAt, 64)},
+               .for_emulation = contains(kEmulationModes, mode),
+               .programs_nothing = mode == kFlatMode || !has_design,
+               .size = file.size};
+  Tables tables = TRY(split_tables(sections));
+  TRY(check_connections(tables));
+  image.topology = TRY(memory_topology(tables[kMemoryTopology]));
+  std::ranges::copy_if(image.topology, std::back_inserter(image.banks), [](const MemoryBank& bank) {
+    return bank.used && bank.kind != MemoryBank::Kind::host;
+  });
+  if (sections.contains(kMetadata)) image.kernels = TRY(kernel_names(sections.at(kMetadata)));
+  const Strings interfaces = TRY(interface_uuids(sections));
+  if (!interfaces.empty()) image.platform.interface_uuid = interfaces[0];
+  return image;
+}
+
+Result<ShellPackage> read_shell_package(const Path& path) {
+  constexpr std::size_t kVersionSize = 64;
+  Container file = TRY(read_container(path));
+  Sections& sections = file.sections;
+  ShellPackage package{path, text_at(file.header, kPlatformAt, 64), TRY(interface_uuids(sections)),
+                       sections.contains(kFlashImage) || sections.contains(kVersalImage)};
+  if (const std::string& start = sections[kSatelliteImage]; start.size() == kSatelliteHeaderSize) {
+    package.satellite_version = text_at(start, start.size() - kVersionSize, kVersionSize);
+  }
+  return package;
 }
 
 }  // namespace davit::fpga

@@ -6,7 +6,7 @@
 
 #include "common/launch_files.h"
 
-namespace davit::plugin {
+namespace davit {
 
 std::vector<DeviceFile> foreign_devices(const NodeFile& node, const JobFile& job);
 
@@ -19,7 +19,11 @@ struct StepCgroup {
 // anywhere else would hit slurmd or other jobs.
 std::optional<StepCgroup> find_step_cgroup(std::string_view membership, const Path& cgroup_root);
 
-// Whatever was denied before stays denied.
-Result<> deny_devices(const StepCgroup& cgroup, std::span<const DeviceFile> devices);
+// Denies the step every card but its job's, and notes that for `reconfine_steps`. Whatever else was
+// denied stays so.
+Result<> confine_new_step(const RunDir& run_dir, JobId job, const StepCgroup& cgroup);
 
-}  // namespace davit::plugin
+// After a change to the node's file. A reset makes a card's files anew, maybe with other numbers.
+Result<> reconfine_steps(const RunDir& run_dir);
+
+}  // namespace davit
