@@ -1,0 +1,1 @@
+dofile("/usr/share/davit/davit.lua").chain()
