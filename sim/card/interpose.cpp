@@ -142,7 +142,9 @@ void* mmap(void* address, size_t length, int protection, int flags, int fd, off_
 // XRT polls the card to wait for a command, and a simulated one has finished or never will.
 int poll(pollfd* watched, nfds_t count, int timeout) {
   static auto* const real = davit::sim::next<int(pollfd*, nfds_t, int)>("poll");
-  if (count != 1 || !davit::sim::known_file(watched->fd)) return real(watched, count, timeout);
+  const auto card = count == 1 ? davit::sim::known_file(watched->fd) : nullptr;
+  if (!card) return real(watched, count, timeout);
+  if (card->hung()) return real(nullptr, 0, timeout);
   ::usleep(100);
   watched->revents = POLLIN;
   return 1;

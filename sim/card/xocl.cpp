@@ -208,7 +208,8 @@ int XoclFile::execute(std::uint32_t handle) {
                       register_at<std::uint64_t>(registers, kRegisterOut),
                       register_at<std::uint32_t>(registers, kRegisterN)});
   }
-  if (run == Run::hung) return 0;
+  hung_ = run == Run::hung;
+  if (hung_) return 0;
   command.state = run == Run::done ? ERT_CMD_STATE_COMPLETED : ERT_CMD_STATE_ERROR;
   return 0;
 }

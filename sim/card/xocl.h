@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -21,6 +22,8 @@ class XoclFile {
   int ioctl(unsigned long request, void* argument);
   // The descriptor to map for an offset that MAP_BO gave, or -1.
   int mappable(off_t offset);
+  // Whether the last command will never end.
+  bool hung() const { return hung_; }
 
  private:
   struct Buffer {
@@ -41,6 +44,7 @@ class XoclFile {
   std::unique_ptr<Hardware> card_;
   std::map<std::uint32_t, Buffer> buffers_;
   std::uint32_t last_handle_ = 0;
+  std::atomic<bool> hung_ = false;
 };
 
 }  // namespace davit::sim

@@ -98,9 +98,9 @@ TEST_F(Submission, AnEditThatGetsThroughYieldsNoWrongCard) {
   // Or the manager might give n2 the shell that the edited job needs.
   edit("manager.toml", "/^auto_flash/d");
   reload("manager");
-  ok("echo davit_sim_other_1 | tee $BOX/n2/card?/attributes/rom.u.0/VBNV");
+  ok("echo davit_sim_dsp_1 | tee $BOX/n2/card?/attributes/rom.u.0/VBNV");
   await("n2 to lose vadd",
-        [&] { return node_field("n2", "%b").find("davit_can_") == std::string::npos; });
+        [&] { return node_field("n2", "%b").find("davit_can_vadd") == std::string::npos; });
   const auto edited = [&](const std::string& options, const std::string& change) {
     const int job = submit("--hold " + options, "echo cards: ${DAVIT_FPGA_BDF-none}", kFirstUser);
     ok(fmt::format("scontrol update job={0} {1} && scontrol release {0}", job, change), kFirstUser);
