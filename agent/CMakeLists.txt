@@ -1,15 +1,19 @@
-davit_library(davit_admission SOURCES admission.cpp LINK davit_batch)
+davit_library(davit_admission SOURCES job/prolog.cpp LINK davit_batch)
 davit_library(davit_agent
-  SOURCES card_desk.cpp card_keeper.cpp catalog.cpp firmware_folder.cpp image_cache.cpp launcher.cpp
-          custody.cpp device_watch.cpp ledger.cpp local_server.cpp manager_link.cpp node_metrics.cpp node_state.cpp
-          outfitter.cpp publisher.cpp renewer.cpp settings.cpp tender.cpp tender_health.cpp
-          usage_meter.cpp usage_sender.cpp wipe_images.cpp
+  SOURCES settings.cpp fpga/card_discovery.cpp fpga/card_health.cpp fpga/card_worker.cpp
+          fpga/device_watch.cpp fpga/images/catalog.cpp fpga/images/firmware_folder.cpp
+          fpga/images/image_cache.cpp fpga/images/image_resolver.cpp fpga/images/wipe_images.cpp
+          fpga/lease_manager.cpp fpga/takeover.cpp fpga/user_card_calls.cpp
+          job/feature_publisher.cpp link/certificate_renewer.cpp link/local_server.cpp
+          link/manager_link.cpp state/node_metrics.cpp state/node_state.cpp state/node_store.cpp
+          state/usage_meter.cpp state/usage_sender.cpp
   LINK davit_admission davit_metrics davit_package davit_rpc)
 davit_program(davit-agent INTO bin PACKAGE davit-agent SOURCES main.cpp LINK davit_agent)
-davit_program(davit-stand-in INTO ${DAVIT_PRIVATE_DIR} PACKAGE davit-slurm SOURCES stand_in_main.cpp
-              LINK davit_admission)
+davit_program(davit-stand-in INTO ${DAVIT_PRIVATE_DIR} PACKAGE davit-slurm
+  SOURCES job/stand_in_main.cpp
+  LINK davit_admission)
 
-davit_program(davit-own-image INTO ${DAVIT_PRIVATE_DIR} SOURCES own_image_main.cpp
+davit_program(davit-own-image INTO ${DAVIT_PRIVATE_DIR} SOURCES fpga/images/own_image_main.cpp
               LINK davit_package)
 
 davit_domain_folders()

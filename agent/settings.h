@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/launch_files.h"
-#include "common/layout.h"
+#include "common/model/launch_files.h"
+#include "common/os/layout.h"
 #include "fpga/drivers/settings.h"
 #include "rpc/settings.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "batch/offer.h"
-#include "common/files.h"
+#include "common/os/files.h"
 
 namespace davit::batch {
 

@@ -1,6 +1,6 @@
 #include "batch/lone_host.h"
 
-#include "common/files.h"
+#include "common/os/files.h"
 
 namespace davit::batch {
 namespace {

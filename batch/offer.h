@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "common/names.h"
+#include "common/model/names.h"
 #include "common/text.h"
 
 namespace davit::batch {

@@ -1,6 +1,6 @@
 #include "batch/request.h"
 
-#include "common/names.h"
+#include "common/model/names.h"
 
 namespace davit::batch {
 namespace {

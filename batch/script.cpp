@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "batch/script_lines.h"
-#include "common/subprocess.h"
+#include "common/os/subprocess.h"
 
 namespace davit::batch {
 namespace {

@@ -12,7 +12,7 @@
 #include "batch/gres.h"
 #include "batch/slurm_records.h"
 #include "batch/slurm_release.h"
-#include "common/subprocess.h"
+#include "common/os/subprocess.h"
 
 namespace davit::batch {
 namespace {

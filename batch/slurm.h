@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "batch/batch_system.h"
-#include "common/files.h"
+#include "common/os/files.h"
 
 namespace davit::batch {
 

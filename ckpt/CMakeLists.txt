@@ -4,11 +4,15 @@ pkg_check_modules(isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
 # It leaves the choice of davit_common or davit_thin to whoever links it, since libscr.so is loaded
 # into users' programs and must bring no logging or service library along.
 davit_library(davit_ckpt_engine
-  SOURCES archive.cpp background.cpp cache.cpp card_state.cpp config.cpp disposal.cpp engine.cpp
-          erasure.cpp flush.cpp folder.cpp inventory.cpp model.cpp names.cpp notice.cpp pace.cpp
-          piece.cpp prefix.cpp protect.cpp recipe.cpp restart.cpp restore.cpp restore_plan.cpp
-          scavenge.cpp session.cpp session_output.cpp settings.cpp sharing.cpp shelf.cpp site.cpp
-          stop_watch.cpp transport.cpp worker_protocol.cpp
+  SOURCES config/config.cpp config/settings.cpp engine/cache_manager.cpp engine/engine.cpp
+          engine/flush.cpp engine/rank_layout.cpp engine/restart.cpp engine/scavenge.cpp
+          engine/transport.cpp redundancy/encoder.cpp redundancy/erasure.cpp redundancy/protect.cpp
+          redundancy/restore.cpp redundancy/restore_plan.cpp scr/card_state.cpp
+          scr/halt_monitor.cpp scr/interval.cpp scr/routing.cpp scr/session.cpp
+          scr/session_output.cpp scr/shared_files.cpp store/archive.cpp store/block_stream.cpp
+          store/cache.cpp store/dataset_folder.cpp store/deferred_close.cpp store/inventory.cpp
+          store/model.cpp store/prefix.cpp store/scavenge_notice.cpp worker/pool.cpp
+          worker/protocol.cpp
   LINK tl::expected PkgConfig::isal Threads::Threads)
 target_link_libraries(davit_ckpt_engine PRIVATE fmt::fmt-header-only)
 add_library(davit_ckpt INTERFACE)
@@ -22,9 +26,9 @@ davit_program(davit-ckpt-worker INTO ${DAVIT_PRIVATE_DIR} PACKAGE davit-agent
 # In folders of their own, so that LLNL's SCR can be installed too.
 set(lib lib/davit-scr)
 set(include include/davit-scr)
-add_library(davit-scr SHARED library/agent_link.cpp library/api.cpp library/fortran.cpp
-                             library/mpi_transport.cpp)
-set(exports ${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map)
+add_library(davit-scr SHARED scr/agent_link.cpp scr/api.cpp scr/fortran.cpp
+                             scr/mpi_transport.cpp)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/scr/exports.map)
 target_link_libraries(davit-scr PRIVATE davit_ckpt_engine davit_thin PUBLIC MPI::MPI_C)
 target_compile_definitions(davit-scr PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 target_include_directories(davit-scr INTERFACE include)

@@ -2,14 +2,14 @@
 
 #include <array>
 
-#include "cli/command_spec.h"
 #include "cli/doctor/command.h"
-#include "cli/moment.h"
-#include "cli/selection.h"
+#include "cli/framework/command_spec.h"
+#include "cli/framework/selection.h"
+#include "cli/framework/time_argument.h"
 #include "common/clock.h"
 #include "common/hostlist.h"
-#include "common/layout.h"
-#include "common/names.h"
+#include "common/model/names.h"
+#include "common/os/layout.h"
 
 namespace davit::cli {
 namespace {

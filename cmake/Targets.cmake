@@ -1,5 +1,5 @@
 # The build tree has the layout of an installed one, and programs find each other relative to
-# their own path (common/layout.h), so both work from anywhere.
+# their own path (common/os/layout.h), so both work from anywhere.
 set(DAVIT_PRIVATE_DIR lib/davit)
 
 # All that is installed, without the tests.
@@ -82,7 +82,7 @@ endfunction()
 
 # The current folder's domain's part of `program`, whose main file then sees DAVIT_HAS_<DOMAIN>.
 # The library is named <program>-<domain>.
-function(davit_part program)
+function(davit_domain program)
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME domain)
   string(TOUPPER ${domain} switch)
   davit_library(${program}-${domain} ${ARGN})

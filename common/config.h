@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "common/clock.h"
-#include "common/files.h"
 #include "common/log.h"
+#include "common/os/files.h"
 #include "common/text.h"
 
 namespace davit {

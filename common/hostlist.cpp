@@ -3,7 +3,7 @@
 #include <tuple>
 #include <unordered_set>
 
-#include "common/names.h"
+#include "common/model/names.h"
 
 namespace davit {
 namespace {

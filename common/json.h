@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "common/files.h"
+#include "common/os/files.h"
 #include "common/result.h"
 
 template <class T>

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/files.h"
+#include "common/os/files.h"
 
 struct evp_md_ctx_st;
 

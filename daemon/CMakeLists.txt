@@ -1,13 +1,16 @@
 davit_package(davit-manager)
 davit_library(davit_daemon
-  SOURCES administration.cpp catalog.cpp cluster_metrics.cpp database.cpp drains.cpp event_log.cpp
-          history.cpp operations.cpp usage.cpp
-          policy.cpp reconciler.cpp registry.cpp settings.cpp site.cpp snapshot.cpp steps.cpp
-          zones.cpp shells/change.cpp shells/changer.cpp shells/policy.cpp shells/store.cpp
-          shells/survey.cpp backup.cpp group_commit.cpp store_claim.cpp trust.cpp
+  SOURCES settings.cpp api/administration.cpp api/cluster_metrics.cpp api/domain_context.cpp
+          fpga/catalog.cpp fpga/operation_steps.cpp fpga/operations.cpp fpga/shells/change.cpp
+          fpga/shells/changer.cpp fpga/shells/cluster_view.cpp fpga/shells/policy.cpp
+          fpga/shells/store.cpp fpga/zones.cpp nodes/drains.cpp nodes/node_registry.cpp
+          pki/revocations.cpp slurm/reconciler.cpp slurm/repair_policy.cpp
+          slurm/submit_snapshot.cpp store/backup.cpp store/database.cpp store/event_log.cpp
+          store/group_commit.cpp store/store_lock.cpp usage/history.cpp usage/usage_store.cpp
   LINK davit_batch davit_metrics davit_package davit_rpc SQLiteCpp)
 davit_library(davit_services
-  SOURCES admin_service.cpp agent_service.cpp query_service.cpp server.cpp waiting_room.cpp wire.cpp
+  SOURCES api/admin_service.cpp api/agent_service.cpp api/long_poll_queue.cpp api/query_service.cpp
+          api/server.cpp api/wire.cpp
   LINK davit_daemon)
 davit_program(davitd INTO bin SOURCES main.cpp LINK davit_services)
 

@@ -1,6 +1,6 @@
 #include "daemon/settings.h"
 
-#include "common/names.h"
+#include "common/model/names.h"
 
 namespace davit::manager {
 namespace {

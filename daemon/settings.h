@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/zones.h"
+#include "daemon/fpga/zones.h"
 #include "rpc/settings.h"
 
 namespace davit::manager {

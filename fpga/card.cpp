@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "common/observing.h"
+#include "common/model/observing.h"
 
 namespace davit::fpga {
 namespace {

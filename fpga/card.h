@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "common/firmware.h"
+#include "common/model/firmware.h"
 #include "fpga/driver.h"
 #include "fpga/memory_bank.h"
 

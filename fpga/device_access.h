@@ -5,7 +5,7 @@
 #include <optional>
 #include <set>
 
-#include "common/files.h"
+#include "common/os/files.h"
 
 namespace davit::fpga {
 

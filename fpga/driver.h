@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "common/clock.h"
-#include "common/launch_files.h"
+#include "common/model/launch_files.h"
 #include "fpga/pci_address.h"
 #include "fpga/shell.h"
 

@@ -6,7 +6,7 @@
 #include <functional>
 #include <span>
 
-#include "common/launch_files.h"
+#include "common/model/launch_files.h"
 
 namespace davit::fpga {
 

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "common/subprocess.h"
+#include "common/os/subprocess.h"
 
 namespace davit::ib {
 

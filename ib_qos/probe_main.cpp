@@ -6,8 +6,8 @@
 #include <thread>
 
 #include "common/clock.h"
-#include "common/files.h"
-#include "common/service_level.h"
+#include "common/model/service_level.h"
+#include "common/os/files.h"
 #include "common/text.h"
 
 namespace davit::ib {

@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "common/names.h"
+#include "common/model/names.h"
 #include "common/text.h"
 
 namespace davit::rpc {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/metrics.h"
-#include "common/worker.h"
+#include "common/periodic_thread.h"
 #include "rpc/settings.h"
 
 namespace davit::rpc {

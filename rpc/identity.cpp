@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "common/names.h"
+#include "common/model/names.h"
 #include "common/text.h"
 
 namespace davit::rpc {

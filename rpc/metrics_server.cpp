@@ -3,7 +3,7 @@
 #include <prometheus/exposer.h>
 #include <prometheus/metric_family.h>
 
-#include "common/layout.h"
+#include "common/os/layout.h"
 #include "common/text.h"
 
 namespace davit::rpc {

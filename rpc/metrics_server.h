@@ -2,7 +2,7 @@
 
 #include "common/log.h"
 #include "common/metrics.h"
-#include "common/worker.h"
+#include "common/periodic_thread.h"
 
 namespace davit::rpc {
 

@@ -8,7 +8,7 @@
 #include <memory>
 #include <vector>
 
-#include "common/names.h"
+#include "common/model/names.h"
 #include "common/sha256.h"
 
 namespace davit::rpc {

@@ -2,7 +2,7 @@
 
 #include <grpcpp/security/server_credentials.h>
 
-#include "rpc/door.h"
+#include "rpc/server_auth.h"
 
 namespace davit::rpc {
 

@@ -8,7 +8,7 @@
 #include <memory>
 
 #include "rpc/dialer.h"
-#include "rpc/door.h"
+#include "rpc/server_auth.h"
 
 namespace davit::rpc {
 

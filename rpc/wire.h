@@ -1,9 +1,9 @@
 // The wire forms of the values that both the agent and the manager have.
 #pragma once
 
-#include "common/calls.h"
-#include "common/event.h"
-#include "common/firmware.h"
+#include "common/ipc/calls.h"
+#include "common/model/event.h"
+#include "common/model/firmware.h"
 #include "davit/v1/types.pb.h"
 
 namespace davit::rpc {

@@ -16,7 +16,7 @@ get_filename_component(top ${CMAKE_CURRENT_SOURCE_DIR} DIRECTORY)
 
 add_library(davit_rtc_core STATIC
   check/engine_check.cpp check/reference.cpp check/synthetic.cpp check/timing.cpp
-  core/fold.cpp core/intake.cpp core/law.cpp core/plan.cpp core/registration.cpp
+  core/fold.cpp core/frame_reader.cpp core/law.cpp core/plan.cpp core/registration.cpp
   gpu/gpu_engine.cpp)
 target_include_directories(davit_rtc_core PUBLIC ${top})
 target_link_libraries(davit_rtc_core PUBLIC Threads::Threads)
@@ -62,7 +62,7 @@ pkg_check_modules(cfitsio REQUIRED IMPORTED_TARGET cfitsio)
 pkg_check_modules(openblas REQUIRED IMPORTED_TARGET openblas)
 davit_library(davit_rtc
   SOURCES io/fits.cpp io/model_files.cpp io/ring_file.cpp io/setup.cpp io/stream.cpp io/udp.cpp
-          live/cores.cpp live/doors.cpp live/engines.cpp live/loop.cpp live/ranks.cpp live/run.cpp
-          live/supervisor.cpp live/telemetry.cpp
-          tools/bench.cpp tools/calibrate.cpp tools/histogram.cpp tools/replay.cpp
+          live/control_socket.cpp live/cores.cpp live/engines.cpp live/loop.cpp live/ranks.cpp
+          live/run.cpp live/supervisor.cpp live/telemetry.cpp tools/bench.cpp tools/calibrate.cpp
+          tools/histogram.cpp tools/replay.cpp
   LINK davit_rtc_cpu davit_common PkgConfig::cfitsio PkgConfig::openblas MPI::MPI_C)

@@ -1,6 +1,6 @@
 #include "sim/image_builder.h"
 
-#include "common/names.h"
+#include "common/model/names.h"
 #include "sim/axlf.h"
 #include "sim/card/designs.h"
 #include "sim/device_tree.h"

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "common/files.h"
+#include "common/os/files.h"
 
 namespace davit::sim {
 

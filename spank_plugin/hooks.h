@@ -3,7 +3,7 @@
 #include <optional>
 #include <span>
 
-#include "common/launch_files.h"
+#include "common/model/launch_files.h"
 
 extern "C" {
 #include <slurm/spank.h>

@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <utility>
 
-#include "common/agent_calls.h"
-#include "common/subprocess.h"
+#include "common/ipc/agent_calls.h"
+#include "common/os/subprocess.h"
 #include "spank_plugin/hooks.h"
 
 namespace davit::plugin {

@@ -1,6 +1,6 @@
 #include <cstdlib>
 
-#include "common/subprocess.h"
+#include "common/os/subprocess.h"
 #include "spank_plugin/hooks.h"
 
 namespace davit::plugin {

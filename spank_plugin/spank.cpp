@@ -3,7 +3,7 @@
 
 #include <slurm/slurm_version.h>
 
-#include "common/agent_calls.h"
+#include "common/ipc/agent_calls.h"
 #include "spank_plugin/hooks.h"
 
 namespace davit::plugin {

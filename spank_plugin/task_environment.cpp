@@ -1,6 +1,6 @@
 #include "spank_plugin/task_environment.h"
 
-#include "common/service_level.h"
+#include "common/model/service_level.h"
 
 namespace davit::plugin {
 namespace {

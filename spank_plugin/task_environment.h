@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "common/launch_files.h"
+#include "common/model/launch_files.h"
 
 namespace davit::plugin {
 

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "common/card_environment.h"
-#include "common/confinement.h"
+#include "common/model/card_environment.h"
+#include "common/os/confinement.h"
 #include "spank_plugin/hooks.h"
 #include "spank_plugin/task_environment.h"
 

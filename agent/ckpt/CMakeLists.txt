@@ -1,2 +1,4 @@
-davit_part(davit-agent SOURCES children.cpp notes.cpp part.cpp runs.cpp LINK davit_batch)
+davit_domain(davit-agent
+  SOURCES domain.cpp job_runs.cpp scavenge_notes.cpp worker_process.cpp
+  LINK davit_batch)
 add_dependencies(davit-agent davit-ckpt-worker)

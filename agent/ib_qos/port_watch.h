@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "common/event.h"
+#include "common/model/event.h"
 #include "ib_qos/calls.h"
 
 namespace davit::agent {

@@ -1,1 +1,1 @@
-davit_part(davit-agent SOURCES part.cpp LINK davit_batch)
+davit_domain(davit-agent SOURCES domain.cpp LINK davit_batch)

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "common/clock.h"
-#include "common/files.h"
+#include "common/os/files.h"
 
 namespace davit::ckpt {
 

@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "ckpt/scavenge.h"
+#include "ckpt/engine/scavenge.h"
 #include "ckpt/worker/serve.h"
-#include "common/accounts.h"
+#include "common/os/accounts.h"
 
 namespace davit::ckpt {
 namespace {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <set>
 
-#include "ckpt/worker_protocol.h"
+#include "ckpt/worker/protocol.h"
 #include "common/clock.h"
 
 namespace davit::ckpt {

@@ -1,6 +1,6 @@
 #include "ckpt/worker/serve.h"
 
-#include "ckpt/cache.h"
+#include "ckpt/store/cache.h"
 #include "ckpt/worker/mesh.h"
 
 namespace davit::ckpt {

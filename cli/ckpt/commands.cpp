@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "cli/command_spec.h"
+#include "cli/framework/command_spec.h"
 #include "common/clock.h"
 
 namespace davit::cli {

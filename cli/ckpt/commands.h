@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/commands.h"
+#include "cli/framework/arguments.h"
 
 namespace davit::cli::checkpoints {
 

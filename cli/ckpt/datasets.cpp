@@ -1,8 +1,8 @@
 // These commands work on files, as the user, and need no daemon.
-#include "ckpt/inventory.h"
-#include "ckpt/scavenge.h"
+#include "ckpt/engine/scavenge.h"
+#include "ckpt/store/inventory.h"
 #include "cli/ckpt/commands.h"
-#include "cli/output.h"
+#include "cli/framework/output.h"
 
 namespace davit::cli::checkpoints {
 namespace {

@@ -1,9 +1,9 @@
 #include <thread>
 
-#include "ckpt/agent_calls.h"
+#include "ckpt/worker/agent_calls.h"
 #include "cli/ckpt/commands.h"
-#include "cli/manager_call.h"
-#include "cli/output.h"
+#include "cli/framework/manager_call.h"
+#include "cli/framework/output.h"
 #include "common/hostlist.h"
 
 namespace davit::cli::checkpoints {

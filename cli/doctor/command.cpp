@@ -3,7 +3,7 @@
 #include <future>
 #include <thread>
 
-#include "cli/output.h"
+#include "cli/framework/output.h"
 
 namespace davit::cli {
 namespace doctor {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cli/command_spec.h"
 #include "cli/doctor/doctor.h"
+#include "cli/framework/command_spec.h"
 
 namespace davit::cli {
 

@@ -2,14 +2,14 @@
 
 #include <unistd.h>
 
-#include "cli/client.h"
 #include "cli/doctor/doctor.h"
-#include "common/calls.h"
-#include "common/domain_calls.h"
+#include "cli/framework/client.h"
 #include "common/hostlist.h"
-#include "common/layout.h"
-#include "common/observing.h"
-#include "common/subprocess.h"
+#include "common/ipc/calls.h"
+#include "common/ipc/domain_calls.h"
+#include "common/model/observing.h"
+#include "common/os/layout.h"
+#include "common/os/subprocess.h"
 #include "rpc/pki.h"
 
 namespace davit::cli::doctor {

@@ -3,9 +3,9 @@
 
 #include <functional>
 
-#include "cli/commands.h"
+#include "cli/framework/arguments.h"
 #include "cli/slurm/needs.h"
-#include "common/launch_files.h"
+#include "common/model/launch_files.h"
 #include "rpc/settings.h"
 
 namespace davit::cli::doctor {

@@ -3,10 +3,10 @@
 #include <thread>
 
 #include "cli/doctor/doctor.h"
-#include "common/calls.h"
-#include "common/domain_calls.h"
 #include "common/hostlist.h"
-#include "common/layout.h"
+#include "common/ipc/calls.h"
+#include "common/ipc/domain_calls.h"
+#include "common/os/layout.h"
 
 namespace davit::cli::doctor {
 

@@ -4,7 +4,7 @@
 #include <sys/vfs.h>
 
 #include "cli/doctor/doctor.h"
-#include "common/layout.h"
+#include "common/os/layout.h"
 #include "fpga/drivers/unclaimed.h"
 #include "fpga/drivers/xrt/release.h"
 

@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "cli/doctor/doctor.h"
-#include "common/layout.h"
-#include "common/subprocess.h"
+#include "common/os/layout.h"
+#include "common/os/subprocess.h"
 
 namespace davit::cli::doctor {
 namespace {

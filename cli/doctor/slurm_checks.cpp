@@ -5,7 +5,7 @@
 
 #include "cli/doctor/doctor.h"
 #include "cli/slurm/lua_script.h"
-#include "common/subprocess.h"
+#include "common/os/subprocess.h"
 
 namespace davit::cli::doctor {
 namespace {

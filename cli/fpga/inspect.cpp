@@ -1,6 +1,6 @@
 #include "cli/fpga/inspect.h"
 
-#include "cli/output.h"
+#include "cli/framework/output.h"
 #include "common/sha256.h"
 #include "fpga/formats/image_info.h"
 #include "fpga/state/bitstream.h"

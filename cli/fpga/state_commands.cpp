@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 
-#include "cli/manager_call.h"
-#include "cli/output.h"
-#include "common/domain_calls.h"
+#include "cli/framework/manager_call.h"
+#include "cli/framework/output.h"
+#include "common/ipc/domain_calls.h"
 #include "fpga/state/map_maker.h"
 
 namespace davit::cli {

@@ -1,6 +1,6 @@
+#include "cli/framework/manager_call.h"
 #include "cli/ib_qos/commands.h"
 #include "cli/ib_qos/printing.h"
-#include "cli/manager_call.h"
 #include "common/hostlist.h"
 
 namespace davit::cli {

@@ -1,7 +1,7 @@
 // The pieces that several qos commands print.
 #pragma once
 
-#include "cli/output.h"
+#include "cli/framework/output.h"
 #include "ib_qos/json.h"
 
 namespace davit::cli {

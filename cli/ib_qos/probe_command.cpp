@@ -1,9 +1,9 @@
 // The experiment of the RECIPE report: each class alone, then the first two together, and so on.
+#include "cli/framework/manager_call.h"
 #include "cli/ib_qos/commands.h"
 #include "cli/ib_qos/printing.h"
-#include "cli/manager_call.h"
-#include "common/layout.h"
-#include "common/subprocess.h"
+#include "common/os/layout.h"
+#include "common/os/subprocess.h"
 
 namespace davit::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <memory>
 
-#include "cli/command_spec.h"
+#include "cli/framework/command_spec.h"
 
 namespace davit::cli {
 

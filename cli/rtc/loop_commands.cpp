@@ -1,12 +1,12 @@
 #include <thread>
 
-#include "cli/manager_call.h"
-#include "cli/output.h"
+#include "cli/framework/manager_call.h"
+#include "cli/framework/output.h"
 #include "cli/rtc/commands.h"
-#include "common/layout.h"
-#include "common/subprocess.h"
+#include "common/os/layout.h"
+#include "common/os/subprocess.h"
 #include "rtc/io/setup.h"
-#include "rtc/live/doors.h"
+#include "rtc/live/control_socket.h"
 #include "rtc/live/engines.h"
 #include "rtc/live/run.h"
 

@@ -1,9 +1,9 @@
 #include <cblas.h>
 
-#include "cli/output.h"
+#include "cli/framework/output.h"
 #include "cli/rtc/commands.h"
 #include "rtc/cpu/kernels.h"
-#include "rtc/live/doors.h"
+#include "rtc/live/control_socket.h"
 #include "rtc/tools/bench.h"
 #include "rtc/tools/calibrate.h"
 #include "rtc/tools/replay.h"

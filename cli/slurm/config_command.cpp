@@ -1,13 +1,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cli/command_spec.h"
-#include "cli/manager_call.h"
+#include "cli/commands/views.h"
+#include "cli/framework/command_spec.h"
+#include "cli/framework/manager_call.h"
 #include "cli/slurm/needs.h"
-#include "cli/views.h"
 #include "common/hostlist.h"
-#include "common/layout.h"
-#include "common/subprocess.h"
+#include "common/os/layout.h"
+#include "common/os/subprocess.h"
 #include "ib_qos/calls.h"
 
 namespace davit::cli {

@@ -4,7 +4,7 @@
 #include <map>
 #include <optional>
 
-#include "common/files.h"
+#include "common/os/files.h"
 #include "common/text.h"
 
 namespace davit::cli {

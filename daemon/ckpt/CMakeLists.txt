@@ -1,1 +1,1 @@
-davit_part(davitd SOURCES part.cpp LINK davit_batch)
+davit_domain(davitd SOURCES domain.cpp LINK davit_batch)

@@ -1,2 +1,2 @@
-davit_part(davitd SOURCES fabric.cpp part.cpp settings.cpp submission.cpp
+davit_domain(davitd SOURCES fabric_control.cpp domain.cpp settings.cpp submit_rules.cpp
            LINK davit_batch davit_ib_qos)

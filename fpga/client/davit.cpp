@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <map>
 
-#include "common/domain_calls.h"
+#include "common/ipc/domain_calls.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): C's spelling.
 struct davit_answer {

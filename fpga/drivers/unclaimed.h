@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/files.h"
+#include "common/os/files.h"
 #include "common/text.h"
 
 namespace davit::fpga {

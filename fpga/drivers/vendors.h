@@ -1,7 +1,7 @@
 // The drivers that route_drivers chooses among, and what they share.
 #pragma once
 
-#include "common/subprocess.h"
+#include "common/os/subprocess.h"
 #include "fpga/drivers/drivers.h"
 #include "fpga/formats/image_info.h"
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "common/names.h"
+#include "common/model/names.h"
 #include "fpga/formats/image_size.h"
 #include "fpga/formats/intel_images.h"
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "common/files.h"
+#include "common/os/files.h"
 #include "fpga/memory_bank.h"
 #include "fpga/shell.h"
 

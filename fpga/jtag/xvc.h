@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/clock.h"
-#include "common/files.h"
+#include "common/os/files.h"
 
 namespace davit::fpga {
 

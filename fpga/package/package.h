@@ -1,8 +1,8 @@
 // A firmware package: a folder with firmware.toml and the files that it names.
 #pragma once
 
-#include "common/files.h"
-#include "common/firmware.h"
+#include "common/model/firmware.h"
+#include "common/os/files.h"
 #include "fpga/formats/image_info.h"
 
 namespace davit::fpga {

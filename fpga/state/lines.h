@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "common/files.h"
+#include "common/os/files.h"
 
 namespace davit::fpga {
 

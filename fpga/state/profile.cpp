@@ -2,7 +2,7 @@
 
 #include "common/config.h"
 #include "common/json.h"
-#include "common/names.h"
+#include "common/model/names.h"
 #include "common/sha256.h"
 
 namespace davit::fpga {

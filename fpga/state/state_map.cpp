@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "common/json.h"
-#include "common/names.h"
+#include "common/model/names.h"
 #include "common/sha256.h"
 #include "common/text.h"
 

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "common/clock.h"
-#include "common/files.h"
+#include "common/os/files.h"
 
 namespace davit::ib {
 

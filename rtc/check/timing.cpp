@@ -4,7 +4,7 @@
 #include <cmath>
 #include <future>
 
-#include "rtc/core/intake.h"
+#include "rtc/core/frame_reader.h"
 
 namespace davit::rtc {
 namespace {

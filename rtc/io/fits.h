@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "common/files.h"
+#include "common/os/files.h"
 #include "rtc/core/model.h"
 
 namespace davit::rtc {

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "common/config.h"
-#include "common/names.h"
+#include "common/model/names.h"
 #include "rtc/core/fold.h"
 #include "rtc/io/model_files.h"
 #include "rtc/io/udp.h"

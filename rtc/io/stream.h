@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "common/files.h"
+#include "common/os/files.h"
 #include "rtc/core/ring.h"
 
 namespace davit::rtc {

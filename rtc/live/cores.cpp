@@ -3,8 +3,8 @@
 #include <sched.h>
 #include <sys/mman.h>
 
-#include "common/files.h"
 #include "common/log.h"
+#include "common/os/files.h"
 #include "common/text.h"
 
 namespace davit::rtc {

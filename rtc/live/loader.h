@@ -1,8 +1,8 @@
 #pragma once
 
-#include "common/worker.h"
+#include "common/periodic_thread.h"
 #include "rtc/live/engines.h"
-#include "rtc/live/panel.h"
+#include "rtc/live/shared_state.h"
 
 namespace davit::rtc {
 

@@ -1,11 +1,11 @@
 // What the loop's thread runs. Once made, neither class allocates, locks or logs.
 #pragma once
 
-#include "rtc/core/intake.h"
+#include "rtc/core/frame_reader.h"
 #include "rtc/core/law.h"
 #include "rtc/live/engines.h"
-#include "rtc/live/panel.h"
 #include "rtc/live/ranks.h"
+#include "rtc/live/shared_state.h"
 #include "rtc/live/telemetry.h"
 
 namespace davit::rtc {

@@ -1,7 +1,7 @@
 #include "rtc/live/run.h"
 
+#include "rtc/live/control_socket.h"
 #include "rtc/live/cores.h"
-#include "rtc/live/doors.h"
 #include "rtc/live/supervisor.h"
 
 namespace davit::rtc {

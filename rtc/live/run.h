@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "common/files.h"
+#include "common/os/files.h"
 
 namespace davit::rtc {
 

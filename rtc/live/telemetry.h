@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/log.h"
-#include "common/worker.h"
+#include "common/periodic_thread.h"
 #include "rtc/core/registration.h"
 #include "rtc/io/setup.h"
 

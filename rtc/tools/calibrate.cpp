@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "rtc/core/intake.h"
+#include "rtc/core/frame_reader.h"
 #include "rtc/core/law.h"
 #include "rtc/core/registration.h"
 #include "rtc/cpu/cpu_engine.h"

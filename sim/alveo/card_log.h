@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/files.h"
+#include "common/os/files.h"
 
 namespace davit::sim::alveo {
 

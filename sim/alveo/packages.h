@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/files.h"
+#include "common/os/files.h"
 #include "sim/alveo/boards.h"
 
 namespace davit::sim::alveo {

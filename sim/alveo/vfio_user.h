@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "common/files.h"
+#include "common/os/files.h"
 
 namespace davit::sim::alveo {
 

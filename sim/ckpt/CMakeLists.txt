@@ -1,2 +1,2 @@
-davit_part(davit-sandbox SOURCES part.cpp LINK davit_sim)
+davit_domain(davit-sandbox SOURCES domain.cpp LINK davit_sim)
 add_dependencies(davit-sandbox davit-example-heat)

@@ -1,5 +1,5 @@
 davit_program(davit-sim-fpga INTO ${DAVIT_PRIVATE_DIR} SOURCES main.cpp LINK davit_sim_fpga)
-davit_part(davit-sandbox SOURCES part.cpp LINK davit_sim davit_sim_fpga)
+davit_domain(davit-sandbox SOURCES domain.cpp LINK davit_sim davit_sim_fpga)
 add_dependencies(davit-sandbox davit-sim-fpga)
 
 if(DAVIT_CKPT)

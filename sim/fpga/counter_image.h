@@ -1,7 +1,7 @@
 // What a cluster needs to capture the state of the firmware `counter`.
 #pragma once
 
-#include "common/files.h"
+#include "common/os/files.h"
 #include "sim/image_builder.h"
 
 namespace davit::sim {

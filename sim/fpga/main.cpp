@@ -6,7 +6,7 @@
 #include <csignal>
 #include <list>
 
-#include "common/service.h"
+#include "common/os/service.h"
 #include "common/text.h"
 #include "sim/card/designs.h"
 #include "sim/card/layout.h"

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <thread>
 
-#include "common/files.h"
+#include "common/os/files.h"
 #include "sim/fpga/jtag_controller.h"
 
 namespace davit::sim {

@@ -9,4 +9,4 @@ target_compile_definitions(davit_sim_fabric
   PUBLIC DAVIT_OPENSM="$<IF:$<BOOL:${OPENSM_PROGRAM}>,${OPENSM_PROGRAM},${opensm}>"
   PRIVATE DAVIT_UMAD2SIM="$<IF:$<BOOL:${UMAD2SIM_LIBRARY}>,${UMAD2SIM_LIBRARY},${umad2sim}>")
 
-davit_part(davit-sandbox SOURCES part.cpp LINK davit_ib_qos davit_sim davit_sim_fabric)
+davit_domain(davit-sandbox SOURCES domain.cpp LINK davit_ib_qos davit_sim davit_sim_fabric)

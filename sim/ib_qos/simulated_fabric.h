@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "common/files.h"
+#include "common/os/files.h"
 #include "common/text.h"
 
 namespace davit::sim {

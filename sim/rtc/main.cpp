@@ -1,7 +1,7 @@
 #include <thread>
 
-#include "cli/command_spec.h"
-#include "cli/output.h"
+#include "cli/framework/command_spec.h"
+#include "cli/framework/output.h"
 #include "sim/rtc/rig.h"
 
 namespace davit::sim {

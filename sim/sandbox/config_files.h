@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/sandbox/part.h"
+#include "sim/sandbox/domain.h"
 
 namespace davit::sim {
 

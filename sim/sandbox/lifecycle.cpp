@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <thread>
 
+#include "common/ipc/local_socket.h"
 #include "common/json.h"
-#include "common/local.h"
 #include "sim/image_builder.h"
 #include "sim/sandbox/cards.h"
 #include "sim/sandbox/isolation.h"

@@ -2,7 +2,7 @@
 #include <unistd.h>
 #include <CLI/CLI.hpp>
 
-#include "cli/self_description.h"
+#include "cli/framework/self_description.h"
 #include "common/json.h"
 #include "sim/image_builder.h"
 #include "sim/sandbox/cards.h"

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "common/subprocess.h"
+#include "common/os/subprocess.h"
 #include "sim/sandbox/sandbox.h"
 
 namespace davit::sim {

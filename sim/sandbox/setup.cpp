@@ -10,7 +10,7 @@
 
 #include <random>
 
-#include "common/subprocess.h"
+#include "common/os/subprocess.h"
 #include "sim/image_builder.h"
 #include "sim/sandbox/cards.h"
 

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "batch/slurm.h"
-#include "common/agent_calls.h"
+#include "common/ipc/agent_calls.h"
 #include "tests/support/test_sandbox.h"
 
 namespace davit::test {

@@ -9,7 +9,7 @@
 #include <csignal>
 #include <list>
 
-#include "agent/manager_link.h"
+#include "agent/link/manager_link.h"
 #include "batch/slurm.h"
 #include "tests/support/scratch.h"
 

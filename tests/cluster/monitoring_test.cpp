@@ -3,7 +3,7 @@
 #include <set>
 #include <thread>
 
-#include "common/layout.h"
+#include "common/os/layout.h"
 #include "tests/cluster/cluster.h"
 
 namespace davit::test {

@@ -1,9 +1,9 @@
 // No change would get past the checksum of a checkpoint's records, so the inputs are their
 // contents, and get one here.
 
-#include "ckpt/prefix.h"
-#include "ckpt/settings.h"
-#include "ckpt/worker_protocol.h"
+#include "ckpt/config/settings.h"
+#include "ckpt/store/prefix.h"
+#include "ckpt/worker/protocol.h"
 #include "tests/fuzz/target.h"
 
 namespace davit::fuzz {

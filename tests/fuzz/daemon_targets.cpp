@@ -5,11 +5,11 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "agent/local_server.h"
-#include "agent/node_state.h"
+#include "agent/link/local_server.h"
 #include "agent/settings.h"
-#include "cli/moment.h"
-#include "common/agent_calls.h"
+#include "agent/state/node_state.h"
+#include "cli/framework/time_argument.h"
+#include "common/ipc/agent_calls.h"
 #include "daemon/settings.h"
 #include "ib_qos/plan.h"
 #include "rpc/backup_file.h"

@@ -5,17 +5,17 @@
 #include <gmock/gmock.h>
 #include <sys/socket.h>
 
-#include "agent/call_rate.h"
-#include "agent/node_state.h"
+#include "agent/link/rate_limiter.h"
+#include "agent/state/node_state.h"
 #include "batch/constraint.h"
 #include "batch/gres.h"
-#include "ckpt/folder.h"
-#include "ckpt/worker_protocol.h"
-#include "cli/selection.h"
+#include "ckpt/store/dataset_folder.h"
+#include "ckpt/worker/protocol.h"
+#include "cli/framework/selection.h"
 #include "common/config.h"
 #include "common/hostlist.h"
 #include "common/json.h"
-#include "common/subprocess.h"
+#include "common/os/subprocess.h"
 #include "fpga/package/package.h"
 #include "fpga/state/design_lists.h"
 #include "fpga/state/plan.h"

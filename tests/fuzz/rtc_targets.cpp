@@ -1,5 +1,5 @@
 #include "rtc/check/synthetic.h"
-#include "rtc/core/intake.h"
+#include "rtc/core/frame_reader.h"
 #include "rtc/io/ring_file.h"
 #include "rtc/io/setup.h"
 #include "rtc/io/udp.h"

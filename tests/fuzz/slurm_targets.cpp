@@ -4,8 +4,8 @@
 #include "batch/script_lines.h"
 #include "cli/slurm/lua_script.h"
 #include "cli/slurm/needs.h"
-#include "common/confinement.h"
-#include "common/names.h"
+#include "common/model/names.h"
+#include "common/os/confinement.h"
 #include "tests/fuzz/target.h"
 
 namespace davit::fuzz {

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "common/clock.h"
-#include "common/files.h"
+#include "common/os/files.h"
 
 namespace davit::test {
 

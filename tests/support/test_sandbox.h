@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/subprocess.h"
+#include "common/os/subprocess.h"
 #include "tests/support/scratch.h"
 
 namespace davit::test {

@@ -4,10 +4,10 @@
 
 #include <future>
 
-#include "agent/image_cache.h"
-#include "agent/ledger.h"
-#include "agent/local_server.h"
-#include "common/agent_calls.h"
+#include "agent/fpga/images/image_cache.h"
+#include "agent/link/local_server.h"
+#include "agent/state/node_store.h"
+#include "common/ipc/agent_calls.h"
 #include "common/sha256.h"
 #include "sim/image_builder.h"
 #include "tests/support/scratch.h"

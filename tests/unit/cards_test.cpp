@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "agent/catalog.h"
+#include "agent/fpga/images/catalog.h"
 #include "fpga/allocation.h"
 #include "fpga/drivers/unclaimed.h"
 #include "fpga/drivers/xrt/driver.h"

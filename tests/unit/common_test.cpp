@@ -8,10 +8,10 @@
 
 #include "common/config.h"
 #include "common/hostlist.h"
-#include "common/launch_files.h"
-#include "common/local.h"
+#include "common/ipc/local_socket.h"
+#include "common/model/launch_files.h"
+#include "common/os/subprocess.h"
 #include "common/sha256.h"
-#include "common/subprocess.h"
 #include "tests/support/scratch.h"
 
 namespace davit::test {

@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "batch/request.h"
-#include "common/subprocess.h"
-#include "daemon/snapshot.h"
+#include "common/os/subprocess.h"
+#include "daemon/slurm/submit_snapshot.h"
 #include "tests/support/scratch.h"
 
 namespace davit::test {

@@ -2,11 +2,11 @@
 
 #include <future>
 
-#include "daemon/catalog.h"
-#include "daemon/event_log.h"
-#include "daemon/operations.h"
-#include "daemon/policy.h"
+#include "daemon/fpga/catalog.h"
+#include "daemon/fpga/operations.h"
 #include "daemon/settings.h"
+#include "daemon/slurm/repair_policy.h"
+#include "daemon/store/event_log.h"
 #include "sim/image_builder.h"
 #include "tests/support/scratch.h"
 

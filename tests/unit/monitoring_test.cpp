@@ -1,11 +1,11 @@
 #include <gmock/gmock.h>
 
-#include "agent/usage_sender.h"
-#include "cli/moment.h"
-#include "common/subprocess.h"
-#include "common/usage_json.h"
-#include "daemon/event_log.h"
-#include "daemon/history.h"
+#include "agent/state/usage_sender.h"
+#include "cli/framework/time_argument.h"
+#include "common/model/usage_json.h"
+#include "common/os/subprocess.h"
+#include "daemon/store/event_log.h"
+#include "daemon/usage/history.h"
 #include "tests/support/scratch.h"
 
 namespace davit::test {

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "common/subprocess.h"
+#include "common/os/subprocess.h"
 #include "tests/support/scratch.h"
 
 namespace davit::test {

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "common/confinement.h"
+#include "common/os/confinement.h"
 #include "spank_plugin/task_environment.h"
 
 namespace davit::test {

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "batch/constraint.h"
-#include "daemon/shells/survey.h"
+#include "daemon/fpga/shells/cluster_view.h"
 
 namespace davit::test {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <gmock/gmock.h>
 
-#include "agent/node_state.h"
-#include "daemon/backup.h"
-#include "daemon/catalog.h"
-#include "daemon/drains.h"
-#include "daemon/event_log.h"
-#include "daemon/operations.h"
-#include "daemon/usage.h"
+#include "agent/state/node_state.h"
+#include "daemon/fpga/catalog.h"
+#include "daemon/fpga/operations.h"
+#include "daemon/nodes/drains.h"
+#include "daemon/store/backup.h"
+#include "daemon/store/event_log.h"
+#include "daemon/usage/usage_store.h"
 #include "tests/support/scratch.h"
 
 namespace davit::test {

@@ -8,7 +8,7 @@
 #include <random>
 
 #include "common/json.h"
-#include "common/subprocess.h"
+#include "common/os/subprocess.h"
 #include "sim/image_builder.h"
 #include "tests/support/scratch.h"
 

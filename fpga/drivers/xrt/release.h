@@ -4,7 +4,7 @@
 #include <compare>
 
 #include "common/clock.h"
-#include "common/files.h"
+#include "common/os/files.h"
 
 namespace davit::fpga {
 

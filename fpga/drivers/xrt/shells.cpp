@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "common/json.h"
-#include "common/subprocess.h"
+#include "common/os/subprocess.h"
 
 namespace davit::fpga::xocl {
 namespace {

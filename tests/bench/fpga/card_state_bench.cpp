@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "common/subprocess.h"
+#include "common/os/subprocess.h"
 #include "fpga/state/jtag_access.h"
 #include "fpga/state/map_maker.h"
 #include "sim/fpga/xvc_server.h"

@@ -2,7 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/domain_calls.h"
+#include "common/ipc/domain_calls.h"
 #include "tests/cluster/cluster.h"
 
 namespace davit::test {

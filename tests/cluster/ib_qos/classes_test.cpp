@@ -1,7 +1,7 @@
 #include <csignal>
 #include <future>
 
-#include "common/layout.h"
+#include "common/os/layout.h"
 #include "tests/cluster/cluster.h"
 #include "tests/unit/ib_qos/private_fabric.h"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "common/subprocess.h"
+#include "common/os/subprocess.h"
 #include "rtc/check/reference.h"
 #include "rtc/tools/calibrate.h"
 #include "tests/support/scratch.h"

@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "ckpt/scavenge.h"
+#include "ckpt/engine/scavenge.h"
 #include "tests/unit/ckpt/fake_job.h"
 #include "tests/unit/ckpt/faults.h"
 

@@ -6,7 +6,7 @@
 #include <deque>
 #include <thread>
 
-#include "ckpt/cache.h"
+#include "ckpt/store/cache.h"
 
 namespace davit::ckpt::testing {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <gmock/gmock.h>
 
-#include "ckpt/session.h"
+#include "ckpt/scr/session.h"
 #include "tests/support/scratch.h"
 
 namespace davit::ckpt::testing {

@@ -2,8 +2,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "ckpt/inventory.h"
-#include "ckpt/scavenge.h"
+#include "ckpt/engine/scavenge.h"
+#include "ckpt/store/inventory.h"
 #include "tests/unit/ckpt/fake_job.h"
 
 namespace davit::ckpt::testing {

@@ -1,4 +1,4 @@
-#include "ckpt/pace.h"
+#include "ckpt/scr/interval.h"
 #include "tests/unit/ckpt/fake_job.h"
 
 namespace davit::ckpt::testing {

@@ -5,11 +5,11 @@
 #include <array>
 #include <future>
 
-#include "agent/ckpt/runs.h"
-#include "ckpt/agent_note.h"
-#include "ckpt/notice.h"
-#include "ckpt/scavenge.h"
+#include "agent/ckpt/job_runs.h"
+#include "ckpt/engine/scavenge.h"
+#include "ckpt/store/scavenge_notice.h"
 #include "ckpt/worker/mesh.h"
+#include "ckpt/worker/scavenge_note.h"
 #include "ckpt/worker/serve.h"
 #include "tests/unit/ckpt/fake_job.h"
 

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "common/json.h"
-#include "common/subprocess.h"
+#include "common/os/subprocess.h"
 #include "fpga/state/jtag_access.h"
 #include "sim/fpga/xvc_server.h"
 #include "tests/support/intel_images.h"

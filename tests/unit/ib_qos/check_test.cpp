@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "common/subprocess.h"
+#include "common/os/subprocess.h"
 #include "tests/unit/ib_qos/private_fabric.h"
 
 namespace davit::test {

@@ -1,8 +1,8 @@
 // The commands that need no cluster.
 #include <gmock/gmock.h>
 
-#include "common/layout.h"
-#include "common/subprocess.h"
+#include "common/os/layout.h"
+#include "common/os/subprocess.h"
 #include "tests/unit/ib_qos/private_fabric.h"
 
 namespace davit::test {

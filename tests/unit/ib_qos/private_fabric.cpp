@@ -7,8 +7,8 @@
 
 #include <csignal>
 
-#include "common/layout.h"
-#include "common/subprocess.h"
+#include "common/os/layout.h"
+#include "common/os/subprocess.h"
 
 namespace davit::test {
 

@@ -1,0 +1,275 @@
+#include "agent/ckpt/job_runs.h"
+
+#include <sys/socket.h>
+
+#include <array>
+
+#include "ckpt/worker/scavenge_note.h"
+#include "common/os/accounts.h"
+#include "common/os/layout.h"
+
+namespace davit::agent::checkpoints {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Account, user, groups, umask)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunRecord, job, run, account, caches, move_until_ms)
+
+namespace {
+
+constexpr int kRunRecordVersion = 1;
+// Workers run outside the job's limits, so their number has one of its own.
+constexpr std::size_t kMostWorkers = 64;
+constexpr std::size_t kMostCacheBytes = 256 << 10;
+
+bool runs_here(const batch::Job& job) {
+  return job.state == batch::Job::State::running && job.on_node;
+}
+
+}  // namespace
+
+Result<RunRecord> RunRecord::read(const Path& file) {
+  return read_versioned_as<RunRecord>(file, kRunRecordVersion);
+}
+
+Result<> RunRecord::write(const Path& file) const {
+  return write_versioned(file, kRunRecordVersion, *this, 0600);
+}
+
+void Runs::start() {
+  StagedFile::sweep(host_.state_dir);
+  for (const Path& file : list_folder(host_.state_dir)) {
+    auto record = RunRecord::read(file);
+    if (record) runs_.push_back({std::move(*record)});
+    if (!record) log::warning("{}", record.error().message);
+  }
+  // Anybody may leave a note, and nobody may list or remove those of others.
+  if (const auto made = make_folder(ckpt::notes_folder(host_.run_dir), 01733); !made) {
+    log::warning("{}", made.error().message);
+  }
+  tender_.start([this] {
+    const std::scoped_lock lock(mutex_);
+    runs_.remove_if([this](Run& run) { return tend(run); });
+    return runs_.empty() ? Duration(1h) : 500ms;
+  });
+  auditor_.start([this] {
+    find_missed_ends();
+    take_up_notes();
+    return jittered(1min);
+  });
+}
+
+Path Runs::file_of(const RunRecord& record) const {
+  return host_.state_dir / fmt::format("{}.{}.json", record.job, record.run);
+}
+
+Runs::Run* Runs::find_live(JobId job) {
+  const auto found = std::ranges::find_if(
+      runs_, [&](const Run& run) { return run.record.job == number(job) && !run.ended; });
+  return found == runs_.end() ? nullptr : &*found;
+}
+
+Result<Runs::Run*> Runs::attend(JobId job, uid_t user, Duration freshness,
+                                std::unique_lock<std::mutex>& lock) {
+  const auto is_known = [&](const Run* run) {
+    return run != nullptr && run->record.account.user == user && run->asked != Instant();
+  };
+  lock = std::unique_lock(mutex_);
+  if (Run* run = find_live(job); is_known(run)) {
+    if (now() - run->asked < freshness) return run;
+    run->asked = now();
+  }
+  lock.unlock();
+  const auto found = host_.batch.job(job, host_.node);
+  const auto groups = found ? groups_in_job(user, found->group) : std::vector<gid_t>();
+  lock.lock();
+
+  Run* run = find_live(job);
+  // A run that is known goes on while the controller is down.
+  if (!found && found.error().kind == ErrorKind::unavailable && is_known(run)) return run;
+  if (!found) return fail(found.error());
+  if (found->user != user || !runs_here(*found)) {
+    return fail(ErrorKind::denied, "job {} is not a job of yours that runs on {}", number(job),
+                host_.node);
+  }
+  if (run != nullptr && run->record.run != found->run) std::exchange(run, nullptr)->ended = now();
+  if (run == nullptr) run = &runs_.emplace_back(Run{{number(job), found->run, {user, groups}}});
+  run->ends_at = found->ends_at;
+  run->asked = now();
+  tender_.wake();
+  return run;
+}
+
+Result<Fd> Runs::start_worker(JobId job, uid_t user, const Strings& caches, mode_t umask) {
+  std::unique_lock<std::mutex> lock;
+  Run& run = *TRY(attend(job, user, 0ms, lock));
+  RunRecord record = run.record;
+  record.account.umask = umask & 0777;
+  record.caches.insert(caches.begin(), caches.end());
+  if (run.workers.size() >= kMostWorkers ||
+      join({record.caches.begin(), record.caches.end()}, " ").size() > kMostCacheBytes) {
+    return fail(ErrorKind::denied, "job {} has too many workers or caches", number(job));
+  }
+  TRY(record.write(file_of(record)));
+  run.record = std::move(record);
+
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    return fail_errno("cannot start a worker");
+  }
+  Fd library_end(ends[0]);
+  const std::string address = settings_.get().address;
+  run.workers.push_back(TRY(Child::start(
+      run.record.account, {"serve", address.empty() ? short_host_name() : address}, Fd(ends[1]))));
+  return library_end;
+}
+
+Result<Json> Runs::news(JobId job, uid_t user) {
+  std::unique_lock<std::mutex> lock;
+  // The time limit can be changed, but seldom is.
+  const Run& run = *TRY(attend(job, user, 30s, lock));
+  return Json{{"ends_at_ms", unix_ms(run.ends_at)},
+              {"moving", unix_ms(wall_now()) < run.record.move_until_ms}};
+}
+
+Result<> Runs::requeue(JobId job, uid_t user) {
+  std::unique_lock<std::mutex> lock;
+  Run* run = TRY(attend(job, user, 0ms, lock));
+  if (unix_ms(wall_now()) >= run->record.move_until_ms) {
+    return fail(ErrorKind::timeout, "the migration's deadline has passed");
+  }
+  // The job stands still until it is ended, which must not depend on the rest of the deadline.
+  run->record.move_until_ms = std::max(run->record.move_until_ms, unix_ms(wall_now() + 5min));
+  report(*run, log::Level::info, "has checkpointed, and is requeued");
+  lock.unlock();
+  Result<> requeued = host_.batch.requeue(job);
+  lock.lock();
+  if (run = find_live(job); !requeued && run != nullptr) run->record.move_until_ms = 0;
+  return requeued;
+}
+
+Result<bool> Runs::ask_to_move(JobId job, std::uint32_t run_number, WallTime until) {
+  const std::scoped_lock lock(mutex_);
+  Run* run = find_live(job);
+  if (run == nullptr || run->record.run != run_number) return false;
+  run->record.move_until_ms = unix_ms(until);
+  TRY(run->record.write(file_of(run->record)));
+  return true;
+}
+
+void Runs::job_ended(JobId job) {
+  if (!list_folder(ckpt::notes_folder(host_.run_dir)).empty()) auditor_.wake();
+  const std::scoped_lock lock(mutex_);
+  Run* run = find_live(job);
+  if (run == nullptr) return;
+  run->ended = now();
+  tender_.wake();
+}
+
+void Runs::measure(Metrics& metrics) {
+  const std::scoped_lock lock(mutex_);
+  metrics.gauge("davit_checkpoint_jobs", "Jobs that use the library, or are being scavenged")
+      .add_count(runs_.size());
+  metrics.counter("davit_checkpoint_worker_failures_total", "Workers that ended with an error")
+      .add_count(failed_workers_);
+  auto& scavenges = metrics.counter("davit_checkpoint_scavenges_total", "Of ended jobs' caches");
+  scavenges.add_count(scavenges_, {{"outcome", "done"}});
+  scavenges.add_count(failed_scavenges_, {{"outcome", "failed"}});
+}
+
+void Runs::find_missed_ends() {
+  std::vector<std::pair<JobId, std::uint32_t>> live;
+  {
+    const std::scoped_lock lock(mutex_);
+    for (const Run& run : runs_) {
+      if (!run.ended) live.emplace_back(JobId{run.record.job}, run.record.run);
+    }
+  }
+  for (const auto& [job, run_number] : live) {
+    const auto found = host_.batch.job(job, host_.node);
+    const bool over = found ? !runs_here(*found) || found->run != run_number
+                            : found.error().kind == ErrorKind::not_found;
+    const std::scoped_lock lock(mutex_);
+    if (Run* run = find_live(job); over && run != nullptr && run->record.run == run_number) {
+      run->ended = now();
+      tender_.wake();
+    }
+  }
+}
+
+void Runs::take_up_notes() {
+  // One scavenger at a time for each user, since notes cost nothing to make.
+  const auto is_served = [this](uid_t user) {
+    const std::scoped_lock lock(mutex_);
+    return std::ranges::any_of(runs_, [&](const Run& run) {
+      return !run.notes.empty() && run.record.account.user == user;
+    });
+  };
+  for (Notes& notes : read_notes(ckpt::notes_folder(host_.run_dir))) {
+    Account& account = notes.account;
+    if (is_served(account.user)) continue;
+    const auto found = host_.batch.job(JobId{notes.job}, host_.node);
+    if (!found && found.error().kind != ErrorKind::not_found) return;
+    if (found && found->user != account.user) {
+      std::ranges::for_each(notes.files, remove_file);
+      continue;
+    }
+    if (found && runs_here(*found)) continue;
+    account.groups = groups_in_job(account.user, account.groups[0]);
+    const std::scoped_lock lock(mutex_);
+    runs_.push_back({.record = {notes.job, 0, account, {notes.caches.begin(), notes.caches.end()}},
+                     .ended = now(),
+                     .notes = std::move(notes.files)});
+    tender_.wake();
+  }
+}
+
+bool Runs::tend(Run& run) {
+  run.workers.remove_if([&](const Child& worker) {
+    const auto exit = worker.poll();
+    if (exit && !exit->success) {
+      ++failed_workers_;
+      log::info("job {}: a worker ended: {}", run.record.job, exit->output);
+    }
+    return exit.has_value();
+  });
+  if (!run.ended) return false;
+
+  if (!run.record.caches.empty()) {
+    // The file keeps them until the end, in case the agent dies first.
+    Strings arguments{"scavenge"};
+    std::ranges::copy(std::exchange(run.record.caches, {}), std::back_inserter(arguments));
+    auto started = Child::start(run.record.account, arguments, Fd());
+    if (started) run.scavenger = std::move(*started);
+    if (!started) {
+      ++failed_scavenges_;
+      report(run, log::Level::warning, "keeps its caches: " + started.error().message);
+    }
+  }
+  if (const auto exit = run.scavenger ? run.scavenger->poll() : std::nullopt) {
+    run.scavenger.reset();
+    ++(exit->success ? scavenges_ : failed_scavenges_);
+    if (!exit->success) report(run, log::Level::warning, "keeps its caches: " + exit->output);
+    if (exit->success && !exit->output.empty()) report(run, log::Level::info, exit->output);
+  }
+  if (now() - *run.ended > settings_.get().scavenge_timeout) {
+    for (const Child& worker : run.workers) worker.kill();
+    if (run.scavenger) run.scavenger->kill();
+  }
+  if (run.scavenger || !run.workers.empty()) return false;
+  if (run.notes.empty()) {
+    remove_file(file_of(run.record));
+  } else {
+    std::ranges::for_each(run.notes, remove_file);
+    auditor_.wake();
+  }
+  return true;
+}
+
+void Runs::report(const Run& run, log::Level level, const std::string& message) const {
+  host_.note({.level = level,
+              .kind = "checkpoint",
+              .node = host_.node,
+              .job = JobId{run.record.job},
+              .message = fmt::format("job {} {}", run.record.job, message)});
+}
+
+}  // namespace davit::agent::checkpoints

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <list>
+#include <set>
+
+#include "agent/ckpt/scavenge_notes.h"
+#include "agent/domain.h"
+#include "common/periodic_thread.h"
+
+namespace davit::agent::checkpoints {
+
+struct Settings {
+  std::string address;
+  Duration scavenge_timeout = 1h;
+};
+
+// What is stored of one run of a job on this node.
+struct RunRecord {
+  std::uint32_t job = 0;
+  std::uint32_t run = 0;
+  Account account;
+  std::set<std::string> caches;  // On the user's word, so only ever opened as the user.
+  std::int64_t move_until_ms = 0;
+
+  static Result<RunRecord> read(const Path& file);
+  Result<> write(const Path& file) const;
+};
+
+// The runs on this node that use the checkpoint library. Thread-safe.
+class Runs {
+ public:
+  Runs(Host host, const Shared<Settings>& settings) : host_(std::move(host)), settings_(settings) {}
+  // Takes up the runs that were stored.
+  void start();
+
+  // These three are for the job's own user.
+  Result<Fd> start_worker(JobId job, uid_t user, const Strings& caches, mode_t umask);
+  Result<Json> news(JobId job, uid_t user);
+  Result<> requeue(JobId job, uid_t user);
+
+  // False if that run does not use the library here.
+  Result<bool> ask_to_move(JobId job, std::uint32_t run, WallTime until);
+  void job_ended(JobId job);
+  void measure(Metrics& metrics);
+
+ private:
+  struct Run {
+    RunRecord record;
+    WallTime ends_at;
+    Instant asked;  // When the batch system was last asked about it. Zero until it has answered.
+    std::optional<Instant> ended;
+    std::list<Child> workers;
+    std::optional<Child> scavenger;
+    std::vector<Path> notes;  // If it is known only from these, they stand in for its file.
+  };
+
+  // Asks the batch system, unless that was done within `freshness`. Returns with the lock held.
+  Result<Run*> attend(JobId job, uid_t user, Duration freshness,
+                      std::unique_lock<std::mutex>& lock);
+  Run* find_live(JobId job);
+  Path file_of(const RunRecord& record) const;
+  void find_missed_ends();
+  // Has the caches scavenged that jobs which are over have left notes about.
+  void take_up_notes();
+  // Returns whether nothing is left to do for it.
+  bool tend(Run& run);
+  void report(const Run& run, log::Level level, const std::string& message) const;
+
+  Host host_;
+  const Shared<Settings>& settings_;
+  std::mutex mutex_;
+  std::list<Run> runs_;
+  std::uint64_t failed_workers_ = 0;
+  std::uint64_t scavenges_ = 0;
+  std::uint64_t failed_scavenges_ = 0;
+  Worker tender_;
+  Worker auditor_;
+};
+
+}  // namespace davit::agent::checkpoints

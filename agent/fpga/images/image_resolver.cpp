@@ -1,0 +1,328 @@
+#include "agent/fpga/images/image_resolver.h"
+
+#include <sysexits.h>
+
+#include <unistd.h>
+
+#include "batch/constraint.h"
+#include "common/os/accounts.h"
+#include "common/os/subprocess.h"
+#include "common/retry.h"
+#include "common/sha256.h"
+#include "fpga/allocation.h"
+#include "fpga/package/package.h"
+
+namespace davit::agent {
+namespace {
+
+bool may_use(const Limits& limits, uid_t user, const std::string& account) {
+  if (limits.open() || contains(limits.accounts, account)) return true;
+  const std::vector<gid_t> own = groups_of(user).value_or(std::vector<gid_t>());
+  return std::ranges::any_of(limits.groups, [&](const std::string& name) {
+    const auto group = find_group(name);
+    return group && contains(own, group->id);
+  });
+}
+
+bool any_runs(std::span<const fpga::Card> cards, const std::string& board,
+              const fpga::Platform& platform) {
+  return std::ranges::any_of(cards, [&](const fpga::Card& card) {
+    return card.shell.board() == board && card.shell.runs(platform);
+  });
+}
+
+Result<FirmwareId> resolve_version(std::span<const CatalogEntry> catalog, const FirmwareId& id) {
+  struct Listed {
+    FirmwareId id;
+    bool current = false;
+  };
+  std::vector<Listed> listed;
+  for (const CatalogEntry& entry : catalog) listed.push_back({entry.firmware, entry.current});
+  return TRY(find_firmware(listed, id)).id;
+}
+
+Failure needs_other_shell(const std::string& subject) {
+  return fail(ErrorKind::conflict,
+              "{} is built for another shell, and changing the shell needs a reboot", subject);
+}
+
+Failure unknown_modules(const Strings& modules) {
+  return fail(ErrorKind::not_found,
+              "no firmware that you may use can hold {}; see: davit fw list -m",
+              printable(join(modules, ", ")));
+}
+
+// With the most cards that need no load, and then no whole image. Lower is better.
+int cost_of(std::span<const fpga::Card> cards, const batch::Request& request,
+            const CatalogEntry& entry, fpga::Lease lease) {
+  lease.image = {.digest = entry.digest, .platform = entry.platform};
+  lease.contents = entry.contents;
+  const std::vector<int> chosen = choose_cards(cards, request.board, lease, request.cards);
+  constexpr int kWholeImage = 1024;
+  int cost = (request.cards - static_cast<int>(chosen.size())) * kWholeImage * kWholeImage;
+  for (const fpga::Card& card : cards) {
+    if (!contains(chosen, card.index)) continue;
+    const fpga::Way way = way_to_serve(card, lease);
+    cost += way == fpga::Way::image ? kWholeImage : static_cast<int>(way == fpga::Way::slot);
+  }
+  return cost;
+}
+
+// The module that a running job asks for, and as many of its earlier ones as there is room for.
+Strings keep_what_fits(const Contents& contents, Strings earlier, const std::string& module) {
+  std::erase(earlier, module);
+  Strings kept{module};
+  std::ranges::reverse(earlier);
+  for (const std::string& older : earlier) {
+    kept.insert(kept.begin(), older);
+    if (!contents.can_hold(kept)) kept.erase(kept.begin());
+  }
+  return kept;
+}
+
+}  // namespace
+
+Outfitter::Outfitter(const Ledger& ledger, ImageCache& cache, const Catalog& catalog,
+                     const Shared<Settings>& settings)
+    : ledger_(ledger),
+      cache_(cache),
+      catalog_(catalog),
+      settings_(settings),
+      packages_(settings.get().fixed.state_dir / "packages") {}
+
+Result<batch::Request> Outfitter::complete(const Arrival& arrival) const {
+  batch::Request request = arrival.request;
+  const std::vector<fpga::Card> cards = ledger_.cards();
+  const std::vector<CatalogEntry> catalog = catalog_.entries();
+  const bool named = !request.firmware.name.empty();
+  const bool programs = named || !request.modules.empty();
+  if (named) request.firmware = TRY(resolve_version(catalog, request.firmware));
+  std::vector<CatalogEntry> suitable;
+  std::ranges::copy_if(catalog, std::back_inserter(suitable), [&](const CatalogEntry& entry) {
+    const bool meant =
+        named ? entry.firmware == request.firmware
+              : entry.current && may_use(entry.limits, arrival.job.user, arrival.job.account);
+    return meant && entry.contents.can_hold(request.modules);
+  });
+  if (programs && suitable.empty()) return unknown_modules(request.modules);
+
+  std::map<std::string, int> able;
+  for (const fpga::Card& card : cards) {
+    const auto runs = [&](const CatalogEntry& entry) { return card.shell.runs(entry.platform); };
+    if (programs && std::ranges::none_of(suitable, runs)) continue;
+    if (++able[card.shell.board()] == request.cards) request.board = card.shell.board();
+    if (!request.board.empty()) break;
+  }
+  if (programs && able.empty() && !cards.empty()) {
+    return needs_other_shell(suitable[0].firmware.text());
+  }
+  if (request.board.empty())
+    return fail("this host has fewer than {} for it", counted(request.cards, "card"));
+  for (const CatalogEntry& entry : programs ? suitable : std::vector<CatalogEntry>()) {
+    request.from.push_back(entry.firmware);
+  }
+  return request;
+}
+
+Result<> Outfitter::outfit(const Arrival& arrival, fpga::Lease& lease, Instant deadline) {
+  const batch::Request& request = arrival.request;
+  if (!request.zone.empty() && request.zone != catalog_.zone().name) {
+    // With its constraint intact, the job was placed just as the node changed zones.
+    const bool misled =
+        batch::own_features(arrival.job.constraint).contains(batch::zone_feature(request.zone));
+    return fail(misled ? ErrorKind::unavailable : ErrorKind::failed,
+                "this node is not in the zone {}", request.zone);
+  }
+  lease.account = arrival.job.account;
+  lease.modules = request.modules;
+  if (!request.file.empty())
+    return about(printable(request.file), take_own_image(arrival, lease, deadline));
+  if (!request.digests.empty()) return take_pinned(arrival, lease, deadline);
+  return request.from.empty() ? Result<>() : take_cheapest(arrival, lease, deadline);
+}
+
+// The file is read even if the cache has its digest: knowing a digest gives no right to an image.
+Result<> Outfitter::take_own_image(const Arrival& arrival, fpga::Lease& lease, Instant deadline) {
+  if (!catalog_.zone().own_images) return fail("this node's zone does not run users' own images");
+  const auto copy_as_user = [&](const std::string&, StagedFile& into, Instant) -> Result<> {
+    const auto finished = run_command(
+        {{Layout::of_this_program().private_file("davit-own-image"), "copy", arrival.request.file,
+          into.path(), std::to_string(arrival.job.user), std::to_string(arrival.job.group)}},
+        deadline);
+    if (finished && finished->status == 0) return {};
+    // A full disk is this node's trouble, so the job should try another.
+    const bool passing = finished && finished->status == EX_TEMPFAIL;
+    return fail(passing ? ErrorKind::unavailable : ErrorKind::failed, "{}",
+                finished ? printable(trim(finished->err)) : finished.error().message);
+  };
+  const std::string& digest = arrival.request.digests.at(0);
+  if (!TRY(cache_.import(digest, copy_as_user, deadline))) {
+    return fail("the file has changed since the job was submitted; submit it again");
+  }
+  lease.image = TRY(cache_.find(digest));
+  lease.image->is_private = true;
+  // The check at submission ran as the user, who can forge its verdict.
+  TRY(fpga::read_image(lease.image->path).and_then(fpga::check_own_image));
+  if (any_runs(ledger_.cards(), arrival.request.board, lease.image->platform)) return {};
+  return misplaced(arrival);
+}
+
+Result<> Outfitter::take_pinned(const Arrival& arrival, fpga::Lease& lease, Instant deadline) {
+  const batch::Request& request = arrival.request;
+  const std::vector<fpga::Card> cards = ledger_.cards();
+  const std::vector<CatalogEntry> catalog = catalog_.entries();
+  for (const std::string& digest : request.digests) {
+    const auto listed = std::ranges::find_if(catalog, [&](const CatalogEntry& entry) {
+      return entry.firmware == request.firmware && entry.digest == digest;
+    });
+    if (listed != catalog.end() && !any_runs(cards, request.board, listed->platform)) continue;
+    // The pin is to be trusted, also where this node has not heard of the firmware yet.
+    TRY(take(listed != catalog.end() ? *listed : CatalogEntry{request.firmware, digest}, lease,
+             deadline));
+    if (any_runs(cards, request.board, lease.image->platform)) return {};
+  }
+  return misplaced(arrival);
+}
+
+Result<> Outfitter::take_cheapest(const Arrival& arrival, fpga::Lease& lease, Instant deadline) {
+  const batch::Request& request = arrival.request;
+  const std::vector<fpga::Card> cards = ledger_.cards();
+  std::multimap<int, CatalogEntry> by_cost;
+  for (const CatalogEntry& entry : catalog_.entries()) {
+    if (contains(request.from, entry.firmware) && entry.contents.can_hold(request.modules) &&
+        any_runs(cards, request.board, entry.platform)) {
+      by_cost.emplace(cost_of(cards, request, entry, lease), entry);
+    }
+  }
+  return by_cost.empty() ? misplaced(arrival) : take(by_cost.begin()->second, lease, deadline);
+}
+
+Result<> Outfitter::take(const CatalogEntry& entry, fpga::Lease& lease, Instant deadline) {
+  if (!may_use(entry.limits, lease.user, lease.account)) {
+    return fail("firmware {} is only for: {}", entry.firmware.name, entry.limits.text());
+  }
+  Strings digests{entry.digest};
+  for (const auto& [name, digest] : entry.contents.files) digests.push_back(digest);
+  for (const std::string& name : lease.modules) {
+    std::ranges::copy(entry.contents.module(name)->digests, std::back_inserter(digests));
+  }
+  const std::string subject = "cannot fetch " + entry.firmware.text();
+  for (const std::string& digest : digests) TRY(about(subject, fetch_patiently(digest, deadline)));
+  lease.image = TRY(about(subject, cache_.find(entry.digest)));
+  lease.image->firmware = entry.firmware;
+  if (lease.image->platform.name.empty()) lease.image->platform.name = entry.platform.name;
+  lease.image->is_private = !catalog_.public_digests().contains(entry.digest);
+  lease.contents = entry.contents;
+  return {};
+}
+
+Result<> Outfitter::fetch_patiently(const std::string& digest, Instant deadline) {
+  const Instant give_up = std::min(deadline, now() + settings_.get().fetch_patience);
+  Result<> fetched =
+      retry_while_unavailable(give_up, 250ms, [&] { return cache_.fetch(digest, deadline); });
+  // This node's own trouble, such as a full disk, is no reason to fail the job.
+  if (!fetched && fetched.error().kind == ErrorKind::failed) {
+    fetched.error().kind = ErrorKind::unavailable;
+  }
+  return fetched;
+}
+
+// If the job still has its constraint, Slurm placed it on old news and will do better next time.
+Failure Outfitter::misplaced(const Arrival& arrival) const {
+  const batch::Offer offer = catalog_.offer(ledger_.cards());
+  const bool misled = !batch::meets(arrival.job.constraint, [&](const std::string& feature) {
+    return !batch::is_firmware_feature(feature) || offer.features.contains(feature);
+  });
+  Strings names;
+  for (const FirmwareId& id : arrival.request.firmwares()) names.push_back(id.text());
+  return fail(misled ? ErrorKind::unavailable : ErrorKind::failed,
+              "no card here has a shell for {}{}", names.empty() ? "it" : join(names, " or "),
+              misled ? "" : "; was the job's constraint changed?");
+}
+
+Result<fpga::Lease> Outfitter::refit(const fpga::Card& card, const std::string& module,
+                                     Instant deadline) {
+  fpga::Lease lease = card.lease.value();
+  const Strings earlier = lease.modules;
+  // The job's own firmware first, and then the one that lets it keep the most.
+  std::multimap<std::pair<bool, std::ptrdiff_t>, CatalogEntry> choices;
+  std::string elsewhere;
+  for (const CatalogEntry& entry : catalog_.entries()) {
+    const bool own = lease.image && lease.image->firmware == entry.firmware;
+    if ((!own && !entry.current) || !entry.contents.can_hold({module}) ||
+        !may_use(entry.limits, lease.user, lease.account)) {
+      continue;
+    }
+    if (card.shell.runs(entry.platform)) {
+      choices.insert({{!own, -std::ssize(keep_what_fits(entry.contents, earlier, module))}, entry});
+    } else {
+      elsewhere = fmt::format("{}, which has {},", entry.firmware.text(), module);
+    }
+  }
+  if (choices.empty())
+    return elsewhere.empty() ? unknown_modules({module}) : needs_other_shell(elsewhere);
+  const CatalogEntry& chosen = choices.begin()->second;
+  lease.modules = keep_what_fits(chosen.contents, earlier, module);
+  TRY(take(chosen, lease, deadline));
+  return lease;
+}
+
+Result<> Outfitter::share() {
+  const std::scoped_lock lock(sharing_);
+  ImageCache::Readers readers;
+  std::set<Path> folders;
+  for (const fpga::Card& card : ledger_.cards()) {
+    if (!card.in_use() || !card.lease->image) continue;
+    const fpga::Lease& lease = *card.lease;
+    readers[lease.image->digest].insert(lease.user);
+    for (const auto& [name, digest] : lease.contents.files) readers[digest].insert(lease.user);
+    if (!lease.contents.files.empty() && folders.insert(folder_for(lease.contents)).second) {
+      TRY(link_files(lease.contents));
+    }
+  }
+  std::error_code ignored;
+  for (const Path& folder : list_folder(packages_)) {
+    if (!folders.contains(folder)) std::filesystem::remove_all(folder, ignored);
+  }
+  return cache_.share(catalog_.public_digests(), readers);
+}
+
+Path Outfitter::folder_for(const Contents& contents) const {
+  Sha256 hash;
+  for (const auto& [name, digest] : contents.files) hash.add(fmt::format("{} {}\n", name, digest));
+  return packages_ / hash.finish().substr(0, 32);
+}
+
+Result<> Outfitter::link_files(const Contents& contents) const {
+  const Path folder = folder_for(contents);
+  TRY(make_folder(folder));
+  for (const auto& [name, digest] : contents.files) {
+    if (::symlink(cache_.path_of(digest).c_str(), (folder / name).c_str()) != 0 &&
+        errno != EEXIST) {
+      return fail_errno("cannot create {}", (folder / name).native());
+    }
+  }
+  return {};
+}
+
+void Outfitter::describe(std::span<const fpga::Card> cards, JobFile& job) const {
+  Strings slots;
+  bool any_slot = false;
+  for (const fpga::Card& card : cards) {
+    const fpga::Lease& lease = card.lease.value();
+    job.cards.push_back(card.address.text());
+    Strings places;
+    for (const auto& [name, slot] : card.slots) {
+      if (contains(lease.modules, slot.module)) places.push_back(slot.module + "=" + name);
+    }
+    any_slot = any_slot || !places.empty();
+    slots.push_back(join(places, ","));
+    if (!lease.image) continue;
+    if (!lease.image->firmware.name.empty()) job.firmware = lease.image->firmware;
+    job.image = lease.image->path;
+    job.files = lease.contents.files.empty() ? Path() : folder_for(lease.contents);
+  }
+  if (any_slot) job.slots = join(slots, ";");
+}
+
+}  // namespace davit::agent

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "agent/fpga/images/catalog.h"
+#include "agent/fpga/images/image_cache.h"
+#include "agent/job/prolog.h"
+#include "agent/settings.h"
+#include "agent/state/node_store.h"
+
+namespace davit::agent {
+
+// Decides which image a lease gets, fetches all that belongs to it, and lets only those read it
+// who may. An `unavailable` or `timeout` error means that another node, or a later try, may do
+// better. Thread-safe.
+class Outfitter {
+ public:
+  Outfitter(const Ledger& ledger, ImageCache& cache, const Catalog& catalog,
+            const Shared<Settings>& settings);
+
+  // Does for a request that names no board what davit.lua does at submission.
+  Result<batch::Request> complete(const Arrival& arrival) const;
+  // Fills in the image, contents and modules, by the cheapest way.
+  Result<> outfit(const Arrival& arrival, fpga::Lease& lease, Instant deadline);
+  // The card's lease as it would be with one more module. Fails with `conflict` if that takes
+  // another shell, and with `not_found` if nothing would do.
+  Result<fpga::Lease> refit(const fpga::Card& card, const std::string& module, Instant deadline);
+
+  // Brings the cached files' permissions, and the folders of files, in line with the leases.
+  Result<> share();
+  // What a job is told about its granted cards.
+  void describe(std::span<const fpga::Card> cards, JobFile& job) const;
+
+ private:
+  Result<> take_own_image(const Arrival& arrival, fpga::Lease& lease, Instant deadline);
+  Result<> take_pinned(const Arrival& arrival, fpga::Lease& lease, Instant deadline);
+  Result<> take_cheapest(const Arrival& arrival, fpga::Lease& lease, Instant deadline);
+  Result<> take(const CatalogEntry& entry, fpga::Lease& lease, Instant deadline);
+  Result<> fetch_patiently(const std::string& digest, Instant deadline);
+  Failure misplaced(const Arrival& arrival) const;
+  Path folder_for(const Contents& contents) const;
+  Result<> link_files(const Contents& contents) const;
+
+  const Ledger& ledger_;
+  ImageCache& cache_;
+  const Catalog& catalog_;
+  const Shared<Settings>& settings_;
+  const Path packages_;
+  std::mutex sharing_;
+};
+
+}  // namespace davit::agent

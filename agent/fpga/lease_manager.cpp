@@ -1,0 +1,320 @@
+#include "agent/fpga/lease_manager.h"
+
+#include "common/retry.h"
+#include "fpga/allocation.h"
+
+namespace davit::agent {
+namespace {
+
+using Phase = fpga::Lease::Phase;
+
+// A prolog that needed no load or fetch is over by then, and should cost no second query.
+constexpr Duration kQuickProlog = 250ms;
+
+std::size_t count_claimed(const NodeState& state, const fpga::Lease& lease,
+                          std::optional<Phase> phase = std::nullopt) {
+  return std::ranges::count_if(state.cards, [&](const fpga::Card& card) {
+    return card.lease && card.lease->claim == lease.claim && (!phase || card.lease->phase == phase);
+  });
+}
+
+// A slurmctld that loses its state gives out job ids again, so the id alone is not enough.
+bool is_granted_to(const fpga::Card& card, const Arrival& arrival) {
+  if (!card.in_use()) return false;
+  const fpga::Lease& lease = *card.lease;
+  const batch::Request& request = arrival.request;
+  return lease.job == arrival.job.id && lease.run == arrival.job.run &&
+         lease.user == arrival.job.user && lease.modules == request.modules &&
+         lease.image.has_value() == request.programs() &&
+         (!lease.image || contains(request.digests, lease.image->digest) ||
+          contains(request.from, lease.image->firmware));
+}
+
+Failure too_few_cards(const std::vector<fpga::Card>& cards) {
+  std::string causes;
+  for (const fpga::Card& card : cards) {
+    if (!card.in_service())
+      causes +=
+          fmt::format("; card {} is {}: {}", card.index, state_name(card.state()), card.reason());
+  }
+  return fail(ErrorKind::unavailable, "too few cards are free{}", causes);
+}
+
+}  // namespace
+
+Launcher::Launcher(Ledger& ledger, Outfitter& outfitter, Publisher& publisher,
+                   batch::BatchSystem& batch, const Parts& parts, const Shared<Settings>& settings)
+    : ledger_(ledger),
+      outfitter_(outfitter),
+      publisher_(publisher),
+      batch_(batch),
+      parts_(parts),
+      settings_(settings),
+      node_(settings.get().fixed.node),
+      run_dir_(settings.get().fixed.run_dir),
+      admission_(batch, run_dir_, node_) {}
+
+void Launcher::start() {
+  worker_.start([this] {
+    release_orphans();
+    log::if_failed(outfitter_.share());
+    // On a lone host no epilog says that a job has ended.
+    const Settings settings = settings_.get();
+    return settings.fixed.alone() ? 1s : jittered(settings.sync_interval);
+  });
+}
+
+Result<> Launcher::prepare(JobId id, Instant deadline) {
+  const std::optional<Arrival> arrival = TRY(admission_.receive(id, deadline));
+  if (!arrival) return {};
+
+  const Result<> served = lend_cards(*arrival, deadline);
+  if (served) return {};
+
+  const auto& [kind, cause] = served.error();
+  const bool passing = kind == ErrorKind::unavailable || kind == ErrorKind::timeout;
+  std::ignore = ledger_.update([&, &message = cause](NodeState& state) {
+    ++(passing ? state.tallies.requeued_jobs : state.tallies.failed_jobs);
+    state.note({.level = log::Level::warning,
+                .kind = passing ? "job_turned_away" : "job_failed",
+                .job = id,
+                .message = message});
+  });
+  if (!passing) return admission_.refuse(arrival->job, cause);
+  // Slurm must know of a lost card before it places the job again.
+  publisher_.flush();
+  publisher_.rewrite();
+  return admission_.turn_away(arrival->job, cause);
+}
+
+Result<> Launcher::lend_cards(const Arrival& arrival, Instant deadline) {
+  const JobId id = arrival.job.id;
+  std::unique_lock lock(mutex_);
+  if (!finished_.wait_until(lock, deadline, [&] { return !preparing_.contains(id); })) {
+    return fail(ErrorKind::timeout, "job {} is still being prepared", number(id));
+  }
+  preparing_.insert(id);
+  lock.unlock();
+  Result<> served = serve(arrival, deadline);
+  if (!served) drop_leases([&](const fpga::Lease& held) { return held.job == id; });
+  lock.lock();
+  preparing_.erase(id);
+  finished_.notify_all();
+  return served;
+}
+
+Result<> Launcher::serve(Arrival arrival, Instant deadline) {
+  auto& [job, request] = arrival;
+  for (const auto& part : parts_) TRY(part->job_starting(job, request, deadline));
+  if (request.cards == 0) return admission_.admit_without_cards(arrival);
+  const bool pinned = !request.board.empty();
+  if (!pinned) request = TRY(outfitter_.complete(arrival));
+  const auto already_granted = std::ranges::count_if(
+      ledger_.cards(), [&](const fpga::Card& card) { return is_granted_to(card, arrival); });
+  if (already_granted == request.cards) return admit(arrival);
+  drop_leases([&](const fpga::Lease& lease) { return lease.job == arrival.job.id; });
+
+  if (job.state != batch::Job::State::running || !job.on_node) {
+    return fail("the job is no longer running here");
+  }
+  // Slurm may grant more, as with --exclusive, but less means that the job was edited.
+  const int granted = job.granted.contains(request.board) ? job.granted.at(request.board) : 0;
+  if (pinned && granted < request.cards) {
+    return fail("the job was submitted with fpga:{}:{} but its GRES was changed; submit it again",
+                request.board, request.cards);
+  }
+  const Instant start = now();
+  const WallTime controller_started_at = publisher_.controller_started_at();
+  fpga::Lease lease{.job = job.id, .run = job.run, .user = job.user, .claim = ++last_claim_};
+  TRY(outfitter_.outfit(arrival, lease, deadline));
+  TRY(gather_cards(request, lease, deadline));
+  if (!job.script_host.empty() &&
+      (now() > start + kQuickProlog || wall_now() > job.started_at + 2s)) {
+    TRY(check_launch_is_not_lost(job, controller_started_at, deadline));
+  }
+  TRY(grant(lease, job, std::chrono::round<Duration>(now() - start)));
+  return admit(arrival);
+}
+
+// A card that turns out faulty drops its lease, and is replaced by another while there is one.
+Result<> Launcher::gather_cards(const batch::Request& request, const fpga::Lease& lease,
+                                Instant deadline) {
+  const auto wanted = static_cast<std::size_t>(request.cards);
+  while (true) {
+    if (claim_cards(request, lease) < wanted) {
+      release_orphans();
+      if (claim_cards(request, lease) < wanted) return too_few_cards(ledger_.cards());
+    }
+    std::size_t ready = 0;
+    std::string error;
+    const bool settled = ledger_.await(
+        [&](const NodeState& state) {
+          for (const fpga::Card& card : state.cards) {
+            if (card.lease && card.lease->claim == lease.claim && error.empty()) {
+              error = card.lease->error;
+            }
+          }
+          ready = count_claimed(state, lease, Phase::ready);
+          return !error.empty() || ready == wanted || count_claimed(state, lease) < wanted;
+        },
+        deadline);
+    if (!error.empty()) return fail("{}", error);
+    if (ready == wanted) return {};
+    if (!settled) return fail(ErrorKind::timeout, "the cards were not ready before the deadline");
+  }
+}
+
+std::size_t Launcher::claim_cards(const batch::Request& request, const fpga::Lease& lease) {
+  std::size_t claimed = 0;
+  std::ignore = ledger_.update([&](NodeState& state) {
+    const std::size_t missing = request.cards - count_claimed(state, lease);
+    const std::vector<int> chosen = choose_cards(state.cards, request.board, lease, missing);
+    // All or none, so that a job that cannot start causes no load.
+    if (chosen.size() == missing) {
+      for (const int index : chosen) state.find(index)->lease = lease;
+    }
+    claimed = count_claimed(state, lease);
+  });
+  return claimed;
+}
+
+// With DeferBatch, slurmctld launches a script after the prolog, and forgets to if it is restarted
+// in between. The job would sit on its cards for half an hour before Slurm noticed.
+Result<> Launcher::check_launch_is_not_lost(const batch::Job& job, WallTime known_start,
+                                            Instant deadline) {
+  const auto controller =
+      retry_while_unavailable(deadline, 250ms, [&] { return batch_.controller(); });
+  if (controller && controller->started_at != known_start &&
+      controller->started_at >= job.started_at) {
+    return fail(ErrorKind::unavailable, "slurmctld was restarted during the prolog");
+  }
+  return {};
+}
+
+Result<> Launcher::grant(const fpga::Lease& lease, const batch::Job& job, Duration setup) {
+  const Result<> stored = ledger_.update([&](NodeState& state) {
+    state.tallies.setup_times.observe(setup);
+    // A job of several nodes is one job.
+    if (job.nodes.empty() || job.nodes.front() == node_) {
+      state.usage.count_job(lease, job.started_at - job.submitted_at, setup, wall_now());
+    }
+    for (fpga::Card& card : state.cards) {
+      if (!card.lease || card.lease->claim != lease.claim) continue;
+      card.lease->phase = Phase::granted;
+      card.scrubbed = false;
+      card.last_user = lease.user;
+      card.holders_checked = false;
+      card.last_used = wall_now();
+      state.usage.follow(card, wall_now());
+      state.note(
+          {.kind = "lease",
+           .card = card.index,
+           .job = lease.job,
+           .message = fmt::format("leased to uid {} {}", lease.user,
+                                  lease.image ? "with " + lease.image->label() : "unprogrammed")});
+    }
+  });
+  if (!stored) return fail(ErrorKind::unavailable, "{}", stored.error().message);
+  return {};
+}
+
+Result<> Launcher::admit(const Arrival& arrival) {
+  std::vector<fpga::Card> cards = ledger_.cards();
+  std::erase_if(cards, [&](const fpga::Card& card) {
+    return !is_granted_to(card, arrival) || !card.fault.empty();
+  });
+  if (std::ssize(cards) != arrival.request.cards) return too_few_cards(ledger_.cards());
+  JobFile file = Admission::job_file(arrival.request);
+  outfitter_.describe(cards, file);
+  const Result<> written =
+      outfitter_.share().and_then([&] { return run_dir_.write_job(arrival.job.id, file); });
+  if (!written) return fail(ErrorKind::unavailable, "{}", written.error().message);
+  return {};
+}
+
+Result<> Launcher::renew_job_file(JobId id) {
+  TRY(outfitter_.share());
+  JobFile file = TRY(run_dir_.read_job(id));
+  std::vector<fpga::Card> cards = ledger_.cards();
+  std::erase_if(cards,
+                [&](const fpga::Card& card) { return !card.in_use() || card.lease->job != id; });
+  // The file has room for one image, so that of a job with several cards keeps its first.
+  if (file.cards.size() != 1 || cards.size() != 1) return {};
+  file.cards.clear();
+  file.slots.clear();
+  outfitter_.describe(cards, file);
+  return run_dir_.write_job(id, file);
+}
+
+Result<> Launcher::abandon(JobId id) {
+  const std::optional<Arrival> arrival = TRY(admission_.receive(id, now() + 5s));
+  if (!arrival) return {};
+  log::warning("job {}: slurmd died during its prolog", number(id));
+  return admission_.turn_away(arrival->job, "slurmd died during the prolog");
+}
+
+void Launcher::release(JobId id) {
+  for (const auto& part : parts_) part->job_ended(id);
+  const bool dropped = drop_leases([&](const fpga::Lease& lease) { return lease.job == id; });
+  // Slurm places the next job as soon as the epilog returns. By then it should know if the card is
+  // out of service, or has a firmware to prefer.
+  if (dropped) publisher_.flush();
+}
+
+bool Launcher::drop_leases(const std::function<bool(const fpga::Lease&)>& selected,
+                           WallTime ended) {
+  const auto is_selected = [&](const fpga::Card& card) {
+    return card.lease && selected(*card.lease);
+  };
+  if (std::ranges::none_of(ledger_.cards(), is_selected)) return false;
+
+  std::ignore = ledger_.update([&](NodeState& state) {
+    for (fpga::Card& card : state.cards) {
+      if (!is_selected(card)) continue;
+      if (card.in_use()) {
+        card.last_used = wall_now();
+        state.note(
+            {.kind = "release", .card = card.index, .job = card.lease->job, .message = "released"});
+      }
+      card.lease.reset();
+      state.usage.follow(card, ended);
+    }
+  });
+  log::if_failed(outfitter_.share());
+  return true;
+}
+
+void Launcher::release_orphans() {
+  for (const fpga::Card& card : ledger_.cards()) {
+    if (!card.in_use()) continue;
+    const fpga::Lease held = *card.lease;
+    const Result<batch::Job> job = batch_.job(held.job, node_);
+    if (!job && job.error().kind != ErrorKind::not_found) return;
+    // The run is not compared: a requeue counts it up while the old run's processes still live.
+    using enum batch::Job::State;
+    if (job && job->user == held.user && job->on_node &&
+        (job->state == running || job->state == ending)) {
+      count_time_so_far(card);
+      continue;
+    }
+    // A slurmctld that has forgotten this run starts the job again, and slurmd skips the prolog.
+    if (!run_dir_.read_job(held.job).value_or(JobFile()).cards.empty()) {
+      log::if_failed(admission_.bar(
+          held.job, "Slurm lost track of this job, so its cards were taken back; submit it again"));
+    }
+    // A user does not pay for the time that the agent was down after the job.
+    const bool end_is_known = job && job->user == held.user && job->state == ended;
+    drop_leases([&](const fpga::Lease& lease) { return lease == held; },
+                end_is_known ? std::min(job->ends_at, wall_now()) : WallTime());
+  }
+}
+
+// So that a long job shows in the usage, and a crash of the node loses little of it.
+void Launcher::count_time_so_far(const fpga::Card& card) {
+  if (settings_.get().fixed.alone()) return;
+  ledger_.update_card(card.index, [](NodeState& state, const fpga::Card& record) {
+    state.usage.follow(record, wall_now());
+  });
+}
+
+}  // namespace davit::agent

@@ -1,0 +1,183 @@
+// Captures and restores the state of the cards that jobs hold. See docs/fpga-state.md.
+
+#include "agent/domain.h"
+
+#include <sys/stat.h>
+
+#include <mutex>
+
+#include "common/os/layout.h"
+#include "common/os/subprocess.h"
+#include "fpga/jtag/xvc.h"
+#include "fpga/pci_address.h"
+#include "fpga/state/bitstream.h"
+#include "fpga/state/helper_request.h"
+#include "fpga/state/profile.h"
+
+namespace davit::agent {
+namespace {
+
+struct Cabling {
+  std::string cable;
+  Path profile;
+};
+using Cablings = std::map<std::string, Cabling>;
+
+void read_cabling(ConfigTable& table, Cablings& all) {
+  std::string card;
+  Cabling cabling;
+  table.read("card", card);
+  table.read("xvc", cabling.cable);
+  table.read("profile", cabling.profile);
+  if (table.require("xvc"))
+    table.check("xvc", fpga::XvcAddress::parse(cabling.cable).map([](const auto&) {}));
+  if (table.require("profile"))
+    table.check("profile", fpga::read_profile(cabling.profile).map([](const auto&) {}));
+  if (!table.require("card")) return;
+  table.check("card", fpga::PciAddress::parse(card).and_then([&](const auto& address) -> Result<> {
+    if (all.emplace(address.text(), cabling).second) return {};
+    return fail("card {} is listed twice", address.text());
+  }));
+}
+
+Result<Json> helper_answer(const Finished& finished) {
+  const Strings lines = split(finished.out, "\n");
+  Result<Json> answer = parse_json_object(lines.empty() ? "" : lines.back());
+  if (!answer) return fail("davit-card-state ended with status {}", finished.status);
+  if (!answer->contains("error")) return answer;
+  return fail(answer->value("kind", ErrorKind::failed), "{}", answer->value("error", ""));
+}
+
+class CardStatePart : public Part {
+ public:
+  std::string name() const override { return "fpga"; }
+
+  Commit read_settings(ConfigTable& root) override {
+    Cablings all;
+    for (ConfigTable& table : root.tables("card_state")) read_cabling(table, all);
+    return [this, all] {
+      const std::scoped_lock lock(mutex_);
+      cablings_ = all;
+    };
+  }
+
+  Result<> start(const Host& host, Handlers& handlers) override {
+    host_.emplace(host);
+    for (const Path& left : expand_glob(host.state_dir / "patched-*")) remove_file(left);
+    handlers.local["fpga.state"] = [this](const Call& call, Fd) -> Result<LocalMessage> {
+      const JobFile job = TRY(cards_with_state(JobId{TRY(call.member<std::uint32_t>("job"))}));
+      return LocalMessage{Json{{"cards", job.cards.size()}}};
+    };
+    for (const std::string action : {"snapshot", "restore", "selftest"}) {
+      handlers.local["fpga." + action] = [this, action](const Call& call,
+                                                        Fd file) -> Result<LocalMessage> {
+        return LocalMessage{TRY(serve(action, call, file))};
+      };
+    }
+    return {};
+  }
+
+  // So that a checkpoint does not depend on the batch system's controller.
+  Result<> job_starting(const batch::Job& job, const batch::Request& /*request*/,
+                        Instant /*deadline*/) override {
+    const std::scoped_lock lock(mutex_);
+    owners_[job.id] = job.user;
+    return {};
+  }
+  void job_ended(JobId job) override {
+    const std::scoped_lock lock(mutex_);
+    owners_.erase(job);
+  }
+
+ private:
+  // The job's file, without its cards if its firmware has no state map.
+  Result<JobFile> cards_with_state(JobId id) const {
+    JobFile job = TRY(host_->run_dir.read_job(id));
+    if (job.image.empty() || !TRY(fpga::find_state_map(TRY(fpga::ImageFile::open(job.image))))) {
+      job.cards.clear();
+    }
+    return job;
+  }
+
+  Result<uid_t> owner_of(JobId job) {
+    {
+      const std::scoped_lock lock(mutex_);
+      if (owners_.contains(job)) return owners_[job];
+    }
+    return TRY(host_->batch.job(job, host_->node)).user;
+  }
+
+  Result<> check_call(const std::string& action, uid_t user, JobId job, const Fd& file) {
+    if (user != 0 && action == "selftest") {
+      return fail(ErrorKind::denied, "only root may run a self-test");
+    }
+    if (user != 0 && user != TRY(owner_of(job))) {
+      return fail(ErrorKind::denied, "job {} belongs to another user", number(job));
+    }
+    struct stat status{};
+    if (action == "selftest" || (::fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode))) {
+      return {};
+    }
+    return fail(ErrorKind::invalid, "a snapshot must be a regular file");
+  }
+
+  Result<Cabling> claim(const std::string& card) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = cablings_.find(card);
+    if (found == cablings_.end()) {
+      return fail("it has no JTAG cable; an administrator must add a [[card_state]] table");
+    }
+    if (busy_.insert(card).second) return found->second;
+    return fail(ErrorKind::conflict, "another capture or restore is under way");
+  }
+
+  Result<Json> serve(const std::string& action, const Call& call, const Fd& file) {
+    const JobId id{TRY(call.member<std::uint32_t>("job"))};
+    const auto index = TRY(call.member<std::uint32_t>("card"));
+    const uid_t user = call.caller.user.value();
+    TRY(check_call(action, user, id, file));
+    const JobFile job = TRY(cards_with_state(id));
+    if (index >= job.cards.size()) {
+      return fail(ErrorKind::not_found, "job {} has {} with state on {}, counted from 0",
+                  number(id), counted(job.cards.size(), "card"), host_->node);
+    }
+    const std::string& card = job.cards[index];
+    const std::string subject = fmt::format("card {} of {}", card, host_->node);
+    const Cabling cabling = TRY(about(subject, claim(card)));
+    Result<Json> answer = run_helper(
+        {action, card, cabling.cable, cabling.profile, job.image, host_->state_dir, user}, id, file,
+        call.deadline);
+    const std::scoped_lock lock(mutex_);
+    busy_.erase(card);
+    return about(subject, std::move(answer));
+  }
+
+  Result<Json> run_helper(fpga::HelperRequest request, JobId id, const Fd& file,
+                          Instant deadline) const {
+    // The helper gives up first, and has time to start the clock again.
+    request.timeout_ms = (time_left(deadline) * 9 / 10).count();
+    // The card may be another user's moments after the lease.
+    const auto lease_over = [&] {
+      return !contains(host_->run_dir.read_job(id).value_or(JobFile()).cards, request.card);
+    };
+    const Path helper = Layout::of_this_program().private_file("davit-card-state");
+    const auto finished = run_command(
+        {.arguments = {helper, to_text(request)}, .input = file.get(), .abandoned = lease_over},
+        deadline);
+    remove_file(host_->state_dir / ("patched-" + request.card));
+    if (!finished && lease_over()) return fail("the job has ended");
+    return finished.and_then(helper_answer);
+  }
+
+  std::optional<Host> host_;
+  std::mutex mutex_;
+  Cablings cablings_;
+  std::map<JobId, uid_t> owners_;
+  std::set<std::string> busy_;
+};
+
+}  // namespace
+
+std::unique_ptr<Part> make_fpga_part() { return std::make_unique<CardStatePart>(); }
+
+}  // namespace davit::agent

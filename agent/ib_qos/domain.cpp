@@ -1,0 +1,215 @@
+// Watches this node's ports, and runs davit-fabric for the manager.
+#include "agent/domain.h"
+
+#include <atomic>
+
+#include "agent/ib_qos/port_watch.h"
+#include "common/model/observing.h"
+#include "common/os/layout.h"
+#include "common/periodic_thread.h"
+#include "ib_qos/fabric_call.h"
+
+namespace davit::agent {
+namespace {
+
+constexpr int kCarriedVersion = 1;
+constexpr Duration kLookTimeout = 1min;
+// A port that is there but cannot be read keeps its classes until this many tries have failed.
+constexpr int kMostFailedLooks = 3;
+// A look costs the node a process, so it is rare unless a class is waiting to be carried.
+constexpr Duration kLongestPauseWhileLacking = 30s;
+
+struct QosSettings {
+  Strings ports;
+  Path opensm_conf = "/etc/opensm/opensm.conf";
+  Path m_key_file;
+  Strings wrapper;
+  Duration watch_interval = 2min;
+  bool fabric_only = false;
+};
+
+// On disk, so that a restart takes no class from the node even while the manager is down.
+struct Carried {
+  ib::Offering offering;
+  std::set<int> levels;
+  bool operator==(const Carried&) const = default;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Carried, offering, levels)
+
+class QosPart : public Part {
+ public:
+  std::string name() const override { return "ib_qos"; }
+
+  Commit read_settings(ConfigTable& root) override {
+    QosSettings fresh;
+    root.read("fabric_only", fresh.fabric_only);
+    ConfigTable qos = root.table("qos");
+    qos.read("ports", fresh.ports);
+    qos.read("opensm_conf", fresh.opensm_conf);
+    qos.read("m_key_file", fresh.m_key_file);
+    qos.read("wrapper", fresh.wrapper);
+    qos.read("watch_interval", fresh.watch_interval);
+    return [this, fresh] {
+      settings_.set(fresh);
+      watcher_.wake();
+    };
+  }
+
+  Result<> start(const Host& host, Handlers& handlers) override {
+    host_.emplace(host);
+    if (host.observing) {
+      handlers.errands[ib::call_name::kLook] = handlers.errands[ib::call_name::kFabric] =
+          [](const Call&) { return fail("this host is {}", kOnlyObserved); };
+      return {};
+    }
+    const auto stored = read_versioned_as<Carried>(carried_file(), kCarriedVersion);
+    if (!stored && stored.error().kind == ErrorKind::conflict) return fail(stored.error());
+    carried_.set(stored.value_or(Carried()));
+    publish(std::nullopt);
+    handlers.errands[ib::call_name::kLook] = [this](const Call& call) -> Result<Json> {
+      return look(TRY(decode<ib::Offering>(call.body)));
+    };
+    handlers.errands[ib::call_name::kFabric] = std::bind_front(&QosPart::run_errand, this);
+    watcher_.start([this] { return watch(); });
+    return {};
+  }
+
+  // Slurm may have placed the job just before the node lost the class.
+  Result<> job_starting(const batch::Job& job, const batch::Request& request, Instant) override {
+    if (!request.service_level) return {};
+    const int sl = *request.service_level;
+    const Carried carried = carried_.get();
+    const bool asked =
+        batch::own_features(job.constraint).contains(batch::service_level_feature(sl));
+    if (!asked || !carried.offering.checks_ports || carried.levels.contains(sl)) return {};
+    return fail(ErrorKind::unavailable, R"(this node's ports do not carry class "{}")",
+                request.service_class);
+  }
+
+ private:
+  Path carried_file() const { return host_->state_dir / "carried.json"; }
+
+  ib::FabricProgram program() const {
+    const QosSettings settings = settings_.get();
+    const auto whole = [](const Path& path) {
+      return path.empty() ? "" : std::filesystem::absolute(path).native();
+    };
+    ib::FabricProgram fabric{settings.wrapper,
+                             {settings.ports, whole(settings.opensm_conf),
+                              whole(settings.m_key_file), whole(host_->state_dir / "fabric")}};
+    fabric.command.push_back(Layout::of_this_program().private_file("davit-fabric"));
+    return fabric;
+  }
+
+  void publish(const std::optional<ib::PortContent>& adapter) const {
+    // What a host that runs no jobs carries must not make a class look available.
+    const auto levels = settings_.get().fabric_only ? std::set<int>() : carried_.get().levels;
+    std::set<std::string> features;
+    for (const int sl : levels) features.insert(batch::service_level_feature(sl));
+    host_->publish({{"levels", levels}, {"adapter", adapter}}, features);
+  }
+
+  void remember(const Carried& carried) {
+    if (carried == carried_.get()) return;
+    carried_.set(carried);
+    log::if_failed(write_versioned(carried_file(), kCarriedVersion, carried));
+  }
+
+  ib::NodePorts look(const ib::Offering& offering) {
+    const std::scoped_lock lock(looking_);
+    ib::NodePorts node = assess_ports(program()
+                                          .call(ib::fabric_verb::kPorts, {}, now() + kLookTimeout)
+                                          .and_then(decode<std::vector<ib::OwnPort>>),
+                                      offering.classes);
+    node.node = host_->node;
+    const bool failed =
+        !node.error.empty() ||
+        std::ranges::any_of(node.ports, [](const auto& port) { return !port.error.empty(); });
+    failed_looks_ = failed ? failed_looks_ + 1 : 0;
+    if (!offering.checks_ports || (failed && failed_looks_ < kMostFailedLooks)) return node;
+
+    Carried carried{offering};
+    for (const ib::ServiceClass& one : offering.classes) {
+      if (contains(node.carried, one.name)) carried.levels.insert(one.sl);
+    }
+    remember(carried);
+    const auto active = std::ranges::find_if(node.ports, &ib::OwnPort::active);
+    publish(active == node.ports.end() ? std::nullopt : std::optional(active->content));
+    if (settings_.get().fabric_only) return node;
+    for (const Event& event : port_watch_.observe(node, offering.classes)) host_->note(event);
+    return node;
+  }
+
+  Duration watch() {
+    const Duration interval = settings_.get().watch_interval;
+    // A look reads opensm.conf, which a change would take for opensm's own reading of it.
+    const std::unique_lock idle(changing_, std::try_to_lock);
+    if (!idle) return jittered(std::min<Duration>(interval, 2s));
+    std::ignore = resume();
+    const auto fresh = host_->call_manager(ib::call_name::kClasses, Json::object(), now() + 5s)
+                           .and_then(decode<ib::Offering>);
+    const ib::Offering offering = fresh.value_or(carried_.get().offering);
+    bool lacking = false;
+    if (offering.checks_ports) {
+      const ib::NodePorts node = look(offering);
+      lacking = !node.ports.empty() && !node.not_carried.empty();
+    } else {
+      // Jobs that were queued while ports were checked still ask for the features.
+      Carried carried{offering};
+      for (const ib::ServiceClass& one : offering.classes) {
+        if (carried_.get().levels.contains(one.sl)) carried.levels.insert(one.sl);
+      }
+      remember(carried);
+      publish(std::nullopt);
+    }
+    const bool unsure = (!fresh && offering.classes.empty()) ||
+                        (failed_looks_ > 0 && failed_looks_ < kMostFailedLooks);
+    if (unsure) return jittered(std::min<Duration>(interval, 2s));
+    return jittered(lacking ? std::min(interval, kLongestPauseWhileLacking) : interval);
+  }
+
+  // Ends an apply whose process was killed. Gives null if there is none.
+  Result<Json> resume() {
+    const ib::FabricProgram fabric = program();
+    if (!ib::change_is_pending(fabric.host.state_dir)) return Json();
+    Result<Json> report = fabric.call(ib::fabric_verb::kResume, {}, now() + 2h);
+    if (report && report->is_null()) return report;
+    const std::string message =
+        "an apply was cut short: " + (report ? ib::outcome_text(*report) : report.error().message);
+    if (std::exchange(last_resumption_, report ? "" : message) != message) {
+      host_->note({.level = log::Level::warning, .kind = "qos_resumed", .message = message});
+    }
+    return report;
+  }
+
+  Result<Json> run_errand(const Call& call) {
+    const auto verb = TRY(call.member<std::string>("verb"));
+    const auto order = TRY(call.member<ib::FabricOrder>("order"));
+    const std::scoped_lock lock(changing_);
+    std::ignore = resume();
+    Result<Json> result = program().call(verb, order, call.deadline);
+    if (!result && verb == ib::fabric_verb::kApply) {
+      if (const auto resumed = resume(); resumed && !resumed->is_null()) result = resumed;
+    }
+    return result.map([](const Json& value) { return Json{{"result", value}}; });
+  }
+
+  Shared<QosSettings> settings_;
+  std::optional<Host> host_;
+  Shared<Carried> carried_;
+
+  std::mutex looking_;
+  PortWatch port_watch_;
+  std::atomic<int> failed_looks_ = 0;
+
+  std::mutex changing_;
+  std::string last_resumption_;
+
+  Worker watcher_;
+};
+
+}  // namespace
+
+std::unique_ptr<Part> make_ib_qos_part() { return std::make_unique<QosPart>(); }
+
+}  // namespace davit::agent

@@ -1,0 +1,127 @@
+#include "agent/job/feature_publisher.h"
+
+#include "agent/fpga/takeover.h"
+#include "common/model/observing.h"
+
+namespace davit::agent {
+namespace {
+
+std::string shortfall(const batch::CardCounts& found, batch::CardCounts published) {
+  for (const auto& [board, count] : found) {
+    if (published[board] < count) {
+      return fmt::format("gres.conf gives the node {} of its {} {} cards; see: davit slurm-config",
+                         published[board], count, board);
+    }
+  }
+  return "";
+}
+
+std::string mixed_shells(std::span<const fpga::Card> cards) {
+  std::map<std::string, std::string> shells;
+  for (const fpga::Card& card : cards) {
+    const std::string board = card.shell.board();
+    if (!card.in_service() ||
+        shells.emplace(board, card.shell.name).first->second == card.shell.name)
+      continue;
+    return fmt::format("its {} cards have different shells; see: davit node flash", board);
+  }
+  return "";
+}
+
+}  // namespace
+
+Publisher::Publisher(Ledger& ledger, const Catalog& catalog, const Bulletin& bulletin,
+                     batch::BatchSystem& batch, const Shared<Settings>& settings)
+    : ledger_(ledger),
+      catalog_(catalog),
+      bulletin_(bulletin),
+      batch_(batch),
+      settings_(settings),
+      node_(settings.get().fixed.node) {
+  ledger_.listen([this](const auto&) { worker_.wake(); });
+}
+
+void Publisher::start(std::function<void()> on_published) {
+  on_published_ = std::move(on_published);
+  worker_.start([this] { return step(); });
+}
+
+void Publisher::rewrite() {
+  rewrite_wanted_ = true;
+  worker_.wake();
+}
+
+void Publisher::rewrite_for(std::uint64_t revision) {
+  wanted_revision_ = revision;
+  rewrite();
+}
+
+void Publisher::set_watched(bool watched) {
+  if (watched_.exchange(watched) != watched) worker_.wake();
+}
+
+void Publisher::flush() {
+  const std::scoped_lock lock(writing_);
+  const batch::Offer offer = offer_at(wall_now());
+  if (offer != written_ || slurm_forgot()) write(offer);
+}
+
+Duration Publisher::step() {
+  const Settings settings = settings_.get();
+  const std::scoped_lock lock(writing_);
+  const bool due = rewrite_wanted_.exchange(false) || now() >= next_rewrite_;
+  if (due) {
+    ask_controller();
+    next_rewrite_ = now() + jittered(settings.sync_interval);
+  }
+  const std::uint64_t revision = wanted_revision_;
+  const batch::Offer offer = offer_at(wall_now());
+  if (due || offer != written_ || (!watched_ && slurm_forgot())) write(offer);
+  if (Status status = status_.get(); status.revision != revision) {
+    status.revision = revision;
+    status_.set(status);
+    on_published_();
+  }
+  if (!written_) return jittered(std::min<Duration>(settings.heartbeat, 2s));
+  if (offer != offer_at(wall_now() + kPreferenceGrace)) return kPreferenceGrace / 4;
+  return watched_ ? time_left(next_rewrite_) : jittered(settings.heartbeat);
+}
+
+batch::Offer Publisher::offer_at(WallTime time) const {
+  batch::Offer offer = catalog_.offer(ledger_.cards(), time);
+  for (const auto& [part, notice] : bulletin_.notices()) {
+    offer.features.insert(notice.features.begin(), notice.features.end());
+  }
+  return offer;
+}
+
+bool Publisher::slurm_forgot() {
+  const auto node = batch_.node(node_);
+  if (!node) return false;
+  const bool restarted = std::exchange(slurmd_started_at_, node->started_at) != node->started_at;
+  return restarted || node->offer != status_.get().published;
+}
+
+void Publisher::write(const batch::Offer& offer) {
+  const bool observing = settings_.get().fixed.observe;
+  const Result<batch::Offer> published =
+      observing ? withdraw_offer(batch_, node_) : batch_.publish(node_, offer);
+  written_ = outage_.observe(published) ? std::optional(offer) : std::nullopt;
+  Status status = status_.get();
+  if (published) status.published = *published;
+  status.problem = published ? shortfall(offer.cards, published->cards) : published.error().message;
+  if (status.problem.empty()) status.problem = mixed_shells(ledger_.cards());
+  if (observing) status.problem = kOnlyObserved;
+  status_.set(status);
+  if (on_published_) on_published_();
+}
+
+void Publisher::ask_controller() {
+  const auto controller = batch_.controller();
+  if (!controller) return;
+  controller_started_at_ = controller->started_at;
+  std::ignore =
+      ledger_.update([&](NodeState& state) { state.prolog_limit = controller->prolog_limit; });
+}
+
+}  // namespace davit::agent

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "agent/fpga/images/catalog.h"
+#include "agent/settings.h"
+#include "agent/state/domain_status.h"
+#include "agent/state/node_store.h"
+#include "batch/batch_system.h"
+
+namespace davit::agent {
+
+// Keeps the node's features and card count true in Slurm. Thread-safe.
+class Publisher {
+ public:
+  struct Status {
+    batch::Offer published;
+    std::string problem;
+    std::uint64_t revision = 0;  // Of the last directive that it has acted on.
+  };
+
+  Publisher(Ledger& ledger, const Catalog& catalog, const Bulletin& bulletin,
+            batch::BatchSystem& batch, const Shared<Settings>& settings);
+
+  void start(std::function<void()> on_published);
+
+  // Writes again even if nothing changed, since Slurm may have forgotten.
+  void rewrite();
+  void rewrite_for(std::uint64_t revision);
+  // Returns when Slurm has the present state, or has failed to take it.
+  void flush();
+  // The manager notices when Slurm forgets. Without it, the node has to look for itself.
+  void set_watched(bool watched);
+
+  Status status() const { return status_.get(); }
+  // As last seen.
+  WallTime controller_started_at() const { return controller_started_at_; }
+
+ private:
+  Duration step();
+  batch::Offer offer_at(WallTime time) const;
+  bool slurm_forgot();
+  void write(const batch::Offer& offer);
+  void ask_controller();
+
+  Ledger& ledger_;
+  const Catalog& catalog_;
+  const Bulletin& bulletin_;
+  batch::BatchSystem& batch_;
+  const Shared<Settings>& settings_;
+  const std::string node_;
+  std::function<void()> on_published_;
+
+  std::atomic<bool> rewrite_wanted_{true};
+  std::atomic<bool> watched_{false};
+  std::atomic<std::uint64_t> wanted_revision_{0};
+  std::atomic<WallTime> controller_started_at_;
+  Shared<Status> status_;
+
+  std::mutex writing_;
+  std::optional<batch::Offer> written_;
+  std::int64_t slurmd_started_at_ = 0;
+  Instant next_rewrite_;
+  log::Outage outage_{"publishing to Slurm"};
+  Worker worker_;
+};
+
+}  // namespace davit::agent

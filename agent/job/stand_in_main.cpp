@@ -1,0 +1,64 @@
+// davit-stand-in RUN_DIR NODE JOB PATIENCE_MS BUDGET_MS
+//
+// The plugin runs this in a prolog when the agent does not answer. Only slurmctld can say whether
+// a job wants a card, and the plugin is too thin to ask it. A job that wants none is let through.
+// One that does waits for the agent, and then goes back to the queue.
+
+#include <thread>
+
+#include "agent/job/prolog.h"
+#include "batch/slurm.h"
+#include "common/ipc/agent_calls.h"
+#include "common/log.h"
+
+namespace davit::agent {
+namespace {
+
+// Otherwise Slurm would keep sending jobs to this node. The agent offers the cards again.
+Result<> withdraw_cards(batch::BatchSystem& slurm, const std::string& node) {
+  batch::Offer offer = TRY(slurm.node(node)).offer;
+  offer.cards.clear();
+  TRY(slurm.publish(node, offer));
+  return {};
+}
+
+Result<> stand_in(const Strings& words) {
+  const auto argument = [&](std::size_t i) {
+    return words.size() == 5 ? parse_integer<std::uint32_t>(words[i]) : std::nullopt;
+  };
+  const auto job = argument(2);
+  const auto patience = argument(3);
+  const auto budget = argument(4);
+  if (!job || !patience || !budget) return fail("this is run by spank_davit.so, not by hand");
+  const RunDir run_dir(words[0]);
+  const std::string& node = words[1];
+  const JobId id{*job};
+  const Instant start = now();
+
+  const auto slurm = TRY(batch::open_slurm({}));
+  const Admission admission(*slurm, run_dir, node);
+  // The agent may never have run, and so never have told the plugin Slurm's limit.
+  const Duration limit = slurm->controller().value_or(batch::Controller()).prolog_limit;
+  const Duration allowed = within_limit(Duration(*budget), limit);
+  const Instant deadline = start + allowed - std::min<Duration>(allowed / 4, 5s);
+  const std::optional<Arrival> arrival = TRY(admission.receive(id, deadline));
+  if (!arrival) return {};
+  if (arrival->request.cards == 0) return admission.admit_without_cards(*arrival);
+
+  const Instant give_up = std::min(start + Duration(*patience), deadline);
+  while (now() < give_up) {
+    if (ask_agent_to_prepare(run_dir, id, deadline)) return {};
+    std::this_thread::sleep_for(100ms);
+  }
+  log::if_failed(withdraw_cards(*slurm, node));
+  return admission.turn_away(arrival->job, "davit-agent is not running, so no card can be leased");
+}
+
+}  // namespace
+}  // namespace davit::agent
+
+int main(int argc, char** argv) {
+  const auto done = davit::agent::stand_in({argv + 1, argv + argc});
+  if (!done) fmt::print(stderr, "{}\n", done.error().message);
+  return done ? 0 : 1;
+}

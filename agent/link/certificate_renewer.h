@@ -1,0 +1,28 @@
+#pragma once
+
+#include "agent/link/manager_link.h"
+#include "rpc/credential_watch.h"
+
+namespace davit::agent {
+
+// Keeps the agent's credential current. It follows the files, and asks the manager for a later
+// certificate of the same key, which it writes there.
+class Renewer {
+ public:
+  Renewer(ManagerClient& manager, const rpc::Credentials& loaded, const Shared<Settings>& settings);
+
+  void start();
+  void renew_soon() { worker_.wake(); }
+  const rpc::CredentialWatch& watch() const { return watch_; }
+
+ private:
+  Result<> install(const std::string& certificate);
+
+  ManagerClient& manager_;
+  const Shared<Settings>& settings_;
+  rpc::CredentialWatch watch_;
+  log::Outage outage_{"renewing the certificate"};
+  Worker worker_;
+};
+
+}  // namespace davit::agent

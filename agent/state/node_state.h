@@ -1,0 +1,77 @@
+#pragma once
+
+#include <deque>
+
+#include "agent/state/usage_meter.h"
+#include "common/metrics.h"
+#include "common/model/event.h"
+#include "fpga/card.h"
+
+namespace davit::agent {
+
+// A catalog image as the manager describes it. It may not be on this node yet.
+struct CatalogEntry {
+  FirmwareId firmware;
+  std::string digest;
+  fpga::Platform platform;
+  bool current = false;
+  Contents contents;
+  Limits limits;
+  bool operator==(const CatalogEntry&) const = default;
+};
+
+// The node's zone.
+struct Zone {
+  std::string name;  // Empty in a cluster that has only one.
+  bool own_images = false;
+  std::vector<fpga::Shell> shells;  // That the manager may flash here when a job needs one.
+  bool operator==(const Zone&) const = default;
+};
+
+struct Listing {
+  std::vector<CatalogEntry> images;
+  Zone zone;
+  bool operator==(const Listing&) const = default;
+};
+
+// For the metrics, since the agent started.
+struct Tallies {
+  Histogram load_times;
+  Histogram setup_times;
+  std::uint64_t failed_loads = 0;
+  std::uint64_t failed_jobs = 0;
+  std::uint64_t requeued_jobs = 0;
+  bool operator==(const Tallies&) const = default;
+};
+
+struct NodeState {
+  std::string boot_id;
+  std::vector<fpga::Card> cards;
+  Strings proven;  // Digests of the images that last loaded here, oldest first.
+  Duration prolog_limit{};
+
+  std::deque<Event> outbox;  // What the manager has not confirmed yet.
+  std::uint64_t event_epoch = 0;
+  std::uint64_t last_event = 0;
+  UsageMeter usage;
+  Tallies tallies;
+
+  bool operator==(const NodeState&) const = default;
+  fpga::Card* find(int index);
+  // Logs the event and queues it for the manager.
+  void note(Event event);
+  // Takes the card out of service, and away from a job that has not started on it.
+  void fault(fpga::Card& card, const std::string& cause);
+  void prove(const std::string& digest);
+};
+
+// Without a usable file the state is empty, which is safe: every card then counts as dirty, and
+// is not touched while a process has it open. Leases from another boot are dropped.
+Result<NodeState> load_node_state(const Path& file, const std::string& boot_id);
+// Leaves out what a restart must forget, such as leases that were not granted yet.
+std::string stored_form(const NodeState& state);
+
+Result<Listing> load_catalog(const Path& file);
+Result<> save_catalog(const Path& file, const Listing& listing);
+
+}  // namespace davit::agent

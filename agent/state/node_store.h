@@ -1,0 +1,57 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+
+#include "agent/state/node_state.h"
+
+namespace davit::agent {
+
+// The one place where the node's state changes. Each change is stored, and the device files' ACLs
+// and the plugin's node file follow it before anyone else sees it. Thread-safe. The functions that
+// it is given run under its lock, so they must not wait.
+class Ledger {
+ public:
+  // Gets the indices of the cards that changed; none if only something else did.
+  using Listener = std::function<void(const std::vector<int>&)>;
+  using Restrict = std::function<Result<>(const Path& device, std::optional<uid_t> user)>;
+
+  Ledger(NodeState state, Path file, RunDir run_dir, Restrict restrict);
+
+  // Only while no other thread uses the ledger.
+  void listen(Listener listener) { listeners_.push_back(std::move(listener)); }
+
+  NodeState snapshot() const;
+  std::vector<fpga::Card> cards() const;
+  std::optional<fpga::Card> card(int index) const;
+
+  // Fails if the change could not be stored. It is then in force only until a restart.
+  Result<> update(const std::function<void(NodeState&)>& change);
+  // Does nothing if the card is no longer listed.
+  void update_card(int index, const std::function<void(NodeState&, fpga::Card&)>& change);
+
+  bool await(const std::function<bool(const NodeState&)>& condition, Instant deadline) const;
+
+ private:
+  // With `only`, a change that comes to nothing checks the access to no other card.
+  Result<> apply(const std::function<void(NodeState&)>& change, std::optional<int> only);
+  bool is_stored();
+  void enforce_access(std::optional<int> only);
+  Result<> store();
+
+  const Path file_;
+  const RunDir run_dir_;
+  const Restrict restrict_;
+  std::vector<Listener> listeners_;
+
+  mutable std::mutex mutex_;
+  mutable std::condition_variable changed_;
+  NodeState state_;
+  std::optional<NodeState> stored_state_;
+  std::string stored_;
+  std::optional<NodeFile> node_file_;
+  log::Outage store_outage_{"storing the node's state"};
+};
+
+}  // namespace davit::agent

@@ -1,0 +1,76 @@
+#include "agent/state/usage_meter.h"
+
+namespace davit::agent {
+namespace {
+
+// Longer gaps come only from a clock that was wrong.
+constexpr Duration kLongestUncounted = 24h * 366;
+
+std::string usage_name(const std::optional<fpga::Image>& image) {
+  if (!image) return "(none)";
+  return image->firmware.name.empty() ? "(own)" : image->firmware.name;
+}
+
+}  // namespace
+
+void UsageMeter::follow(const fpga::Card& card, WallTime time) {
+  if (const auto found = std::ranges::find(running, card.index, &Running::card);
+      found != running.end()) {
+    WallTime from = time - found->counted_until > kLongestUncounted ? time : found->counted_until;
+    while (from < time) {
+      const WallTime until = std::min<WallTime>(time, hour_of(from) + 1h);
+      add(from, found->user, found->firmware, {.card_ms = (until - from).count()});
+      from = until;
+    }
+    time = from;  // Later than `time` if the clock was set back.
+    running.erase(found);
+  }
+  if (card.in_use()) {
+    running.push_back({card.index, card.lease->user, usage_name(card.lease->image), time});
+  }
+}
+
+void UsageMeter::count_load(const fpga::Card& card, const fpga::Image& image, WallTime time) {
+  add(time, card.lease ? std::optional(card.lease->user) : std::nullopt, usage_name(image),
+      {.loads = 1});
+}
+
+void UsageMeter::count_job(const fpga::Lease& lease, Duration queued, Duration setup,
+                           WallTime time) {
+  add(time, lease.user, usage_name(lease.image),
+      {.jobs = 1, .queue_ms = std::max(queued, 0ms).count(), .setup_ms = setup.count()});
+}
+
+void UsageMeter::seal(WallTime time) {
+  if (open.empty() || !sealed.rows.empty()) return;
+  if (sealed.epoch == 0) sealed.epoch = unix_ms(time);
+  // From the clock, so that a state which a power cut has set back repeats no id.
+  sealed.id = std::max(sealed.id + 1, unix_ms(time));
+  sealed.rows = std::exchange(open, {});
+}
+
+void UsageMeter::add(WallTime time, std::optional<uid_t> user, const std::string& firmware,
+                     const Usage& usage) {
+  const std::int64_t hour = unix_ms(hour_of(time));
+  for (UsageRow& row : open) {
+    if (row.start_ms != hour || row.user != user || row.firmware != firmware) continue;
+    row.usage += usage;
+    return;
+  }
+  open.push_back({hour, user, firmware, usage});
+  if (open.size() > kMostOpenRows) merge_oldest_hours();
+}
+
+// The sums stay exact. Only the hour of the oldest usage is given up.
+void UsageMeter::merge_oldest_hours() {
+  std::map<std::pair<std::optional<uid_t>, std::string>, UsageRow*> first;
+  for (auto row = open.begin(); row != open.end(); ++row) {
+    const auto [earlier, is_new] = first.try_emplace({row->user, row->firmware}, &*row);
+    if (is_new) continue;
+    earlier->second->usage += row->usage;
+    open.erase(row);
+    return;
+  }
+}
+
+}  // namespace davit::agent

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "common/model/usage.h"
+#include "fpga/card.h"
+
+namespace davit::agent {
+
+// The usage that the manager has not confirmed yet. It is part of the node's state, so a count is
+// stored in one write with the lease or load that it counts.
+struct UsageMeter {
+  static constexpr std::size_t kMostOpenRows = 200;
+
+  struct Running {
+    int card = 0;
+    uid_t user = 0;
+    std::string firmware;
+    WallTime counted_until;
+    bool operator==(const Running&) const = default;
+  };
+
+  std::vector<Running> running;
+  std::vector<UsageRow> open;  // Never sent, so they may still change.
+  UsageBatch sealed;           // It keeps its epoch and id when it has no rows.
+
+  bool operator==(const UsageMeter&) const = default;
+  // Counts the card's time until `time`, and goes on with the lease that it has now, if any.
+  void follow(const fpga::Card& card, WallTime time);
+  void count_load(const fpga::Card& card, const fpga::Image& image, WallTime time);
+  void count_job(const fpga::Lease& lease, Duration queued, Duration setup, WallTime time);
+  // Makes the open rows the next batch, unless the last one is still unconfirmed.
+  void seal(WallTime time);
+
+ private:
+  void add(WallTime time, std::optional<uid_t> user, const std::string& firmware,
+           const Usage& usage);
+  void merge_oldest_hours();
+};
+
+}  // namespace davit::agent

@@ -1,0 +1,155 @@
+#include "ckpt/engine/cache_manager.h"
+
+namespace davit::ckpt {
+namespace {
+
+void erase_key(std::vector<Cached>& list, DatasetKey key) {
+  std::erase_if(list, [&](const Cached& cached) { return cached.dataset.key == key; });
+}
+
+}  // namespace
+
+void Shelf::add(Cached cached, bool usable) {
+  erase_key(usable_, cached.dataset.key);
+  erase_key(leftovers_, cached.dataset.key);
+  // Output that cannot be made whole will never be flushed, and must not be kept for that.
+  cached.dataset.output = cached.dataset.output && usable;
+  (usable ? usable_ : leftovers_).push_back(std::move(cached));
+  std::ranges::sort(usable_, std::greater(), [](const Cached& each) { return each.dataset.key; });
+}
+
+Result<> Shelf::remove(const Cached& cached) {
+  TRY(engine_.evict(cached));
+  forget(cached.dataset.key);
+  return {};
+}
+
+Result<> Shelf::discard(const Cached& cached) {
+  disposal_.finish();
+  TRY(remove(cached));
+  const auto newest = std::ranges::find_if(usable_, [&](const Cached& each) {
+    return each.store == cached.store && each.dataset.is_checkpoint() &&
+           each.dataset.key != unprotected_;
+  });
+  return newest == usable_.end() ? Result<>() : engine_.retire(replaced_by(*newest));
+}
+
+void Shelf::forget(DatasetKey key) {
+  for (auto* list : {&usable_, &leftovers_, &due_}) erase_key(*list, key);
+}
+
+std::vector<Cached> Shelf::replaced_by(const Cached& cached) const {
+  if (!cached.dataset.is_checkpoint()) return {};
+  const auto is_redundant = [&](const Cached& each) {
+    return !engine_.duties().levels[each.level].arrangement.sets.empty();
+  };
+  std::vector<Cached> replaced = leftovers_;
+  int kept = 1;
+  // A checkpoint that survives the loss of a node is not given up for ones that do not.
+  bool redundant_kept = is_redundant(cached);
+  for (const Cached& old : usable_) {
+    if (old.store != cached.store || old.dataset.key >= cached.dataset.key) continue;
+    const bool counts = old.dataset.is_checkpoint() && old.dataset.key != unprotected_;
+    if (counts &&
+        (kept++ < settings_.stores[old.store].count || (!redundant_kept && is_redundant(old)))) {
+      redundant_kept = redundant_kept || is_redundant(old);
+    } else {
+      replaced.push_back(old);
+    }
+  }
+  return replaced;
+}
+
+Result<> Shelf::note_protected(const Task& task, WallTime time) {
+  voice_.debug(fmt::format("{} was protected {} ms after it was written", task.cached.dataset.name,
+                           (time - written_at_).count()));
+  for (const Cached& old : task.replaced) {
+    if (!TRY(engine_.holds(old))) forget(old.dataset.key);
+  }
+  return {};
+}
+
+void Shelf::flush_or_warn(const Cached& cached) {
+  const Result<> flushed = engine_.flush(cached);
+  if (flushed) return;
+  voice_.warn(fmt::format("cannot flush {}: {}", cached.dataset.name, flushed.error().message));
+}
+
+Result<> Shelf::take(const Cached& cached, bool flush) {
+  const Task task{cached, true, flush, replaced_by(cached)};
+  written_at_ = wall_now();
+  add(cached, true);
+  if (background_) {
+    pending_ = task;
+    if (flush) due_.push_back(cached);
+    return {};
+  }
+  for (const Cached& old : task.replaced) disposal_.hold(engine_.own_files(old));
+  TRY(about("cannot protect it", engine_.protect(cached, task.replaced)));
+  TRY(note_protected(task, wall_now()));
+  if (!flush) return {};
+  // The prefix may be on the cache's file system, and need the room.
+  disposal_.finish();
+  flush_or_warn(cached);
+  return {};
+}
+
+// The application has been told that it is written, so it stays, but only the newest of its kind.
+void Shelf::note_unprotected(const Task& task, const std::string& cause) {
+  voice_.warn(fmt::format("cannot protect {}, so older checkpoints are kept: {}",
+                          task.cached.dataset.name, cause));
+  if (!task.cached.dataset.is_checkpoint()) return;
+  const auto earlier = std::ranges::find_if(
+      usable_, [&](const Cached& old) { return old.dataset.key == unprotected_; });
+  if (earlier != usable_.end() && !earlier->dataset.output) std::ignore = remove(*earlier);
+  unprotected_ = task.cached.dataset.key;
+}
+
+void Shelf::hand_over() {
+  disposal_.start();
+  if (pending_ && !std::exchange(handed_over_, true)) background_->submit(*pending_);
+}
+
+Result<> Shelf::await_protection() {
+  disposal_.finish();
+  if (!pending_) return {};
+  hand_over();
+  handed_over_ = false;
+  const Task task = *std::exchange(pending_, std::nullopt);
+  Report report = TRY(background_->await());
+  for (const std::string& warning : report.warnings) voice_.warn(warning);
+  if (report.broken) {
+    voice_.warn(fmt::format("the ranks take over from the workers: {}", report.error));
+    background_.reset();
+    const Result<> made = task.protect ? engine_.protect(task.cached, {}) : Result<>();
+    report = {.error = made ? "" : made.error().message, .finished_ms = unix_ms(wall_now())};
+    for (const Cached& cached : std::exchange(due_, {})) {
+      if (TRY(engine_.holds(cached))) flush_or_warn(cached);
+    }
+    if (made && task.protect) TRY(engine_.retire(task.replaced));
+  }
+  // Workers take their tasks in order, so they are done with all flushes but this task's.
+  std::erase_if(due_,
+                [&](const Cached& each) { return each.dataset.key != task.cached.dataset.key; });
+  if (!task.protect) return {};
+  if (report.error.empty()) return note_protected(task, from_unix_ms(report.finished_ms));
+  note_unprotected(task, report.error);
+  return {};
+}
+
+Result<> Shelf::drain() {
+  TRY(await_protection());
+  if (background_) {
+    pending_ = Task();
+    TRY(await_protection());
+  }
+  Result<> outcome;
+  for (const Cached& cached : std::vector(usable_.rbegin(), usable_.rend())) {
+    if (TRY(engine_.is_owed(cached))) {
+      keep_first(outcome, about("cannot flush " + cached.dataset.name, engine_.flush(cached)));
+    }
+  }
+  return outcome;
+}
+
+}  // namespace davit::ckpt

@@ -1,0 +1,133 @@
+#include "ckpt/engine/rank_layout.h"
+
+#include <unistd.h>
+
+#include <numeric>
+
+#include "ckpt/store/cache.h"
+
+namespace davit::ckpt {
+namespace {
+
+constexpr std::string_view kProbeStem = "probe.";
+
+// Of the ranks that see one folder, only the first can make the link, and all read that one's.
+Result<std::string> probe_cache(const Path& cache, std::uint64_t token, int rank) {
+  TRY(make_cache(cache));
+  const Path probe = cache / fmt::format("{}{:08x}", kProbeStem, token);
+  if (::symlink(std::to_string(rank).c_str(), probe.c_str()) != 0 && errno != EEXIST) {
+    return fail_errno("cannot write in {}", cache.native());
+  }
+  std::error_code error;
+  std::string first = std::filesystem::read_symlink(probe, error);
+  if (error) return fail("cannot read {}: {}", probe.native(), error.message());
+  return first;
+}
+
+Result<std::vector<int>> find_keepers(Transport& transport, const Path& cache) {
+  const auto first =
+      probe_cache(cache, TRY(broadcast(transport, random_token())), transport.self());
+  TRY(agree(transport, outcome_of(first)));
+  std::map<std::string, int> keepers;
+  std::vector<int> keeper_of;
+  for (const std::string& name : TRY(transport.all_gather(*first))) {
+    keeper_of.push_back(keepers.try_emplace(name, keeper_of.size()).first->second);
+  }
+  return keeper_of;
+}
+
+// Waits for what is left of an earlier run: its worker, or a scavenger.
+Result<Fd> take_cache(const Path& cache, const Settings& settings) {
+  const Instant deadline = now() + std::chrono::seconds(settings.scavenge_seconds);
+  Fd lock = TRY(lock_cache(cache, Hold::alone, deadline));
+  while (!path_exists(cache)) {
+    TRY(make_cache(cache));
+    lock = TRY(lock_cache(cache, Hold::alone, deadline));
+  }
+  for (const Path& entry : list_folder(cache)) {
+    const bool doomed = settings.cache_purge || !settings.distribute;
+    if (doomed || entry.filename().native().starts_with(kProbeStem)) remove_tree(entry);
+  }
+  // A full cache must not keep a job from reading the checkpoint that fills it.
+  if (!load<Origin>(cache / "origin")) {
+    std::ignore = save(cache / "origin", Origin{settings.prefix}, Survives::kill);
+  }
+  share_cache_lock(lock);
+  return lock;
+}
+
+Result<std::vector<int>> failure_domains(const Settings& settings, const LevelSettings& level,
+                                         Mode mode, const Site& site) {
+  const bool by_cache = mode.cache_domains || settings.stores[level.store].spans_nodes;
+  Strings names;
+  for (std::size_t rank = 0; rank < site.hosts.size(); ++rank) {
+    // Nodes that share a cache lose it together.
+    const std::string& host = site.hosts[by_cache ? site.keeper_of[level.store][rank] : rank];
+    if (level.group == "NODE" || level.group == "WORLD") {
+      names.push_back(level.group == "NODE" ? host : "");
+      continue;
+    }
+    auto line = settings.groups.find(host);
+    if (line == settings.groups.end()) line = settings.groups.find(host.substr(0, host.find('.')));
+    if (line == settings.groups.end() || !line->second.contains(level.group)) {
+      return fail(ErrorKind::invalid, "{0} is in no group {1}; add a line GROUPS={0} {1}=NAME",
+                  host, level.group);
+    }
+    names.push_back(line->second.at(level.group));
+  }
+  return number_names(names);
+}
+
+void warn_if_weaker(const LevelSettings& level, const Arrangement& arrangement, Strings& warnings) {
+  const int wanted = level.scheme == Scheme::reed_solomon ? level.failures : 1;
+  const int borne = arrangement.sets.empty() ? 0 : arrangement.sets[0].failures;
+  if (level.bypass || level.scheme == Scheme::single || borne >= wanted) return;
+  const std::string warning = fmt::format(
+      "{} needs {} failure domains and this run has {}, so the cache bears the loss of {}",
+      scheme_name(level.scheme), wanted + 1, borne + 1,
+      borne == 0 ? "none" : std::to_string(borne));
+  if (!contains(warnings, warning)) warnings.push_back(warning);
+}
+
+}  // namespace
+
+std::vector<int> number_names(const Strings& names) {
+  std::map<std::string_view, int> numbers;
+  std::vector<int> numbered;
+  numbered.reserve(names.size());
+  for (const std::string& name : names) {
+    numbered.push_back(numbers.try_emplace(name, numbers.size()).first->second);
+  }
+  return numbered;
+}
+
+Result<Site> survey_site(Transport& transport, const Settings& settings, Mode mode,
+                         const std::string& host) {
+  Site site{.hosts = TRY(transport.all_gather(host)),
+            .duties = {.prefix = settings.prefix, .prefix_size = settings.prefix_size}};
+  std::vector<int> each_its_own(transport.size());
+  std::iota(each_its_own.begin(), each_its_own.end(), 0);
+
+  for (const StoreSettings& store : settings.stores) {
+    const Path cache = cache_path(resolve_path(store.base, "/"), settings.job, settings.prefix);
+    if (std::ranges::count(site.duties.stores, cache.native(), &Duties::Store::cache) > 0) {
+      return fail(ErrorKind::invalid, "the store {} has two names; use one", store.base.native());
+    }
+    const auto& keeper_of = site.keeper_of.emplace_back(TRY(find_keepers(transport, cache)));
+    const bool keeper = keeper_of[transport.self()] == transport.self();
+    auto lock = keeper ? take_cache(cache, settings) : Fd();
+    TRY(agree(transport, outcome_of(lock)));
+    site.locks.push_back(std::move(*lock));
+    site.duties.stores.push_back(
+        {cache, keeper, {mode.cache_domains ? keeper_of : each_its_own, settings.flush_width}});
+  }
+  for (const LevelSettings& level : settings.levels) {
+    Arrangement arrangement = arrange(TRY(failure_domains(settings, level, mode, site)),
+                                      level.scheme, level.set_size, level.failures);
+    warn_if_weaker(level, arrangement, site.warnings);
+    site.duties.levels.push_back({level.store, std::move(arrangement)});
+  }
+  return site;
+}
+
+}  // namespace davit::ckpt

@@ -1,0 +1,31 @@
+// A job's folder in a store: BASE/davit-ckpt.UID/JOB.HASH, where HASH stands for the prefix.
+#pragma once
+
+#include "ckpt/store/model.h"
+#include "common/clock.h"
+
+namespace davit::ckpt {
+
+// Tells a scavenger where a cache's datasets belong.
+struct Origin {
+  static constexpr std::string_view kTag = "DVTCKORG";
+  std::string prefix;
+  static auto fields(auto& self) { return std::tie(self.prefix); }
+};
+
+// `job` may be "*", to make a pattern.
+Path cache_path(const Path& base, const std::string& job, const Path& prefix);
+
+// Stores are open to all users, so this refuses a user's folder that another has made.
+Result<> make_cache(const Path& cache);
+Result<> check_cache_owner(const Path& cache);
+
+// A run and its worker share the cache's lock. The start of a run and a scavenger need it alone.
+// Where the file system has no locks, all get it at once.
+enum class Hold { shared, alone };
+Result<Fd> lock_cache(const Path& cache, Hold hold, Instant deadline);
+void share_cache_lock(const Fd& lock);
+
+void remove_spares(const Path& cache);
+
+}  // namespace davit::ckpt

@@ -1,0 +1,88 @@
+#include "ckpt/worker/pool.h"
+
+#include <sys/random.h>
+
+namespace davit::ckpt {
+namespace {
+
+// The duties of a host's ranks, for the one worker that takes them over.
+Duties duties_of_worker(const Site& site, const std::vector<int>& worker_of) {
+  Duties duties = site.duties;
+  const auto reassign = [&](std::vector<int>& processes) {
+    for (int& process : processes) process = worker_of[process];
+  };
+  for (auto& store : duties.stores) reassign(store.flushers.process_of);
+  for (auto& level : duties.levels) reassign(level.arrangement.process_of);
+  return duties;
+}
+
+Result<std::string> new_key() {
+  std::string key(32, '\0');
+  if (::getrandom(key.data(), key.size(), 0) != std::ssize(key)) {
+    return fail_errno("cannot make a key");
+  }
+  return key;
+}
+
+}  // namespace
+
+Result<std::optional<Background>> Background::start(Transport& transport, const Site& site,
+                                                    Supervisor* supervisor) {
+  if (TRY(transport.maximum(supervisor != nullptr ? 1 : 0)) == 0) return std::nullopt;
+  const int self = transport.self();
+  const std::vector<int> worker_of = number_names(site.hosts);
+  const auto leader = std::ranges::find(worker_of, worker_of[self]) - worker_of.begin();
+
+  Strings caches;
+  for (const auto& store : site.duties.stores) caches.push_back(store.cache);
+  Fd socket;
+  std::vector<Greeting> greeting;
+  const auto greet = [&]() -> Result<> {
+    if (std::ranges::any_of(site.keeper_of, [&](auto& of) { return of[self] != of[leader]; })) {
+      return fail("its ranks see different caches");
+    }
+    if (leader != self) return {};
+    if (supervisor == nullptr) return fail("it has no agent");
+    socket = TRY(supervisor->start_worker(caches));
+    greeting.push_back(TRY(receive_as<Greeting>(socket)));
+    return {};
+  };
+  TRY(agree(transport, about(site.hosts[self], greet())));
+
+  const auto key = new_key();
+  TRY(agree(transport, outcome_of(key)));
+  Briefing briefing{worker_of[self], TRY(pool(transport, greeting)),
+                    TRY(broadcast(transport, *key))};
+  if (socket) {
+    briefing.duties = duties_of_worker(site, worker_of);
+    for (const auto& cache : caches) briefing.identities.push_back(folder_identity(cache));
+    std::ignore = send_frame(socket, to_bytes(briefing));
+  }
+  Background background(transport, std::move(socket));
+  const Report report = TRY(background.await());
+  if (!report.error.empty()) return fail("{}", report.error);
+  return background;
+}
+
+void Background::submit(const Task& task) {
+  // If the worker is gone, `await` says so.
+  if (socket_) std::ignore = send_frame(socket_, to_bytes(task));
+}
+
+Result<Report> Background::await() {
+  std::vector<Report> mine;
+  if (socket_) {
+    const auto report = receive_as<Report>(socket_);
+    mine.push_back(report ? *report : Report{.error = report.error().message, .broken = true});
+  }
+  const std::vector<Report> all = TRY(pool(*transport_, mine));
+  Report merged = all[0];
+  for (const Report& report : all) {
+    if (merged.broken || (!report.broken && !merged.error.empty())) continue;
+    merged.error = report.error;
+    merged.broken = report.broken;
+  }
+  return merged;
+}
+
+}  // namespace davit::ckpt

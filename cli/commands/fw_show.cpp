@@ -1,0 +1,177 @@
+// The commands that show the catalog.
+
+#include "cli/commands/views.h"
+#include "common/hostlist.h"
+#include "fpga/shell.h"
+#include "rpc/wire.h"
+
+namespace davit::cli {
+namespace {
+
+struct Reach {
+  Strings nodes;  // That can run it.
+  int cards = 0;
+  int loaded = 0;
+};
+
+Reach reach_of(const v1::Firmware& firmware, const v1::GetClusterResponse& cluster) {
+  Reach reach;
+  for (const v1::Node& node : cluster.nodes()) {
+    const int before = reach.cards;
+    for (const v1::Card& card : node.cards()) {
+      const fpga::Shell shell{card.shell(), to_strings(card.interface_uuids())};
+      const auto runs = [&](const v1::Image& image) {
+        return shell.runs({image.platform(), image.interface_uuid()});
+      };
+      if (std::ranges::any_of(firmware.images(), runs)) ++reach.cards;
+      if (rpc::from_wire(card.firmware()) == rpc::from_wire(firmware.id())) ++reach.loaded;
+    }
+    if (reach.cards > before) reach.nodes.push_back(node.name());
+  }
+  return reach;
+}
+
+void print_catalog_json(const v1::GetClusterResponse& cluster) {
+  Json json = Json::array();
+  for (const v1::Firmware& firmware : cluster.catalog()) {
+    const Reach reach = reach_of(firmware, cluster);
+    json.push_back(firmware_json(firmware));
+    json.back().update({{"nodes", reach.nodes}, {"cards", reach.cards}, {"loaded", reach.loaded}});
+  }
+  print_json(json);
+}
+
+std::string module_names(const v1::Firmware& firmware) {
+  Strings names;
+  for (const v1::Module& module : firmware.contents().modules()) names.push_back(module.name());
+  return join(names, ",");
+}
+
+void print_contents(const Contents& contents) {
+  Strings slots;
+  Strings modules;
+  Strings files;
+  for (const auto& [size, count] : contents.slots)
+    slots.push_back(fmt::format("{} {}", count, size));
+  for (const Module& module : contents.modules) {
+    modules.push_back(module.name +
+                      (module.size == kFixed ? "" : fmt::format(" ({})", module.size)));
+  }
+  for (const auto& [name, digest] : contents.files) files.push_back(name);
+  print_field("slots", join(slots, ", "));
+  print_field("modules", join(modules, ", "));
+  print_field("files", join(files, ", "));
+}
+
+Result<> keep_only(v1::GetClusterResponse& cluster, const FirmwareId& id) {
+  Strings names;
+  Strings versions;
+  google::protobuf::RepeatedPtrField<v1::Firmware> kept;
+  for (const v1::Firmware& firmware : cluster.catalog()) {
+    const FirmwareId listed = rpc::from_wire(firmware.id());
+    names.push_back(listed.name);
+    if (listed.name != id.name) continue;
+    versions.push_back(listed.version);
+    if (id.version.empty() || listed == id) *kept.Add() = firmware;
+  }
+  if (kept.empty()) return unknown_firmware(id, names, versions);
+  cluster.mutable_catalog()->Swap(&kept);
+  return {};
+}
+
+}  // namespace
+
+Json firmware_json(const v1::Firmware& firmware) {
+  Json images = Json::array();
+  for (const v1::Image& image : firmware.images()) {
+    images.push_back({{"digest", image.digest()},
+                      {"size", image.size()},
+                      {"uuid", image.uuid()},
+                      {"platform", image.platform()},
+                      {"kernels", to_strings(image.kernels())}});
+  }
+  const Contents contents = rpc::from_wire(firmware.contents());
+  Json modules = Json::array();
+  for (const Module& module : contents.modules)
+    modules.push_back({{"name", module.name}, {"size", module.size}});
+  return {{"name", firmware.id().name()},
+          {"version", firmware.id().version()},
+          {"current", firmware.current()},
+          {"description", firmware.description()},
+          {"added_by", firmware.added_by()},
+          {"added_at", firmware.added_at() / 1000},
+          {"images", images},
+          {"slots", contents.slots},
+          {"modules", modules},
+          {"files", contents.files},
+          {"accounts", to_strings(firmware.limits().accounts())},
+          {"groups", to_strings(firmware.limits().groups())}};
+}
+
+Result<> list_firmware(const Arguments& arguments) {
+  const v1::GetClusterResponse cluster = TRY(query_cluster(arguments));
+  Table table({"FIRMWARE", "VERSION", "CARDS", "LOADED", "NODELIST",
+               arguments.list_modules ? "MODULES" : "DESCRIPTION"});
+  for (const v1::Firmware& firmware : cluster.catalog()) {
+    const Reach reach = reach_of(firmware, cluster);
+    table.add({firmware.id().name(), firmware.id().version() + (firmware.current() ? "*" : ""),
+               std::to_string(reach.cards), std::to_string(reach.loaded),
+               compress_hostlist(reach.nodes),
+               arguments.list_modules ? module_names(firmware) : firmware.description()});
+  }
+  arguments.json ? print_catalog_json(cluster) : table.print(arguments);
+  return {};
+}
+
+Result<> show_firmware(const Arguments& arguments) {
+  const FirmwareId id = TRY(FirmwareId::parse(arguments.firmware));
+  v1::GetClusterResponse cluster = TRY(query_cluster(arguments));
+  TRY(keep_only(cluster, id));
+  if (arguments.json) {
+    print_catalog_json(cluster);
+    return {};
+  }
+  for (const v1::Firmware& firmware : cluster.catalog()) {
+    const Reach reach = reach_of(firmware, cluster);
+    fmt::print("{}{}\n", rpc::from_wire(firmware.id()).text(),
+               firmware.current() ? " (current)" : "");
+    print_field("about", firmware.description());
+    print_field("added", fmt::format("{} by {}", format_time(from_unix_ms(firmware.added_at())),
+                                     firmware.added_by()));
+    print_field("runs on", reach.cards == 0
+                               ? "no card: none has a shell for it"
+                               : fmt::format("{} of {}, loaded on {}", counted(reach.cards, "card"),
+                                             compress_hostlist(reach.nodes), reach.loaded));
+    print_field("only for", rpc::from_wire(firmware.limits()).text());
+    print_contents(rpc::from_wire(firmware.contents()));
+    for (const v1::Image& image : firmware.images()) {
+      print_field("platform", image.platform());
+      print_field("  uuid", image.uuid());
+      print_field("  kernels", join(to_strings(image.kernels()), ", "));
+      print_field("  size", format_bytes(image.size()));
+      print_field("  sha256", image.digest());
+    }
+  }
+  return {};
+}
+
+Result<> list_suitable_firmware(const Arguments& arguments) {
+  v1::GetClusterResponse cluster = TRY(query_cluster(arguments));
+  const FirmwareId named = FirmwareId::parse(arguments.firmware).value_or(FirmwareId());
+  if (!named.name.empty()) TRY(keep_only(cluster, named));
+  std::multimap<int, std::string, std::greater<>> by_loaded;
+  for (const v1::Firmware& firmware : cluster.catalog()) {
+    const Reach reach = reach_of(firmware, cluster);
+    if ((firmware.current() || !named.version.empty()) && reach.cards > 0 &&
+        rpc::from_wire(firmware.contents()).can_hold(split(arguments.modules, ","))) {
+      by_loaded.emplace(reach.loaded, rpc::from_wire(firmware.id()).text());
+    }
+  }
+  Strings ids;
+  for (const auto& [loaded, id] : by_loaded) ids.push_back(id);
+  if (ids.empty()) return fail("no card has a shell for such a firmware; see: davit fw list");
+  arguments.json ? print_json(ids) : fmt::print("{}\n", join(ids, "\n"));
+  return {};
+}
+
+}  // namespace davit::cli

@@ -1,0 +1,34 @@
+#include "cli/framework/selection.h"
+
+#include <set>
+
+#include "common/hostlist.h"
+
+namespace davit::cli {
+
+Result<Strings> parse_nodes(const Strings& hostlists) {
+  return hostlists.empty() ? Strings() : expand_hostlist(join(hostlists, ","));
+}
+
+Result<std::vector<CardName>> parse_cards(const Strings& texts) {
+  std::vector<CardName> cards;
+  std::set<std::string> seen;
+  std::size_t named = 0;
+  for (const std::string& text : split_outside_brackets(join(texts, ","))) {
+    const auto colon = text.rfind(':');
+    const auto index = parse_integer<std::uint16_t>(text.substr(colon + 1));
+    if (colon == std::string::npos || !index) {
+      return fail(ErrorKind::invalid, R"("{}" is not a card; write NODE:INDEX, such as n1:0)",
+                  printable(text));
+    }
+    for (std::string& node : TRY(expand_hostlist(text.substr(0, colon)))) {
+      if (++named > kMostHosts) return fail(ErrorKind::invalid, "more than {} cards", kMostHosts);
+      CardName card{std::move(node), *index};
+      if (seen.insert(card.text()).second) cards.push_back(std::move(card));
+    }
+  }
+  if (cards.empty()) return fail(ErrorKind::invalid, "no card is named");
+  return cards;
+}
+
+}  // namespace davit::cli

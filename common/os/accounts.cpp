@@ -1,0 +1,78 @@
+#include "common/os/accounts.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <unistd.h>
+
+namespace davit {
+namespace {
+
+constexpr std::size_t kLeastRoom = 1 << 14;
+constexpr std::size_t kMostRoom = 1 << 26;
+
+// The entry points into `room`, which grows until a group of any likely size fits.
+template <class Key, class Entry>
+bool look_up_account(int (*find)(Key, Entry*, char*, std::size_t, Entry**), Key key, Entry& entry,
+                     std::vector<char>& room) {
+  Entry* found = nullptr;
+  for (std::size_t size = kLeastRoom; size <= kMostRoom; size *= 4) {
+    room.resize(size);
+    if (find(key, &entry, room.data(), room.size(), &found) != ERANGE) break;
+  }
+  return found != nullptr;
+}
+
+}  // namespace
+
+Result<uid_t> find_user(const std::string& name) {
+  std::vector<char> room;
+  passwd entry{};
+  if (look_up_account(::getpwnam_r, name.c_str(), entry, room)) return entry.pw_uid;
+  return fail(ErrorKind::not_found, R"(there is no user "{}")", name);
+}
+
+Result<Group> find_group(const std::string& name) {
+  std::vector<char> room;
+  group entry{};
+  if (!look_up_account(::getgrnam_r, name.c_str(), entry, room)) {
+    return fail(ErrorKind::not_found, R"(there is no group "{}")", name);
+  }
+  Group known{entry.gr_gid};
+  for (char** member = entry.gr_mem; *member != nullptr; ++member) {
+    known.members.emplace_back(*member);
+  }
+  return known;
+}
+
+Result<std::vector<gid_t>> groups_of(uid_t user) {
+  std::vector<char> room;
+  passwd entry{};
+  if (!look_up_account(::getpwuid_r, user, entry, room)) {
+    return fail(ErrorKind::not_found, "there is no user with uid {}", user);
+  }
+  int count = 0;
+  std::vector<gid_t> groups;
+  while (::getgrouplist(entry.pw_name, entry.pw_gid, groups.data(), &count) < 0) {
+    groups.resize(count);
+  }
+  groups.resize(count);
+  return groups;
+}
+
+std::vector<gid_t> groups_in_job(uid_t user, gid_t group) {
+  std::vector<gid_t> groups = groups_of(user).value_or(std::vector<gid_t>());
+  std::erase(groups, group);
+  groups.insert(groups.begin(), group);
+  return groups;
+}
+
+Result<> become_user(uid_t user, const std::vector<gid_t>& groups) {
+  if (groups.empty()) return fail("cannot become uid {} without a group", user);
+  if (::setgroups(groups.size(), groups.data()) != 0 || ::setgid(groups[0]) != 0 ||
+      ::setuid(user) != 0) {
+    return fail_errno("cannot become uid {}", user);
+  }
+  return {};
+}
+
+}  // namespace davit

@@ -1,0 +1,176 @@
+#include "daemon/api/administration.h"
+
+#include "common/hostlist.h"
+
+namespace davit::manager {
+namespace {
+
+constexpr Duration kEffectTimeout = 10s;
+
+Strings await_agents(const Manager& manager, const Strings& nodes) {
+  const Strings behind = manager.registry.await_applied(nodes, now() + kEffectTimeout);
+  if (behind.empty()) return {};
+  return {fmt::format("{} will get the change later: the agent or Slurm does not answer",
+                      compress_hostlist(behind))};
+}
+
+Strings announce_catalog(const Manager& manager) {
+  manager.registry.revise_all();
+  Strings nodes;
+  manager.registry.visit([&](const Node& node) { nodes.push_back(node.name); });
+  Strings warnings = await_agents(manager, nodes);
+  if (const Result<> written = manager.reconciler.write_snapshot(); !written) {
+    warnings.push_back("submissions do not see the change yet: " + written.error().message);
+  }
+  return warnings;
+}
+
+bool any_card_runs(const Registry& registry, const Firmware& firmware) {
+  return std::ranges::any_of(registry.nodes(), [&](const Node& node) {
+    return std::ranges::any_of(
+        node.cards, [&](const Card& card) { return firmware.image_for(card.shell) != nullptr; });
+  });
+}
+
+// A node that died under a job last reported a lease, so the batch system has the last word.
+Result<> check_no_leases(const Manager& manager, const Node& node) {
+  for (const Card& card : node.cards) {
+    if (!card.job) continue;
+    const auto job = manager.batch.job(JobId{*card.job}, node.name);
+    if (!job && job.error().kind == ErrorKind::not_found) continue;
+    const std::string lease =
+        fmt::format("{}:{} is leased to job {}", node.name, card.index, *card.job);
+    if (!job) return fail(job.error().kind, "{}; {}", lease, job.error().message);
+    if (job->on_node && job->state == batch::Job::State::running) {
+      return fail(ErrorKind::conflict, "{}; wait for it, or cancel it", lease);
+    }
+  }
+  return {};
+}
+
+Result<> check_no_operations(const Manager& manager, const std::set<std::string>& nodes) {
+  for (const Operation& operation : TRY(manager.operations.list())) {
+    for (const std::string& node : operation.nodes) {
+      if (operation.state != "running" || !nodes.contains(node)) continue;
+      return fail(ErrorKind::conflict, "{0} is in operation {1}; wait, or: davit op cancel {1}",
+                  node, operation.id);
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<FirmwareOutcome> add_firmware(const Manager& manager, const Catalog::Addition& addition) {
+  FirmwareOutcome outcome;
+  outcome.added = TRY(manager.catalog.add(addition));
+  outcome.warnings = announce_catalog(manager);
+  const Zones zones = manager.settings.get().zones;
+  const bool after_a_flash = std::ranges::any_of(zones.list, &Zone::auto_flash) &&
+                             std::ranges::any_of(zones.shells, [&](auto& shell) {
+                               return outcome.added.firmware.image_for(shell) != nullptr;
+                             });
+  if (!after_a_flash && !any_card_runs(manager.registry, outcome.added.firmware)) {
+    outcome.warnings.push_back(fmt::format("no card has a shell for {}, so jobs cannot use it yet",
+                                           outcome.added.firmware.id.text()));
+  }
+  return outcome;
+}
+
+Result<FirmwareId> remove_firmware(const Manager& manager, const FirmwareId& id,
+                                   const std::string& actor) {
+  const std::vector<Firmware> catalog = TRY(manager.catalog.list());
+  FirmwareId removed = TRY(find_firmware(catalog, id)).id;
+  const auto versions = std::ranges::count(catalog, id.name, [](auto& one) { return one.id.name; });
+  if (id.version.empty() && versions > 1) {
+    return fail(ErrorKind::invalid, "{} has {} versions; name one, as in {}", id.name, versions,
+                removed.text());
+  }
+  const auto jobs = TRY(about("cannot tell whether jobs need it", manager.batch.jobs()));
+  if (const std::vector<JobId> users = jobs_using(jobs, removed); !users.empty()) {
+    return fail(ErrorKind::conflict, "{} is needed by {}, such as job {}; wait, or cancel them",
+                removed.text(), counted(users.size(), "job"), number(users[0]));
+  }
+  TRY(manager.catalog.remove(removed, actor));
+  log::if_failed(manager.reconciler.write_snapshot());
+  announce_catalog(manager);
+  return removed;
+}
+
+Result<Strings> limit_firmware(const Manager& manager, const std::string& name,
+                               const Limits& limits, const std::string& actor) {
+  TRY(manager.catalog.limit(name, limits, actor));
+  Strings warnings = announce_catalog(manager);
+  for (const std::string& group : limits.groups) {
+    if (const auto found = find_group(group); !found) warnings.push_back(found.error().message);
+  }
+  return warnings;
+}
+
+Result<Operation> cancel_operation(const Manager& manager, std::int64_t id,
+                                   const std::string& actor) {
+  const Operation operation = TRY(manager.operations.get(id));
+  if (operation.state != "running") {
+    return fail(ErrorKind::conflict, "operation {} has ended already: {}", id, operation.state);
+  }
+  TRY(operation.stage.empty() ? manager.operations.cancel(id, actor)
+                              : manager.shells.cancel(id, actor));
+  return manager.operations.get(id);
+}
+
+Result<Strings> set_node_drains(const Manager& manager, const Strings& nodes,
+                                const DrainChange& change) {
+  TRY(change_node_drains(manager.database, manager.registry, nodes, change));
+  if (const Result<> done = manager.reconciler.reconcile_now(now() + kEffectTimeout); !done) {
+    return Strings{"stored, and Slurm will get it later: " + done.error().message};
+  }
+  const auto slurm = manager.reconciler.view().nodes;
+  Strings warnings;
+  for (const std::string& node : nodes) {
+    const auto shown = slurm->find(node);
+    if (shown == slurm->end()) {
+      warnings.push_back(fmt::format("Slurm has no node {}", node));
+    } else if (shown->second.drained && is_shell_change_reason(shown->second.reason)) {
+      warnings.push_back(fmt::format(
+          "{} stays drained until its shell change has ended; see: davit op list", node));
+    } else if (shown->second.drained && !is_own_reason(shown->second.reason)) {
+      warnings.push_back(fmt::format(R"({} is drained in Slurm for "{}"; only scontrol lifts that)",
+                                     node, shown->second.reason));
+    }
+  }
+  return warnings;
+}
+
+Result<Strings> forget_nodes(const Manager& manager, const Strings& nodes,
+                             const std::string& actor) {
+  for (const std::string& name : nodes) {
+    const Node node = TRY(manager.registry.node(name));
+    TRY(check_no_leases(manager, node));
+  }
+  TRY(check_no_operations(manager, {nodes.begin(), nodes.end()}));
+  TRY(manager.registry.forget(nodes, actor));
+
+  Strings warnings;
+  if (const Result<> written = manager.reconciler.write_snapshot(); !written) {
+    warnings.push_back("submissions do not see the change yet: " + written.error().message);
+  }
+  const auto slurm = manager.reconciler.view().nodes;
+  Strings listed = nodes;
+  std::erase_if(listed, [&](const std::string& node) { return !slurm->contains(node); });
+  if (!listed.empty()) {
+    warnings.push_back(
+        fmt::format("Slurm still has {}; remove it there too", compress_hostlist(listed)));
+  }
+  return warnings;
+}
+
+Result<Strings> set_card_drains(const Manager& manager, std::span<const CardId> cards,
+                                const DrainChange& change) {
+  TRY(change_card_drains(manager.database, manager.registry, cards, change));
+  Strings nodes;
+  for (const CardId& card : cards) nodes.push_back(card.node);
+  manager.registry.revise(nodes);
+  return await_agents(manager, nodes);
+}
+
+}  // namespace davit::manager

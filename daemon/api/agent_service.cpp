@@ -1,0 +1,174 @@
+#include "daemon/api/long_poll_queue.h"
+#include "daemon/api/services.h"
+#include "daemon/api/wire.h"
+#include "daemon/nodes/drains.h"
+
+namespace davit::manager {
+namespace {
+
+constexpr int kMostCardsOfANode = 256;
+
+Result<> check_speaks_for(const std::string& caller, const std::string& node) {
+  if (caller == node) return {};
+  return fail(ErrorKind::denied, R"(the agent of "{}" cannot speak for "{}")", caller, node);
+}
+
+Result<Report> report_from_wire(const v1::ReportRequest& wire) {
+  if (wire.cards_size() > kMostCardsOfANode) return fail(ErrorKind::invalid, "too many cards");
+  Report report{.node = {.name = wire.node(),
+                         .agent_version = printable(wire.version()),
+                         .problem = printable(wire.problem())},
+                .heartbeat = std::clamp<Duration>(Duration(wire.heartbeat_ms()), 1s, 1h),
+                .applied_revision = wire.applied_revision(),
+                .event_epoch = wire.event_epoch()};
+  for (const v1::Card& card : wire.cards()) {
+    Card parsed = TRY(from_wire(card));
+    report.node.cards.push_back(std::move(parsed));
+  }
+  for (const auto& feature : wire.features())
+    report.node.published.features.insert(printable(feature));
+  for (const auto& [board, count] : wire.card_counts()) {
+    report.node.published.cards[board] = static_cast<int>(count);
+  }
+  for (const auto& feature : wire.possible_features())
+    report.node.published.possible.insert(printable(feature));
+  report.node.boot_id = printable(wire.boot_id());
+  report.node.statuses.insert(wire.statuses().begin(), wire.statuses().end());
+  for (const v1::Event& event : wire.events()) report.events.push_back(rpc::from_wire(event));
+  return report;
+}
+
+v1::Errand errand_to_wire(std::uint64_t id, const Call& call) {
+  v1::Errand wire;
+  wire.set_id(id);
+  *wire.mutable_call() = rpc::to_wire(call.name, call.body, call.deadline);
+  wire.set_administrator(call.caller.administrator);
+  wire.set_node(call.caller.node);
+  if (call.caller.user) wire.set_user(*call.caller.user);
+  return wire;
+}
+
+class AgentService final : public WaitingRoom::Service, public AgentDesk {
+ public:
+  explicit AgentService(const Manager& manager) : manager_(manager) {}
+  ~AgentService() override { manager_.registry.listen({}); }
+
+  void join(grpc::ServerBuilder& builder) override {
+    builder.RegisterService(this);
+    // Otherwise gRPC would leave all reading to the room's thread, which may wait for the database.
+    room_.emplace(*this, builder.AddCompletionQueue(/*is_frequently_polled=*/false),
+                  std::bind_front(&AgentService::tell_news, this));
+  }
+
+  void open() override {
+    manager_.registry.listen(std::bind_front(&WaitingRoom::ring, &*room_));
+    room_->open();
+  }
+
+  grpc::Status Report(grpc::ServerContext* context, const v1::ReportRequest* request,
+                      v1::ReportResponse* response) override {
+    return guarded(context, {rpc::Role::agent}, [&](const std::string& caller) -> Result<> {
+      TRY(check_speaks_for(caller, request->node()));
+      const auto report = TRY(report_from_wire(*request));
+      // First, so that it is no longer than what `take` allows for, though nodes are being added.
+      const Duration heartbeat = manager_.registry.heartbeat_for(report.heartbeat);
+      response->set_heartbeat_ms(static_cast<std::uint32_t>(heartbeat.count()));
+      TRY(manager_.registry.take(report));
+      std::vector<fpga::OrderResult> results;
+      for (const auto& result : request->order_results()) {
+        results.push_back({result.id(), printable(result.error())});
+      }
+      return manager_.operations.take_results(caller, results);
+    });
+  }
+
+  grpc::Status FetchImage(grpc::ServerContext* context, const v1::FetchImageRequest* request,
+                          grpc::ServerWriter<v1::FetchImageResponse>* stream) override {
+    return guarded(context, {rpc::Role::agent}, [&](const std::string& caller) -> Result<> {
+      const Fd image = TRY(manager_.catalog.open_image(request->digest()));
+      log::info("{} is fetching image {}", caller, request->digest().substr(0, 12));
+      std::vector<char> buffer(rpc::kChunkSize);
+      for (v1::FetchImageResponse piece;;) {
+        const std::string_view bytes = TRY(read_some(image, buffer));
+        if (bytes.empty()) return {};
+        piece.set_chunk(bytes.data(), bytes.size());
+        if (!stream->Write(piece)) return fail(ErrorKind::unavailable, "the agent hung up");
+      }
+    });
+  }
+
+  grpc::Status CallDomain(grpc::ServerContext* context, const v1::RelayedCall* request,
+                          v1::NamedAnswer* response) override {
+    return guarded(context, {rpc::Role::agent}, [&](const std::string& node) {
+      Caller caller{.node = node};
+      if (request->has_user()) caller.user = request->user();
+      return answer_named_call(manager_, request->call(), caller, *response);
+    });
+  }
+
+  grpc::Status AnswerErrand(grpc::ServerContext* context, const v1::AnswerErrandRequest* request,
+                            v1::AnswerErrandResponse* /*response*/) override {
+    return guarded(context, {rpc::Role::agent}, [&](const std::string& node) {
+      manager_.registry.answer_errand(
+          node, request->id(),
+          request->code() == 0 ? parse_json_object(request->body())
+                               : fail(rpc::error_from_code(request->code(), request->error())));
+      return Result<>();
+    });
+  }
+
+ private:
+  grpc::Status tell_news(const grpc::ServerContext& context,
+                         const v1::AwaitDirectiveRequest& request,
+                         v1::AwaitDirectiveResponse& response) const {
+    return guarded(&context, {rpc::Role::agent}, [&](const std::string& caller) -> Result<> {
+      TRY(check_speaks_for(caller, request.node()));
+      const auto [revision, errands] = manager_.registry.news_for(caller, request.last_errand());
+      for (const auto& [id, call] : errands) *response.add_errands() = errand_to_wire(id, call);
+      if (revision == request.known_revision()) return {};
+      response.mutable_directive()->set_revision(revision);
+      return fill_directive(caller, *response.mutable_directive());
+    });
+  }
+
+  Result<> fill_directive(const std::string& node, v1::Directive& directive) const {
+    for (const Firmware& firmware : TRY(manager_.catalog.list())) {
+      *directive.add_catalog() = to_wire(firmware);
+    }
+    const Zones zones = manager_.settings.get().zones;
+    const Zone& zone = zones.of(node);
+    if (zones.fenced()) directive.set_zone(zone.name);
+    directive.set_own_images(zone.own_images);
+    for (const fpga::Shell& shell : zone.auto_flash ? zones.shells : std::vector<fpga::Shell>()) {
+      v1::Shell& wire = *directive.add_shells();
+      wire.set_name(shell.name);
+      wire.mutable_interface_uuids()->Assign(shell.interface_uuids.begin(),
+                                             shell.interface_uuids.end());
+    }
+    const auto drains = TRY(card_drains(manager_.database, node));
+    directive.mutable_drained_cards()->insert(drains.begin(), drains.end());
+    for (const auto& [bdf, order] : TRY(manager_.operations.orders_for(node))) {
+      v1::Order& wire = *directive.add_orders();
+      wire.set_id(order.id);
+      wire.set_bdf(bdf);
+      wire.set_kind(order.kind == fpga::Order::Kind::reset   ? v1::Order::KIND_RESET
+                    : order.kind == fpga::Order::Kind::flash ? v1::Order::KIND_FLASH
+                                                             : v1::Order::KIND_REPROGRAM);
+      wire.set_shell(order.shell);
+      *wire.mutable_firmware() = rpc::to_wire(order.firmware);
+      wire.set_digest(order.digest);
+    }
+    return {};
+  }
+
+  const Manager manager_;
+  std::optional<WaitingRoom> room_;
+};
+
+}  // namespace
+
+std::unique_ptr<AgentDesk> make_agent_service(const Manager& manager) {
+  return std::make_unique<AgentService>(manager);
+}
+
+}  // namespace davit::manager

@@ -1,0 +1,89 @@
+#include "common/os/layout.h"
+#include "daemon/api/services.h"
+#include "daemon/api/wire.h"
+#include "daemon/nodes/drains.h"
+#include "davit/v1/query.grpc.pb.h"
+
+namespace davit::manager {
+namespace {
+
+// Node to reason.
+using DrainReasons = std::map<std::string, std::string>;
+
+void add_cards(const Node& node, bool brief, v1::Node& wire) {
+  for (const Card& card : node.cards) {
+    v1::Card& added = *wire.add_cards();
+    if (brief) {
+      added.set_index(card.index);
+      added.set_state(std::string(state_name(card.state)));
+      if (!card.reason.empty()) added.set_reason(card.reason);
+    } else {
+      added = to_wire(card);
+    }
+  }
+}
+
+v1::Node node_to_wire(const Node& node, const SlurmNodes& slurm, const DrainReasons& drains,
+                      bool brief) {
+  v1::Node wire;
+  wire.set_name(node.name);
+  wire.set_agent_up(node.agent_up);
+  wire.set_agent_version(node.agent_version);
+  wire.set_last_seen(unix_ms(node.last_seen));
+  wire.set_problem(node.problem);
+  add_cards(node, brief, wire);
+  const std::set<std::string>& features = node.published.features;
+  if (!brief) wire.mutable_features()->Assign(features.begin(), features.end());
+  if (const auto shown = slurm.find(node.name); shown != slurm.end()) {
+    wire.set_slurm_state(shown->second.state);
+    wire.set_slurm_reason(shown->second.reason);
+  }
+  if (drains.contains(node.name)) wire.set_drain_reason(drains.at(node.name));
+  return wire;
+}
+
+class QueryService final : public v1::QueryService::Service {
+ public:
+  explicit QueryService(const Manager& manager) : manager_(manager) {}
+
+  grpc::Status GetCluster(grpc::ServerContext* context, const v1::GetClusterRequest* request,
+                          v1::GetClusterResponse* response) override {
+    return guarded(context, {rpc::Role::admin, rpc::Role::agent},
+                   [&](const std::string&) { return describe(*response, request->brief()); });
+  }
+
+ private:
+  Result<> describe(v1::GetClusterResponse& cluster, bool brief) const {
+    const Reconciler::View slurm = manager_.reconciler.view();
+    DrainReasons drains;
+    for (const NodeDrain& drain : TRY(node_drains(manager_.database))) {
+      if (!drain.lifting) drains[drain.node] = drain.reason;
+    }
+    const Zones zones = manager_.settings.get().zones;
+    cluster.set_manager_version(std::string(version()));
+    cluster.set_slurm_problem(slurm.problem);
+    manager_.registry.visit([&](const Node& node) {
+      (*cluster.add_nodes() = node_to_wire(node, *slurm.nodes, drains, brief))
+          .set_zone(zones.of(node.name).name);
+    });
+    for (const Firmware& firmware : TRY(manager_.catalog.list())) {
+      *cluster.add_catalog() = to_wire(firmware);
+    }
+    for (const auto& [name, service_level] : manager_.settings.get().classes) {
+      v1::ServiceClass& wire = *cluster.add_classes();
+      wire.set_name(name);
+      wire.set_service_level(service_level);
+    }
+    return {};
+  }
+
+  const Manager manager_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> make_query_service(const Manager& manager) {
+  return std::make_unique<QueryService>(manager);
+}
+
+}  // namespace davit::manager

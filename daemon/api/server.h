@@ -1,0 +1,25 @@
+#pragma once
+
+#include "daemon/fpga/shells/changer.h"
+#include "daemon/slurm/reconciler.h"
+#include "rpc/server_auth.h"
+
+namespace davit::manager {
+
+// What the services work on.
+struct Manager {
+  Database& database;
+  Registry& registry;
+  Catalog& catalog;
+  Operations& operations;
+  Reconciler& reconciler;
+  ShellChanger& shells;
+  batch::BatchSystem& batch;
+  const Shared<Settings>& settings;
+  const CallTable& calls;
+};
+
+// Serves for as long as the result lives.
+Result<std::shared_ptr<void>> start_server(const Manager& manager, const rpc::Door& door);
+
+}  // namespace davit::manager

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+
+#include "common/sha256.h"
+#include "daemon/nodes/model.h"
+#include "daemon/store/database.h"
+
+namespace davit::manager {
+
+// An image on its way in. It is hashed and written as it arrives.
+class Upload {
+ public:
+  explicit Upload(StagedFile file) : file_(std::move(file)) {}
+  Result<> append(std::string_view bytes);
+
+ private:
+  friend class Catalog;
+  StagedFile file_;
+  Sha256 hash_;
+  std::uint64_t size_ = 0;
+};
+
+// The firmwares, in the database, and their images, in files named by digest. Thread-safe.
+class Catalog {
+ public:
+  struct Addition {
+    FirmwareId id;
+    Strings digests;
+    std::string description;
+    std::string actor;
+    Contents contents;
+    std::optional<Limits> limits;  // Without them, they stay as they are.
+    std::string platform;          // For images that name none.
+  };
+  struct Added {
+    Firmware firmware;
+    bool changed = false;
+  };
+
+  Catalog(Database& database, Path folder);
+
+  Result<Upload> begin_upload() const;
+  // Keeps it if it has this digest and, unless it is `plain`, is a sound image.
+  Result<Image> finish_upload(Upload upload, const std::string& digest, bool plain = false);
+  Result<Fd> open_image(const std::string& digest) const;
+  // All that the firmwares need, by digest. Those stay the same from before `meanwhile` runs.
+  Result<std::map<std::string, Fd>> open_all(const std::function<Result<>()>& meanwhile = {});
+
+  // By name, and then oldest first.
+  Result<std::vector<Firmware>> list() const;
+  // A version can gain images for further platforms, but an image never changes.
+  Result<Added> add(const Addition& addition);
+  // For all its versions.
+  Result<> limit(const std::string& name, const Limits& limits, const std::string& actor);
+  Result<> remove(const FirmwareId& id, const std::string& actor);
+  // Deletes the uploads that no firmware has taken up for a day.
+  Result<> collect_garbage();
+
+ private:
+  Result<Image> describe(const std::string& digest, const std::string& platform) const;
+  // Whatever the format.
+  Path path_of(const std::string& digest) const { return folder_ / (digest + ".xclbin"); }
+
+  Database& database_;
+  const Path folder_;
+  std::mutex files_;  // Keeps a file from being deleted while a firmware takes it up.
+};
+
+}  // namespace davit::manager

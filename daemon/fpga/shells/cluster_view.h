@@ -1,0 +1,29 @@
+// What Slurm, the agents and the store show, in the terms of the policy and the state machine.
+#pragma once
+
+#include "daemon/fpga/shells/change.h"
+#include "daemon/fpga/shells/policy.h"
+#include "daemon/slurm/repair_policy.h"
+
+namespace davit::manager {
+
+struct Survey {
+  WallTime time;
+  Zones zones;
+  std::vector<Firmware> catalog;
+  std::vector<Node> nodes;
+  SlurmNodes slurm;
+  std::vector<batch::Job> jobs;
+  std::vector<NodeDrain> drains;
+  std::vector<ShellChange> changes;  // Those that have ended too, oldest first.
+
+  // Oldest first. They point into this survey.
+  std::vector<Demand> demands() const;
+  std::vector<Seat> seats() const;
+  bool shows_drain_of(const ShellChange& change) const;
+  // All but the outcome of the flash.
+  Sight sight_for(const ShellChange& change, std::span<const Demand> waiting) const;
+  ShellPlan plan(std::span<const Demand> waiting) const;
+};
+
+}  // namespace davit::manager

@@ -1,0 +1,199 @@
+#include "daemon/ib_qos/fabric_control.h"
+
+#include "common/hostlist.h"
+#include "ib_qos/fabric_call.h"
+
+namespace davit::manager {
+namespace {
+
+namespace verb = ib::fabric_verb;
+
+Failure no_subnet_managers() {
+  return fail(ErrorKind::invalid,
+              "Davit does not know where opensm runs; set qos.subnet_managers in manager.toml");
+}
+
+// Classes that are only names leave the tables to whoever edits opensm.conf.
+bool asks_for_tables(const ib::Wishes& wishes) {
+  return !wishes.raw_tables.empty() || std::ranges::any_of(wishes.classes, [](const auto& one) {
+    return one.priority || one.share > 0;
+  });
+}
+
+// The first error in these tables on this fabric's ports, if they have one.
+std::optional<std::string> first_error(const ib::TableKeys& keys, const ib::Survey& fabric) {
+  const auto plan = ib::make_plan({.raw_tables = ib::keys_text(keys)}, fabric);
+  if (!plan) return plan.error().message;
+  if (!ib::has_error(plan->findings)) return std::nullopt;
+  return plan->findings.front().message;
+}
+
+}  // namespace
+
+template <class T>
+Result<T> FabricControl::ask(const std::string& host, std::string_view verb,
+                             ib::FabricOrder order) const {
+  order.unverifiable = settings_.unverifiable;
+  order.timeout_ms = static_cast<int>(settings_.apply_timeout.count());
+  // An apply can wait for its turn, for opensm, and twice more to roll back.
+  const Duration patience = 4 * settings_.apply_timeout + 5min;
+  const Call call{ib::call_name::kFabric, {{"verb", verb}, {"order", order}}, {}, now() + patience};
+  return decode<T>(TRY(about(host, site_.call_agent(host, call))).value("result", Json()));
+}
+
+Result<> FabricControl::find_master() {
+  for (const std::string& host : settings_.subnet_managers) {
+    standbys_.push_back({host, ask<ib::ManagerState>(host, verb::kState)});
+  }
+  const auto best = std::ranges::max_element(standbys_, {}, [](const Standby& one) {
+    return one.state ? 1 + (one.state->master ? 2 : 0) + (one.state->running ? 1 : 0) : 0;
+  });
+  state_ = TRY(std::move(best->state));
+  host_ = best->host;
+  standbys_.erase(best);
+  return {};
+}
+
+Result<ib::Survey> FabricControl::survey() {
+  if (!settings_.verify_only) {
+    TRY(find_master());
+    if (state_.survey) return std::move(*state_.survey);
+    return ask<ib::Survey>(host_, verb::kSurvey);
+  }
+  Result<ib::Survey> found = no_subnet_managers();
+  for (const std::string& host : settings_.subnet_managers) {
+    host_ = host;
+    found = ask<ib::Survey>(host, verb::kSurvey);
+    if (found) break;
+  }
+  return found;
+}
+
+// What stands in the way of an apply, beside the tables themselves.
+ib::Findings FabricControl::obstacles(const ib::Survey& fabric) const {
+  ib::Findings findings = ib::check_routing(state_.conf.routing_engine, ib::Severity::error);
+  if (!fabric.unread.empty()) {
+    findings.push_back(
+        {ib::Severity::error, "unread", ib::shortfall_text({.unread = fabric.unread}, "")});
+  }
+  for (const auto& [host, state] : standbys_) {
+    if (state) continue;
+    findings.push_back({ib::Severity::error, "standby",
+                        "a standby would keep the old tables: " + state.error().message});
+  }
+  return findings;
+}
+
+Result<ib::Proposal> FabricControl::plan() {
+  const bool has_fabric = !settings_.subnet_managers.empty();
+  const ib::Survey fabric = has_fabric ? TRY(survey()) : ib::Survey();
+  ib::Proposal proposal{.plan = TRY(ib::make_plan(settings_.wishes, fabric)),
+                        .licenses = ib::licenses_for(settings_.wishes.classes),
+                        .unverified = settings_.unverifiable,
+                        .verify_only = settings_.verify_only};
+  if (!has_fabric) return proposal;
+  proposal.host = host_;
+  proposal.fabric = ib::judge(fabric, ib::expect_configured(ib::tables_of(proposal.plan.keys)),
+                              settings_.unverifiable);
+  ib::append(proposal.plan.findings, obstacles(fabric));
+  return proposal;
+}
+
+Strings FabricControl::update_standbys(const ib::TableKeys& keys) const {
+  Strings problems;
+  for (const Standby& standby : standbys_) {
+    const auto installed = ask<bool>(standby.host, verb::kInstall, {keys});
+    if (installed) continue;
+    problems.push_back("a standby did not get the tables: " + installed.error().message);
+  }
+  return problems;
+}
+
+Result<ib::Proposal> FabricControl::apply(bool force) {
+  if (settings_.subnet_managers.empty()) return no_subnet_managers();
+  ib::Proposal proposal = TRY(plan());
+  if (settings_.verify_only || (ib::has_error(proposal.plan.findings) && !force)) return proposal;
+  if (!state_.master) {
+    return fail(ErrorKind::conflict,
+                "the subnet's master is not on {}; correct qos.subnet_managers, or set "
+                "qos.verify_only if UFM or a switch manages the fabric",
+                compress_hostlist(settings_.subnet_managers));
+  }
+  proposal.result = TRY(ask<ib::ApplyReport>(
+      host_, verb::kApply, {.keys = proposal.plan.keys, .despite_unread = force}));
+  // An agent that was restarted is asked again, and by then the first call may have done the work.
+  if (proposal.result->outcome == ib::ApplyOutcome::unchanged && proposal.fabric &&
+      !proposal.fabric->differences.empty()) {
+    proposal.result->outcome = ib::ApplyOutcome::applied;
+  }
+  // Standbys come last, so that they never hold tables which the fabric has refused.
+  if (proposal.result->cause.empty()) proposal.problems = update_standbys(proposal.plan.keys);
+  return proposal;
+}
+
+Strings FabricControl::standby_problems(bool repair) const {
+  if (repair && state_.master) return update_standbys(state_.conf.keys);
+  Strings problems;
+  for (const auto& [host, state] : standbys_) {
+    if (!state) {
+      problems.push_back("a standby cannot be checked: " + state.error().message);
+    } else if (state->conf.enabled != state_.conf.enabled ||
+               ib::tables_of(state->conf.keys) != ib::tables_of(state_.conf.keys)) {
+      problems.push_back(
+          fmt::format("the opensm.conf of {} has other tables than that of {}", host, host_));
+    }
+  }
+  return problems;
+}
+
+Result<ib::Verification> FabricControl::verify(bool repair) {
+  if (settings_.subnet_managers.empty()) return no_subnet_managers();
+  if (repair && settings_.verify_only) {
+    return fail(ErrorKind::invalid, "with qos.verify_only, Davit writes to no port");
+  }
+  ib::Survey fabric = TRY(survey());
+  const Result<ib::Plan> planned = ib::make_plan(settings_.wishes, fabric);
+  if (!settings_.verify_only && !state_.conf.enabled) {
+    return fail(ErrorKind::conflict, "QoS is off in the opensm.conf of {}; see: davit qos plan",
+                host_);
+  }
+  const ib::FabricTables tables =
+      ib::tables_of(settings_.verify_only ? TRY(planned).keys : state_.conf.keys);
+  const auto assess = [&] {
+    return ib::judge(fabric, ib::expect_configured(tables), settings_.unverifiable);
+  };
+  ib::Verification result{host_, assess(), settings_.unverifiable};
+  if (settings_.verify_only) return result;
+
+  // Errors in the planned tables are ones that an administrator has to force. Any others may be a
+  // slip in a file that opensm has never loaded.
+  const bool as_planned = planned && ib::tables_of(planned->keys) == tables;
+  const auto flaw = repair && !as_planned ? first_error(state_.conf.keys, fabric) : std::nullopt;
+  const bool writes = repair && !flaw;
+  // A standby's file is not what the fabric should hold.
+  if (writes && state_.master && !result.fabric.differences.empty()) {
+    const ib::PortIds repaired = TRY(ask<ib::PortIds>(host_, verb::kRepair));
+    fabric = TRY(ask<ib::Survey>(host_, verb::kSurvey));
+    result.fabric = assess();
+    result.fabric.repaired = repaired;
+  }
+  result.problems = standby_problems(writes);
+  if (flaw && !(result.fabric.differences.empty() && result.problems.empty())) {
+    result.problems.push_back(fmt::format(
+        "nothing was repaired, because the tables in the opensm.conf of {} have an error: {}; "
+        "correct the file, or run: davit qos apply",
+        host_, *flaw));
+  }
+  if (!state_.running) result.problems.push_back("opensm is not running on " + host_);
+  if (!state_.master) {
+    result.problems.push_back("the subnet's master is not on " +
+                              compress_hostlist(settings_.subnet_managers));
+  }
+  if (asks_for_tables(settings_.wishes) && !as_planned) {
+    result.problems.emplace_back(
+        "opensm.conf does not hold the planned tables; see: davit qos plan");
+  }
+  return result;
+}
+
+}  // namespace davit::manager

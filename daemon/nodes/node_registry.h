@@ -1,0 +1,97 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <map>
+
+#include "common/ipc/calls.h"
+#include "common/model/event.h"
+#include "daemon/nodes/model.h"
+#include "daemon/store/database.h"
+#include "daemon/store/group_commit.h"
+
+namespace davit::manager {
+
+struct Report {
+  Node node;
+  Duration heartbeat{};
+  std::uint64_t applied_revision = 0;
+  std::uint64_t event_epoch = 0;
+  std::vector<Event> events;
+};
+
+// The nodes as their agents report them, and which revision of its directive each has applied.
+// A heartbeat that brings no news touches no disk. Thread-safe. The functions that it is given run
+// under its lock, so they must neither wait nor call it.
+class Registry {
+ public:
+  explicit Registry(Database& database);
+  Result<> load();
+
+  Result<> take(const Report& report);
+  // What an agent wishes for, unless that would bring more heartbeats than a manager should take.
+  Duration heartbeat_for(Duration wished) const;
+  // Marks the agents that have missed three heartbeats as down.
+  void expire();
+  // Removes the nodes with their cards and drains, or none if one is unknown or its agent is up.
+  Result<> forget(const Strings& nodes, const std::string& actor);
+
+  // Both go in the order of a hostlist. `visit` copies nothing.
+  void visit(const std::function<void(const Node&)>& look) const;
+  std::vector<Node> nodes() const;
+  Result<Node> node(const std::string& name) const;
+  Result<Card> card(const CardId& id) const;
+  // Changes with the list of nodes, their shells and their parts' statuses, and on `revise_all`.
+  std::uint64_t generation() const;
+
+  // Say that a directive has changed, after the change is stored.
+  void revise(const Strings& nodes);
+  void revise_all();
+  struct News {
+    std::uint64_t revision = 0;
+    std::map<std::uint64_t, Call> errands;  // Those after `last_errand`.
+  };
+  News news_for(const std::string& node, std::uint64_t last_errand) const;
+  // Hears which nodes have news. An empty list stands for all. It replaces the last listener.
+  void listen(std::function<void(const Strings& nodes)> listener);
+  // Waits for the agents that are up. Returns those of `nodes` that have not caught up.
+  Strings await_applied(const Strings& nodes, Instant deadline) const;
+
+  // Has the node's agent make the call, and waits for its answer.
+  Result<Json> run_errand(const std::string& node, const Call& call);
+  void answer_errand(const std::string& node, std::uint64_t id, Result<Json> answer);
+
+ private:
+  struct Errand {
+    Call call;
+    std::optional<Result<Json>> answer;
+  };
+  struct Entry {
+    Node node;
+    Instant expires;
+    std::uint64_t revision = 0;
+    std::uint64_t applied = 0;
+  };
+  struct HostOrder {
+    bool operator()(const std::string& a, const std::string& b) const;
+  };
+
+  // Null if there is none. It is good only until the lock is next released.
+  const Entry* find(const std::string& node) const;
+  bool is_up(const std::string& node) const;
+  std::uint64_t revision_of(const std::string& node) const;
+
+  Database& database_;
+  GroupCommit reports_{database_};
+  mutable std::mutex mutex_;
+  mutable std::condition_variable applied_;
+  std::map<std::string, Entry, HostOrder> entries_;
+  std::map<std::string, std::map<std::uint64_t, Errand>> errands_;
+  std::function<void(const Strings&)> listener_;
+  std::uint64_t generation_ = 0;
+  // Revisions are not stored. They start from the clock, so a restart revises every directive.
+  std::uint64_t last_revision_;
+  std::uint64_t common_revision_;
+};
+
+}  // namespace davit::manager

@@ -1,0 +1,211 @@
+#include "daemon/slurm/reconciler.h"
+
+#include "common/hostlist.h"
+#include "daemon/nodes/drains.h"
+#include "daemon/slurm/submit_snapshot.h"
+#include "daemon/store/event_log.h"
+
+namespace davit::manager {
+namespace {
+
+// Bounds the traffic for a node whose agent cannot get Slurm to agree.
+constexpr Duration kRepublishPause = 3s;
+// A list of all nodes costs slurmctld and the manager in step with their number.
+constexpr std::size_t kNodesAPollInterval = 250;
+
+// Whether some node may now serve a job that it could not before.
+bool supply_changed(const SlurmNodes& slurm, const SlurmNodes& before) {
+  return std::ranges::any_of(slurm, [&](const auto& entry) {
+    const auto earlier = before.find(entry.first);
+    if (earlier == before.end()) return true;
+    const batch::Offer& had = earlier->second.offer;
+    const batch::Offer& has = entry.second.offer;
+    if (has == had) return false;
+    const auto is_new = [&](const std::string& feature) {
+      return !feature.starts_with(batch::loaded_feature({})) && !had.features.contains(feature);
+    };
+    return has.cards != had.cards || std::ranges::any_of(has.features, is_new);
+  });
+}
+
+}  // namespace
+
+Reconciler::Reconciler(Database& database, Registry& registry, Catalog& catalog,
+                       Operations& operations, batch::BatchSystem& batch,
+                       const Shared<Settings>& settings, const Parts& parts)
+    : database_(database),
+      registry_(registry),
+      catalog_(catalog),
+      operations_(operations),
+      batch_(batch),
+      settings_(settings),
+      parts_(parts) {}
+
+void Reconciler::start() {
+  slurm_worker_.start([this] { return tend_slurm(); });
+  house_worker_.start([this] { return keep_house(); });
+}
+
+Result<> Reconciler::reconcile_now(Instant deadline) {
+  std::unique_lock lock(mutex_);
+  const std::uint64_t wanted = passes_started_ + 1;
+  slurm_worker_.wake();
+  if (!pass_ended_.wait_until(lock, deadline, [&] { return passes_ended_ >= wanted; })) {
+    return fail(ErrorKind::timeout, "Slurm does not answer");
+  }
+  const std::string problem = view_.get().problem;
+  return problem.empty() ? Result<>() : fail("{}", problem);
+}
+
+Result<> Reconciler::write_snapshot() {
+  {
+    const std::scoped_lock lock(snapshot_mutex_);
+    snapshot_expires_ = {};
+  }
+  return keep_snapshot();
+}
+
+// Working it out takes every card times every firmware, so that waits for a change. The timer is
+// for what the registry cannot know of, such as the members of a group.
+Result<> Reconciler::keep_snapshot() {
+  const std::scoped_lock lock(snapshot_mutex_);
+  const std::uint64_t generation = registry_.generation();
+  const Settings settings = settings_.get();
+  if (generation != snapshot_generation_ || now() >= snapshot_expires_) {
+    const std::vector<Firmware> catalog = TRY(catalog_.list());
+    snapshot_ = snapshot_text(catalog, registry_.nodes(), settings.classes, settings.zones) +
+                limit_lines(catalog);
+    if (!unmanaged_.empty()) snapshot_ += "unmanaged " + compress_hostlist(unmanaged_) + "\n";
+    for (const auto& part : parts_) snapshot_ += part->snapshot_lines();
+    snapshot_generation_ = generation;
+    snapshot_expires_ = now() + settings.job_poll_interval;
+  }
+  if (read_file(settings.fixed.snapshot).value_or("") == snapshot_) return {};
+  return replace_file(settings.fixed.snapshot, snapshot_, 0644, Survives::power_loss);
+}
+
+// Groups are looked up only now and then, since that may ask a directory server.
+std::string Reconciler::limit_lines(std::span<const Firmware> catalog) {
+  if (now() >= groups_expire_) {
+    groups_.clear();
+    groups_expire_ = now() + 1min;
+  }
+  return limits_text(catalog, [&](const std::string& name) {
+    if (!groups_.contains(name))
+      groups_[name] = find_group(name).value_or(Group{static_cast<gid_t>(-1)});
+    return groups_[name];
+  });
+}
+
+Duration Reconciler::keep_house() {
+  registry_.expire();
+  Result<> done = keep_snapshot();
+  if (const Result<> expired = operations_.expire(wall_now()); !expired) done = expired;
+  if (now() >= next_collection_) {
+    next_collection_ = now() + 1h;
+    log::if_failed(catalog_.collect_garbage());
+  }
+  house_outage_.observe(done);
+  return settings_.get().node_poll_interval;
+}
+
+Duration Reconciler::tend_slurm() {
+  {
+    const std::scoped_lock lock(mutex_);
+    ++passes_started_;
+  }
+  const Result<> done = reconcile();
+  slurm_outage_.observe(done);
+  const bool unreachable = !done && done.error().kind == ErrorKind::unavailable;
+  view_.set({unreachable ? View().nodes : last_seen_, done ? "" : done.error().message});
+  const std::scoped_lock lock(mutex_);
+  ++passes_ended_;
+  pass_ended_.notify_all();
+  const auto stretch = std::max<std::size_t>(1, last_seen_->size() / kNodesAPollInterval);
+  return static_cast<int>(stretch) * settings_.get().node_poll_interval;
+}
+
+Result<> Reconciler::reconcile() {
+  SlurmNodes slurm;
+  for (batch::Node& node : TRY(batch_.nodes())) slurm[node.name] = std::move(node);
+  republish(slurm, *last_seen_);
+  note_unmanaged(slurm);
+  if (supply_changed(slurm, *last_seen_)) next_job_poll_ = now();
+
+  Result<> drained = node_drains(database_).and_then(
+      [&](const std::vector<NodeDrain>& drains) { return repair_drains(drains, slurm); });
+  last_seen_ = std::make_shared<SlurmNodes>(std::move(slurm));
+  if (now() >= next_job_poll_) TRY(release_jobs(*last_seen_));
+  return drained;
+}
+
+void Reconciler::note_unmanaged(const SlurmNodes& slurm) {
+  std::map<std::string, bool> observing;
+  registry_.visit([&](const Node& node) { observing[node.name] = only_observes(node); });
+  Strings nodes = unmanaged_nodes(observing, slurm);
+  const std::scoped_lock lock(snapshot_mutex_);
+  if (nodes != unmanaged_) snapshot_expires_ = {};
+  unmanaged_ = std::move(nodes);
+}
+
+void Reconciler::republish(const SlurmNodes& slurm, const SlurmNodes& before) {
+  std::map<std::string, Instant> asked;
+  Strings astray;
+  registry_.visit([&](const Node& node) {
+    if (should_republish(node, slurm, before)) astray.push_back(node.name);
+  });
+  Strings due;
+  for (const std::string& node : astray) {
+    const auto last = republished_at_.find(node);
+    const bool wait = last != republished_at_.end() && now() < last->second + kRepublishPause &&
+                      slurm.at(node) == before.at(node);
+    asked[node] = wait ? last->second : now();
+    if (!wait) due.push_back(node);
+  }
+  republished_at_ = std::move(asked);
+  registry_.revise(due);
+}
+
+Result<> Reconciler::repair_drains(std::span<const NodeDrain> drains, SlurmNodes& slurm) {
+  Result<> all;
+  for (const auto& [kind, node, reason] : plan_drain_repairs(drains, slurm)) {
+    Result<> done;
+    if (kind == DrainRepair::Kind::drain) done = batch_.drain(node, reason);
+    if (kind == DrainRepair::Kind::undrain) done = batch_.undrain(node);
+    if (done && kind != DrainRepair::Kind::drain) done = forget_lifted_drain(database_, node);
+    if (!done) {
+      if (done.error().kind == ErrorKind::unavailable) return done;
+      all = done;
+    } else if (kind != DrainRepair::Kind::forget) {
+      // So that `node list` shows the change at once.
+      if (auto fresh = batch_.node(node)) slurm[node] = std::move(*fresh);
+      // A resumed node registers again, which can undo a lowered count.
+      if (kind == DrainRepair::Kind::undrain) registry_.revise({node});
+    }
+  }
+  return all;
+}
+
+Result<> Reconciler::release_jobs(const SlurmNodes& slurm) {
+  const std::vector<batch::Job> jobs = TRY(batch_.jobs());
+  next_job_poll_ = now() + settings_.get().job_poll_interval;
+  std::set<JobId> released;
+  for (const JobId job : jobs_to_release(jobs, slurm)) {
+    if (const Result<> done = batch_.release(job); !done) {
+      log::warning("{}", done.error().message);
+      continue;
+    }
+    released.insert(job);
+    // Slurm holds it again if its user's own constraint is the trouble. Say so only once.
+    if (released_.contains(job)) continue;
+    record_event(database_, {.kind = "job_released",
+                             .job = job,
+                             .message = fmt::format("released job {}, which Slurm held while no "
+                                                    "node had its cards or firmware",
+                                                    number(job))});
+  }
+  released_ = std::move(released);
+  return {};
+}
+
+}  // namespace davit::manager

@@ -1,0 +1,77 @@
+#pragma once
+
+#include "common/os/accounts.h"
+#include "common/periodic_thread.h"
+#include "daemon/domain.h"
+#include "daemon/fpga/catalog.h"
+#include "daemon/fpga/operations.h"
+#include "daemon/settings.h"
+#include "daemon/slurm/repair_policy.h"
+
+namespace davit::manager {
+
+// Compares what should be with what Slurm shows, and repairs the difference. Thread-safe.
+class Reconciler {
+ public:
+  struct View {
+    std::shared_ptr<const SlurmNodes> nodes = std::make_shared<SlurmNodes>();
+    std::string problem = "not asked yet";
+  };
+
+  Reconciler(Database& database, Registry& registry, Catalog& catalog, Operations& operations,
+             batch::BatchSystem& batch, const Shared<Settings>& settings, const Parts& parts);
+
+  void start();
+  // Waits for a whole pass that starts after this call.
+  Result<> reconcile_now(Instant deadline);
+  // Works it out anew.
+  Result<> write_snapshot();
+  View view() const { return view_.get(); }
+
+ private:
+  Result<> keep_snapshot();
+  std::string limit_lines(std::span<const Firmware> catalog);
+  Duration tend_slurm();
+  Duration keep_house();
+  Result<> reconcile();
+  void note_unmanaged(const SlurmNodes& slurm);
+  void republish(const SlurmNodes& slurm, const SlurmNodes& before);
+  Result<> repair_drains(std::span<const NodeDrain> drains, SlurmNodes& slurm);
+  Result<> release_jobs(const SlurmNodes& slurm);
+
+  Database& database_;
+  Registry& registry_;
+  Catalog& catalog_;
+  Operations& operations_;
+  batch::BatchSystem& batch_;
+  const Shared<Settings>& settings_;
+  const Parts& parts_;
+  Shared<View> view_;
+
+  std::mutex mutex_;
+  std::condition_variable pass_ended_;
+  std::uint64_t passes_started_ = 0;
+  std::uint64_t passes_ended_ = 0;
+
+  std::mutex snapshot_mutex_;
+  std::string snapshot_;
+  Strings unmanaged_;  // It outlasts an outage of Slurm.
+  std::uint64_t snapshot_generation_ = 0;
+  Instant snapshot_expires_;
+  std::map<std::string, Group> groups_;
+  Instant groups_expire_;
+
+  std::shared_ptr<const SlurmNodes> last_seen_ = View().nodes;
+  std::map<std::string, Instant> republished_at_;
+  std::set<JobId> released_;
+  Instant next_job_poll_;
+  log::Outage slurm_outage_{"reconciling with Slurm"};
+  Worker slurm_worker_;
+
+  // A thread of its own, because a dead slurmctld stalls the other for many seconds.
+  Instant next_collection_;
+  log::Outage house_outage_{"housekeeping"};
+  Worker house_worker_;
+};
+
+}  // namespace davit::manager

@@ -1,0 +1,168 @@
+#include "daemon/slurm/submit_snapshot.h"
+
+#include <map>
+#include <set>
+
+#include "daemon/slurm/repair_policy.h"
+
+namespace davit::manager {
+namespace {
+
+struct Supply {
+  int total = 0;
+  int most_on_a_node = 0;
+  int nodes = 0;
+  std::set<std::string> digests;
+};
+
+// Says under which name a card counts, if any, and with which digests.
+using Classify = std::function<std::string(const Card&, std::set<std::string>& digests)>;
+
+// The most plentiful comes first, since davit.lua takes the first that will do.
+std::vector<std::pair<std::string, Supply>> tally(std::span<const Node* const> nodes,
+                                                  const Classify& classify) {
+  std::map<std::string, Supply> supplies;
+  for (const Node* node : nodes) {
+    std::map<std::string, int> on_node;
+    for (const Card& card : node->cards) {
+      std::set<std::string> digests;
+      const std::string name = card.shell.name.empty() ? "" : classify(card, digests);
+      if (name.empty()) continue;
+      Supply& supply = supplies[name];
+      ++supply.total;
+      supply.most_on_a_node = std::max(supply.most_on_a_node, ++on_node[name]);
+      supply.nodes += static_cast<int>(on_node[name] == 1);
+      supply.digests.merge(digests);
+    }
+  }
+  std::vector<std::pair<std::string, Supply>> sorted(supplies.begin(), supplies.end());
+  std::ranges::sort(sorted, {},
+                    [](const auto& row) { return std::pair(-row.second.total, row.first); });
+  return sorted;
+}
+
+// The images of a firmware that a card with `shell` can run.
+struct Fit {
+  fpga::Shell shell;
+  std::string board;
+  std::set<std::string> digests;
+};
+
+// With each of `shells` that suits the card's board, or else with the shell that it has.
+Fit fit_of(const Firmware& firmware, const fpga::Shell& own, std::span<const fpga::Shell> shells) {
+  Fit fit{own, own.board()};
+  for (const fpga::Shell& shell : shells.empty() ? std::span(&own, 1) : shells) {
+    const Image* image = shell.board() == fit.board ? firmware.image_for(shell) : nullptr;
+    if (image != nullptr) fit.digests.insert(image->digest);
+  }
+  return fit;
+}
+
+std::string offer_lines(std::string_view kind, const Firmware& firmware,
+                        std::span<const Node* const> nodes, std::span<const fpga::Shell> shells,
+                        const std::string& zone) {
+  // A large cluster has thousands of cards, and few shells.
+  std::vector<Fit> fits;
+  const auto classify = [&](const Card& card, std::set<std::string>& digests) {
+    auto fit = std::ranges::find(fits, card.shell, &Fit::shell);
+    if (fit == fits.end()) fit = fits.insert(fit, fit_of(firmware, card.shell, shells));
+    digests = fit->digests;
+    return digests.empty() ? "" : fit->board;
+  };
+  std::string text;
+  for (const auto& [board, supply] : tally(nodes, classify)) {
+    text +=
+        fmt::format("{} {} {} {} {} {} {} {}\n", kind, firmware.id.name, firmware.id.version, board,
+                    supply.most_on_a_node, fmt::join(supply.digests, ","), zone, supply.nodes);
+  }
+  return text;
+}
+
+std::string shell_lines(std::span<const Node* const> nodes, const std::string& zone) {
+  std::map<std::string, fpga::Shell> seen;
+  const auto classify = [&](const Card& card, std::set<std::string>&) {
+    return (seen[card.shell.name] = card.shell).name;
+  };
+  std::string text;
+  for (const auto& [name, supply] : tally(nodes, classify)) {
+    Strings uuids;
+    for (const std::string& uuid : seen[name].interface_uuids)
+      uuids.push_back(percent_encoded(uuid));
+    text += fmt::format("shell {} {} {} {} {}\n", percent_encoded(name), seen[name].board(),
+                        supply.most_on_a_node, uuids.empty() ? "-" : join(uuids, ","), zone);
+  }
+  return text;
+}
+
+std::string zone_lines(const Zone& zone, bool is_default, std::span<const Node* const> nodes,
+                       const Zones& zones, std::span<const Firmware> catalog) {
+  std::string text =
+      fmt::format("zone {} {}{}{} {}\n", zone.name, is_default ? "default" : "other",
+                  zones.fenced() ? ",fenced" : "", zone.own_images ? ",own-images" : "",
+                  join(zone.flash_accounts.value_or(Strings()), ","));
+  for (const auto& [board, supply] :
+       tally(nodes, [](const Card& card, auto&) { return card.shell.board(); })) {
+    text += fmt::format("board {} {} {}\n", board, supply.most_on_a_node, zone.name);
+  }
+  if (zone.own_images) text += shell_lines(nodes, zone.name);
+  for (const Firmware& firmware : catalog) {
+    text += offer_lines("offer", firmware, nodes, {}, zone.name);
+    if (zone.auto_flash)
+      text += offer_lines("flash-offer", firmware, nodes, zones.shells, zone.name);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string snapshot_text(std::span<const Firmware> catalog, std::span<const Node> nodes,
+                          std::span<const ServiceClass> classes, const Zones& zones) {
+  std::string text = "davit-snapshot 1\n";
+  for (const Firmware& firmware : catalog) {
+    const auto& [name, version] = firmware.id;
+    text += fmt::format("firmware {} {} {}\n", name, version, firmware.current ? "current" : "old");
+    for (const Module& module : firmware.contents.modules) {
+      text += fmt::format("module {} {} {} {} {}\n", name, version, module.name, module.size,
+                          firmware.contents.slot_count(module.size));
+    }
+  }
+  std::map<std::string, std::vector<const Node*>> members;
+  for (const Node& node : nodes) {
+    if (!node.cards.empty() && !only_observes(node))
+      members[zones.of(node.name).name].push_back(&node);
+  }
+  // The one that is marked, or else the one of all other nodes if it has cards, or else the first.
+  const auto chosen = std::ranges::max_element(zones.list, {}, [&](const Zone& zone) {
+    return std::pair(zone.is_default, zone.nodes.empty() && members.contains(zone.name));
+  });
+  for (const Zone& zone : zones.list) {
+    const bool is_default = &zone == &*chosen;
+    if (zone.nodes.empty() && !members.contains(zone.name) && !is_default) continue;
+    text += zone_lines(zone, is_default, members[zone.name], zones, catalog);
+  }
+  for (const auto& [name, service_level] : classes) {
+    text += fmt::format("class {} {}\n", name, service_level);
+  }
+  return text;
+}
+
+std::string limits_text(std::span<const Firmware> catalog,
+                        const std::function<Group(const std::string&)>& look_up) {
+  std::string text;
+  for (const Firmware& firmware : catalog) {
+    if (!firmware.current) continue;
+    for (const std::string& account : firmware.limits.accounts) {
+      text += fmt::format("limit {} account {}\n", firmware.id.name, account);
+    }
+    for (const std::string& name : firmware.limits.groups) {
+      Group group = look_up(name);
+      std::erase_if(group.members,
+                    [](auto& user) { return user.find_first_of(" ,\r\n") != std::string::npos; });
+      text += fmt::format("limit {} group {} {} {}\n", firmware.id.name, name, group.id,
+                          join(group.members, ","));
+    }
+  }
+  return text;
+}
+
+}  // namespace davit::manager

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+
+#include "common/os/accounts.h"
+#include "daemon/nodes/model.h"
+#include "daemon/settings.h"
+
+namespace davit::manager {
+
+// All that davit.lua needs to judge a submission, in the format of docs/formats.md. It counts
+// cards whatever their state, so that a passing fault does not change what can be asked for.
+std::string snapshot_text(std::span<const Firmware> catalog, std::span<const Node> nodes,
+                          std::span<const ServiceClass> classes, const Zones& zones = {});
+std::string limits_text(std::span<const Firmware> catalog,
+                        const std::function<Group(const std::string&)>& look_up);
+
+}  // namespace davit::manager
