@@ -15,18 +15,18 @@
 
 namespace davit::agent {
 
-// What the agent offers a part. All of it is thread-safe, and outlives the part's threads.
-struct Host {
+// What the agent offers a domain. All of it is thread-safe, and outlives the domain's threads.
+struct DomainContext {
   std::string node;
-  Path state_dir;  // The part's own. It exists, and anybody may enter it.
+  Path state_dir;  // The domain's own. It exists, and anybody may enter it.
   RunDir run_dir;
   batch::BatchSystem& batch;
 
   std::function<Result<Json>(std::string_view name, const Json& body, Instant)> call_manager;
   // Adds to the cluster's event log.
   std::function<void(Event)> note;
-  bool observing = false;  // A part must then change nothing but what a job asks for itself.
-  // Replaces the part's status, which the manager gets at once, and its features in Slurm. A
+  bool observing = false;  // A domain must then change nothing but what a job asks for itself.
+  // Replaces the domain's status, which the manager gets at once, and its features in Slurm. A
   // status that changes all the time belongs in an errand's answer instead.
   std::function<void(const Json& status, std::set<std::string> features)> publish;
 };
@@ -41,12 +41,12 @@ struct Handlers {
   CallTable errands;
 };
 
-// Parts do not run on a host that only relays, or has no manager.
-class Part : public Configurable {
+// Domains do not run on a host that only relays, or has no manager.
+class Domain : public Configurable {
  public:
   virtual std::string name() const = 0;
   // Once, after the settings are read and before any other call.
-  virtual Result<> start(const Host& host, Handlers& handlers) = 0;
+  virtual Result<> start(const DomainContext& host, Handlers& handlers) = 0;
 
   // In the prolog of every job, so it must be quick, and may come twice for one run. A failure
   // that is `unavailable` or `timeout` sends the job back to the queue. Any other fails the job.
@@ -60,11 +60,11 @@ class Part : public Configurable {
   virtual void measure(Metrics& /*metrics*/) {}
 };
 
-using Parts = std::vector<std::unique_ptr<Part>>;
+using Domains = std::vector<std::unique_ptr<Domain>>;
 
-std::unique_ptr<Part> make_fpga_part();
-std::unique_ptr<Part> make_ib_qos_part();
-std::unique_ptr<Part> make_ckpt_part();
-std::unique_ptr<Part> make_rtc_part();
+std::unique_ptr<Domain> make_fpga_domain();
+std::unique_ptr<Domain> make_ib_qos_domain();
+std::unique_ptr<Domain> make_ckpt_domain();
+std::unique_ptr<Domain> make_rtc_domain();
 
 }  // namespace davit::agent

@@ -21,12 +21,12 @@
 namespace davit::agent {
 namespace {
 
-std::set<std::string> images_in_use(const Ledger& ledger) {
+std::set<std::string> images_in_use(const NodeStore& store) {
   std::set<std::string> digests;
-  for (const fpga::Card& card : ledger.cards()) {
+  for (const fpga::Card& card : store.cards()) {
     if (card.image) digests.insert(card.image->digest);
     digests.insert(card.next_wipe.digests.begin(), card.next_wipe.digests.end());
-    for (const auto& lease : {card.lease, card.wish}) {
+    for (const auto& lease : {card.lease, card.lease_change}) {
       if (!lease || !lease->image) continue;
       digests.insert(lease->image->digest);
       for (const std::string& digest : lease->contents.digests()) digests.insert(digest);
@@ -35,21 +35,21 @@ std::set<std::string> images_in_use(const Ledger& ledger) {
   return digests;
 }
 
-Parts make_parts() {
-  Parts parts;
+Domains make_domains() {
+  Domains domains;
 #ifdef DAVIT_HAS_FPGA
-  parts.push_back(make_fpga_part());
+  domains.push_back(make_fpga_domain());
 #endif
 #ifdef DAVIT_HAS_IB_QOS
-  parts.push_back(make_ib_qos_part());
+  domains.push_back(make_ib_qos_domain());
 #endif
 #ifdef DAVIT_HAS_CKPT
-  parts.push_back(make_ckpt_part());
+  domains.push_back(make_ckpt_domain());
 #endif
 #ifdef DAVIT_HAS_RTC
-  parts.push_back(make_rtc_part());
+  domains.push_back(make_rtc_domain());
 #endif
-  return parts;
+  return domains;
 }
 
 using Reload = std::function<Result<>()>;
@@ -62,9 +62,9 @@ LocalServer::Handlers relay_handlers(ManagerClient& manager) {
               }};
 }
 
-LocalServer::Handlers lone_handlers(const std::string& node, const Ledger& ledger,
+LocalServer::Handlers lone_handlers(const std::string& node, const NodeStore& store,
                                     const Catalog& catalog) {
-  return {.get_cluster = [&](bool /*brief*/) { return describe_lone_host(node, ledger, catalog); },
+  return {.get_cluster = [&](bool /*brief*/) { return describe_lone_host(node, store, catalog); },
           .relay = [](const Call&) { return fail("this host has no manager"); }};
 }
 
@@ -98,22 +98,22 @@ std::unique_ptr<fpga::Driver> open_drivers(const FixedSettings& fixed) {
   return fpga::route_drivers(fixed.drivers, std::move(xrt), {.scratch = fixed.state_dir});
 }
 
-Result<> start_parts(const Parts& parts, const Host& common, Bulletin& bulletin,
-                     Publisher& publisher, Handlers& handlers) {
-  for (const auto& part : parts) {
-    Host host = common;
-    host.state_dir /= part->name();
-    host.publish = [&, name = part->name()](const Json& status, std::set<std::string> features) {
-      if (bulletin.post(name, {to_text(status), std::move(features)})) publisher.rewrite();
+Result<> start_domains(const Domains& domains, const DomainContext& common, DomainStatus& statuses,
+                       FeaturePublisher& publisher, Handlers& handlers) {
+  for (const auto& domain : domains) {
+    DomainContext host = common;
+    host.state_dir /= domain->name();
+    host.publish = [&, name = domain->name()](const Json& status, std::set<std::string> features) {
+      if (statuses.post(name, {to_text(status), std::move(features)})) publisher.rewrite();
     };
     TRY(make_folder(host.state_dir));
-    TRY(about(part->name(), part->start(host, handlers)));
+    TRY(about(domain->name(), domain->start(host, handlers)));
   }
   return {};
 }
 
 // `manager` is null on a lone host.
-Result<> run_node(const Reload& reload, const Parts& parts, const Shared<Settings>& settings,
+Result<> run_node(const Reload& reload, const Domains& domains, const Shared<Settings>& settings,
                   ManagerClient* manager, const Measure& measure_credentials) {
   const FixedSettings fixed = settings.get().fixed;
   if (::geteuid() != 0) return fail("must run as root, to manage the cards' device files");
@@ -126,11 +126,11 @@ Result<> run_node(const Reload& reload, const Parts& parts, const Shared<Setting
   StagedFile::sweep(fixed.state_dir);
   const std::string boot_id(trim(TRY(read_file("/proc/sys/kernel/random/boot_id"))));
   NodeState state = TRY(load_node_state(state_file, boot_id));
-  Listing listing = TRY(load_catalog(catalog_file));
+  CatalogListing listing = TRY(load_catalog(catalog_file));
   const auto batch = TRY(open_batch_system(fixed));
   LocalListener listener = TRY(LocalListener::listen(run_dir.socket()));
 
-  Ledger ledger(std::move(state), state_file, run_dir, fpga::restrict_device);
+  NodeStore store(std::move(state), state_file, run_dir, fpga::restrict_device);
   Catalog catalog(catalog_file, std::move(listing));
   FirmwareFolder folder(fixed.firmware_dir, catalog);
   const auto read_folder = [&] { return fixed.alone() ? folder.read() : Result<>(); };
@@ -138,66 +138,66 @@ Result<> run_node(const Reload& reload, const Parts& parts, const Shared<Setting
   ImageCache::Fetch fetch = std::bind_front(&FirmwareFolder::fetch, &folder);
   if (manager != nullptr) fetch = std::bind_front(&ManagerClient::fetch_image, manager);
   ImageCache cache(images, static_cast<std::uint64_t>(fixed.cache_mib) << 20, fetch,
-                   [&] { return images_in_use(ledger); });
+                   [&] { return images_in_use(store); });
   const auto driver = open_drivers(fixed);
-  WipeImages wipe_images(ledger, cache, catalog, settings);
-  CardKeeper keeper({ledger, *driver, cache, catalog, wipe_images, settings});
-  Bulletin bulletin;
+  WipeImages wipe_images(store, cache, catalog, settings);
+  CardDiscovery discovery({store, *driver, cache, catalog, wipe_images, settings});
+  DomainStatus statuses;
   Handlers handlers;
-  Publisher publisher(ledger, catalog, bulletin, *batch, settings);
-  Outfitter outfitter(ledger, cache, catalog, settings);
-  Launcher launcher(ledger, outfitter, publisher, *batch, parts, settings);
-  CardDesk desk(ledger, outfitter, launcher, *batch, fixed);
+  FeaturePublisher publisher(store, catalog, statuses, *batch, settings);
+  ImageResolver resolver(store, cache, catalog, settings);
+  LeaseManager leases(store, resolver, publisher, *batch, domains, settings);
+  UserCardCalls user_calls(store, resolver, leases, *batch, fixed);
   std::optional<ManagerLink> link;
   if (manager != nullptr)
-    link.emplace(*manager, ledger, catalog, publisher, bulletin, handlers.errands, settings);
+    link.emplace(*manager, store, catalog, publisher, statuses, handlers.errands, settings);
 
-  Custodian custodian(ledger, *batch, settings);
-  custodian.start();
-  keeper.start();
-  custodian.add_calls(handlers);
-  desk.add_calls(handlers);
-  const Host host{
+  Takeover takeover(store, *batch, settings);
+  takeover.start();
+  discovery.start();
+  takeover.add_calls(handlers);
+  user_calls.add_calls(handlers);
+  const DomainContext host{
       fixed.node,
       fixed.state_dir,
       run_dir,
       *batch,
       [&](auto name, const Json& body, Instant end) { return manager->call(name, body, end); },
       [&](Event event) {
-        std::ignore = ledger.update([&](NodeState& node) { node.note(std::move(event)); });
+        std::ignore = store.update([&](NodeState& node) { node.note(std::move(event)); });
       },
       fixed.observe};
-  TRY(start_parts(parts, host, bulletin, publisher, handlers));
+  TRY(start_domains(domains, host, statuses, publisher, handlers));
   publisher.start([&] {
     if (link) link->report_soon();
   });
-  launcher.start();
+  leases.start();
   if (link)
     link->start([&] {
-      keeper.review_wipes();
-      log::if_failed(outfitter.share());
+      discovery.review_wipes();
+      log::if_failed(resolver.share());
     });
   LocalServer::Handlers local =
-      link ? relay_handlers(*manager) : lone_handlers(fixed.node, ledger, catalog);
-  local.prepare = std::bind_front(&Launcher::prepare, &launcher);
-  local.abandon = std::bind_front(&Launcher::abandon, &launcher);
+      link ? relay_handlers(*manager) : lone_handlers(fixed.node, store, catalog);
+  local.prepare = std::bind_front(&LeaseManager::prepare, &leases);
+  local.abandon = std::bind_front(&LeaseManager::abandon, &leases);
   local.release = [&](JobId job) {
-    launcher.release(job);
-    custodian.wake();
+    leases.release(job);
+    takeover.wake();
   };
   local.slurmd_started = [&] { publisher.rewrite(); };
   local.named = handlers.local;
   const LocalServer server(std::move(listener), std::move(local));
-  const UsageSender usage(ledger, manager != nullptr ? host.call_manager : nullptr, settings);
+  const UsageSender usage(store, manager != nullptr ? host.call_manager : nullptr, settings);
   const auto metrics = serve_metrics(fixed, [&](Metrics& out) {
-    measure_node(ledger.snapshot(), settings.get().cards, out);
+    measure_node(store.snapshot(), settings.get().cards, out);
     measure_credentials(out);
-    for (const auto& part : parts) part->measure(out);
+    for (const auto& domain : domains) domain->measure(out);
   });
   log::info("davit-agent {} is serving {} with {}", version(), fixed.node,
-            counted(ledger.cards().size(), "card"));
-  serve({.reload = [&] { return reload().and_then(read_folder).map([&] { keeper.rescan(); }); },
-         .probe = [&] { ledger.cards(); }});
+            counted(store.cards().size(), "card"));
+  serve({.reload = [&] { return reload().and_then(read_folder).map([&] { discovery.rescan(); }); },
+         .probe = [&] { store.cards(); }});
 }
 
 Result<rpc::Credentials> own_credentials(const FixedSettings& fixed) {
@@ -210,18 +210,19 @@ Result<rpc::Credentials> own_credentials(const FixedSettings& fixed) {
 }
 
 Result<> run(const ServiceArguments& arguments) {
-  Parts parts = make_parts();
+  Domains domains = make_domains();
   const auto load = [&] {
-    return load_with_parts(parts, [&](auto more) { return load_settings(arguments.config, more); });
+    return load_with_domains(domains,
+                             [&](auto more) { return load_settings(arguments.config, more); });
   };
   Shared<Settings> settings(TRY(load()));
   const FixedSettings fixed = settings.get().fixed;
   if (fixed.fabric_only) {
-    std::erase_if(parts, [](const auto& part) { return part->name() != "ib_qos"; });
+    std::erase_if(domains, [](const auto& domain) { return domain->name() != "ib_qos"; });
     TRY(load());  // Refuses the others' tables now, as a reload would.
   }
   std::unique_ptr<ManagerClient> manager;
-  std::optional<Renewer> renewer;
+  std::optional<CertificateRenewer> renewer;
   if (!fixed.alone()) {
     const rpc::Credentials credentials = TRY(own_credentials(fixed));
     manager = std::make_unique<ManagerClient>(fixed.manager, credentials);
@@ -241,8 +242,8 @@ Result<> run(const ServiceArguments& arguments) {
     if (renewer) renewer->watch().measure(out);
   };
   if (fixed.relay_only) return run_relay(reload, fixed, *manager, measure_credentials);
-  const Parts none;
-  return run_node(reload, manager ? parts : none, settings, manager.get(), measure_credentials);
+  const Domains none;
+  return run_node(reload, manager ? domains : none, settings, manager.get(), measure_credentials);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 namespace davit::batch {
 
 // What a job needs of each node, besides its constraint.
-struct Needs {
+struct JobRequirements {
   Strings named_nodes;
   Strings excluded_nodes;
   std::uint32_t processors = 0;
@@ -19,17 +19,17 @@ struct Needs {
 };
 
 // What a node has for that.
-struct Means {
+struct NodeCapacity {
   std::string partitions;  // Left for the caller to fill from `partitions()`.
   Strings features;
   std::uint32_t processors = 0;
   std::uint64_t memory_mib = 0;
   Strings resources;
-  bool operator==(const Means&) const = default;
+  bool operator==(const NodeCapacity&) const = default;
 };
 
 // Cards as a user asks for them where there is no davit.lua to check and pin the request.
-struct Wish {
+struct CardRequest {
   std::string firmware;
   std::string modules;
   int cards = 0;
@@ -63,10 +63,10 @@ struct Job {
 
   WallTime submitted_at;
   bool eligible = false;  // Pending, and kept back by no hold, dependency or start time.
-  bool hurried = false;
+  bool at_top = false;
   std::string comment;  // The user's, which squeue shows.
-  Needs needs;
-  Wish wish;
+  JobRequirements needs;
+  CardRequest card_request;
 };
 
 struct Node {
@@ -80,7 +80,7 @@ struct Node {
   bool busy = false;
   bool rebooting = false;  // A reboot is asked for or under way.
   WallTime booted_at;
-  Means means;
+  NodeCapacity capacity;
   bool operator==(const Node&) const = default;
 };
 
@@ -102,10 +102,10 @@ class BatchSystem {
   virtual Result<> requeue(JobId id) = 0;
   // Ends the job as failed, and leaves the cause where its user can find it.
   virtual Result<> abort(const Job& job, const std::string& cause) = 0;
-  // Also undoes `hurry`.
+  // Also undoes `move_to_top`.
   virtual Result<> release(JobId id) = 0;
   // Puts a pending job at the head of the queue.
-  virtual Result<> hurry(JobId) { return cannot("reorder its queue"); }
+  virtual Result<> move_to_top(JobId) { return cannot("reorder its queue"); }
   virtual Result<> set_comment(JobId, const std::string&) { return cannot("comment on a job"); }
 
   virtual Result<Node> node(const std::string& name) = 0;

@@ -40,18 +40,19 @@ bool meets(std::string_view constraint, const Has& has) {
 }
 
 bool fits_but_for_firmware(const Job& job, const Node& node) {
-  const Needs& needs = job.needs;
+  const JobRequirements& needs = job.needs;
   const bool fixed_elsewhere =
       needs.named_nodes.size() >= job.node_count && !contains(needs.named_nodes, node.name);
   const auto has = [&](const std::string& feature) {
-    return is_firmware_feature(feature) || contains(node.means.features, feature);
+    return is_firmware_feature(feature) || contains(node.capacity.features, feature);
   };
   const auto has_resource = [&](const std::string& name) {
-    return contains(node.means.resources, name);
+    return contains(node.capacity.resources, name);
   };
   return !fixed_elsewhere && !contains(needs.excluded_nodes, node.name) &&
-         share_a_word(job.partition, node.means.partitions) && meets(job.constraint, has) &&
-         needs.processors <= node.means.processors && needs.memory_mib <= node.means.memory_mib &&
+         share_a_word(job.partition, node.capacity.partitions) && meets(job.constraint, has) &&
+         needs.processors <= node.capacity.processors &&
+         needs.memory_mib <= node.capacity.memory_mib &&
          std::ranges::all_of(needs.resources, has_resource);
 }
 

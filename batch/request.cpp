@@ -66,13 +66,14 @@ Result<Request> parse_pin(std::string_view pin) {
 
 }  // namespace
 
-Result<Request> request_for(const Wish& wish) {
-  Request request{.cards = wish.cards, .modules = split(wish.modules, ",")};
-  if (!wish.firmware.empty()) request.firmware = TRY(FirmwareId::parse(wish.firmware));
+Result<Request> request_for(const CardRequest& card_request) {
+  Request request{.cards = card_request.cards, .modules = split(card_request.modules, ",")};
+  if (!card_request.firmware.empty())
+    request.firmware = TRY(FirmwareId::parse(card_request.firmware));
   std::ranges::sort(request.modules);
   request.modules.erase(std::ranges::unique(request.modules).begin(), request.modules.end());
-  const bool programs = !wish.firmware.empty() || !request.modules.empty();
-  if (wish.cards < (programs ? 1 : 0)) {
+  const bool programs = !card_request.firmware.empty() || !request.modules.empty();
+  if (card_request.cards < (programs ? 1 : 0)) {
     return fail(ErrorKind::invalid, "a firmware or a module needs at least one card");
   }
   return request;

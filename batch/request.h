@@ -32,7 +32,7 @@ struct Request {
 };
 
 // It has no board and no version yet: the node finds those.
-Result<Request> request_for(const Wish& wish);
+Result<Request> request_for(const CardRequest& card_request);
 
 // Nothing if the comment has no pin.
 Result<std::optional<Request>> parse_request(std::string_view admin_comment);

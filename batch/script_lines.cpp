@@ -42,7 +42,8 @@ Result<Job> parse_job_line(std::string_view line, const std::string& node) {
           .account = record["account"],
           .nodes = expand_hostlist(record["nodes"]).value_or(Strings())};
   job.on_node = contains(job.nodes, node);
-  job.wish = {record["fw"], record["modules"], parse_integer<int>(record["cards"]).value_or(0)};
+  job.card_request = {record["fw"], record["modules"],
+                      parse_integer<int>(record["cards"]).value_or(0)};
   return job;
 }
 

@@ -142,9 +142,9 @@ class Slurm : public BatchSystem {
     return slurm_failure(fmt::format("release job {}", number(id)));
   }
 
-  Result<> hurry(JobId id) override {
+  Result<> move_to_top(JobId id) override {
     job_desc_msg_t update = job_update(id);
-    update.priority = kHurriedPriority;
+    update.priority = kTopPriority;
     if (slurm_update_job(&update) == SLURM_SUCCESS) return {};
     return slurm_failure(fmt::format("raise the priority of job {}", number(id)));
   }

@@ -25,7 +25,7 @@ Strings resource_names(const char* list) {
   return names;
 }
 
-Needs needs_of(const slurm_job_info_t& info) {
+JobRequirements needs_of(const slurm_job_info_t& info) {
   const bool per_node = (info.pn_min_memory & MEM_PER_CPU) == 0;
   return {nodes_in(info.req_nodes), nodes_in(info.exc_nodes), info.pn_min_cpus,
           per_node ? info.pn_min_memory : 0, resource_names(info.tres_per_node)};
@@ -90,7 +90,7 @@ Job to_job(const slurm_job_info_t& info) {
           .nodes = nodes_in(info.nodes),
           .submitted_at = WallTime(std::chrono::seconds(info.submit_time)),
           .eligible = is_eligible(info),
-          .hurried = info.priority == kHurriedPriority,
+          .at_top = info.priority == kTopPriority,
           .comment = text_of(info.comment),
           .needs = needs_of(info)};
 }
@@ -129,8 +129,8 @@ Node to_node(const node_info_t& info) {
           .rebooting =
               (info.node_state & (NODE_STATE_REBOOT_REQUESTED | NODE_STATE_REBOOT_ISSUED)) != 0,
           .booted_at = WallTime(std::chrono::seconds(info.boot_time)),
-          .means = {"", split(text_of(info.features_act), ","), info.cpus, info.real_memory,
-                    resource_names(info.gres)}};
+          .capacity = {"", split(text_of(info.features_act), ","), info.cpus, info.real_memory,
+                       resource_names(info.gres)}};
 }
 
 }  // namespace davit::batch

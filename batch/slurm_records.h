@@ -8,7 +8,7 @@
 namespace davit::batch {
 
 // Above what Slurm's own plugins give.
-inline constexpr std::uint32_t kHurriedPriority = NO_VAL - 1;
+inline constexpr std::uint32_t kTopPriority = NO_VAL - 1;
 
 std::string text_of(const char* text);
 Strings nodes_in(const char* hostlist);

@@ -53,7 +53,7 @@ struct ConfigTable::Document {
   void complain(unsigned line, const std::string& message) {
     if (mistakes.size() == kMostMistakes) return;
     const std::string place = line == 0 ? file.native() : fmt::format("{}:{}", file.native(), line);
-    // Two parts of a daemon may read the same key.
+    // Two domains may read the same key.
     const decltype(mistakes)::value_type mistake(line,
                                                  fmt::format("{}: {}", place, printable(message)));
     if (!contains(mistakes, mistake)) mistakes.insert(mistake);

@@ -4,7 +4,7 @@
 
 namespace davit {
 
-// A part of a daemon that has keys of its own in the daemon's configuration file.
+// A domain of a daemon that has keys of its own in the daemon's configuration file.
 class Configurable {
  public:
   using Commit = std::function<void()>;
@@ -17,12 +17,12 @@ class Configurable {
   }
 };
 
-// Calls `load` with a function that reads the parts' keys, and commits them if it succeeds.
-template <class Parts, class Load>
-auto load_with_parts(const Parts& parts, Load load) {
+// Calls `load` with a function that reads the domains' keys, and commits them if it succeeds.
+template <class Domains, class Load>
+auto load_with_domains(const Domains& domains, Load load) {
   std::vector<Configurable::Commit> commits;
   auto loaded = load([&](ConfigTable& root) {
-    for (const auto& part : parts) commits.push_back(part->read_settings(root));
+    for (const auto& domain : domains) commits.push_back(domain->read_settings(root));
   });
   if (loaded) {
     for (const Configurable::Commit& commit : commits) commit();

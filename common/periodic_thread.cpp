@@ -2,7 +2,7 @@
 
 namespace davit {
 
-void Worker::start(std::function<Duration()> step) {
+void PeriodicThread::start(std::function<Duration()> step) {
   thread_ = std::thread([this, step = std::move(step)] {
     std::unique_lock lock(mutex_);
     while (!stopping_) {
@@ -15,13 +15,13 @@ void Worker::start(std::function<Duration()> step) {
   });
 }
 
-void Worker::wake() {
+void PeriodicThread::wake() {
   const std::scoped_lock lock(mutex_);
   woken_ = true;
   changed_.notify_one();
 }
 
-void Worker::stop() {
+void PeriodicThread::stop() {
   {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;

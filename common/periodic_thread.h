@@ -11,11 +11,11 @@ namespace davit {
 
 // A thread that repeats one step. Each step returns how long to pause before the next.
 // Declare it as the last member of its owner, so that it stops before the others are destroyed.
-class Worker {
+class PeriodicThread {
  public:
-  Worker() = default;
-  Worker(const Worker&) = delete;
-  ~Worker() { stop(); }
+  PeriodicThread() = default;
+  PeriodicThread(const PeriodicThread&) = delete;
+  ~PeriodicThread() { stop(); }
 
   void start(std::function<Duration()> step);
   // Ends the pause. If a step is under way, another follows it at once.

@@ -13,31 +13,32 @@
 namespace davit::manager {
 namespace {
 
-Parts make_parts() {
-  Parts parts;
+Domains make_domains() {
+  Domains domains;
 #ifdef DAVIT_HAS_IB_QOS
-  parts.push_back(make_ib_qos_part());
+  domains.push_back(make_ib_qos_domain());
 #endif
 #ifdef DAVIT_HAS_CKPT
-  parts.push_back(make_ckpt_part());
+  domains.push_back(make_ckpt_domain());
 #endif
 #ifdef DAVIT_HAS_RTC
-  parts.push_back(make_rtc_part());
+  domains.push_back(make_rtc_domain());
 #endif
-  return parts;
+  return domains;
 }
 
 // The state folder above it stays open, for slurmctld reads the snapshot there.
-Result<std::unique_ptr<StoreClaim>> claim_store(const Path& store) {
+Result<std::unique_ptr<StoreLock>> claim_store(const Path& store) {
   TRY(make_folder(store, 0700));
   TRY(make_folder(store / "images"));
-  return StoreClaim::take(store);
+  return StoreLock::take(store);
 }
 
 Result<> run(const ServiceArguments& arguments) {
-  const Parts parts = make_parts();
+  const Domains domains = make_domains();
   const auto load = [&] {
-    return load_with_parts(parts, [&](auto more) { return load_settings(arguments.config, more); });
+    return load_with_domains(domains,
+                             [&](auto more) { return load_settings(arguments.config, more); });
   };
   Shared<Settings> settings(TRY(load()));
   const FixedSettings fixed = settings.get().fixed;
@@ -57,32 +58,32 @@ Result<> run(const ServiceArguments& arguments) {
   const auto slurm = TRY(fixed.batch_script.empty() ? batch::open_slurm(fixed.slurm_conf)
                                                     : batch::open_script(fixed.batch_script));
 
-  Registry registry(*database);
+  NodeRegistry registry(*database);
   TRY(registry.load());
   Catalog catalog(*database, private_dir / "images");
   Operations operations(*database, registry);
-  Reconciler reconciler(*database, registry, catalog, operations, *slurm, settings, parts);
+  Reconciler reconciler(*database, registry, catalog, operations, *slurm, settings, domains);
   ShellChanger shells(*database, registry, catalog, *slurm, settings);
-  Trust trust(*database, registry, credentials);
-  TRY(trust.load());
+  Revocations revocations(*database, registry, credentials);
+  TRY(revocations.load());
   CallTable calls;
-  trust.add_calls(calls);
+  revocations.add_calls(calls);
   const Manager manager{*database, registry, catalog,  operations, reconciler,
                         shells,    *slurm,   settings, calls};
-  TRY(start_parts(manager, parts, calls));
+  TRY(start_domains(manager, domains, calls));
   History history(*database, settings);
   history.start(calls);
   TRY(reconciler.write_snapshot());
-  const rpc::Door door{.credentials = [&] { return credentials.current(); },
-                       .admit = std::bind_front(&Trust::admit, &trust)};
-  const auto server = TRY(start_server(manager, door));
+  const rpc::ServerAuth auth{.credentials = [&] { return credentials.current(); },
+                             .admit = std::bind_front(&Revocations::admit, &revocations)};
+  const auto server = TRY(start_server(manager, auth));
   credentials.start(3s);
   reconciler.start();
   shells.start();
   const rpc::MetricsServer metrics({fixed.metrics_listen, "davitd", {}, [&](Metrics& out) {
                                       measure_cluster(manager, history, out);
                                       credentials.measure(out);
-                                      for (const auto& part : parts) part->measure(out);
+                                      for (const auto& domain : domains) domain->measure(out);
                                     }});
 
   log::info("davitd {} is listening on {}", version(), fixed.listen);

@@ -24,9 +24,10 @@ Slots plan_slots(const Contents& contents, const Strings& modules, const Slots& 
   return loads;
 }
 
-Way way_to_serve(const Card& card, const Lease& lease) {
-  if (!lease.image || !card.holds(*lease.image)) return Way::image;
-  return plan_slots(lease.contents, lease.modules, card.slots).empty() ? Way::loaded : Way::slot;
+LoadKind load_needed(const Card& card, const Lease& lease) {
+  if (!lease.image || !card.holds(*lease.image)) return LoadKind::image;
+  return plan_slots(lease.contents, lease.modules, card.slots).empty() ? LoadKind::loaded
+                                                                       : LoadKind::slot;
 }
 
 std::vector<int> choose_cards(std::span<const Card> cards, const std::string& board,
@@ -39,9 +40,9 @@ std::vector<int> choose_cards(std::span<const Card> cards, const std::string& bo
     }
   }
   std::ranges::sort(candidates, {}, [&](const Card* card) {
-    const Way way = way_to_serve(*card, lease);
+    const LoadKind way = load_needed(*card, lease);
     const bool ready_now =
-        way != Way::image && card->clean_for(lease.user) && card->activity == Activity::idle;
+        way != LoadKind::image && card->clean_for(lease.user) && card->activity == Activity::idle;
     const bool has_firmware = card->image && !card->image->firmware.name.empty();
     const bool barred = !card->next_wipe.obstacle.empty() && !card->clean_for(lease.user);
     return std::tuple(barred, card->recovery != Recovery::none, !ready_now, way, has_firmware,
@@ -54,28 +55,29 @@ std::vector<int> choose_cards(std::span<const Card> cards, const std::string& bo
   return chosen;
 }
 
-Chore next_chore(const Card& card, ChoresDue due) {
-  if (card.in_use() && card.wish && card.wish->phase == Lease::Phase::preparing) {
-    return Chore::serve_wish;
+CardAction next_action(const Card& card, ActionsDue due) {
+  if (card.in_use() && card.lease_change && card.lease_change->phase == Lease::Phase::preparing) {
+    return CardAction::change_lease;
   }
-  if (card.lease && card.lease->phase != Lease::Phase::preparing) return Chore::none;
-  if (card.recovery == Recovery::wait && card.fault.empty()) return Chore::none;
-  if (!card.holders_checked) return Chore::evict_holders;
+  if (card.lease && card.lease->phase != Lease::Phase::preparing) return CardAction::none;
+  if (card.recovery == Recovery::wait && card.fault.empty()) return CardAction::none;
+  if (!card.holders_checked) return CardAction::evict_holders;
   if (card.recovery > Recovery::wait && !card.drain && !card.flapping && card.holder.empty() &&
       (card.fault.empty() || due.recheck)) {
-    return Chore::recover;
+    return CardAction::recover;
   }
-  if (card.order && card.order->id != card.last_order.id) return Chore::run_order;
-  if (!card.ready || card.flapping) return Chore::none;
-  if (!card.fault.empty()) return due.recheck && !card.drain ? Chore::recheck : Chore::none;
-  if (!card.next_wipe.worth_fetching.empty()) return Chore::fetch_wipe_image;
-  if (card.lease) return Chore::prepare_lease;
+  if (card.order && card.order->id != card.last_order.id) return CardAction::run_order;
+  if (!card.ready || card.flapping) return CardAction::none;
+  if (!card.fault.empty())
+    return due.recheck && !card.drain ? CardAction::recheck : CardAction::none;
+  if (!card.next_wipe.worth_fetching.empty()) return CardAction::fetch_wipe_image;
+  if (card.lease) return CardAction::prepare_lease;
   // A drained card is the administrator's to work on.
-  if (card.drain) return Chore::none;
+  if (card.drain) return CardAction::none;
   // Any load would end its last user's claim, and make it nobody else's.
-  if (!card.next_wipe.obstacle.empty()) return Chore::none;
-  if (due.upgrade && !card.ordered) return Chore::upgrade;
-  return due.scrub && !card.scrubbed ? Chore::scrub : Chore::none;
+  if (!card.next_wipe.obstacle.empty()) return CardAction::none;
+  if (due.upgrade && !card.ordered) return CardAction::upgrade;
+  return due.scrub && !card.scrubbed ? CardAction::scrub : CardAction::none;
 }
 
 }  // namespace davit::fpga

@@ -11,16 +11,16 @@ namespace davit::fpga {
 // and never over one of `modules`. The firmware must be able to hold them all.
 Slots plan_slots(const Contents& contents, const Strings& modules, const Slots& held);
 
-Way way_to_serve(const Card& card, const Lease& lease);
+LoadKind load_needed(const Card& card, const Lease& lease);
 
 // Up to `count` indices of free cards of `board` that can serve `lease`, best first: by the way,
 // then those that hold nothing, then the least recently used.
 std::vector<int> choose_cards(std::span<const Card> cards, const std::string& board,
                               const Lease& lease, std::size_t count);
 
-enum class Chore {
+enum class CardAction {
   none,
-  serve_wish,
+  change_lease,
   evict_holders,
   recover,
   run_order,
@@ -31,13 +31,13 @@ enum class Chore {
   scrub
 };
 
-struct ChoresDue {
+struct ActionsDue {
   bool recheck = false;
   bool scrub = false;
   bool upgrade = false;  // A newer version of its firmware is current.
 };
 
 // For a card that a job can open, only what that job has asked for.
-Chore next_chore(const Card& card, ChoresDue due);
+CardAction next_action(const Card& card, ActionsDue due);
 
 }  // namespace davit::fpga

@@ -35,12 +35,13 @@ CardState Card::state() const {
 }
 
 std::string Card::reason() const {
-  if (custody == Custody::observed) {
+  if (custody == TakeoverState::observed) {
     return std::string(kOnlyObserved) + (fault.empty() ? "" : "; " + fault);
   }
   if (flapping) return fault + "; it keeps failing, so it stays out until: davit card reset";
   if (!fault.empty()) return fault;
-  if (custody == Custody::awaited) return "waits for the jobs that began before Davit took over";
+  if (custody == TakeoverState::awaited)
+    return "waits for the jobs that began before Davit took over";
   if (drain) return lease ? "draining: " + *drain : *drain;
   if (!holder.empty()) return "held open by " + holder;
   if (recovery != Recovery::none) return trouble + "; it returns by itself";

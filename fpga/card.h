@@ -72,11 +72,11 @@ struct OrderResult {
 };
 
 // How a card comes by what a lease wants, from the cheapest.
-enum class Way { loaded, slot, image };
+enum class LoadKind { loaded, slot, image };
 enum class Activity { idle, programming, scrubbing };
 // Whether Davit may touch the card. It may not while the agent only observes, nor afterwards while
 // it waits for the jobs that were running then.
-enum class Custody { held, observed, awaited };
+enum class TakeoverState { held, observed, awaited };
 enum class CardState { free, leased, programming, drained, faulty };
 
 std::string_view state_name(CardState state);
@@ -99,7 +99,7 @@ struct Card {
   std::vector<DeviceFile> management;  // Never a lessee's.
   std::string management_function;     // Their PCI address, if it is not the card's.
   bool devices_gone = false;           // As during a reset. Their paths may become another card's.
-  Custody custody = Custody::held;
+  TakeoverState custody = TakeoverState::held;
 
   std::string uuid;            // As last read.
   std::optional<Image> image;  // Set if Davit loaded it and the UUID still agrees.
@@ -119,8 +119,8 @@ struct Card {
   bool ordered = false;  // An administrator chose this version, so a newer one does not take over.
 
   std::optional<Lease> lease;
-  std::optional<Lease> wish;  // What the running job wants its lease to become.
-  Way way_of_wish = Way::loaded;
+  std::optional<Lease> lease_change;  // What the running job wants its lease to become.
+  LoadKind way_of_change = LoadKind::loaded;
   std::string fault;
   std::vector<WallTime> fault_times;  // When it left service, lately.
   bool flapping = false;              // Only an administrator's reset brings it back.
@@ -140,7 +140,7 @@ struct Card {
 
   bool operator==(const Card&) const = default;
   bool in_service() const {
-    return fault.empty() && holder.empty() && !drain && custody == Custody::held &&
+    return fault.empty() && holder.empty() && !drain && custody == TakeoverState::held &&
            (next_wipe.obstacle.empty() || scrubbed || last_user);
   }
   std::vector<DeviceFile> all_devices() const;

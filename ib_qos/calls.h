@@ -19,12 +19,12 @@ inline constexpr const char* kLook = "qos.look";      // An Offering gives a Nod
 inline constexpr const char* kFabric = "qos.fabric";  // {verb, order} gives {result}.
 }  // namespace call_name
 
-struct Offering {
+struct ClassList {
   Classes classes;
   // Whether jobs of a class run only on nodes whose ports carry it.
   bool checks_ports = false;
   std::optional<PortContent> adapter;  // What one node's adapter holds, if that was asked for.
-  bool operator==(const Offering&) const = default;
+  bool operator==(const ClassList&) const = default;
 };
 
 struct NodePorts {

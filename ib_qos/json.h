@@ -44,7 +44,7 @@ DAVIT_IB_JSON(OwnPort);
 DAVIT_IB_JSON(ManagerState);
 DAVIT_IB_JSON(Verdict);
 DAVIT_IB_JSON(ApplyReport);
-DAVIT_IB_JSON(Offering);
+DAVIT_IB_JSON(ClassList);
 DAVIT_IB_JSON(NodePorts);
 DAVIT_IB_JSON(Proposal);
 DAVIT_IB_JSON(Verification);

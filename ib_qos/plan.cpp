@@ -153,16 +153,16 @@ Findings check_shares(const Plan& plan, PortKind kind, const PortShape& shape) {
                        plural_name(kind), shape.low_entries, shape.mtu, join(nearest, ", "))}};
 }
 
-Result<Plan> plan_classes(const Wishes& wishes, const Survey& fabric) {
-  if (wishes.classes.empty()) {
+Result<Plan> plan_classes(const QosPolicy& policy, const Survey& fabric) {
+  if (policy.classes.empty()) {
     return fail(ErrorKind::invalid, "there is nothing to plan; add [[qos.class]] to manager.toml");
   }
-  Plan plan{.classes = TRY(assign_lanes(wishes.classes))};
+  Plan plan{.classes = TRY(assign_lanes(policy.classes))};
   TRY(measure(plan, fabric, static_cast<int>(plan.classes.size())));
   const Tables adapter =
-      TRY(tables_for(plan.classes, wishes.high_limit, plan.adapter, PortKind::adapter));
+      TRY(tables_for(plan.classes, policy.high_limit, plan.adapter, PortKind::adapter));
   const Tables switch_port =
-      TRY(tables_for(plan.classes, wishes.high_limit, plan.switch_port, PortKind::switch_port));
+      TRY(tables_for(plan.classes, policy.high_limit, plan.switch_port, PortKind::switch_port));
   set_keys(plan.keys, std::nullopt, adapter);
   append(plan.findings, check_shares(plan, PortKind::adapter, plan.adapter));
   if (switch_port != adapter) {
@@ -172,14 +172,14 @@ Result<Plan> plan_classes(const Wishes& wishes, const Survey& fabric) {
   return plan;
 }
 
-Result<Plan> plan_raw(const Wishes& wishes, const Survey& fabric) {
-  Plan plan{.keys = parse_opensm_conf(wishes.raw_tables).keys};
-  append(plan.findings, check_lines(wishes.raw_tables));
+Result<Plan> plan_raw(const QosPolicy& policy, const Survey& fabric) {
+  Plan plan{.keys = parse_opensm_conf(policy.raw_tables).keys};
+  append(plan.findings, check_lines(policy.raw_tables));
   TRY(measure(plan, fabric, 1));
   const Tables adapter = as_programmed(tables_of(plan.keys)[PortKind::adapter], plan.adapter);
-  for (const ServiceClass& wish : wishes.classes) {
+  for (const ServiceClass& wish : policy.classes) {
     plan.classes.push_back({wish.name, wish.sl, wish.priority});
-    if (const auto cause = why_not_carried(wish, wishes.classes, adapter, plan.adapter)) {
+    if (const auto cause = why_not_carried(wish, policy.classes, adapter, plan.adapter)) {
       plan.findings.push_back(
           {Severity::error, "not_carried",
            fmt::format(R"(no node would run jobs of class "{}": {})", wish.name, *cause)});
@@ -190,12 +190,12 @@ Result<Plan> plan_raw(const Wishes& wishes, const Survey& fabric) {
 
 }  // namespace
 
-Wishes read_wishes(ConfigTable& qos) {
-  Wishes wishes{.classes = read_classes(qos)};
-  qos.read("high_limit", wishes.high_limit, 0, kUnlimited);
-  qos.read("raw_tables", wishes.raw_tables);
+QosPolicy read_policy(ConfigTable& qos) {
+  QosPolicy policy{.classes = read_classes(qos)};
+  qos.read("high_limit", policy.high_limit, 0, kUnlimited);
+  qos.read("raw_tables", policy.raw_tables);
   const Strings names = table_key_names();
-  for (const ConfLine& line : conf_lines(wishes.raw_tables)) {
+  for (const ConfLine& line : conf_lines(policy.raw_tables)) {
     if (contains(names, line.key) || (line.key == "qos" && line.value == "TRUE") ||
         (line.key.starts_with("qos_") && line.key.ends_with("_max_vls"))) {
       continue;
@@ -203,18 +203,18 @@ Wishes read_wishes(ConfigTable& qos) {
     qos.check("raw_tables", fail(R"("{}" is not one of opensm's QoS tables{})",
                                  line.key.substr(0, 40), did_you_mean(line.key, names)));
   }
-  return wishes;
+  return policy;
 }
 
-Result<Plan> make_plan(const Wishes& wishes, const Survey& fabric) {
-  const bool raw = !conf_lines(wishes.raw_tables).empty();
-  Plan plan = TRY(raw ? plan_raw(wishes, fabric) : plan_classes(wishes, fabric));
+Result<Plan> make_plan(const QosPolicy& policy, const Survey& fabric) {
+  const bool raw = !conf_lines(policy.raw_tables).empty();
+  Plan plan = TRY(raw ? plan_raw(policy, fabric) : plan_classes(policy, fabric));
   add_forecasts(plan);
   append(plan.findings, check_tables(tables_of(plan.keys), plan.adapter, plan.switch_port));
   const auto unlimited = [](const ServiceClass& wish) {
     return wish.priority && wish.max_jobs == 0;
   };
-  if (!raw && std::ranges::none_of(wishes.classes, unlimited)) {
+  if (!raw && std::ranges::none_of(policy.classes, unlimited)) {
     // Strict priority was asked for, and Slurm bounds its use.
     std::erase_if(plan.findings,
                   [](const Finding& one) { return one.code == "unbounded_priority"; });

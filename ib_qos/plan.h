@@ -8,15 +8,15 @@
 
 namespace davit::ib {
 
-struct Wishes {
+struct QosPolicy {
   Classes classes;
   int high_limit = kUnlimited;
   std::string raw_tables;  // Lines of opensm.conf. If there are any, they replace planned tables.
-  bool operator==(const Wishes&) const = default;
+  bool operator==(const QosPolicy&) const = default;
 };
 
 // Reads the keys of `qos` that say what the tables should be.
-Wishes read_wishes(ConfigTable& qos);
+QosPolicy read_policy(ConfigTable& qos);
 
 struct PlannedClass {
   std::string name;
@@ -39,6 +39,6 @@ struct Plan {
 
 // Plans for ports of the default shape if `fabric` is empty. Fails if no tables can be made at
 // all; tables that fall short come with an error among the findings.
-Result<Plan> make_plan(const Wishes& wishes, const Survey& fabric);
+Result<Plan> make_plan(const QosPolicy& policy, const Survey& fabric);
 
 }  // namespace davit::ib

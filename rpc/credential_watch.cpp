@@ -8,7 +8,7 @@ CredentialWatch::CredentialWatch(TlsFiles files, Credentials loaded, Listener on
     : files_(std::move(files)), on_change_(std::move(on_change)), current_(std::move(loaded)) {}
 
 void CredentialWatch::start(Duration interval) {
-  worker_.start([this, interval] {
+  thread_.start([this, interval] {
     look();
     return interval;
   });

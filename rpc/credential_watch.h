@@ -29,7 +29,7 @@ class CredentialWatch {
   Shared<Credentials> current_;
   std::mutex looking_;
   std::string complaint_;
-  Worker worker_;
+  PeriodicThread thread_;
 };
 
 }  // namespace davit::rpc

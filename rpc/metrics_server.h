@@ -27,7 +27,7 @@ class MetricsServer {
   const Options options_;
   std::unique_ptr<Serving> serving_;
   log::Outage outage_{"serving metrics"};
-  Worker binder_;
+  PeriodicThread binder_;
 };
 
 }  // namespace davit::rpc

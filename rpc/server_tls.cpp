@@ -10,27 +10,27 @@ namespace {
 
 // gRPC's C++ layer can only watch files by itself, and then serves whatever they hold. Its C layer
 // asks for credentials instead.
-class DoorCredentials final : public grpc::ServerCredentials {
+class ReloadingCredentials final : public grpc::ServerCredentials {
  public:
-  explicit DoorCredentials(Door door) : door_(std::move(door)) {}
+  explicit ReloadingCredentials(ServerAuth auth) : auth_(std::move(auth)) {}
   void SetAuthMetadataProcessor(const std::shared_ptr<grpc::AuthMetadataProcessor>&) override {}
 
  private:
   // The core owns the state, and deletes it after the last connection and call.
   struct State {
-    Door door;
+    ServerAuth auth;
     std::mutex mutex;
     Credentials served;
 
     // The lock shows ThreadSanitizer an order that otherwise only gRPC's own locks give.
     auto admission() {
       const std::scoped_lock lock(mutex);
-      return door.admit;
+      return auth.admit;
     }
   };
 
   int AddPortToServer(const std::string& address, grpc_server* server) override {
-    auto* state = new State{door_};
+    auto* state = new State{auth_};
     grpc_server_credentials* tls = grpc_ssl_server_credentials_create_with_options(
         grpc_ssl_server_credentials_create_options_using_config_fetcher(
             GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY, fetch, state));
@@ -45,7 +45,7 @@ class DoorCredentials final : public grpc::ServerCredentials {
       void* opaque, grpc_ssl_server_certificate_config** config) {
     State& state = *static_cast<State*>(opaque);
     const std::scoped_lock lock(state.mutex);
-    const Credentials fresh = state.door.credentials();
+    const Credentials fresh = state.auth.credentials();
     if (fresh.ca == state.served.ca && fresh.credential == state.served.credential) {
       return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
     }
@@ -66,13 +66,13 @@ class DoorCredentials final : public grpc::ServerCredentials {
          admitted ? nullptr : admitted.error().message.c_str());
   }
 
-  const Door door_;
+  const ServerAuth auth_;
 };
 
 }  // namespace
 
-std::shared_ptr<grpc::ServerCredentials> server_tls(Door door) {
-  return std::make_shared<DoorCredentials>(std::move(door));
+std::shared_ptr<grpc::ServerCredentials> server_tls(ServerAuth auth) {
+  return std::make_shared<ReloadingCredentials>(std::move(auth));
 }
 
 }  // namespace davit::rpc

@@ -7,6 +7,6 @@
 namespace davit::rpc {
 
 // Mutual TLS with credentials that can change while the server runs.
-std::shared_ptr<grpc::ServerCredentials> server_tls(Door door);
+std::shared_ptr<grpc::ServerCredentials> server_tls(ServerAuth auth);
 
 }  // namespace davit::rpc

@@ -63,11 +63,12 @@ std::shared_ptr<grpc::Channel> connect(const std::string& address, const Credent
 }
 
 Result<std::unique_ptr<grpc::Server>> listen(
-    const std::string& address, const Door& door, std::initializer_list<grpc::Service*> services,
+    const std::string& address, const ServerAuth& auth,
+    std::initializer_list<grpc::Service*> services,
     const std::function<void(grpc::ServerBuilder&)>& prepare) {
   prepare_grpc(log::Level::warning);
   grpc::ServerBuilder builder;
-  builder.AddListeningPort(address, server_tls(door));
+  builder.AddListeningPort(address, server_tls(auth));
   // By default two servers could share the port and split the agents between them.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,

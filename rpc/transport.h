@@ -20,7 +20,8 @@ std::shared_ptr<grpc::Channel> connect(const std::string& address, const Credent
 
 // `prepare` can add to the server before it starts.
 Result<std::unique_ptr<grpc::Server>> listen(
-    const std::string& address, const Door& door, std::initializer_list<grpc::Service*> services,
+    const std::string& address, const ServerAuth& auth,
+    std::initializer_list<grpc::Service*> services,
     const std::function<void(grpc::ServerBuilder&)>& prepare = {});
 
 // Who is calling, if their role is among `allowed`.

@@ -6,7 +6,7 @@ namespace davit::agent {
 namespace checkpoints {
 namespace {
 
-class CheckpointPart : public Part {
+class CheckpointDomain : public Domain {
  public:
   std::string name() const override { return "ckpt"; }
 
@@ -18,7 +18,7 @@ class CheckpointPart : public Part {
     return [this, settings] { settings_.set(settings); };
   }
 
-  Result<> start(const Host& host, Handlers& handlers) override {
+  Result<> start(const DomainContext& host, Handlers& handlers) override {
     runs_.emplace(host, settings_).start();
     const auto serve = [&](const char* name, auto answer) {
       handlers.local[name] = [answer](const Call& call, Fd) -> Result<LocalMessage> {
@@ -57,12 +57,14 @@ class CheckpointPart : public Part {
   }
 
   Shared<Settings> settings_;
-  std::optional<Runs> runs_;
+  std::optional<JobRuns> runs_;
 };
 
 }  // namespace
 }  // namespace checkpoints
 
-std::unique_ptr<Part> make_ckpt_part() { return std::make_unique<checkpoints::CheckpointPart>(); }
+std::unique_ptr<Domain> make_ckpt_domain() {
+  return std::make_unique<checkpoints::CheckpointDomain>();
+}
 
 }  // namespace davit::agent

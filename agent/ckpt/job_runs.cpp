@@ -34,41 +34,41 @@ Result<> RunRecord::write(const Path& file) const {
   return write_versioned(file, kRunRecordVersion, *this, 0600);
 }
 
-void Runs::start() {
-  StagedFile::sweep(host_.state_dir);
-  for (const Path& file : list_folder(host_.state_dir)) {
+void JobRuns::start() {
+  StagedFile::sweep(context_.state_dir);
+  for (const Path& file : list_folder(context_.state_dir)) {
     auto record = RunRecord::read(file);
     if (record) runs_.push_back({std::move(*record)});
     if (!record) log::warning("{}", record.error().message);
   }
   // Anybody may leave a note, and nobody may list or remove those of others.
-  if (const auto made = make_folder(ckpt::notes_folder(host_.run_dir), 01733); !made) {
+  if (const auto made = make_folder(ckpt::notes_folder(context_.run_dir), 01733); !made) {
     log::warning("{}", made.error().message);
   }
-  tender_.start([this] {
+  reaper_.start([this] {
     const std::scoped_lock lock(mutex_);
-    runs_.remove_if([this](Run& run) { return tend(run); });
+    runs_.remove_if([this](Run& run) { return reap(run); });
     return runs_.empty() ? Duration(1h) : 500ms;
   });
   auditor_.start([this] {
     find_missed_ends();
-    take_up_notes();
+    scavenge_noted();
     return jittered(1min);
   });
 }
 
-Path Runs::file_of(const RunRecord& record) const {
-  return host_.state_dir / fmt::format("{}.{}.json", record.job, record.run);
+Path JobRuns::file_of(const RunRecord& record) const {
+  return context_.state_dir / fmt::format("{}.{}.json", record.job, record.run);
 }
 
-Runs::Run* Runs::find_live(JobId job) {
+JobRuns::Run* JobRuns::find_live(JobId job) {
   const auto found = std::ranges::find_if(
       runs_, [&](const Run& run) { return run.record.job == number(job) && !run.ended; });
   return found == runs_.end() ? nullptr : &*found;
 }
 
-Result<Runs::Run*> Runs::attend(JobId job, uid_t user, Duration freshness,
-                                std::unique_lock<std::mutex>& lock) {
+Result<JobRuns::Run*> JobRuns::find_or_add(JobId job, uid_t user, Duration freshness,
+                                           std::unique_lock<std::mutex>& lock) {
   const auto is_known = [&](const Run* run) {
     return run != nullptr && run->record.account.user == user && run->asked != Instant();
   };
@@ -78,7 +78,7 @@ Result<Runs::Run*> Runs::attend(JobId job, uid_t user, Duration freshness,
     run->asked = now();
   }
   lock.unlock();
-  const auto found = host_.batch.job(job, host_.node);
+  const auto found = context_.batch.job(job, context_.node);
   const auto groups = found ? groups_in_job(user, found->group) : std::vector<gid_t>();
   lock.lock();
 
@@ -88,19 +88,19 @@ Result<Runs::Run*> Runs::attend(JobId job, uid_t user, Duration freshness,
   if (!found) return fail(found.error());
   if (found->user != user || !runs_here(*found)) {
     return fail(ErrorKind::denied, "job {} is not a job of yours that runs on {}", number(job),
-                host_.node);
+                context_.node);
   }
   if (run != nullptr && run->record.run != found->run) std::exchange(run, nullptr)->ended = now();
   if (run == nullptr) run = &runs_.emplace_back(Run{{number(job), found->run, {user, groups}}});
   run->ends_at = found->ends_at;
   run->asked = now();
-  tender_.wake();
+  reaper_.wake();
   return run;
 }
 
-Result<Fd> Runs::start_worker(JobId job, uid_t user, const Strings& caches, mode_t umask) {
+Result<Fd> JobRuns::start_worker(JobId job, uid_t user, const Strings& caches, mode_t umask) {
   std::unique_lock<std::mutex> lock;
-  Run& run = *TRY(attend(job, user, 0ms, lock));
+  Run& run = *TRY(find_or_add(job, user, 0ms, lock));
   RunRecord record = run.record;
   record.account.umask = umask & 0777;
   record.caches.insert(caches.begin(), caches.end());
@@ -117,22 +117,22 @@ Result<Fd> Runs::start_worker(JobId job, uid_t user, const Strings& caches, mode
   }
   Fd library_end(ends[0]);
   const std::string address = settings_.get().address;
-  run.workers.push_back(TRY(Child::start(
+  run.workers.push_back(TRY(WorkerProcess::start(
       run.record.account, {"serve", address.empty() ? short_host_name() : address}, Fd(ends[1]))));
   return library_end;
 }
 
-Result<Json> Runs::news(JobId job, uid_t user) {
+Result<Json> JobRuns::news(JobId job, uid_t user) {
   std::unique_lock<std::mutex> lock;
   // The time limit can be changed, but seldom is.
-  const Run& run = *TRY(attend(job, user, 30s, lock));
+  const Run& run = *TRY(find_or_add(job, user, 30s, lock));
   return Json{{"ends_at_ms", unix_ms(run.ends_at)},
               {"moving", unix_ms(wall_now()) < run.record.move_until_ms}};
 }
 
-Result<> Runs::requeue(JobId job, uid_t user) {
+Result<> JobRuns::requeue(JobId job, uid_t user) {
   std::unique_lock<std::mutex> lock;
-  Run* run = TRY(attend(job, user, 0ms, lock));
+  Run* run = TRY(find_or_add(job, user, 0ms, lock));
   if (unix_ms(wall_now()) >= run->record.move_until_ms) {
     return fail(ErrorKind::timeout, "the migration's deadline has passed");
   }
@@ -140,13 +140,13 @@ Result<> Runs::requeue(JobId job, uid_t user) {
   run->record.move_until_ms = std::max(run->record.move_until_ms, unix_ms(wall_now() + 5min));
   report(*run, log::Level::info, "has checkpointed, and is requeued");
   lock.unlock();
-  Result<> requeued = host_.batch.requeue(job);
+  Result<> requeued = context_.batch.requeue(job);
   lock.lock();
   if (run = find_live(job); !requeued && run != nullptr) run->record.move_until_ms = 0;
   return requeued;
 }
 
-Result<bool> Runs::ask_to_move(JobId job, std::uint32_t run_number, WallTime until) {
+Result<bool> JobRuns::ask_to_move(JobId job, std::uint32_t run_number, WallTime until) {
   const std::scoped_lock lock(mutex_);
   Run* run = find_live(job);
   if (run == nullptr || run->record.run != run_number) return false;
@@ -155,16 +155,16 @@ Result<bool> Runs::ask_to_move(JobId job, std::uint32_t run_number, WallTime unt
   return true;
 }
 
-void Runs::job_ended(JobId job) {
-  if (!list_folder(ckpt::notes_folder(host_.run_dir)).empty()) auditor_.wake();
+void JobRuns::job_ended(JobId job) {
+  if (!list_folder(ckpt::notes_folder(context_.run_dir)).empty()) auditor_.wake();
   const std::scoped_lock lock(mutex_);
   Run* run = find_live(job);
   if (run == nullptr) return;
   run->ended = now();
-  tender_.wake();
+  reaper_.wake();
 }
 
-void Runs::measure(Metrics& metrics) {
+void JobRuns::measure(Metrics& metrics) {
   const std::scoped_lock lock(mutex_);
   metrics.gauge("davit_checkpoint_jobs", "Jobs that use the library, or are being scavenged")
       .add_count(runs_.size());
@@ -175,7 +175,7 @@ void Runs::measure(Metrics& metrics) {
   scavenges.add_count(failed_scavenges_, {{"outcome", "failed"}});
 }
 
-void Runs::find_missed_ends() {
+void JobRuns::find_missed_ends() {
   std::vector<std::pair<JobId, std::uint32_t>> live;
   {
     const std::scoped_lock lock(mutex_);
@@ -184,18 +184,18 @@ void Runs::find_missed_ends() {
     }
   }
   for (const auto& [job, run_number] : live) {
-    const auto found = host_.batch.job(job, host_.node);
+    const auto found = context_.batch.job(job, context_.node);
     const bool over = found ? !runs_here(*found) || found->run != run_number
                             : found.error().kind == ErrorKind::not_found;
     const std::scoped_lock lock(mutex_);
     if (Run* run = find_live(job); over && run != nullptr && run->record.run == run_number) {
       run->ended = now();
-      tender_.wake();
+      reaper_.wake();
     }
   }
 }
 
-void Runs::take_up_notes() {
+void JobRuns::scavenge_noted() {
   // One scavenger at a time for each user, since notes cost nothing to make.
   const auto is_served = [this](uid_t user) {
     const std::scoped_lock lock(mutex_);
@@ -203,10 +203,10 @@ void Runs::take_up_notes() {
       return !run.notes.empty() && run.record.account.user == user;
     });
   };
-  for (Notes& notes : read_notes(ckpt::notes_folder(host_.run_dir))) {
+  for (ScavengeNotes& notes : read_notes(ckpt::notes_folder(context_.run_dir))) {
     Account& account = notes.account;
     if (is_served(account.user)) continue;
-    const auto found = host_.batch.job(JobId{notes.job}, host_.node);
+    const auto found = context_.batch.job(JobId{notes.job}, context_.node);
     if (!found && found.error().kind != ErrorKind::not_found) return;
     if (found && found->user != account.user) {
       std::ranges::for_each(notes.files, remove_file);
@@ -218,12 +218,12 @@ void Runs::take_up_notes() {
     runs_.push_back({.record = {notes.job, 0, account, {notes.caches.begin(), notes.caches.end()}},
                      .ended = now(),
                      .notes = std::move(notes.files)});
-    tender_.wake();
+    reaper_.wake();
   }
 }
 
-bool Runs::tend(Run& run) {
-  run.workers.remove_if([&](const Child& worker) {
+bool JobRuns::reap(Run& run) {
+  run.workers.remove_if([&](const WorkerProcess& worker) {
     const auto exit = worker.poll();
     if (exit && !exit->success) {
       ++failed_workers_;
@@ -237,7 +237,7 @@ bool Runs::tend(Run& run) {
     // The file keeps them until the end, in case the agent dies first.
     Strings arguments{"scavenge"};
     std::ranges::copy(std::exchange(run.record.caches, {}), std::back_inserter(arguments));
-    auto started = Child::start(run.record.account, arguments, Fd());
+    auto started = WorkerProcess::start(run.record.account, arguments, Fd());
     if (started) run.scavenger = std::move(*started);
     if (!started) {
       ++failed_scavenges_;
@@ -251,7 +251,7 @@ bool Runs::tend(Run& run) {
     if (exit->success && !exit->output.empty()) report(run, log::Level::info, exit->output);
   }
   if (now() - *run.ended > settings_.get().scavenge_timeout) {
-    for (const Child& worker : run.workers) worker.kill();
+    for (const WorkerProcess& worker : run.workers) worker.kill();
     if (run.scavenger) run.scavenger->kill();
   }
   if (run.scavenger || !run.workers.empty()) return false;
@@ -264,12 +264,12 @@ bool Runs::tend(Run& run) {
   return true;
 }
 
-void Runs::report(const Run& run, log::Level level, const std::string& message) const {
-  host_.note({.level = level,
-              .kind = "checkpoint",
-              .node = host_.node,
-              .job = JobId{run.record.job},
-              .message = fmt::format("job {} {}", run.record.job, message)});
+void JobRuns::report(const Run& run, log::Level level, const std::string& message) const {
+  context_.note({.level = level,
+                 .kind = "checkpoint",
+                 .node = context_.node,
+                 .job = JobId{run.record.job},
+                 .message = fmt::format("job {} {}", run.record.job, message)});
 }
 
 }  // namespace davit::agent::checkpoints

@@ -27,9 +27,10 @@ struct RunRecord {
 };
 
 // The runs on this node that use the checkpoint library. Thread-safe.
-class Runs {
+class JobRuns {
  public:
-  Runs(Host host, const Shared<Settings>& settings) : host_(std::move(host)), settings_(settings) {}
+  JobRuns(DomainContext host, const Shared<Settings>& settings)
+      : context_(std::move(host)), settings_(settings) {}
   // Takes up the runs that were stored.
   void start();
 
@@ -49,32 +50,32 @@ class Runs {
     WallTime ends_at;
     Instant asked;  // When the batch system was last asked about it. Zero until it has answered.
     std::optional<Instant> ended;
-    std::list<Child> workers;
-    std::optional<Child> scavenger;
+    std::list<WorkerProcess> workers;
+    std::optional<WorkerProcess> scavenger;
     std::vector<Path> notes;  // If it is known only from these, they stand in for its file.
   };
 
   // Asks the batch system, unless that was done within `freshness`. Returns with the lock held.
-  Result<Run*> attend(JobId job, uid_t user, Duration freshness,
-                      std::unique_lock<std::mutex>& lock);
+  Result<Run*> find_or_add(JobId job, uid_t user, Duration freshness,
+                           std::unique_lock<std::mutex>& lock);
   Run* find_live(JobId job);
   Path file_of(const RunRecord& record) const;
   void find_missed_ends();
   // Has the caches scavenged that jobs which are over have left notes about.
-  void take_up_notes();
+  void scavenge_noted();
   // Returns whether nothing is left to do for it.
-  bool tend(Run& run);
+  bool reap(Run& run);
   void report(const Run& run, log::Level level, const std::string& message) const;
 
-  Host host_;
+  DomainContext context_;
   const Shared<Settings>& settings_;
   std::mutex mutex_;
   std::list<Run> runs_;
   std::uint64_t failed_workers_ = 0;
   std::uint64_t scavenges_ = 0;
   std::uint64_t failed_scavenges_ = 0;
-  Worker tender_;
-  Worker auditor_;
+  PeriodicThread reaper_;
+  PeriodicThread auditor_;
 };
 
 }  // namespace davit::agent::checkpoints

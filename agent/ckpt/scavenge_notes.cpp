@@ -6,9 +6,9 @@
 
 namespace davit::agent::checkpoints {
 
-std::vector<Notes> read_notes(const Path& folder) {
+std::vector<ScavengeNotes> read_notes(const Path& folder) {
   constexpr std::size_t kMostNotedCaches = 64;
-  std::map<std::pair<std::uint32_t, uid_t>, Notes> found;
+  std::map<std::pair<std::uint32_t, uid_t>, ScavengeNotes> found;
   for (const Path& file : list_folder(folder)) {
     Strings words = split(file.filename().native(), ".");
     words.resize(3);
@@ -23,7 +23,7 @@ std::vector<Notes> read_notes(const Path& folder) {
       std::filesystem::remove(file, ignored);
       continue;
     }
-    Notes& notes = found[{*job, status.st_uid}];
+    ScavengeNotes& notes = found[{*job, status.st_uid}];
     if (!contains(notes.caches, cache.native())) {
       if (notes.caches.size() == kMostNotedCaches) continue;
       notes.caches.push_back(cache);
@@ -32,7 +32,7 @@ std::vector<Notes> read_notes(const Path& folder) {
     notes.account = {status.st_uid, {status.st_gid}, *umask & 0777};
     notes.files.push_back(file);
   }
-  std::vector<Notes> all;
+  std::vector<ScavengeNotes> all;
   all.reserve(found.size());
   for (auto& [key, notes] : found) all.push_back(std::move(notes));
   return all;

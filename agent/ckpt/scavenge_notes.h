@@ -6,7 +6,7 @@
 namespace davit::agent::checkpoints {
 
 // What one user has left for one job.
-struct Notes {
+struct ScavengeNotes {
   std::uint32_t job = 0;
   Account account;  // With only the group that the job ran in.
   Strings caches;   // On the user's word.
@@ -14,6 +14,6 @@ struct Notes {
 };
 
 // Removes whatever is no note of its owner's. A job's notes beyond a limit are left for next time.
-std::vector<Notes> read_notes(const Path& folder);
+std::vector<ScavengeNotes> read_notes(const Path& folder);
 
 }  // namespace davit::agent::checkpoints

@@ -13,7 +13,8 @@
 
 namespace davit::agent::checkpoints {
 
-Result<Child> Child::start(const Account& account, const Strings& arguments, const Fd& input) {
+Result<WorkerProcess> WorkerProcess::start(const Account& account, const Strings& arguments,
+                                           const Fd& input) {
   Strings command{Layout::of_this_program().private_file("davit-ckpt-worker"),
                   std::to_string(account.user), fmt::format("{}", fmt::join(account.groups, ",")),
                   std::to_string(account.umask)};
@@ -36,14 +37,14 @@ Result<Child> Child::start(const Account& account, const Strings& arguments, con
   pid_t pid = 0;
   errno = ::posix_spawn(&pid, command[0].c_str(), &files, &attributes, exec_array(command).data(),
                         exec_array({}).data());
-  Result<Child> child = Child(pid, std::move(output));
+  Result<WorkerProcess> child = WorkerProcess(pid, std::move(output));
   if (errno != 0) child = fail_errno("cannot run {}", command[0]);
   posix_spawn_file_actions_destroy(&files);
   posix_spawnattr_destroy(&attributes);
   return child;
 }
 
-std::optional<Child::Exit> Child::poll() const {
+std::optional<WorkerProcess::Exit> WorkerProcess::poll() const {
   int status = 0;
   if (::waitpid(pid_, &status, WNOHANG) == 0) return std::nullopt;
   std::array<char, 2048> text{};
@@ -53,6 +54,6 @@ std::optional<Child::Exit> Child::poll() const {
   return Exit{status == 0, std::move(output)};
 }
 
-void Child::kill() const { ::kill(pid_, SIGKILL); }
+void WorkerProcess::kill() const { ::kill(pid_, SIGKILL); }
 
 }  // namespace davit::agent::checkpoints

@@ -17,9 +17,10 @@ struct Account {
 };
 
 // A davit-ckpt-worker. It lives on if the agent dies.
-class Child {
+class WorkerProcess {
  public:
-  static Result<Child> start(const Account& account, const Strings& arguments, const Fd& input);
+  static Result<WorkerProcess> start(const Account& account, const Strings& arguments,
+                                     const Fd& input);
 
   struct Exit {
     bool success = false;
@@ -30,7 +31,7 @@ class Child {
   void kill() const;
 
  private:
-  Child(pid_t pid, Fd output) : pid_(pid), output_(std::move(output)) {}
+  WorkerProcess(pid_t pid, Fd output) : pid_(pid), output_(std::move(output)) {}
   pid_t pid_;
   Fd output_;
 };

@@ -8,13 +8,13 @@
 
 namespace davit::agent {
 
-// Finds the cards that the allow-list admits, and keeps a tender running for each.
-class CardKeeper {
+// Finds the cards that the allow-list admits, and keeps a worker running for each.
+class CardDiscovery {
  public:
-  explicit CardKeeper(Workshop workshop);
-  ~CardKeeper();
+  explicit CardDiscovery(CardContext context);
+  ~CardDiscovery();
 
-  // Returns once the cards that are there now are in the ledger.
+  // Returns once the cards that are there now are in the store.
   void start();
   void rescan();
   // After a change to the catalog, which can make a card wipeable or end that.
@@ -23,13 +23,13 @@ class CardKeeper {
  private:
   void update_list();
   void add_card(const fpga::PciAddress& address);
-  void update_tenders();
+  void update_workers();
 
-  const Workshop workshop_;
+  const CardContext context_;
   std::mutex mutex_;
-  std::map<int, std::unique_ptr<Tender>> tenders_;
+  std::map<int, std::unique_ptr<CardWorker>> card_workers_;
   std::optional<DeviceWatch> device_watch_;
-  Worker worker_;
+  PeriodicThread thread_;
 };
 
 }  // namespace davit::agent

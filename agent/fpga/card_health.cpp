@@ -41,7 +41,7 @@ void record_devices(NodeState& state, Card& card, const fpga::Reading& reading) 
 void record_shell(Card& card, const fpga::Reading& reading) {
   // Jobs should queue for what it runs in a moment, and not ask for another shell.
   const bool is_coming = card.recovery == Recovery::second_stage && card.fault.empty() &&
-                         card.custody == fpga::Custody::held;
+                         card.custody == fpga::TakeoverState::held;
   if (is_coming) {
     card.shell = reading.second_stages.at(0);
   } else if (!reading.shell.name.empty() &&
@@ -93,27 +93,27 @@ void record_reading(NodeState& state, Card& card, const Result<fpga::Reading>& r
   }
 }
 
-void Tender::look_on() {
+void CardWorker::follow_unmanaged() {
   update([](NodeState&, Card& card) {
     // Its users reset it as they please, which is no sign of a bad card.
     card.fault_times.clear();
     if (card.ready && !card.flapping) card.fault.clear();
-    if (card.custody == fpga::Custody::observed && card.order) {
+    if (card.custody == fpga::TakeoverState::observed && card.order) {
       card.last_order = {card.order->id, fmt::format("the card is {}", kOnlyObserved)};
     }
   });
 }
 
 // None of this is the card's fault, however often it happens, unless the remedy fails.
-void Tender::recover(const Card& card) {
+void CardWorker::recover(const Card& card) {
   if (yield_to_holder(card)) return;
   const bool resets = card.recovery == Recovery::reset;
   Result<> done =
       resets ? reset()
              : about("its second stage does not load",
-                     workshop_.driver.load_second_stage(address_, now() + settings().load_timeout));
+                     context_.driver.load_second_stage(address_, now() + settings().load_timeout));
   observe();
-  if (done && workshop_.ledger.card(index_).value_or(Card()).recovery == card.recovery) {
+  if (done && context_.store.card(index_).value_or(Card()).recovery == card.recovery) {
     done =
         fail("{}, and {} does not change that", card.trouble, resets ? "a reset" : "loading one");
   }
@@ -128,22 +128,22 @@ void Tender::recover(const Card& card) {
   next_recheck_ = now();
 }
 
-void Tender::recheck(const Card& card) {
+void CardWorker::recheck(const Card& card) {
   // Without such an image, all that can be checked is that the card says it is ready.
   const auto good = known_good(card.shell);
   if (!good || self_test(*good, /*reset_first=*/false)) clear_fault();
   next_recheck_ = now() + settings().recheck_interval;
 }
 
-Result<> Tender::load_or_blame(const Card& card, const fpga::Image& image, Wipe wipe,
-                               Purpose purpose) {
+Result<> CardWorker::load_or_blame(const Card& card, const fpga::Image& image, Wipe wipe,
+                                   Purpose purpose) {
   // An image that has loaded before gets a second try, on a card that has just passed its test.
-  const int tries = contains(workshop_.ledger.snapshot().proven, image.digest) ? 2 : 1;
+  const int tries = contains(context_.store.snapshot().proven, image.digest) ? 2 : 1;
   Result<> loaded;
   for (int attempt = 0; attempt < tries; ++attempt) {
     loaded = about("cannot load " + image.label(), program(image, wipe, purpose));
     if (loaded || (loaded.error().kind == ErrorKind::conflict && yield_to_holder(card))) break;
-    const auto now_recorded = workshop_.ledger.card(index_);
+    const auto now_recorded = context_.store.card(index_);
     const auto good = known_good(card.shell);
     if (!good || !now_recorded || !now_recorded->present) break;
     if (const auto test = self_test(*good, loaded.error().kind == ErrorKind::timeout); !test) {
@@ -154,19 +154,19 @@ Result<> Tender::load_or_blame(const Card& card, const fpga::Image& image, Wipe 
   return loaded;
 }
 
-Result<> Tender::self_test(const fpga::Image& known_good, bool reset_first) {
+Result<> CardWorker::self_test(const fpga::Image& known_good, bool reset_first) {
   if (!reset_first && program(known_good, Wipe::yes, Purpose::scrub)) return {};
   TRY(reset());
   return about("a known-good image does not load", program(known_good, Wipe::yes, Purpose::scrub));
 }
 
-Result<> Tender::reset() {
+Result<> CardWorker::reset() {
   update([](NodeState&, Card& card) {
     card.image.reset();
     card.scrubbed = false;
   });
   const Duration timeout = settings().load_timeout;
-  const Result<> done = workshop_.driver.reset(address_, now() + timeout);
+  const Result<> done = context_.driver.reset(address_, now() + timeout);
   if (!done && done.error().kind == ErrorKind::timeout) {
     return fail(ErrorKind::timeout, "a reset hung for {}", format_duration(timeout));
   }
@@ -174,7 +174,7 @@ Result<> Tender::reset() {
   return about("a reset failed", done);
 }
 
-std::optional<fpga::Image> Tender::known_good(const fpga::Shell& shell) {
+std::optional<fpga::Image> CardWorker::known_good(const fpga::Shell& shell) {
   for (const std::string& pattern : settings().reference_images) {
     for (const Path& path : expand_glob(pattern)) {
       const auto image = fpga::read_image(path);
@@ -183,11 +183,11 @@ std::optional<fpga::Image> Tender::known_good(const fpga::Shell& shell) {
       }
     }
   }
-  const Strings proven = workshop_.ledger.snapshot().proven;
-  for (const CatalogEntry& entry : workshop_.catalog.entries()) {
+  const Strings proven = context_.store.snapshot().proven;
+  for (const CatalogEntry& entry : context_.catalog.entries()) {
     if (!contains(proven, entry.digest) || !shell.runs(entry.platform) || !entry.limits.open())
       continue;
-    if (auto image = workshop_.cache.find(entry.digest)) {
+    if (auto image = context_.cache.find(entry.digest)) {
       image->firmware = entry.firmware;
       return *image;
     }
@@ -195,12 +195,12 @@ std::optional<fpga::Image> Tender::known_good(const fpga::Shell& shell) {
   return std::nullopt;
 }
 
-void Tender::fault(const std::string& cause) {
+void CardWorker::fault(const std::string& cause) {
   next_recheck_ = now() + settings().recheck_interval;
   update([&](NodeState& state, Card& card) { state.fault(card, cause); });
 }
 
-void Tender::clear_fault() {
+void CardWorker::clear_fault() {
   const CardSettings limits = settings();
   update([&](NodeState& state, Card& card) {
     if (card.fault.empty() || !card.ready || card.flapping) return;

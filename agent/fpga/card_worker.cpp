@@ -31,56 +31,56 @@ std::optional<CatalogEntry> newer_version(const Card& card, std::span<const Cata
 
 }  // namespace
 
-Tender::Tender(int index, fpga::PciAddress address, Workshop workshop)
-    : index_(index), address_(std::move(address)), workshop_(workshop) {
-  worker_.start([this] { return step(); });
+CardWorker::CardWorker(int index, fpga::PciAddress address, CardContext context)
+    : index_(index), address_(std::move(address)), context_(context) {
+  thread_.start([this] { return step(); });
 }
 
-bool Tender::stuck() const { return reading_since_.load() < now() - settings().load_timeout; }
+bool CardWorker::stuck() const { return reading_since_.load() < now() - settings().load_timeout; }
 
-Duration Tender::step() {
+Duration CardWorker::step() {
   observe();
   const CardSettings limits = settings();
-  const auto card = workshop_.ledger.card(index_);
+  const auto card = context_.store.card(index_);
   if (!card) return limits.poll_interval;
-  if (card->custody != fpga::Custody::held) {
-    look_on();
+  if (card->custody != fpga::TakeoverState::held) {
+    follow_unmanaged();
     return limits.poll_interval;
   }
   if (!card->ready && card->recovery <= fpga::Recovery::wait) next_recheck_ = now();
-  const auto newer = newer_version(*card, workshop_.catalog.entries());
-  const fpga::ChoresDue due{.recheck = now() >= next_recheck_,
-                            .scrub = now() >= scrub_paused_since_ + limits.scrub_delay &&
-                                     wall_now() >= card->last_used + limits.scrub_delay,
-                            .upgrade = newer && now() >= next_upgrade_ &&
-                                       wall_now() >= card->last_used + limits.poll_interval};
-  switch (next_chore(*card, due)) {
-    case fpga::Chore::none:
+  const auto newer = newer_version(*card, context_.catalog.entries());
+  const fpga::ActionsDue due{.recheck = now() >= next_recheck_,
+                             .scrub = now() >= scrub_paused_since_ + limits.scrub_delay &&
+                                      wall_now() >= card->last_used + limits.scrub_delay,
+                             .upgrade = newer && now() >= next_upgrade_ &&
+                                        wall_now() >= card->last_used + limits.poll_interval};
+  switch (next_action(*card, due)) {
+    case fpga::CardAction::none:
       return card->recovery == fpga::Recovery::wait && card->fault.empty()
                  ? std::min(kPollDuringReset, limits.poll_interval)
                  : limits.poll_interval;
-    case fpga::Chore::recover:
+    case fpga::CardAction::recover:
       recover(*card);
       break;
-    case fpga::Chore::fetch_wipe_image:
+    case fpga::CardAction::fetch_wipe_image:
       log::if_failed(about(fmt::format("card {}: cannot fetch an image to wipe it with", index_),
-                           workshop_.wipe_images.fetch(card->next_wipe.worth_fetching)));
+                           context_.wipe_images.fetch(card->next_wipe.worth_fetching)));
       break;
-    case fpga::Chore::serve_wish:
-      serve_wish(*card, card->wish.value());
+    case fpga::CardAction::change_lease:
+      change_lease(*card, card->lease_change.value());
       break;
-    case fpga::Chore::upgrade:
+    case fpga::CardAction::upgrade:
       if (const Result<> done = reprogram(*card, newer->firmware, newer->digest); !done) {
         log::warning("card {}: {}", index_, done.error().message);
         next_upgrade_ = now() + limits.recheck_interval;
       }
       break;
-    case fpga::Chore::evict_holders:
+    case fpga::CardAction::evict_holders:
       return evict_holders(*card) ? 0ms : limits.poll_interval;
-    case fpga::Chore::prepare_lease:
+    case fpga::CardAction::prepare_lease:
       prepare_lease(*card, card->lease.value());
       break;
-    case fpga::Chore::run_order: {
+    case fpga::CardAction::run_order: {
       const Result<> done = run_order(*card, card->order.value());
       observe();
       update([&](NodeState&, Card& record) {
@@ -88,10 +88,10 @@ Duration Tender::step() {
       });
       break;
     }
-    case fpga::Chore::recheck:
+    case fpga::CardAction::recheck:
       recheck(*card);
       break;
-    case fpga::Chore::scrub:
+    case fpga::CardAction::scrub:
       log::if_failed(about(fmt::format("card {}", index_), scrub(*card)));
       scrub_paused_since_ = now();
       break;
@@ -99,35 +99,35 @@ Duration Tender::step() {
   return 0ms;
 }
 
-Result<fpga::Reading> Tender::read() {
+Result<fpga::Reading> CardWorker::read() {
   reading_since_ = now();
-  auto reading = workshop_.driver.read(address_);
+  auto reading = context_.driver.read(address_);
   reading_since_ = Instant::max();
   return reading;
 }
 
-void Tender::observe() {
+void CardWorker::observe() {
   const auto reading = read();
   const CardSettings limits = settings();
-  const Path state_dir = workshop_.settings.get().fixed.state_dir;
-  const std::set<std::string> open = workshop_.catalog.public_digests();
+  const Path state_dir = context_.settings.get().fixed.state_dir;
+  const std::set<std::string> open = context_.catalog.public_digests();
   update([&](NodeState& state, Card& card) {
     const bool knew_management = !card.management.empty();
     record_reading(state, card, reading, limits);
     // The function's driver may come later than the card's.
-    if (!knew_management && !card.management.empty() && card.custody == fpga::Custody::held) {
+    if (!knew_management && !card.management.empty() && card.custody == fpga::TakeoverState::held) {
       remember_access(state_dir, card);
     }
     // A firmware can be limited after it was loaded.
     if (card.image && !card.image->digest.empty())
       card.image->is_private = !open.contains(card.image->digest);
   });
-  if (const auto card = workshop_.ledger.card(index_)) workshop_.wipe_images.review(*card);
+  if (const auto card = context_.store.card(index_)) context_.wipe_images.review(*card);
 }
 
 // A process that kept the card past its lease is killed, or any user could take a card out of
 // service. Root's processes, and those that were there before Davit, are waited for.
-bool Tender::evict_holders(const Card& card) {
+bool CardWorker::evict_holders(const Card& card) {
   const auto search = [&] {
     auto found = fpga::find_holders(card.all_devices());
     // Root can open any card at any time, and monitoring does.
@@ -164,14 +164,14 @@ bool Tender::evict_holders(const Card& card) {
   return holders.empty();
 }
 
-bool Tender::yield_to_holder(const Card& card) {
+bool CardWorker::yield_to_holder(const Card& card) {
   if (fpga::find_holders(card.devices).empty()) return false;
   waits_for_root_ = true;
   evict_holders(card);
   return waits_for_root_;
 }
 
-Result<> Tender::furnish(const Card& card, const Lease& lease) {
+Result<> CardWorker::prepare_card(const Card& card, const Lease& lease) {
   if (!lease.image) return card.bare_for(lease.user) ? Result<>() : scrub(card);
   const bool clean = card.clean_for(lease.user);
   if (!card.holds(*lease.image)) {
@@ -182,8 +182,8 @@ Result<> Tender::furnish(const Card& card, const Lease& lease) {
   return fill_slots(lease);
 }
 
-void Tender::prepare_lease(const Card& card, const Lease& lease) {
-  const Result<> done = furnish(card, lease);
+void CardWorker::prepare_lease(const Card& card, const Lease& lease) {
+  const Result<> done = prepare_card(card, lease);
   update([&](NodeState&, Card& record) {
     if (!record.lease || record.lease->claim != lease.claim) return;
     // No user gets another's data: after a wipe that fell short, the job must find another card.
@@ -199,40 +199,40 @@ void Tender::prepare_lease(const Card& card, const Lease& lease) {
 }
 
 // A failure blames nobody: the job may well have kept the card busy.
-void Tender::serve_wish(const Card& card, const Lease& wish) {
-  const fpga::Way way = way_to_serve(card, wish);
+void CardWorker::change_lease(const Card& card, const Lease& lease_change) {
+  const fpga::LoadKind way = load_needed(card, lease_change);
   Result<> done;
-  if (way == fpga::Way::image) {
-    done =
-        about("cannot load " + wish.image->label(), program(*wish.image, Wipe::no, Purpose::load));
+  if (way == fpga::LoadKind::image) {
+    done = about("cannot load " + lease_change.image->label(),
+                 program(*lease_change.image, Wipe::no, Purpose::load));
   }
-  if (done) done = fill_slots(wish);
+  if (done) done = fill_slots(lease_change);
   update([&](NodeState& state, Card& record) {
     if (done && record.lease == card.lease) {
-      record.image = record.lease->image = wish.image;
-      record.lease->contents = wish.contents;
-      record.lease->modules = wish.modules;
+      record.image = record.lease->image = lease_change.image;
+      record.lease->contents = lease_change.contents;
+      record.lease->modules = lease_change.modules;
       state.usage.follow(record, wall_now());
     }
-    if (!record.wish || record.wish->claim != wish.claim) return;
-    record.wish->phase = done ? Lease::Phase::ready : Lease::Phase::failed;
-    record.wish->error = done ? "" : done.error().message;
-    record.way_of_wish = way;
+    if (!record.lease_change || record.lease_change->claim != lease_change.claim) return;
+    record.lease_change->phase = done ? Lease::Phase::ready : Lease::Phase::failed;
+    record.lease_change->error = done ? "" : done.error().message;
+    record.way_of_change = way;
   });
 }
 
-Result<> Tender::fill_slots(const Lease& lease) {
-  const fpga::Slots held = workshop_.ledger.card(index_).value_or(Card()).slots;
+Result<> CardWorker::fill_slots(const Lease& lease) {
+  const fpga::Slots held = context_.store.card(index_).value_or(Card()).slots;
   for (const auto& planned : fpga::plan_slots(lease.contents, lease.modules, held)) {
     const std::string& name = planned.first;
     fpga::Slot slot = planned.second;
     const std::string subject =
         fmt::format("cannot load module {} into slot {}", slot.module, name);
     const Instant deadline = now() + settings().load_timeout;
-    const fpga::Image partial = TRY(about(subject, workshop_.cache.obtain(slot.digest, deadline)));
+    const fpga::Image partial = TRY(about(subject, context_.cache.obtain(slot.digest, deadline)));
     slot.uuid = partial.uuid;
     update([&](NodeState&, Card& card) { card.slots.erase(name); });
-    TRY(about(subject, workshop_.driver.load_slot(address_, partial.path, deadline)));
+    TRY(about(subject, context_.driver.load_slot(address_, partial.path, deadline)));
     const fpga::Reading reading = TRY(about(subject, read()));
     if (reading.uuid != lease.image->uuid || !contains(reading.slot_uuids, slot.uuid)) {
       return fail("{}: the card does not read it back", subject);
@@ -249,7 +249,7 @@ Result<> Tender::fill_slots(const Lease& lease) {
   return {};
 }
 
-Result<> Tender::run_order(const Card& card, const fpga::Order& order) {
+Result<> CardWorker::run_order(const Card& card, const fpga::Order& order) {
   if (!card.present) return fail("{}", card.fault);
   if (order.kind == fpga::Order::Kind::flash) return flash(order.shell);
   if (order.kind == fpga::Order::Kind::reset) {
@@ -263,29 +263,29 @@ Result<> Tender::run_order(const Card& card, const fpga::Order& order) {
     });
   } else {
     // The order may be older than a restart of the manager, which has the image.
-    TRY(retry_while_unavailable(now() + workshop_.settings.get().fetch_patience, 250ms,
-                                [&] { return workshop_.cache.fetch(order.digest, now() + 1h); }));
+    TRY(retry_while_unavailable(now() + context_.settings.get().fetch_patience, 250ms,
+                                [&] { return context_.cache.fetch(order.digest, now() + 1h); }));
     TRY(reprogram(card, order.firmware, order.digest));
     // The current version is followed by the next one. An older one was chosen to stay.
-    const auto loaded = workshop_.ledger.card(index_);
-    const bool older = loaded && newer_version(*loaded, workshop_.catalog.entries());
+    const auto loaded = context_.store.card(index_);
+    const bool older = loaded && newer_version(*loaded, context_.catalog.entries());
     update([&](NodeState&, Card& record) { record.ordered = older; });
   }
   clear_fault();
   return {};
 }
 
-Result<> Tender::reprogram(const Card& card, const FirmwareId& firmware,
-                           const std::string& digest) {
-  fpga::Image image = TRY(workshop_.cache.obtain(digest, now() + 1h));
+Result<> CardWorker::reprogram(const Card& card, const FirmwareId& firmware,
+                               const std::string& digest) {
+  fpga::Image image = TRY(context_.cache.obtain(digest, now() + 1h));
   image.firmware = firmware;
-  image.is_private = !workshop_.catalog.public_digests().contains(digest);
+  image.is_private = !context_.catalog.public_digests().contains(digest);
   return load_or_blame(card, image, card.scrubbed ? Wipe::no : Wipe::yes, Purpose::load);
 }
 
-Result<> Tender::flash(const std::string& shell) {
+Result<> CardWorker::flash(const std::string& shell) {
   update([](NodeState&, Card& card) { card.activity = fpga::Activity::programming; });
-  const Result<> done = workshop_.driver.flash(address_, shell, now() + settings().flash_timeout);
+  const Result<> done = context_.driver.flash(address_, shell, now() + settings().flash_timeout);
   update([](NodeState&, Card& card) { card.activity = fpga::Activity::idle; });
   TRY(done);
   const std::string flashed = TRY(read()).flashed;
@@ -293,12 +293,12 @@ Result<> Tender::flash(const std::string& shell) {
   return fail("the card's flash reads back {}", flashed);
 }
 
-Result<> Tender::scrub(const Card& card) {
+Result<> CardWorker::scrub(const Card& card) {
   const fpga::Image image = TRY(scrub_image(card));
   return load_or_blame(card, image, Wipe::yes, Purpose::scrub);
 }
 
-Result<> Tender::program(const fpga::Image& image, Wipe wipe, Purpose purpose) {
+Result<> CardWorker::program(const fpga::Image& image, Wipe wipe, Purpose purpose) {
   // Until the card has been read back nobody may trust it, even if the agent dies right now.
   bool was_scrubbed = false;
   std::optional<uid_t> last_user;
@@ -316,7 +316,7 @@ Result<> Tender::program(const fpga::Image& image, Wipe wipe, Purpose purpose) {
   const CardSettings limits = settings();
   WipeImages::Wipe way;
   if (wipe == Wipe::yes) {
-    way = workshop_.wipe_images.plan(workshop_.ledger.card(index_).value_or(Card()), &image);
+    way = context_.wipe_images.plan(context_.store.card(index_).value_or(Card()), &image);
   }
   Result<> done = wipe_through(way.plan.images).and_then([&] { return load(image, wipe); });
   const auto reading = read();
@@ -326,7 +326,7 @@ Result<> Tender::program(const fpga::Image& image, Wipe wipe, Purpose purpose) {
     card.image = done ? std::optional(image) : std::nullopt;
     record_reading(state, card, reading, limits);
     if (!done) {
-      ++state.tallies.failed_loads;
+      ++state.counters.failed_loads;
       return;
     }
     if (wipe == Wipe::no) {
@@ -341,7 +341,7 @@ Result<> Tender::program(const fpga::Image& image, Wipe wipe, Purpose purpose) {
     if (purpose != Purpose::load) return;
     ++card.loads;
     state.usage.count_load(card, image, wall_now());
-    state.tallies.load_times.observe(std::chrono::round<Duration>(now() - start));
+    state.counters.load_times.observe(std::chrono::round<Duration>(now() - start));
     state.note({.kind = "load",
                 .card = index_,
                 .job = card.lease ? std::optional(card.lease->job) : std::nullopt,
@@ -351,9 +351,9 @@ Result<> Tender::program(const fpga::Image& image, Wipe wipe, Purpose purpose) {
   return done;
 }
 
-Result<> Tender::load(const fpga::Image& image, Wipe wipe) {
+Result<> CardWorker::load(const fpga::Image& image, Wipe wipe) {
   const Duration timeout = settings().load_timeout;
-  Result<> done = workshop_.driver.load(address_, image.path, wipe, now() + timeout);
+  Result<> done = context_.driver.load(address_, image.path, wipe, now() + timeout);
   if (!done && done.error().kind == ErrorKind::timeout) {
     done.error().message = fmt::format("the card hung for {}", format_duration(timeout));
   }
@@ -363,12 +363,12 @@ Result<> Tender::load(const fpga::Image& image, Wipe wipe) {
   return fail(R"(the card reads back UUID "{}" instead of {})", uuid, image.uuid);
 }
 
-Result<> Tender::wipe_through(const std::vector<fpga::Image>& images) {
+Result<> CardWorker::wipe_through(const std::vector<fpga::Image>& images) {
   for (const fpga::Image& listed : images) {
     const std::string subject = "the wipe through " + listed.label();
     Result<fpga::Image> image = listed;
     if (!listed.digest.empty())
-      image = workshop_.cache.obtain(listed.digest, now() + settings().load_timeout);
+      image = context_.cache.obtain(listed.digest, now() + settings().load_timeout);
     TRY(about(subject, load(TRY(about(subject, image)), Wipe::yes)));
   }
   return {};
@@ -376,13 +376,13 @@ Result<> Tender::wipe_through(const std::vector<fpga::Image>& images) {
 
 // The card's own firmware if possible, so that the next job that wants it needs no load. A private
 // one stays only while nobody else waits for the card.
-Result<fpga::Image> Tender::scrub_image(const Card& card) {
+Result<fpga::Image> CardWorker::scrub_image(const Card& card) {
   const bool may_stay = card.image && !(card.image->is_private && card.lease);
-  if (may_stay && workshop_.cache.find(card.image->digest)) return *card.image;
+  if (may_stay && context_.cache.find(card.image->digest)) return *card.image;
   if (auto image = known_good(card.shell)) return *image;
-  for (const CatalogEntry& entry : workshop_.catalog.entries()) {
+  for (const CatalogEntry& entry : context_.catalog.entries()) {
     if (!card.shell.runs(entry.platform) || !entry.limits.open()) continue;
-    fpga::Image image = TRY(workshop_.cache.obtain(entry.digest, now() + settings().load_timeout));
+    fpga::Image image = TRY(context_.cache.obtain(entry.digest, now() + settings().load_timeout));
     image.firmware = entry.firmware;
     return image;
   }

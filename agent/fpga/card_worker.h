@@ -10,8 +10,8 @@
 
 namespace davit::agent {
 
-struct Workshop {
-  Ledger& ledger;
+struct CardContext {
+  NodeStore& store;
   fpga::Driver& driver;
   ImageCache& cache;
   const Catalog& catalog;
@@ -19,14 +19,14 @@ struct Workshop {
   const Shared<Settings>& settings;
 };
 
-// The only code that touches one card. It reads the card, asks `next_chore` what the ledger wants
+// The only code that touches one card. It reads the card, asks `next_action` what the store wants
 // of it, and does that. With a thread for each card, cards are programmed side by side and a hung
 // one delays no other.
-class Tender {
+class CardWorker {
  public:
-  Tender(int index, fpga::PciAddress address, Workshop workshop);
+  CardWorker(int index, fpga::PciAddress address, CardContext context);
 
-  void wake() { worker_.wake(); }
+  void wake() { thread_.wake(); }
   // Whether reading the card has blocked for longer than a load may take.
   bool stuck() const;
 
@@ -40,14 +40,14 @@ class Tender {
   bool evict_holders(const fpga::Card& card);
   // Takes the card out of service if any process has it open, until that has let go.
   bool yield_to_holder(const fpga::Card& card);
-  Result<> furnish(const fpga::Card& card, const fpga::Lease& lease);
-  void serve_wish(const fpga::Card& card, const fpga::Lease& wish);
+  Result<> prepare_card(const fpga::Card& card, const fpga::Lease& lease);
+  void change_lease(const fpga::Card& card, const fpga::Lease& lease_change);
   void prepare_lease(const fpga::Card& card, const fpga::Lease& lease);
   Result<> run_order(const fpga::Card& card, const fpga::Order& order);
   Result<> reprogram(const fpga::Card& card, const FirmwareId& firmware, const std::string& digest);
   Result<> flash(const std::string& shell);
   // For a card that Davit may not touch.
-  void look_on();
+  void follow_unmanaged();
   void recover(const fpga::Card& card);
   void recheck(const fpga::Card& card);
   Result<> scrub(const fpga::Card& card);
@@ -67,20 +67,20 @@ class Tender {
   void fault(const std::string& cause);
   void clear_fault();
 
-  CardSettings settings() const { return workshop_.settings.get().cards; }
+  CardSettings settings() const { return context_.settings.get().cards; }
   void update(const std::function<void(NodeState&, fpga::Card&)>& change) const {
-    workshop_.ledger.update_card(index_, change);
+    context_.store.update_card(index_, change);
   }
 
   const int index_;
   const fpga::PciAddress address_;
-  const Workshop workshop_;
+  const CardContext context_;
   Instant next_recheck_;
   Instant next_upgrade_;
   bool waits_for_root_ = false;
   Instant scrub_paused_since_ = now();
   std::atomic<Instant> reading_since_{Instant::max()};
-  Worker worker_;
+  PeriodicThread thread_;
 };
 
 // Copies what a reading says into the card's record.

@@ -19,12 +19,12 @@ std::size_t count_claimed(const NodeState& state, const fpga::Lease& lease,
 }
 
 // A slurmctld that loses its state gives out job ids again, so the id alone is not enough.
-bool is_granted_to(const fpga::Card& card, const Arrival& arrival) {
+bool is_granted_to(const fpga::Card& card, const StartingJob& starting) {
   if (!card.in_use()) return false;
   const fpga::Lease& lease = *card.lease;
-  const batch::Request& request = arrival.request;
-  return lease.job == arrival.job.id && lease.run == arrival.job.run &&
-         lease.user == arrival.job.user && lease.modules == request.modules &&
+  const batch::Request& request = starting.request;
+  return lease.job == starting.job.id && lease.run == starting.job.run &&
+         lease.user == starting.job.user && lease.modules == request.modules &&
          lease.image.has_value() == request.programs() &&
          (!lease.image || contains(request.digests, lease.image->digest) ||
           contains(request.from, lease.image->firmware));
@@ -42,60 +42,61 @@ Failure too_few_cards(const std::vector<fpga::Card>& cards) {
 
 }  // namespace
 
-Launcher::Launcher(Ledger& ledger, Outfitter& outfitter, Publisher& publisher,
-                   batch::BatchSystem& batch, const Parts& parts, const Shared<Settings>& settings)
-    : ledger_(ledger),
-      outfitter_(outfitter),
+LeaseManager::LeaseManager(NodeStore& store, ImageResolver& resolver, FeaturePublisher& publisher,
+                           batch::BatchSystem& batch, const Domains& domains,
+                           const Shared<Settings>& settings)
+    : store_(store),
+      resolver_(resolver),
       publisher_(publisher),
       batch_(batch),
-      parts_(parts),
+      domains_(domains),
       settings_(settings),
       node_(settings.get().fixed.node),
       run_dir_(settings.get().fixed.run_dir),
-      admission_(batch, run_dir_, node_) {}
+      prolog_(batch, run_dir_, node_) {}
 
-void Launcher::start() {
-  worker_.start([this] {
+void LeaseManager::start() {
+  thread_.start([this] {
     release_orphans();
-    log::if_failed(outfitter_.share());
+    log::if_failed(resolver_.share());
     // On a lone host no epilog says that a job has ended.
     const Settings settings = settings_.get();
     return settings.fixed.alone() ? 1s : jittered(settings.sync_interval);
   });
 }
 
-Result<> Launcher::prepare(JobId id, Instant deadline) {
-  const std::optional<Arrival> arrival = TRY(admission_.receive(id, deadline));
-  if (!arrival) return {};
+Result<> LeaseManager::prepare(JobId id, Instant deadline) {
+  const std::optional<StartingJob> starting = TRY(prolog_.receive(id, deadline));
+  if (!starting) return {};
 
-  const Result<> served = lend_cards(*arrival, deadline);
+  const Result<> served = lease_cards(*starting, deadline);
   if (served) return {};
 
   const auto& [kind, cause] = served.error();
   const bool passing = kind == ErrorKind::unavailable || kind == ErrorKind::timeout;
-  std::ignore = ledger_.update([&, &message = cause](NodeState& state) {
-    ++(passing ? state.tallies.requeued_jobs : state.tallies.failed_jobs);
+  std::ignore = store_.update([&, &message = cause](NodeState& state) {
+    ++(passing ? state.counters.requeued_jobs : state.counters.failed_jobs);
     state.note({.level = log::Level::warning,
                 .kind = passing ? "job_turned_away" : "job_failed",
                 .job = id,
                 .message = message});
   });
-  if (!passing) return admission_.refuse(arrival->job, cause);
+  if (!passing) return prolog_.fail_job(starting->job, cause);
   // Slurm must know of a lost card before it places the job again.
   publisher_.flush();
   publisher_.rewrite();
-  return admission_.turn_away(arrival->job, cause);
+  return prolog_.requeue_job(starting->job, cause);
 }
 
-Result<> Launcher::lend_cards(const Arrival& arrival, Instant deadline) {
-  const JobId id = arrival.job.id;
+Result<> LeaseManager::lease_cards(const StartingJob& starting, Instant deadline) {
+  const JobId id = starting.job.id;
   std::unique_lock lock(mutex_);
   if (!finished_.wait_until(lock, deadline, [&] { return !preparing_.contains(id); })) {
     return fail(ErrorKind::timeout, "job {} is still being prepared", number(id));
   }
   preparing_.insert(id);
   lock.unlock();
-  Result<> served = serve(arrival, deadline);
+  Result<> served = serve(starting, deadline);
   if (!served) drop_leases([&](const fpga::Lease& held) { return held.job == id; });
   lock.lock();
   preparing_.erase(id);
@@ -103,16 +104,16 @@ Result<> Launcher::lend_cards(const Arrival& arrival, Instant deadline) {
   return served;
 }
 
-Result<> Launcher::serve(Arrival arrival, Instant deadline) {
-  auto& [job, request] = arrival;
-  for (const auto& part : parts_) TRY(part->job_starting(job, request, deadline));
-  if (request.cards == 0) return admission_.admit_without_cards(arrival);
+Result<> LeaseManager::serve(StartingJob starting, Instant deadline) {
+  auto& [job, request] = starting;
+  for (const auto& domain : domains_) TRY(domain->job_starting(job, request, deadline));
+  if (request.cards == 0) return prolog_.admit_without_cards(starting);
   const bool pinned = !request.board.empty();
-  if (!pinned) request = TRY(outfitter_.complete(arrival));
+  if (!pinned) request = TRY(resolver_.complete(starting));
   const auto already_granted = std::ranges::count_if(
-      ledger_.cards(), [&](const fpga::Card& card) { return is_granted_to(card, arrival); });
-  if (already_granted == request.cards) return admit(arrival);
-  drop_leases([&](const fpga::Lease& lease) { return lease.job == arrival.job.id; });
+      store_.cards(), [&](const fpga::Card& card) { return is_granted_to(card, starting); });
+  if (already_granted == request.cards) return admit(starting);
+  drop_leases([&](const fpga::Lease& lease) { return lease.job == starting.job.id; });
 
   if (job.state != batch::Job::State::running || !job.on_node) {
     return fail("the job is no longer running here");
@@ -126,28 +127,28 @@ Result<> Launcher::serve(Arrival arrival, Instant deadline) {
   const Instant start = now();
   const WallTime controller_started_at = publisher_.controller_started_at();
   fpga::Lease lease{.job = job.id, .run = job.run, .user = job.user, .claim = ++last_claim_};
-  TRY(outfitter_.outfit(arrival, lease, deadline));
+  TRY(resolver_.resolve(starting, lease, deadline));
   TRY(gather_cards(request, lease, deadline));
   if (!job.script_host.empty() &&
       (now() > start + kQuickProlog || wall_now() > job.started_at + 2s)) {
     TRY(check_launch_is_not_lost(job, controller_started_at, deadline));
   }
   TRY(grant(lease, job, std::chrono::round<Duration>(now() - start)));
-  return admit(arrival);
+  return admit(starting);
 }
 
 // A card that turns out faulty drops its lease, and is replaced by another while there is one.
-Result<> Launcher::gather_cards(const batch::Request& request, const fpga::Lease& lease,
-                                Instant deadline) {
+Result<> LeaseManager::gather_cards(const batch::Request& request, const fpga::Lease& lease,
+                                    Instant deadline) {
   const auto wanted = static_cast<std::size_t>(request.cards);
   while (true) {
     if (claim_cards(request, lease) < wanted) {
       release_orphans();
-      if (claim_cards(request, lease) < wanted) return too_few_cards(ledger_.cards());
+      if (claim_cards(request, lease) < wanted) return too_few_cards(store_.cards());
     }
     std::size_t ready = 0;
     std::string error;
-    const bool settled = ledger_.await(
+    const bool settled = store_.await(
         [&](const NodeState& state) {
           for (const fpga::Card& card : state.cards) {
             if (card.lease && card.lease->claim == lease.claim && error.empty()) {
@@ -164,9 +165,9 @@ Result<> Launcher::gather_cards(const batch::Request& request, const fpga::Lease
   }
 }
 
-std::size_t Launcher::claim_cards(const batch::Request& request, const fpga::Lease& lease) {
+std::size_t LeaseManager::claim_cards(const batch::Request& request, const fpga::Lease& lease) {
   std::size_t claimed = 0;
-  std::ignore = ledger_.update([&](NodeState& state) {
+  std::ignore = store_.update([&](NodeState& state) {
     const std::size_t missing = request.cards - count_claimed(state, lease);
     const std::vector<int> chosen = choose_cards(state.cards, request.board, lease, missing);
     // All or none, so that a job that cannot start causes no load.
@@ -180,8 +181,8 @@ std::size_t Launcher::claim_cards(const batch::Request& request, const fpga::Lea
 
 // With DeferBatch, slurmctld launches a script after the prolog, and forgets to if it is restarted
 // in between. The job would sit on its cards for half an hour before Slurm noticed.
-Result<> Launcher::check_launch_is_not_lost(const batch::Job& job, WallTime known_start,
-                                            Instant deadline) {
+Result<> LeaseManager::check_launch_is_not_lost(const batch::Job& job, WallTime known_start,
+                                                Instant deadline) {
   const auto controller =
       retry_while_unavailable(deadline, 250ms, [&] { return batch_.controller(); });
   if (controller && controller->started_at != known_start &&
@@ -191,9 +192,9 @@ Result<> Launcher::check_launch_is_not_lost(const batch::Job& job, WallTime know
   return {};
 }
 
-Result<> Launcher::grant(const fpga::Lease& lease, const batch::Job& job, Duration setup) {
-  const Result<> stored = ledger_.update([&](NodeState& state) {
-    state.tallies.setup_times.observe(setup);
+Result<> LeaseManager::grant(const fpga::Lease& lease, const batch::Job& job, Duration setup) {
+  const Result<> stored = store_.update([&](NodeState& state) {
+    state.counters.setup_times.observe(setup);
     // A job of several nodes is one job.
     if (job.nodes.empty() || job.nodes.front() == node_) {
       state.usage.count_job(lease, job.started_at - job.submitted_at, setup, wall_now());
@@ -218,57 +219,57 @@ Result<> Launcher::grant(const fpga::Lease& lease, const batch::Job& job, Durati
   return {};
 }
 
-Result<> Launcher::admit(const Arrival& arrival) {
-  std::vector<fpga::Card> cards = ledger_.cards();
+Result<> LeaseManager::admit(const StartingJob& starting) {
+  std::vector<fpga::Card> cards = store_.cards();
   std::erase_if(cards, [&](const fpga::Card& card) {
-    return !is_granted_to(card, arrival) || !card.fault.empty();
+    return !is_granted_to(card, starting) || !card.fault.empty();
   });
-  if (std::ssize(cards) != arrival.request.cards) return too_few_cards(ledger_.cards());
-  JobFile file = Admission::job_file(arrival.request);
-  outfitter_.describe(cards, file);
+  if (std::ssize(cards) != starting.request.cards) return too_few_cards(store_.cards());
+  JobFile file = Prolog::job_file(starting.request);
+  resolver_.describe(cards, file);
   const Result<> written =
-      outfitter_.share().and_then([&] { return run_dir_.write_job(arrival.job.id, file); });
+      resolver_.share().and_then([&] { return run_dir_.write_job(starting.job.id, file); });
   if (!written) return fail(ErrorKind::unavailable, "{}", written.error().message);
   return {};
 }
 
-Result<> Launcher::renew_job_file(JobId id) {
-  TRY(outfitter_.share());
+Result<> LeaseManager::renew_job_file(JobId id) {
+  TRY(resolver_.share());
   JobFile file = TRY(run_dir_.read_job(id));
-  std::vector<fpga::Card> cards = ledger_.cards();
+  std::vector<fpga::Card> cards = store_.cards();
   std::erase_if(cards,
                 [&](const fpga::Card& card) { return !card.in_use() || card.lease->job != id; });
   // The file has room for one image, so that of a job with several cards keeps its first.
   if (file.cards.size() != 1 || cards.size() != 1) return {};
   file.cards.clear();
   file.slots.clear();
-  outfitter_.describe(cards, file);
+  resolver_.describe(cards, file);
   return run_dir_.write_job(id, file);
 }
 
-Result<> Launcher::abandon(JobId id) {
-  const std::optional<Arrival> arrival = TRY(admission_.receive(id, now() + 5s));
-  if (!arrival) return {};
+Result<> LeaseManager::abandon(JobId id) {
+  const std::optional<StartingJob> starting = TRY(prolog_.receive(id, now() + 5s));
+  if (!starting) return {};
   log::warning("job {}: slurmd died during its prolog", number(id));
-  return admission_.turn_away(arrival->job, "slurmd died during the prolog");
+  return prolog_.requeue_job(starting->job, "slurmd died during the prolog");
 }
 
-void Launcher::release(JobId id) {
-  for (const auto& part : parts_) part->job_ended(id);
+void LeaseManager::release(JobId id) {
+  for (const auto& domain : domains_) domain->job_ended(id);
   const bool dropped = drop_leases([&](const fpga::Lease& lease) { return lease.job == id; });
   // Slurm places the next job as soon as the epilog returns. By then it should know if the card is
   // out of service, or has a firmware to prefer.
   if (dropped) publisher_.flush();
 }
 
-bool Launcher::drop_leases(const std::function<bool(const fpga::Lease&)>& selected,
-                           WallTime ended) {
+bool LeaseManager::drop_leases(const std::function<bool(const fpga::Lease&)>& selected,
+                               WallTime ended) {
   const auto is_selected = [&](const fpga::Card& card) {
     return card.lease && selected(*card.lease);
   };
-  if (std::ranges::none_of(ledger_.cards(), is_selected)) return false;
+  if (std::ranges::none_of(store_.cards(), is_selected)) return false;
 
-  std::ignore = ledger_.update([&](NodeState& state) {
+  std::ignore = store_.update([&](NodeState& state) {
     for (fpga::Card& card : state.cards) {
       if (!is_selected(card)) continue;
       if (card.in_use()) {
@@ -280,12 +281,12 @@ bool Launcher::drop_leases(const std::function<bool(const fpga::Lease&)>& select
       state.usage.follow(card, ended);
     }
   });
-  log::if_failed(outfitter_.share());
+  log::if_failed(resolver_.share());
   return true;
 }
 
-void Launcher::release_orphans() {
-  for (const fpga::Card& card : ledger_.cards()) {
+void LeaseManager::release_orphans() {
+  for (const fpga::Card& card : store_.cards()) {
     if (!card.in_use()) continue;
     const fpga::Lease held = *card.lease;
     const Result<batch::Job> job = batch_.job(held.job, node_);
@@ -299,7 +300,7 @@ void Launcher::release_orphans() {
     }
     // A slurmctld that has forgotten this run starts the job again, and slurmd skips the prolog.
     if (!run_dir_.read_job(held.job).value_or(JobFile()).cards.empty()) {
-      log::if_failed(admission_.bar(
+      log::if_failed(prolog_.block_tasks(
           held.job, "Slurm lost track of this job, so its cards were taken back; submit it again"));
     }
     // A user does not pay for the time that the agent was down after the job.
@@ -310,9 +311,9 @@ void Launcher::release_orphans() {
 }
 
 // So that a long job shows in the usage, and a crash of the node loses little of it.
-void Launcher::count_time_so_far(const fpga::Card& card) {
+void LeaseManager::count_time_so_far(const fpga::Card& card) {
   if (settings_.get().fixed.alone()) return;
-  ledger_.update_card(card.index, [](NodeState& state, const fpga::Card& record) {
+  store_.update_card(card.index, [](NodeState& state, const fpga::Card& record) {
     state.usage.follow(record, wall_now());
   });
 }

@@ -7,10 +7,10 @@
 namespace davit::agent {
 
 // Gives jobs their cards and takes them back. Thread-safe.
-class Launcher {
+class LeaseManager {
  public:
-  Launcher(Ledger& ledger, Outfitter& outfitter, Publisher& publisher, batch::BatchSystem& batch,
-           const Parts& parts, const Shared<Settings>& settings);
+  LeaseManager(NodeStore& store, ImageResolver& resolver, FeaturePublisher& publisher,
+               batch::BatchSystem& batch, const Domains& domains, const Shared<Settings>& settings);
 
   // Starts to check the leases against Slurm, now and then.
   void start();
@@ -18,7 +18,7 @@ class Launcher {
   // Leaves the outcome in the job's file. Asking twice for one run of a job leases nothing twice.
   Result<> prepare(JobId id, Instant deadline);
   // The same for a job that is known already. A failure has no effect on the job.
-  Result<> lend_cards(const Arrival& arrival, Instant deadline);
+  Result<> lease_cards(const StartingJob& starting, Instant deadline);
   // After a job's lease has changed, for its later steps.
   Result<> renew_job_file(JobId id);
   // For a job whose prolog has no slurmd to report to. Slurm would wait for it for ever.
@@ -29,32 +29,32 @@ class Launcher {
 
  private:
   // An `unavailable` or `timeout` error means that another node, or a later try, may do better.
-  Result<> serve(Arrival arrival, Instant deadline);
+  Result<> serve(StartingJob starting, Instant deadline);
   Result<> gather_cards(const batch::Request& request, const fpga::Lease& lease, Instant deadline);
   std::size_t claim_cards(const batch::Request& request, const fpga::Lease& lease);
   Result<> check_launch_is_not_lost(const batch::Job& job, WallTime known_start, Instant deadline);
   Result<> grant(const fpga::Lease& lease, const batch::Job& job, Duration setup);
-  Result<> admit(const Arrival& arrival);
+  Result<> admit(const StartingJob& starting);
   // Returns whether there were any. Their time counts as usage until `ended`.
   bool drop_leases(const std::function<bool(const fpga::Lease&)>& selected,
                    WallTime ended = wall_now());
   void count_time_so_far(const fpga::Card& card);
 
-  Ledger& ledger_;
-  Outfitter& outfitter_;
-  Publisher& publisher_;
+  NodeStore& store_;
+  ImageResolver& resolver_;
+  FeaturePublisher& publisher_;
   batch::BatchSystem& batch_;
-  const Parts& parts_;
+  const Domains& domains_;
   const Shared<Settings>& settings_;
   const std::string node_;
   const RunDir run_dir_;
-  const Admission admission_;
+  const Prolog prolog_;
 
   std::atomic<std::uint64_t> last_claim_{0};
   std::mutex mutex_;
   std::condition_variable finished_;
   std::set<JobId> preparing_;
-  Worker worker_;
+  PeriodicThread thread_;
 };
 
 }  // namespace davit::agent

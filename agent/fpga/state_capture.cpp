@@ -48,7 +48,7 @@ Result<Json> helper_answer(const Finished& finished) {
   return fail(answer->value("kind", ErrorKind::failed), "{}", answer->value("error", ""));
 }
 
-class CardStatePart : public Part {
+class StateCapture : public Domain {
  public:
   std::string name() const override { return "fpga"; }
 
@@ -61,8 +61,8 @@ class CardStatePart : public Part {
     };
   }
 
-  Result<> start(const Host& host, Handlers& handlers) override {
-    host_.emplace(host);
+  Result<> start(const DomainContext& host, Handlers& handlers) override {
+    context_.emplace(host);
     for (const Path& left : expand_glob(host.state_dir / "patched-*")) remove_file(left);
     handlers.local["fpga.state"] = [this](const Call& call, Fd) -> Result<LocalMessage> {
       const JobFile job = TRY(cards_with_state(JobId{TRY(call.member<std::uint32_t>("job"))}));
@@ -92,7 +92,7 @@ class CardStatePart : public Part {
  private:
   // The job's file, without its cards if its firmware has no state map.
   Result<JobFile> cards_with_state(JobId id) const {
-    JobFile job = TRY(host_->run_dir.read_job(id));
+    JobFile job = TRY(context_->run_dir.read_job(id));
     if (job.image.empty() || !TRY(fpga::find_state_map(TRY(fpga::ImageFile::open(job.image))))) {
       job.cards.clear();
     }
@@ -104,7 +104,7 @@ class CardStatePart : public Part {
       const std::scoped_lock lock(mutex_);
       if (owners_.contains(job)) return owners_[job];
     }
-    return TRY(host_->batch.job(job, host_->node)).user;
+    return TRY(context_->batch.job(job, context_->node)).user;
   }
 
   Result<> check_call(const std::string& action, uid_t user, JobId job, const Fd& file) {
@@ -139,14 +139,14 @@ class CardStatePart : public Part {
     const JobFile job = TRY(cards_with_state(id));
     if (index >= job.cards.size()) {
       return fail(ErrorKind::not_found, "job {} has {} with state on {}, counted from 0",
-                  number(id), counted(job.cards.size(), "card"), host_->node);
+                  number(id), counted(job.cards.size(), "card"), context_->node);
     }
     const std::string& card = job.cards[index];
-    const std::string subject = fmt::format("card {} of {}", card, host_->node);
+    const std::string subject = fmt::format("card {} of {}", card, context_->node);
     const Cabling cabling = TRY(about(subject, claim(card)));
     Result<Json> answer = run_helper(
-        {action, card, cabling.cable, cabling.profile, job.image, host_->state_dir, user}, id, file,
-        call.deadline);
+        {action, card, cabling.cable, cabling.profile, job.image, context_->state_dir, user}, id,
+        file, call.deadline);
     const std::scoped_lock lock(mutex_);
     busy_.erase(card);
     return about(subject, std::move(answer));
@@ -158,18 +158,18 @@ class CardStatePart : public Part {
     request.timeout_ms = (time_left(deadline) * 9 / 10).count();
     // The card may be another user's moments after the lease.
     const auto lease_over = [&] {
-      return !contains(host_->run_dir.read_job(id).value_or(JobFile()).cards, request.card);
+      return !contains(context_->run_dir.read_job(id).value_or(JobFile()).cards, request.card);
     };
     const Path helper = Layout::of_this_program().private_file("davit-card-state");
     const auto finished = run_command(
         {.arguments = {helper, to_text(request)}, .input = file.get(), .abandoned = lease_over},
         deadline);
-    remove_file(host_->state_dir / ("patched-" + request.card));
+    remove_file(context_->state_dir / ("patched-" + request.card));
     if (!finished && lease_over()) return fail("the job has ended");
     return finished.and_then(helper_answer);
   }
 
-  std::optional<Host> host_;
+  std::optional<DomainContext> context_;
   std::mutex mutex_;
   Cablings cablings_;
   std::map<JobId, uid_t> owners_;
@@ -178,6 +178,6 @@ class CardStatePart : public Part {
 
 }  // namespace
 
-std::unique_ptr<Part> make_fpga_part() { return std::make_unique<CardStatePart>(); }
+std::unique_ptr<Domain> make_fpga_domain() { return std::make_unique<StateCapture>(); }
 
 }  // namespace davit::agent

@@ -9,7 +9,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceAccess, owner, group, acl)
 namespace davit::agent {
 namespace {
 
-using fpga::Custody;
+using fpga::TakeoverState;
 
 constexpr int kAccessVersion = 1;
 
@@ -50,37 +50,38 @@ void remember_function(const Path& file, const std::vector<DeviceFile>& files) {
   }));
 }
 
-bool any_card_is(const std::vector<fpga::Card>& cards, Custody custody) {
+bool any_card_is(const std::vector<fpga::Card>& cards, TakeoverState custody) {
   return std::ranges::find(cards, custody, &fpga::Card::custody) != cards.end();
 }
 
 }  // namespace
 
-Custodian::Custodian(Ledger& ledger, batch::BatchSystem& batch, const Shared<Settings>& settings)
-    : ledger_(ledger), batch_(batch), settings_(settings), fixed_(settings.get().fixed) {}
+Takeover::Takeover(NodeStore& store, batch::BatchSystem& batch, const Shared<Settings>& settings)
+    : store_(store), batch_(batch), settings_(settings), fixed_(settings.get().fixed) {}
 
-void Custodian::start() {
+void Takeover::start() {
   if (fixed_.observe) hand_back();
-  worker_.start([this] { return step(); });
+  thread_.start([this] { return step(); });
 }
 
-Duration Custodian::step() {
+Duration Takeover::step() {
   if (fixed_.observe) {
     hand_back();
   } else {
     outage_.observe(take_over());
-    const auto is_held = [](const fpga::Card& card) { return card.custody == Custody::held; };
-    if (std::ranges::all_of(ledger_.cards(), is_held)) return 24h;
+    const auto is_held = [](const fpga::Card& card) { return card.custody == TakeoverState::held; };
+    if (std::ranges::all_of(store_.cards(), is_held)) return 24h;
   }
   return jittered(settings_.get().cards.poll_interval);
 }
 
-void Custodian::hand_back() {
-  std::ignore = ledger_.update([](NodeState& state) {
+void Takeover::hand_back() {
+  std::ignore = store_.update([](NodeState& state) {
     for (fpga::Card& card : state.cards) {
-      if (card.custody == Custody::observed || card.lease || card.activity != fpga::Activity::idle)
+      if (card.custody == TakeoverState::observed || card.lease ||
+          card.activity != fpga::Activity::idle)
         continue;
-      card.custody = Custody::observed;
+      card.custody = TakeoverState::observed;
       // Anybody may use it from now on, so nothing that is known of it stays true.
       card.image.reset();
       card.last_user.reset();
@@ -89,14 +90,14 @@ void Custodian::hand_back() {
       state.note({.kind = "card_handed_back", .card = card.index, .message = "handed back"});
     }
   });
-  const std::vector<fpga::Card> cards = ledger_.cards();
+  const std::vector<fpga::Card> cards = store_.cards();
   for (const Path& file : list_folder(access_folder(fixed_.state_dir))) {
     const std::string function = file.filename();
     const auto card = std::ranges::find_if(cards, [&](const fpga::Card& one) {
       return function == one.address.text() || function == one.management_function;
     });
     if (card != cards.end()) {
-      if (card->custody != Custody::observed || !card->present) continue;
+      if (card->custody != TakeoverState::observed || !card->present) continue;
       log::if_failed(restore_access(file, *card));
       if (function == card->address.text() && is_roots_alone(*card)) {
         log::warning(
@@ -111,14 +112,14 @@ void Custodian::hand_back() {
 
 // A job that began before the cards were Davit's may open one at any moment, so none is closed
 // until the last such job has ended. Later jobs are kept away by their cgroups meanwhile.
-Result<> Custodian::take_over() {
-  if (any_card_is(ledger_.cards(), Custody::observed)) {
+Result<> Takeover::take_over() {
+  if (any_card_is(store_.cards(), TakeoverState::observed)) {
     const std::vector<JobId> running = TRY(exempt_jobs(WallTime::max()));
     earlier_jobs_.reset();
-    TRY(ledger_.update([&](NodeState& state) {
+    TRY(store_.update([&](NodeState& state) {
       for (fpga::Card& card : state.cards) {
-        if (card.custody != Custody::observed) continue;
-        card.custody = Custody::awaited;
+        if (card.custody != TakeoverState::observed) continue;
+        card.custody = TakeoverState::awaited;
         card.last_used = wall_now();
       }
       for (const JobId job : running) {
@@ -128,8 +129,8 @@ Result<> Custodian::take_over() {
       }
     }));
   }
-  const std::vector<fpga::Card> cards = ledger_.cards();
-  const auto awaited = std::ranges::find(cards, Custody::awaited, &fpga::Card::custody);
+  const std::vector<fpga::Card> cards = store_.cards();
+  const auto awaited = std::ranges::find(cards, TakeoverState::awaited, &fpga::Card::custody);
   if (awaited == cards.end()) return {};
 
   // A second listing, since a job may have begun during the first. Then one job at a time will do.
@@ -141,16 +142,16 @@ Result<> Custodian::take_over() {
       return {};
   }
   for (const fpga::Card& card : cards) remember_access(fixed_.state_dir, card);
-  return ledger_.update([](NodeState& state) {
+  return store_.update([](NodeState& state) {
     for (fpga::Card& card : state.cards) {
-      if (card.custody != Custody::awaited) continue;
-      card.custody = Custody::held;
+      if (card.custody != TakeoverState::awaited) continue;
+      card.custody = TakeoverState::held;
       state.note({.kind = "card_taken_over", .card = card.index, .message = "taken over"});
     }
   });
 }
 
-Result<std::vector<JobId>> Custodian::exempt_jobs(WallTime began_by) const {
+Result<std::vector<JobId>> Takeover::exempt_jobs(WallTime began_by) const {
   const RunDir run_dir(fixed_.run_dir);
   std::vector<JobId> ids;
   for (const batch::Job& job : TRY(batch_.jobs())) {
@@ -161,24 +162,24 @@ Result<std::vector<JobId>> Custodian::exempt_jobs(WallTime began_by) const {
     ids.push_back(job.id);
     JobFile file = TRY(run_dir.read_job(job.id));
     if (!file.cards.empty()) continue;
-    for (const fpga::Card& card : ledger_.cards()) {
-      if (card.custody != Custody::held) file.cards.push_back(card.address.text());
+    for (const fpga::Card& card : store_.cards()) {
+      if (card.custody != TakeoverState::held) file.cards.push_back(card.address.text());
     }
     TRY(run_dir.write_job(job.id, file));
   }
   return ids;
 }
 
-void Custodian::add_calls(Handlers& handlers) const {
+void Takeover::add_calls(Handlers& handlers) const {
   handlers.local["agent.describe"] = [this](const Call&, Fd) -> Result<LocalMessage> {
     Json cards = Json::array();
-    for (const fpga::Card& card : ledger_.cards()) {
+    for (const fpga::Card& card : store_.cards()) {
       cards.push_back({{"index", card.index},
                        {"bdf", card.address.text()},
                        {"board", card.shell.board()},
                        {"fault", printable(card.fault.substr(0, 200))},
                        {"wipe_obstacle", printable(card.next_wipe.obstacle.substr(0, 1000))},
-                       {"awaited", card.custody == Custody::awaited}});
+                       {"awaited", card.custody == TakeoverState::awaited}});
     }
     return LocalMessage{{{"release", version()}, {"observe", fixed_.observe}, {"cards", cards}}};
   };

@@ -8,13 +8,13 @@ namespace davit::agent {
 
 // Takes the node's cards over when the agent stops observing, and hands them back when it starts.
 // Neither disturbs a job: a card changes hands only when no job can be counting on it.
-class Custodian {
+class Takeover {
  public:
-  Custodian(Ledger& ledger, batch::BatchSystem& batch, const Shared<Settings>& settings);
+  Takeover(NodeStore& store, batch::BatchSystem& batch, const Shared<Settings>& settings);
 
-  // Before any other thread uses the ledger.
+  // Before any other thread uses the store.
   void start();
-  void wake() { worker_.wake(); }
+  void wake() { thread_.wake(); }
   // What `davit doctor` asks.
   void add_calls(Handlers& handlers) const;
 
@@ -25,13 +25,13 @@ class Custodian {
   // The jobs that are running here and began by then. Each may go on opening every card.
   Result<std::vector<JobId>> exempt_jobs(WallTime began_by) const;
 
-  Ledger& ledger_;
+  NodeStore& store_;
   batch::BatchSystem& batch_;
   const Shared<Settings>& settings_;
   const FixedSettings fixed_;
   std::optional<std::vector<JobId>> earlier_jobs_;
   log::Outage outage_{"taking over the cards"};
-  Worker worker_;
+  PeriodicThread thread_;
 };
 
 // Stores who may open the card, unless that is stored already. It comes before the card is closed.

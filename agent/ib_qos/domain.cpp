@@ -30,13 +30,13 @@ struct QosSettings {
 
 // On disk, so that a restart takes no class from the node even while the manager is down.
 struct Carried {
-  ib::Offering offering;
+  ib::ClassList offering;  // The name is a stored key.
   std::set<int> levels;
   bool operator==(const Carried&) const = default;
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Carried, offering, levels)
 
-class QosPart : public Part {
+class QosDomain : public Domain {
  public:
   std::string name() const override { return "ib_qos"; }
 
@@ -55,8 +55,8 @@ class QosPart : public Part {
     };
   }
 
-  Result<> start(const Host& host, Handlers& handlers) override {
-    host_.emplace(host);
+  Result<> start(const DomainContext& host, Handlers& handlers) override {
+    context_.emplace(host);
     if (host.observing) {
       handlers.errands[ib::call_name::kLook] = handlers.errands[ib::call_name::kFabric] =
           [](const Call&) { return fail("this host is {}", kOnlyObserved); };
@@ -67,9 +67,9 @@ class QosPart : public Part {
     carried_.set(stored.value_or(Carried()));
     publish(std::nullopt);
     handlers.errands[ib::call_name::kLook] = [this](const Call& call) -> Result<Json> {
-      return look(TRY(decode<ib::Offering>(call.body)));
+      return look(TRY(decode<ib::ClassList>(call.body)));
     };
-    handlers.errands[ib::call_name::kFabric] = std::bind_front(&QosPart::run_errand, this);
+    handlers.errands[ib::call_name::kFabric] = std::bind_front(&QosDomain::run_errand, this);
     watcher_.start([this] { return watch(); });
     return {};
   }
@@ -87,7 +87,7 @@ class QosPart : public Part {
   }
 
  private:
-  Path carried_file() const { return host_->state_dir / "carried.json"; }
+  Path carried_file() const { return context_->state_dir / "carried.json"; }
 
   ib::FabricProgram program() const {
     const QosSettings settings = settings_.get();
@@ -96,7 +96,7 @@ class QosPart : public Part {
     };
     ib::FabricProgram fabric{settings.wrapper,
                              {settings.ports, whole(settings.opensm_conf),
-                              whole(settings.m_key_file), whole(host_->state_dir / "fabric")}};
+                              whole(settings.m_key_file), whole(context_->state_dir / "fabric")}};
     fabric.command.push_back(Layout::of_this_program().private_file("davit-fabric"));
     return fabric;
   }
@@ -106,7 +106,7 @@ class QosPart : public Part {
     const auto levels = settings_.get().fabric_only ? std::set<int>() : carried_.get().levels;
     std::set<std::string> features;
     for (const int sl : levels) features.insert(batch::service_level_feature(sl));
-    host_->publish({{"levels", levels}, {"adapter", adapter}}, features);
+    context_->publish({{"levels", levels}, {"adapter", adapter}}, features);
   }
 
   void remember(const Carried& carried) {
@@ -115,28 +115,28 @@ class QosPart : public Part {
     log::if_failed(write_versioned(carried_file(), kCarriedVersion, carried));
   }
 
-  ib::NodePorts look(const ib::Offering& offering) {
+  ib::NodePorts look(const ib::ClassList& class_list) {
     const std::scoped_lock lock(looking_);
     ib::NodePorts node = assess_ports(program()
                                           .call(ib::fabric_verb::kPorts, {}, now() + kLookTimeout)
                                           .and_then(decode<std::vector<ib::OwnPort>>),
-                                      offering.classes);
-    node.node = host_->node;
+                                      class_list.classes);
+    node.node = context_->node;
     const bool failed =
         !node.error.empty() ||
         std::ranges::any_of(node.ports, [](const auto& port) { return !port.error.empty(); });
     failed_looks_ = failed ? failed_looks_ + 1 : 0;
-    if (!offering.checks_ports || (failed && failed_looks_ < kMostFailedLooks)) return node;
+    if (!class_list.checks_ports || (failed && failed_looks_ < kMostFailedLooks)) return node;
 
-    Carried carried{offering};
-    for (const ib::ServiceClass& one : offering.classes) {
+    Carried carried{class_list};
+    for (const ib::ServiceClass& one : class_list.classes) {
       if (contains(node.carried, one.name)) carried.levels.insert(one.sl);
     }
     remember(carried);
     const auto active = std::ranges::find_if(node.ports, &ib::OwnPort::active);
     publish(active == node.ports.end() ? std::nullopt : std::optional(active->content));
     if (settings_.get().fabric_only) return node;
-    for (const Event& event : port_watch_.observe(node, offering.classes)) host_->note(event);
+    for (const Event& event : port_watch_.observe(node, class_list.classes)) context_->note(event);
     return node;
   }
 
@@ -146,23 +146,23 @@ class QosPart : public Part {
     const std::unique_lock idle(changing_, std::try_to_lock);
     if (!idle) return jittered(std::min<Duration>(interval, 2s));
     std::ignore = resume();
-    const auto fresh = host_->call_manager(ib::call_name::kClasses, Json::object(), now() + 5s)
-                           .and_then(decode<ib::Offering>);
-    const ib::Offering offering = fresh.value_or(carried_.get().offering);
+    const auto fresh = context_->call_manager(ib::call_name::kClasses, Json::object(), now() + 5s)
+                           .and_then(decode<ib::ClassList>);
+    const ib::ClassList class_list = fresh.value_or(carried_.get().offering);
     bool lacking = false;
-    if (offering.checks_ports) {
-      const ib::NodePorts node = look(offering);
+    if (class_list.checks_ports) {
+      const ib::NodePorts node = look(class_list);
       lacking = !node.ports.empty() && !node.not_carried.empty();
     } else {
       // Jobs that were queued while ports were checked still ask for the features.
-      Carried carried{offering};
-      for (const ib::ServiceClass& one : offering.classes) {
+      Carried carried{class_list};
+      for (const ib::ServiceClass& one : class_list.classes) {
         if (carried_.get().levels.contains(one.sl)) carried.levels.insert(one.sl);
       }
       remember(carried);
       publish(std::nullopt);
     }
-    const bool unsure = (!fresh && offering.classes.empty()) ||
+    const bool unsure = (!fresh && class_list.classes.empty()) ||
                         (failed_looks_ > 0 && failed_looks_ < kMostFailedLooks);
     if (unsure) return jittered(std::min<Duration>(interval, 2s));
     return jittered(lacking ? std::min(interval, kLongestPauseWhileLacking) : interval);
@@ -177,7 +177,7 @@ class QosPart : public Part {
     const std::string message =
         "an apply was cut short: " + (report ? ib::outcome_text(*report) : report.error().message);
     if (std::exchange(last_resumption_, report ? "" : message) != message) {
-      host_->note({.level = log::Level::warning, .kind = "qos_resumed", .message = message});
+      context_->note({.level = log::Level::warning, .kind = "qos_resumed", .message = message});
     }
     return report;
   }
@@ -195,7 +195,7 @@ class QosPart : public Part {
   }
 
   Shared<QosSettings> settings_;
-  std::optional<Host> host_;
+  std::optional<DomainContext> context_;
   Shared<Carried> carried_;
 
   std::mutex looking_;
@@ -205,11 +205,11 @@ class QosPart : public Part {
   std::mutex changing_;
   std::string last_resumption_;
 
-  Worker watcher_;
+  PeriodicThread watcher_;
 };
 
 }  // namespace
 
-std::unique_ptr<Part> make_ib_qos_part() { return std::make_unique<QosPart>(); }
+std::unique_ptr<Domain> make_ib_qos_domain() { return std::make_unique<QosDomain>(); }
 
 }  // namespace davit::agent

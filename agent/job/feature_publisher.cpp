@@ -30,43 +30,44 @@ std::string mixed_shells(std::span<const fpga::Card> cards) {
 
 }  // namespace
 
-Publisher::Publisher(Ledger& ledger, const Catalog& catalog, const Bulletin& bulletin,
-                     batch::BatchSystem& batch, const Shared<Settings>& settings)
-    : ledger_(ledger),
+FeaturePublisher::FeaturePublisher(NodeStore& store, const Catalog& catalog,
+                                   const DomainStatus& statuses, batch::BatchSystem& batch,
+                                   const Shared<Settings>& settings)
+    : store_(store),
       catalog_(catalog),
-      bulletin_(bulletin),
+      statuses_(statuses),
       batch_(batch),
       settings_(settings),
       node_(settings.get().fixed.node) {
-  ledger_.listen([this](const auto&) { worker_.wake(); });
+  store_.listen([this](const auto&) { thread_.wake(); });
 }
 
-void Publisher::start(std::function<void()> on_published) {
+void FeaturePublisher::start(std::function<void()> on_published) {
   on_published_ = std::move(on_published);
-  worker_.start([this] { return step(); });
+  thread_.start([this] { return step(); });
 }
 
-void Publisher::rewrite() {
+void FeaturePublisher::rewrite() {
   rewrite_wanted_ = true;
-  worker_.wake();
+  thread_.wake();
 }
 
-void Publisher::rewrite_for(std::uint64_t revision) {
+void FeaturePublisher::rewrite_for(std::uint64_t revision) {
   wanted_revision_ = revision;
   rewrite();
 }
 
-void Publisher::set_watched(bool watched) {
-  if (watched_.exchange(watched) != watched) worker_.wake();
+void FeaturePublisher::set_watched(bool watched) {
+  if (watched_.exchange(watched) != watched) thread_.wake();
 }
 
-void Publisher::flush() {
+void FeaturePublisher::flush() {
   const std::scoped_lock lock(writing_);
   const batch::Offer offer = offer_at(wall_now());
   if (offer != written_ || slurm_forgot()) write(offer);
 }
 
-Duration Publisher::step() {
+Duration FeaturePublisher::step() {
   const Settings settings = settings_.get();
   const std::scoped_lock lock(writing_);
   const bool due = rewrite_wanted_.exchange(false) || now() >= next_rewrite_;
@@ -87,22 +88,22 @@ Duration Publisher::step() {
   return watched_ ? time_left(next_rewrite_) : jittered(settings.heartbeat);
 }
 
-batch::Offer Publisher::offer_at(WallTime time) const {
-  batch::Offer offer = catalog_.offer(ledger_.cards(), time);
-  for (const auto& [part, notice] : bulletin_.notices()) {
-    offer.features.insert(notice.features.begin(), notice.features.end());
+batch::Offer FeaturePublisher::offer_at(WallTime time) const {
+  batch::Offer offer = catalog_.offer(store_.cards(), time);
+  for (const auto& [domain, entry] : statuses_.entries()) {
+    offer.features.insert(entry.features.begin(), entry.features.end());
   }
   return offer;
 }
 
-bool Publisher::slurm_forgot() {
+bool FeaturePublisher::slurm_forgot() {
   const auto node = batch_.node(node_);
   if (!node) return false;
   const bool restarted = std::exchange(slurmd_started_at_, node->started_at) != node->started_at;
   return restarted || node->offer != status_.get().published;
 }
 
-void Publisher::write(const batch::Offer& offer) {
+void FeaturePublisher::write(const batch::Offer& offer) {
   const bool observing = settings_.get().fixed.observe;
   const Result<batch::Offer> published =
       observing ? withdraw_offer(batch_, node_) : batch_.publish(node_, offer);
@@ -110,18 +111,18 @@ void Publisher::write(const batch::Offer& offer) {
   Status status = status_.get();
   if (published) status.published = *published;
   status.problem = published ? shortfall(offer.cards, published->cards) : published.error().message;
-  if (status.problem.empty()) status.problem = mixed_shells(ledger_.cards());
+  if (status.problem.empty()) status.problem = mixed_shells(store_.cards());
   if (observing) status.problem = kOnlyObserved;
   status_.set(status);
   if (on_published_) on_published_();
 }
 
-void Publisher::ask_controller() {
+void FeaturePublisher::ask_controller() {
   const auto controller = batch_.controller();
   if (!controller) return;
   controller_started_at_ = controller->started_at;
   std::ignore =
-      ledger_.update([&](NodeState& state) { state.prolog_limit = controller->prolog_limit; });
+      store_.update([&](NodeState& state) { state.prolog_limit = controller->prolog_limit; });
 }
 
 }  // namespace davit::agent

@@ -9,7 +9,7 @@
 namespace davit::agent {
 
 // Keeps the node's features and card count true in Slurm. Thread-safe.
-class Publisher {
+class FeaturePublisher {
  public:
   struct Status {
     batch::Offer published;
@@ -17,8 +17,8 @@ class Publisher {
     std::uint64_t revision = 0;  // Of the last directive that it has acted on.
   };
 
-  Publisher(Ledger& ledger, const Catalog& catalog, const Bulletin& bulletin,
-            batch::BatchSystem& batch, const Shared<Settings>& settings);
+  FeaturePublisher(NodeStore& store, const Catalog& catalog, const DomainStatus& statuses,
+                   batch::BatchSystem& batch, const Shared<Settings>& settings);
 
   void start(std::function<void()> on_published);
 
@@ -41,9 +41,9 @@ class Publisher {
   void write(const batch::Offer& offer);
   void ask_controller();
 
-  Ledger& ledger_;
+  NodeStore& store_;
   const Catalog& catalog_;
-  const Bulletin& bulletin_;
+  const DomainStatus& statuses_;
   batch::BatchSystem& batch_;
   const Shared<Settings>& settings_;
   const std::string node_;
@@ -60,7 +60,7 @@ class Publisher {
   std::int64_t slurmd_started_at_ = 0;
   Instant next_rewrite_;
   log::Outage outage_{"publishing to Slurm"};
-  Worker worker_;
+  PeriodicThread thread_;
 };
 
 }  // namespace davit::agent

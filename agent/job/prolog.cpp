@@ -5,25 +5,25 @@
 
 namespace davit::agent {
 
-Result<std::optional<Arrival>> Admission::receive(JobId id, Instant deadline) const {
+Result<std::optional<StartingJob>> Prolog::receive(JobId id, Instant deadline) const {
   const auto job =
       retry_while_unavailable(deadline - 1s, 500ms, [&] { return batch_.job(id, node_); });
   if (!job) return fail(job.error());
 
   const auto request = batch::parse_request(job->admin_comment).and_then([&](const auto& pinned) {
-    return pinned ? *pinned : batch::request_for(job->wish);
+    return pinned ? *pinned : batch::request_for(job->card_request);
   });
-  if (request) return Arrival{*job, *request};
-  TRY(refuse(*job, request.error().message));
+  if (request) return StartingJob{*job, *request};
+  TRY(fail_job(*job, request.error().message));
   return std::nullopt;
 }
 
-Result<> Admission::admit_without_cards(const Arrival& arrival) const {
-  if (!arrival.request.service_level) return {};
-  return run_dir_.write_job(arrival.job.id, job_file(arrival.request));
+Result<> Prolog::admit_without_cards(const StartingJob& starting) const {
+  if (!starting.request.service_level) return {};
+  return run_dir_.write_job(starting.job.id, job_file(starting.request));
 }
 
-JobFile Admission::job_file(const batch::Request& request) {
+JobFile Prolog::job_file(const batch::Request& request) {
   return {.firmware = {Path(request.file).filename()},
           .service_level = request.service_level,
           .service_class = request.service_class,
@@ -31,15 +31,15 @@ JobFile Admission::job_file(const batch::Request& request) {
           .zone = request.zone};
 }
 
-Result<> Admission::refuse(const batch::Job& job, const std::string& cause) const {
-  Result<> barred = bar(job.id, cause);
+Result<> Prolog::fail_job(const batch::Job& job, const std::string& cause) const {
+  Result<> blocked = block_tasks(job.id, cause);
   stop_other_nodes(job, cause);
-  return barred;
+  return blocked;
 }
 
-Result<> Admission::turn_away(const batch::Job& job, const std::string& cause) const {
+Result<> Prolog::requeue_job(const batch::Job& job, const std::string& cause) const {
   // First, so that the job cannot start here whatever becomes of the requeue.
-  Result<> barred = bar(job.id, cause);
+  Result<> blocked = block_tasks(job.id, cause);
   if (const Result<> requeued = batch_.requeue(job.id); !requeued) {
     log::warning("job {}: {}", number(job.id), requeued.error().message);
     stop_other_nodes(job, cause);
@@ -48,16 +48,16 @@ Result<> Admission::turn_away(const batch::Job& job, const std::string& cause) c
   // features. The end of this prolog would turn that into an administrator's hold.
   const auto shown = batch_.job(job.id, node_);
   if (shown && shown->held_as_unrunnable) log::if_failed(batch_.release(job.id));
-  return barred;
+  return blocked;
 }
 
-Result<> Admission::bar(JobId id, const std::string& cause) const {
+Result<> Prolog::block_tasks(JobId id, const std::string& cause) const {
   return run_dir_.write_job(id, {.error = fmt::format("{}: {}", node_, cause)});
 }
 
 // The job's file fails its tasks here, with the cause in their output. That ends the job only if
 // this is its one node or its script's.
-void Admission::stop_other_nodes(const batch::Job& job, const std::string& cause) const {
+void Prolog::stop_other_nodes(const batch::Job& job, const std::string& cause) const {
   if (job.node_count == 1 || job.script_host == node_) return;
   // It goes into AdminComment, where a user's path must not read as a second pin.
   constexpr std::string_view kPin = "davit:";

@@ -7,29 +7,29 @@
 
 namespace davit::agent {
 
-struct Arrival {
+struct StartingJob {
   batch::Job job;
   batch::Request request;
 };
 
-class Admission {
+class Prolog {
  public:
-  Admission(batch::BatchSystem& batch, RunDir run_dir, std::string node)
+  Prolog(batch::BatchSystem& batch, RunDir run_dir, std::string node)
       : batch_(batch), run_dir_(std::move(run_dir)), node_(std::move(node)) {}
 
   // Asks Slurm about the job, and returns it unless its request cannot be read, which refuses it.
   // Fails only if Slurm did not answer, or the job's file could not be written.
-  Result<std::optional<Arrival>> receive(JobId id, Instant deadline) const;
-  Result<> admit_without_cards(const Arrival& arrival) const;
+  Result<std::optional<StartingJob>> receive(JobId id, Instant deadline) const;
+  Result<> admit_without_cards(const StartingJob& starting) const;
 
   // What the job's file says before anything is known of its cards.
   static JobFile job_file(const batch::Request& request);
   // The job fails with this cause, since it would fare no better elsewhere.
-  Result<> refuse(const batch::Job& job, const std::string& cause) const;
+  Result<> fail_job(const batch::Job& job, const std::string& cause) const;
   // The job is requeued. One that cannot be, such as srun's, fails with this cause.
-  Result<> turn_away(const batch::Job& job, const std::string& cause) const;
+  Result<> requeue_job(const batch::Job& job, const std::string& cause) const;
   // No further task of the job starts on this node.
-  Result<> bar(JobId id, const std::string& cause) const;
+  Result<> block_tasks(JobId id, const std::string& cause) const;
 
  private:
   void stop_other_nodes(const batch::Job& job, const std::string& cause) const;

@@ -36,14 +36,14 @@ Result<> stand_in(const Strings& words) {
   const Instant start = now();
 
   const auto slurm = TRY(batch::open_slurm({}));
-  const Admission admission(*slurm, run_dir, node);
+  const Prolog prolog(*slurm, run_dir, node);
   // The agent may never have run, and so never have told the plugin Slurm's limit.
   const Duration limit = slurm->controller().value_or(batch::Controller()).prolog_limit;
   const Duration allowed = within_limit(Duration(*budget), limit);
   const Instant deadline = start + allowed - std::min<Duration>(allowed / 4, 5s);
-  const std::optional<Arrival> arrival = TRY(admission.receive(id, deadline));
-  if (!arrival) return {};
-  if (arrival->request.cards == 0) return admission.admit_without_cards(*arrival);
+  const std::optional<StartingJob> starting = TRY(prolog.receive(id, deadline));
+  if (!starting) return {};
+  if (starting->request.cards == 0) return prolog.admit_without_cards(*starting);
 
   const Instant give_up = std::min(start + Duration(*patience), deadline);
   while (now() < give_up) {
@@ -51,7 +51,7 @@ Result<> stand_in(const Strings& words) {
     std::this_thread::sleep_for(100ms);
   }
   log::if_failed(withdraw_cards(*slurm, node));
-  return admission.turn_away(arrival->job, "davit-agent is not running, so no card can be leased");
+  return prolog.requeue_job(starting->job, "davit-agent is not running, so no card can be leased");
 }
 
 }  // namespace

@@ -4,15 +4,15 @@
 
 namespace davit::agent {
 
-Renewer::Renewer(ManagerClient& manager, const rpc::Credentials& loaded,
-                 const Shared<Settings>& settings)
+CertificateRenewer::CertificateRenewer(ManagerClient& manager, const rpc::Credentials& loaded,
+                                       const Shared<Settings>& settings)
     : manager_(manager),
       settings_(settings),
       watch_(settings.get().fixed.tls, loaded, std::bind_front(&ManagerClient::use, &manager)) {}
 
-void Renewer::start() {
+void CertificateRenewer::start() {
   watch_.start(3 * settings_.get().heartbeat);
-  worker_.start([this] {
+  thread_.start([this] {
     const auto ask = [&](const rpc::CertificateFacts& own) {
       return manager_.call("pki.renewal", {{"key", own.key}, {"expires", unix_ms(own.expires)}},
                            now() + 30s);
@@ -28,7 +28,7 @@ void Renewer::start() {
   });
 }
 
-Result<> Renewer::install(const std::string& certificate) {
+Result<> CertificateRenewer::install(const std::string& certificate) {
   if (!watch_.look()) return fail("its file is being changed");
   const rpc::Credentials old = watch_.current();
   const std::string renewed = TRY(rpc::with_certificate(old.credential, certificate));

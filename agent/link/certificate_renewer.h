@@ -7,12 +7,13 @@ namespace davit::agent {
 
 // Keeps the agent's credential current. It follows the files, and asks the manager for a later
 // certificate of the same key, which it writes there.
-class Renewer {
+class CertificateRenewer {
  public:
-  Renewer(ManagerClient& manager, const rpc::Credentials& loaded, const Shared<Settings>& settings);
+  CertificateRenewer(ManagerClient& manager, const rpc::Credentials& loaded,
+                     const Shared<Settings>& settings);
 
   void start();
-  void renew_soon() { worker_.wake(); }
+  void renew_soon() { thread_.wake(); }
   const rpc::CredentialWatch& watch() const { return watch_; }
 
  private:
@@ -22,7 +23,7 @@ class Renewer {
   const Shared<Settings>& settings_;
   rpc::CredentialWatch watch_;
   log::Outage outage_{"renewing the certificate"};
-  Worker worker_;
+  PeriodicThread thread_;
 };
 
 }  // namespace davit::agent

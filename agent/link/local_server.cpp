@@ -38,7 +38,7 @@ Result<Call> named_call(const Json& request, uid_t user) {
 
 LocalServer::LocalServer(LocalListener listener, Handlers handlers)
     : listener_(std::move(listener)), handlers_(std::move(handlers)) {
-  worker_.start([this] {
+  thread_.start([this] {
     accept_one();
     return 0ms;
   });
@@ -46,7 +46,7 @@ LocalServer::LocalServer(LocalListener listener, Handlers handlers)
 
 LocalServer::~LocalServer() {
   listener_.hang_up();
-  worker_.stop();
+  thread_.stop();
   std::unique_lock lock(mutex_);
   call_ended_.wait(lock, [this] { return calls_by_user_.empty(); });
 }

@@ -37,8 +37,8 @@ class LocalServer {
   std::mutex mutex_;
   std::condition_variable call_ended_;
   std::map<uid_t, int> calls_by_user_;
-  CallRate rate_;
-  Worker worker_;
+  RateLimiter rate_;
+  PeriodicThread thread_;
 };
 
 }  // namespace davit::agent

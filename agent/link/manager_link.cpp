@@ -39,8 +39,8 @@ v1::Card card_to_wire(const fpga::Card& card) {
   return wire;
 }
 
-Listing catalog_from_wire(const v1::Directive& directive) {
-  Listing listing{.zone = {directive.zone(), directive.own_images()}};
+CatalogListing catalog_from_wire(const v1::Directive& directive) {
+  CatalogListing listing{.zone = {directive.zone(), directive.own_images()}};
   for (const v1::Shell& shell : directive.shells()) {
     listing.zone.shells.push_back(
         {shell.name(), {shell.interface_uuids().begin(), shell.interface_uuids().end()}});
@@ -124,7 +124,7 @@ Result<Json> ManagerClient::call(std::string_view name, const Json& body, Instan
   return parse_json_object(answer.body());
 }
 
-std::string describe_lone_host(const std::string& node, const Ledger& ledger,
+std::string describe_lone_host(const std::string& node, const NodeStore& store,
                                const Catalog& catalog) {
   v1::GetClusterResponse cluster;
   v1::Node& host = *cluster.add_nodes();
@@ -132,7 +132,7 @@ std::string describe_lone_host(const std::string& node, const Ledger& ledger,
   host.set_agent_up(true);
   host.set_agent_version(std::string(version()));
   host.set_last_seen(unix_ms(wall_now()));
-  for (const fpga::Card& card : ledger.cards()) {
+  for (const fpga::Card& card : store.cards()) {
     (*host.add_cards() = card_to_wire(card)).set_board(card.shell.board());
   }
   v1::Firmware* firmware = nullptr;
@@ -152,17 +152,17 @@ std::string describe_lone_host(const std::string& node, const Ledger& ledger,
   return cluster.SerializeAsString();
 }
 
-ManagerLink::ManagerLink(ManagerClient& client, Ledger& ledger, Catalog& catalog,
-                         Publisher& publisher, const Bulletin& bulletin, const CallTable& errands,
-                         const Shared<Settings>& settings)
+ManagerLink::ManagerLink(ManagerClient& client, NodeStore& store, Catalog& catalog,
+                         FeaturePublisher& publisher, const DomainStatus& statuses,
+                         const CallTable& errands, const Shared<Settings>& settings)
     : client_(client),
-      ledger_(ledger),
+      store_(store),
       catalog_(catalog),
       publisher_(publisher),
-      bulletin_(bulletin),
+      statuses_(statuses),
       errands_(errands),
       settings_(settings) {
-  ledger_.listen([this](const auto&) { report_soon(); });
+  store_.listen([this](const auto&) { report_soon(); });
 }
 
 void ManagerLink::start(std::function<void()> on_directive) {
@@ -185,8 +185,8 @@ void ManagerLink::start(std::function<void()> on_directive) {
 Result<Duration> ManagerLink::report() {
   const Settings settings = settings_.get();
   // In this order, so that the cards are no older than the revision that the report confirms.
-  const Publisher::Status status = publisher_.status();
-  const NodeState state = ledger_.snapshot();
+  const FeaturePublisher::Status status = publisher_.status();
+  const NodeState state = store_.snapshot();
 
   v1::ReportRequest request;
   request.set_node(settings.fixed.node);
@@ -209,8 +209,8 @@ Result<Duration> ManagerLink::report() {
   if (std::ranges::none_of(state.cards, unread)) request.set_boot_id(state.boot_id);
   request.mutable_card_counts()->insert(status.published.cards.begin(),
                                         status.published.cards.end());
-  for (const auto& [part, notice] : bulletin_.notices()) {
-    (*request.mutable_statuses())[part] = notice.status;
+  for (const auto& [domain, entry] : statuses_.entries()) {
+    (*request.mutable_statuses())[domain] = entry.status;
   }
   request.set_problem(printable(status.problem));
   request.set_applied_revision(status.revision);
@@ -220,7 +220,7 @@ Result<Duration> ManagerLink::report() {
   const Duration pause(
       TRY(rpc::call(client_.dialer_, &v1::AgentService::Stub::Report, request)).heartbeat_ms());
   if (state.outbox.empty()) return pause;
-  std::ignore = ledger_.update([&](NodeState& current) {
+  std::ignore = store_.update([&](NodeState& current) {
     std::erase_if(current.outbox, [&](const Event& event) { return event.id <= state.last_event; });
   });
   return pause;
@@ -245,7 +245,7 @@ Result<> ManagerLink::follow_directive(const std::function<void()>& on_directive
 
   const v1::Directive& directive = response.directive();
   catalog_.replace(catalog_from_wire(directive));
-  std::ignore = ledger_.update([&](NodeState& state) {
+  std::ignore = store_.update([&](NodeState& state) {
     for (fpga::Card& card : state.cards) apply_directive(directive, card);
   });
   on_directive();

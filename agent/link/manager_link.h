@@ -30,14 +30,15 @@ class ManagerClient {
 };
 
 // What `get_cluster` gives on a host without a manager.
-std::string describe_lone_host(const std::string& node, const Ledger& ledger,
+std::string describe_lone_host(const std::string& node, const NodeStore& store,
                                const Catalog& catalog);
 
 // Sends the manager the node's state, and applies the directives that come back.
 class ManagerLink {
  public:
-  ManagerLink(ManagerClient& client, Ledger& ledger, Catalog& catalog, Publisher& publisher,
-              const Bulletin& bulletin, const CallTable& errands, const Shared<Settings>& settings);
+  ManagerLink(ManagerClient& client, NodeStore& store, Catalog& catalog,
+              FeaturePublisher& publisher, const DomainStatus& statuses, const CallTable& errands,
+              const Shared<Settings>& settings);
 
   // `on_directive` runs after each directive is applied.
   void start(std::function<void()> on_directive);
@@ -49,18 +50,18 @@ class ManagerLink {
   Result<> follow_directive(const std::function<void()>& on_directive);
 
   ManagerClient& client_;
-  Ledger& ledger_;
+  NodeStore& store_;
   Catalog& catalog_;
-  Publisher& publisher_;
-  const Bulletin& bulletin_;
+  FeaturePublisher& publisher_;
+  const DomainStatus& statuses_;
   const CallTable& errands_;
   const Shared<Settings>& settings_;
   std::uint64_t revision_ = 0;
   std::uint64_t last_errand_ = 0;
   std::atomic<bool> reported_ = true;
   log::Outage outage_{"reporting to the manager"};
-  Worker reporter_;
-  Worker follower_;
+  PeriodicThread reporter_;
+  PeriodicThread follower_;
 };
 
 }  // namespace davit::agent

@@ -9,7 +9,7 @@
 namespace davit::agent {
 
 // Keeps a user's runaway script from passing its load on to the manager and slurmctld.
-class CallRate {
+class RateLimiter {
  public:
   static constexpr int kBurst = 200;
   static constexpr Duration kInterval = 20ms;

@@ -24,9 +24,9 @@ struct FrameCounts {
 
 class WatchedLoop {
  public:
-  WatchedLoop(const Host& host, JobId job, uid_t user, std::string name, LocalConnection link,
-              FrameCounts& counts)
-      : host_(host),
+  WatchedLoop(const DomainContext& host, JobId job, uid_t user, std::string name,
+              LocalConnection link, FrameCounts& counts)
+      : context_(host),
         counts_(counts),
         job_(job),
         user_(user),
@@ -68,10 +68,10 @@ class WatchedLoop {
   }
 
   void note(log::Level level, std::string kind, const std::string& what) const {
-    host_.note({.level = level,
-                .kind = std::move(kind),
-                .job = job_,
-                .message = printable(fmt::format("the loop {} {:.300}", name_, what))});
+    context_.note({.level = level,
+                   .kind = std::move(kind),
+                   .job = job_,
+                   .message = printable(fmt::format("the loop {} {:.300}", name_, what))});
   }
 
  private:
@@ -82,7 +82,7 @@ class WatchedLoop {
     count_frames(status, "late", counts_.late);
     status.erase("version");
     status.update(
-        {{"job", job_}, {"name", name_}, {"node", host_.node}, {"user", user_name(user_)}});
+        {{"job", job_}, {"name", name_}, {"node", context_.node}, {"user", user_name(user_)}});
     return status;
   }
 
@@ -124,7 +124,7 @@ class WatchedLoop {
     }
   }
 
-  const Host& host_;
+  const DomainContext& context_;
   FrameCounts& counts_;
   const JobId job_;
   const uid_t user_;
@@ -139,15 +139,15 @@ class WatchedLoop {
   std::map<std::string, std::uint64_t> counted_;
   double misses_ = 0;
   Instant next_misses_;
-  Worker watcher_;
+  PeriodicThread watcher_;
 };
 
-class RtcPart final : public Part {
+class LoopDomain final : public Domain {
  public:
   std::string name() const override { return "rtc"; }
 
-  Result<> start(const Host& host, Handlers& handlers) override {
-    host_.emplace(host);
+  Result<> start(const DomainContext& host, Handlers& handlers) override {
+    context_.emplace(host);
     handlers.local["rtc.attach"] = [this](const Call& call, Fd link) {
       return attach(call, std::move(link));
     };
@@ -187,7 +187,7 @@ class RtcPart final : public Part {
     LocalConnection link(std::move(descriptor));
     if (TRY(link.peer_user()) != call.caller.user)
       return fail(ErrorKind::denied, "not your socket");
-    const batch::Job job = TRY(host_->batch.job(id, host_->node));
+    const batch::Job job = TRY(context_->batch.job(id, context_->node));
     if (job.user != call.caller.user || !job.on_node || job.state != batch::Job::State::running) {
       return fail(ErrorKind::denied, "job {} is not a running job of yours on this node",
                   number(id));
@@ -197,7 +197,7 @@ class RtcPart final : public Part {
     if (loops_.contains(id))
       return fail(ErrorKind::conflict, "job {} has a loop already", number(id));
     const Loop loop =
-        std::make_shared<WatchedLoop>(*host_, id, job.user, name, std::move(link), counts_);
+        std::make_shared<WatchedLoop>(*context_, id, job.user, name, std::move(link), counts_);
     loops_[id] = loop;
     loop->note(log::Level::info, "rtc_watched", "is being watched");
     return LocalMessage{Json::object()};
@@ -227,20 +227,20 @@ class RtcPart final : public Part {
         }
       }
     }
-    if (entries != published_) host_->publish({{"loops", published_ = entries}}, {});
+    if (entries != published_) context_->publish({{"loops", published_ = entries}}, {});
     return entries.empty() ? 1h : kWatchInterval;
   }
 
-  std::optional<Host> host_;
+  std::optional<DomainContext> context_;
   FrameCounts counts_;
   std::mutex mutex_;
   std::map<JobId, Loop> loops_;
   Json published_ = Json::array();
-  Worker keeper_;
+  PeriodicThread keeper_;
 };
 
 }  // namespace
 
-std::unique_ptr<Part> make_rtc_part() { return std::make_unique<RtcPart>(); }
+std::unique_ptr<Domain> make_rtc_domain() { return std::make_unique<LoopDomain>(); }
 
 }  // namespace davit::agent

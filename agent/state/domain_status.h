@@ -8,28 +8,28 @@
 
 namespace davit::agent {
 
-// What the agent's parts last published. Thread-safe.
-class Bulletin {
+// What the agent's domains last published. Thread-safe.
+class DomainStatus {
  public:
-  struct Notice {
+  struct Entry {
     std::string status;  // JSON.
     std::set<std::string> features;
-    bool operator==(const Notice&) const = default;
+    bool operator==(const Entry&) const = default;
   };
 
   // Returns whether it is news.
-  bool post(const std::string& part, const Notice& notice) {
+  bool post(const std::string& domain, const Entry& entry) {
     const std::scoped_lock lock(mutex_);
-    return std::exchange(notices_[part], notice) != notice;
+    return std::exchange(entries_[domain], entry) != entry;
   }
-  std::map<std::string, Notice> notices() const {
+  std::map<std::string, Entry> entries() const {
     const std::scoped_lock lock(mutex_);
-    return notices_;
+    return entries_;
   }
 
  private:
   mutable std::mutex mutex_;
-  std::map<std::string, Notice> notices_;
+  std::map<std::string, Entry> entries_;
 };
 
 }  // namespace davit::agent

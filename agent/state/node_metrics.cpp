@@ -37,16 +37,16 @@ void measure_node(const NodeState& state, const CardSettings& settings, Metrics&
   measure_cards(state.cards, metrics);
   metrics.gauge("davit_card_temperature_limit_celsius", "At which a card leaves service")
       .add(settings.max_celsius);
-  const Tallies& tallies = state.tallies;
+  const Counters& counters = state.counters;
   metrics.histogram("davit_load_duration_seconds", "Of a change of firmware, with its read-back",
-                    tallies.load_times);
+                    counters.load_times);
   metrics.counter("davit_load_failures_total", "Loads, scrubs and tests that failed or hung")
-      .add_count(tallies.failed_loads);
+      .add_count(counters.failed_loads);
   metrics.histogram("davit_job_setup_duration_seconds", "How long a prolog waited for its cards",
-                    tallies.setup_times);
+                    counters.setup_times);
   auto& refused = metrics.counter("davit_jobs_refused_total", "Jobs that could not start here");
-  refused.add_count(tallies.failed_jobs, {{"outcome", "failed"}});
-  refused.add_count(tallies.requeued_jobs, {{"outcome", "requeued"}});
+  refused.add_count(counters.failed_jobs, {{"outcome", "failed"}});
+  refused.add_count(counters.requeued_jobs, {{"outcome", "requeued"}});
 }
 
 }  // namespace davit::agent

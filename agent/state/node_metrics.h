@@ -5,7 +5,7 @@
 
 namespace davit::agent {
 
-// From what the tenders last read, so a scrape never touches a card.
+// From what the workers last read, so a scrape never touches a card.
 void measure_node(const NodeState& state, const CardSettings& settings, Metrics& metrics);
 
 }  // namespace davit::agent

@@ -33,9 +33,9 @@ inline void to_json(Json& out, const PciAddress& address) { out = address.text()
 inline void from_json(const Json& in, PciAddress& address) {
   address = PciAddress::parse(in.get<std::string>()).value_or(PciAddress());
 }
-NLOHMANN_JSON_SERIALIZE_ENUM(Custody, {{Custody::held, "held"},
-                                       {Custody::observed, "observed"},
-                                       {Custody::awaited, "awaited"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(TakeoverState, {{TakeoverState::held, "held"},
+                                             {TakeoverState::observed, "observed"},
+                                             {TakeoverState::awaited, "awaited"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(MemoryBank::Kind, {{MemoryBank::Kind::on_chip, "on_chip"},
                                                 {MemoryBank::Kind::card, "card"},
                                                 {MemoryBank::Kind::host, "host"}})
@@ -60,7 +60,7 @@ namespace davit::agent {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CatalogEntry, firmware, digest, platform, current,
                                                 contents, limits)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Zone, name, own_images, shells)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Listing, images, zone)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CatalogListing, images, zone)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UsageMeter::Running, card, user, firmware, counted_until)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UsageMeter, running, open, sealed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(NodeState, boot_id, cards, proven, prolog_limit,
@@ -149,9 +149,11 @@ std::string stored_form(const NodeState& state) {
   return to_text(json) + "\n";
 }
 
-Result<Listing> load_catalog(const Path& file) { return read_or_set_aside<Listing>(file); }
+Result<CatalogListing> load_catalog(const Path& file) {
+  return read_or_set_aside<CatalogListing>(file);
+}
 
-Result<> save_catalog(const Path& file, const Listing& listing) {
+Result<> save_catalog(const Path& file, const CatalogListing& listing) {
   return write_versioned(file, kStateVersion, listing);
 }
 

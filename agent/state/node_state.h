@@ -28,20 +28,20 @@ struct Zone {
   bool operator==(const Zone&) const = default;
 };
 
-struct Listing {
+struct CatalogListing {
   std::vector<CatalogEntry> images;
   Zone zone;
-  bool operator==(const Listing&) const = default;
+  bool operator==(const CatalogListing&) const = default;
 };
 
 // For the metrics, since the agent started.
-struct Tallies {
+struct Counters {
   Histogram load_times;
   Histogram setup_times;
   std::uint64_t failed_loads = 0;
   std::uint64_t failed_jobs = 0;
   std::uint64_t requeued_jobs = 0;
-  bool operator==(const Tallies&) const = default;
+  bool operator==(const Counters&) const = default;
 };
 
 struct NodeState {
@@ -54,7 +54,7 @@ struct NodeState {
   std::uint64_t event_epoch = 0;
   std::uint64_t last_event = 0;
   UsageMeter usage;
-  Tallies tallies;
+  Counters counters;
 
   bool operator==(const NodeState&) const = default;
   fpga::Card* find(int index);
@@ -71,7 +71,7 @@ Result<NodeState> load_node_state(const Path& file, const std::string& boot_id);
 // Leaves out what a restart must forget, such as leases that were not granted yet.
 std::string stored_form(const NodeState& state);
 
-Result<Listing> load_catalog(const Path& file);
-Result<> save_catalog(const Path& file, const Listing& listing);
+Result<CatalogListing> load_catalog(const Path& file);
+Result<> save_catalog(const Path& file, const CatalogListing& listing);
 
 }  // namespace davit::agent

@@ -20,7 +20,7 @@ std::vector<int> changed_cards(std::vector<fpga::Card> before,
 NodeFile node_file_of(const NodeState& state) {
   NodeFile file{.prolog_limit_ms = state.prolog_limit.count()};
   for (const fpga::Card& card : state.cards) {
-    if (card.custody == fpga::Custody::observed) continue;
+    if (card.custody == fpga::TakeoverState::observed) continue;
     file.cards.push_back({card.address.text(), card.all_devices()});
   }
   return file;
@@ -28,40 +28,40 @@ NodeFile node_file_of(const NodeState& state) {
 
 }  // namespace
 
-Ledger::Ledger(NodeState state, Path file, RunDir run_dir, Restrict restrict)
+NodeStore::NodeStore(NodeState state, Path file, RunDir run_dir, Restrict restrict)
     : file_(std::move(file)),
       run_dir_(std::move(run_dir)),
       restrict_(std::move(restrict)),
       state_(std::move(state)) {}
 
-NodeState Ledger::snapshot() const {
+NodeState NodeStore::snapshot() const {
   const std::scoped_lock lock(mutex_);
   return state_;
 }
 
-std::vector<fpga::Card> Ledger::cards() const {
+std::vector<fpga::Card> NodeStore::cards() const {
   const std::scoped_lock lock(mutex_);
   return state_.cards;
 }
 
-std::optional<fpga::Card> Ledger::card(int index) const {
+std::optional<fpga::Card> NodeStore::card(int index) const {
   const std::scoped_lock lock(mutex_);
   const auto found = std::ranges::find(state_.cards, index, &fpga::Card::index);
   return found == state_.cards.end() ? std::nullopt : std::optional(*found);
 }
 
-Result<> Ledger::update(const std::function<void(NodeState&)>& change) {
+Result<> NodeStore::update(const std::function<void(NodeState&)>& change) {
   return apply(change, std::nullopt);
 }
 
-Result<> Ledger::apply(const std::function<void(NodeState&)>& change, std::optional<int> only) {
+Result<> NodeStore::apply(const std::function<void(NodeState&)>& change, std::optional<int> only) {
   std::unique_lock lock(mutex_);
   const std::vector<fpga::Card> before = state_.cards;
   const std::uint64_t last_event = state_.last_event;
   change(state_);
   for (fpga::Card& card : state_.cards) {
     if (!card.image) card.slots.clear();
-    if (!card.in_use()) card.wish.reset();
+    if (!card.in_use()) card.lease_change.reset();
   }
   // Stored first: a card must not open to a user that a restart would know nothing of.
   const bool idle = is_stored();
@@ -76,7 +76,7 @@ Result<> Ledger::apply(const std::function<void(NodeState&)>& change, std::optio
   return stored;
 }
 
-void Ledger::update_card(int index, const std::function<void(NodeState&, fpga::Card&)>& change) {
+void NodeStore::update_card(int index, const std::function<void(NodeState&, fpga::Card&)>& change) {
   // A failure to store is logged, and the next update tries again.
   const auto change_card = [&](NodeState& state) {
     if (fpga::Card* card = state.find(index)) change(state, *card);
@@ -84,13 +84,14 @@ void Ledger::update_card(int index, const std::function<void(NodeState&, fpga::C
   std::ignore = apply(change_card, index);
 }
 
-bool Ledger::await(const std::function<bool(const NodeState&)>& condition, Instant deadline) const {
+bool NodeStore::await(const std::function<bool(const NodeState&)>& condition,
+                      Instant deadline) const {
   std::unique_lock lock(mutex_);
   return changed_.wait_until(lock, deadline, [&] { return condition(state_); });
 }
 
 // Most updates are polls that find nothing new, and comparing costs far less than serializing.
-bool Ledger::is_stored() {
+bool NodeStore::is_stored() {
   if (!stored_state_) return false;
   for (fpga::Card& card : stored_state_->cards) {
     if (const fpga::Card* current = state_.find(card.index)) card.sensors = current->sensors;
@@ -99,10 +100,10 @@ bool Ledger::is_stored() {
 }
 
 // Done on every poll too, since udev may have made a device file anew and opened it to all.
-void Ledger::enforce_access(std::optional<int> only) {
+void NodeStore::enforce_access(std::optional<int> only) {
   for (fpga::Card& card : state_.cards) {
     // The paths of a card that is gone may be another device's by now.
-    if (!card.present || card.custody != fpga::Custody::held) continue;
+    if (!card.present || card.custody != fpga::TakeoverState::held) continue;
     if (only && card.index != *only) continue;
     const auto user = card.in_use() ? std::optional(card.lease->user) : std::nullopt;
     for (const DeviceFile& device : card.devices_gone ? card.management : card.all_devices()) {
@@ -115,7 +116,7 @@ void Ledger::enforce_access(std::optional<int> only) {
   }
 }
 
-Result<> Ledger::store() {
+Result<> NodeStore::store() {
   stored_state_.reset();
   if (NodeFile file = node_file_of(state_); file != node_file_) {
     TRY(run_dir_.write_node(file));

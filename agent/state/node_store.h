@@ -11,15 +11,15 @@ namespace davit::agent {
 // The one place where the node's state changes. Each change is stored, and the device files' ACLs
 // and the plugin's node file follow it before anyone else sees it. Thread-safe. The functions that
 // it is given run under its lock, so they must not wait.
-class Ledger {
+class NodeStore {
  public:
   // Gets the indices of the cards that changed; none if only something else did.
   using Listener = std::function<void(const std::vector<int>&)>;
   using Restrict = std::function<Result<>(const Path& device, std::optional<uid_t> user)>;
 
-  Ledger(NodeState state, Path file, RunDir run_dir, Restrict restrict);
+  NodeStore(NodeState state, Path file, RunDir run_dir, Restrict restrict);
 
-  // Only while no other thread uses the ledger.
+  // Only while no other thread uses the store.
   void listen(Listener listener) { listeners_.push_back(std::move(listener)); }
 
   NodeState snapshot() const;

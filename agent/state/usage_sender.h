@@ -9,7 +9,8 @@ namespace davit::agent {
 
 // Hands the node's usage to `deliver`, and forgets what that has taken. A batch that may or may not
 // have arrived is offered again, unchanged.
-Result<> send_usage(Ledger& ledger, const std::function<Result<Json>(const Json& batch)>& deliver);
+Result<> send_usage(NodeStore& store,
+                    const std::function<Result<Json>(const Json& batch)>& deliver);
 
 // Does that once a heartbeat, so that a burst of short jobs costs the manager one write.
 class UsageSender {
@@ -17,11 +18,11 @@ class UsageSender {
   using CallManager = std::function<Result<Json>(std::string_view name, const Json&, Instant)>;
 
   // Without a manager to call, usage is thrown away.
-  UsageSender(Ledger& ledger, CallManager call, const Shared<Settings>& settings);
+  UsageSender(NodeStore& store, CallManager call, const Shared<Settings>& settings);
 
  private:
   log::Outage outage_{"reporting usage"};
-  Worker worker_;
+  PeriodicThread thread_;
 };
 
 }  // namespace davit::agent

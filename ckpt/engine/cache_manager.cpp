@@ -9,7 +9,7 @@ void erase_key(std::vector<Cached>& list, DatasetKey key) {
 
 }  // namespace
 
-void Shelf::add(Cached cached, bool usable) {
+void CacheManager::add(Cached cached, bool usable) {
   erase_key(usable_, cached.dataset.key);
   erase_key(leftovers_, cached.dataset.key);
   // Output that cannot be made whole will never be flushed, and must not be kept for that.
@@ -18,14 +18,14 @@ void Shelf::add(Cached cached, bool usable) {
   std::ranges::sort(usable_, std::greater(), [](const Cached& each) { return each.dataset.key; });
 }
 
-Result<> Shelf::remove(const Cached& cached) {
+Result<> CacheManager::remove(const Cached& cached) {
   TRY(engine_.evict(cached));
   forget(cached.dataset.key);
   return {};
 }
 
-Result<> Shelf::discard(const Cached& cached) {
-  disposal_.finish();
+Result<> CacheManager::discard(const Cached& cached) {
+  deferred_close_.finish();
   TRY(remove(cached));
   const auto newest = std::ranges::find_if(usable_, [&](const Cached& each) {
     return each.store == cached.store && each.dataset.is_checkpoint() &&
@@ -34,14 +34,14 @@ Result<> Shelf::discard(const Cached& cached) {
   return newest == usable_.end() ? Result<>() : engine_.retire(replaced_by(*newest));
 }
 
-void Shelf::forget(DatasetKey key) {
+void CacheManager::forget(DatasetKey key) {
   for (auto* list : {&usable_, &leftovers_, &due_}) erase_key(*list, key);
 }
 
-std::vector<Cached> Shelf::replaced_by(const Cached& cached) const {
+std::vector<Cached> CacheManager::replaced_by(const Cached& cached) const {
   if (!cached.dataset.is_checkpoint()) return {};
   const auto is_redundant = [&](const Cached& each) {
-    return !engine_.duties().levels[each.level].arrangement.sets.empty();
+    return !engine_.config().levels[each.level].arrangement.sets.empty();
   };
   std::vector<Cached> replaced = leftovers_;
   int kept = 1;
@@ -60,44 +60,44 @@ std::vector<Cached> Shelf::replaced_by(const Cached& cached) const {
   return replaced;
 }
 
-Result<> Shelf::note_protected(const Task& task, WallTime time) {
-  voice_.debug(fmt::format("{} was protected {} ms after it was written", task.cached.dataset.name,
-                           (time - written_at_).count()));
+Result<> CacheManager::note_protected(const Task& task, WallTime time) {
+  logger_.debug(fmt::format("{} was protected {} ms after it was written", task.cached.dataset.name,
+                            (time - written_at_).count()));
   for (const Cached& old : task.replaced) {
     if (!TRY(engine_.holds(old))) forget(old.dataset.key);
   }
   return {};
 }
 
-void Shelf::flush_or_warn(const Cached& cached) {
+void CacheManager::flush_or_warn(const Cached& cached) {
   const Result<> flushed = engine_.flush(cached);
   if (flushed) return;
-  voice_.warn(fmt::format("cannot flush {}: {}", cached.dataset.name, flushed.error().message));
+  logger_.warn(fmt::format("cannot flush {}: {}", cached.dataset.name, flushed.error().message));
 }
 
-Result<> Shelf::take(const Cached& cached, bool flush) {
+Result<> CacheManager::take(const Cached& cached, bool flush) {
   const Task task{cached, true, flush, replaced_by(cached)};
   written_at_ = wall_now();
   add(cached, true);
-  if (background_) {
+  if (pool_) {
     pending_ = task;
     if (flush) due_.push_back(cached);
     return {};
   }
-  for (const Cached& old : task.replaced) disposal_.hold(engine_.own_files(old));
+  for (const Cached& old : task.replaced) deferred_close_.hold(engine_.own_files(old));
   TRY(about("cannot protect it", engine_.protect(cached, task.replaced)));
   TRY(note_protected(task, wall_now()));
   if (!flush) return {};
   // The prefix may be on the cache's file system, and need the room.
-  disposal_.finish();
+  deferred_close_.finish();
   flush_or_warn(cached);
   return {};
 }
 
 // The application has been told that it is written, so it stays, but only the newest of its kind.
-void Shelf::note_unprotected(const Task& task, const std::string& cause) {
-  voice_.warn(fmt::format("cannot protect {}, so older checkpoints are kept: {}",
-                          task.cached.dataset.name, cause));
+void CacheManager::note_unprotected(const Task& task, const std::string& cause) {
+  logger_.warn(fmt::format("cannot protect {}, so older checkpoints are kept: {}",
+                           task.cached.dataset.name, cause));
   if (!task.cached.dataset.is_checkpoint()) return;
   const auto earlier = std::ranges::find_if(
       usable_, [&](const Cached& old) { return old.dataset.key == unprotected_; });
@@ -105,22 +105,22 @@ void Shelf::note_unprotected(const Task& task, const std::string& cause) {
   unprotected_ = task.cached.dataset.key;
 }
 
-void Shelf::hand_over() {
-  disposal_.start();
-  if (pending_ && !std::exchange(handed_over_, true)) background_->submit(*pending_);
+void CacheManager::hand_over() {
+  deferred_close_.start();
+  if (pending_ && !std::exchange(handed_over_, true)) pool_->submit(*pending_);
 }
 
-Result<> Shelf::await_protection() {
-  disposal_.finish();
+Result<> CacheManager::await_protection() {
+  deferred_close_.finish();
   if (!pending_) return {};
   hand_over();
   handed_over_ = false;
   const Task task = *std::exchange(pending_, std::nullopt);
-  Report report = TRY(background_->await());
-  for (const std::string& warning : report.warnings) voice_.warn(warning);
+  Report report = TRY(pool_->await());
+  for (const std::string& warning : report.warnings) logger_.warn(warning);
   if (report.broken) {
-    voice_.warn(fmt::format("the ranks take over from the workers: {}", report.error));
-    background_.reset();
+    logger_.warn(fmt::format("the ranks take over from the workers: {}", report.error));
+    pool_.reset();
     const Result<> made = task.protect ? engine_.protect(task.cached, {}) : Result<>();
     report = {.error = made ? "" : made.error().message, .finished_ms = unix_ms(wall_now())};
     for (const Cached& cached : std::exchange(due_, {})) {
@@ -137,9 +137,9 @@ Result<> Shelf::await_protection() {
   return {};
 }
 
-Result<> Shelf::drain() {
+Result<> CacheManager::drain() {
   TRY(await_protection());
-  if (background_) {
+  if (pool_) {
     pending_ = Task();
     TRY(await_protection());
   }

@@ -6,19 +6,19 @@
 namespace davit::ckpt {
 
 // Tells the user. Every rank calls it, and one is heard.
-struct Voice {
+struct Logger {
   std::function<void(const std::string&)> warn;
   std::function<void(const std::string&)> debug;
 };
 
 // Knows what is in the caches, and has each new dataset protected, flushed and in time removed: by
 // the workers while there are any, and otherwise by the ranks. All functions are collective.
-class Shelf {
+class CacheManager {
  public:
-  Shelf(Engine& engine, const Settings& settings, Voice voice)
-      : engine_(engine), settings_(settings), voice_(std::move(voice)) {}
+  CacheManager(Engine& engine, const Settings& settings, Logger logger)
+      : engine_(engine), settings_(settings), logger_(std::move(logger)) {}
 
-  void use(std::optional<Background> background) { background_ = std::move(background); }
+  void use(std::optional<WorkerPool> pool) { pool_ = std::move(pool); }
 
   // For what an earlier run has left. One that is not `usable` goes once a new one is protected.
   void add(Cached cached, bool usable);
@@ -50,9 +50,9 @@ class Shelf {
 
   Engine& engine_;
   const Settings& settings_;
-  Voice voice_;
-  std::optional<Background> background_;
-  Disposal disposal_;
+  Logger logger_;
+  std::optional<WorkerPool> pool_;
+  DeferredClose deferred_close_;
   std::optional<Task> pending_;
   bool handed_over_ = false;
   WallTime written_at_;

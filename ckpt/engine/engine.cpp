@@ -7,7 +7,7 @@ namespace davit::ckpt {
 std::vector<Extent> Engine::own_files(const Cached& cached) const {
   std::vector<Extent> files;
   const DatasetFolder home = folder(cached);
-  for (const int part : duties_.levels[cached.level].arrangement.parts_at(transport_.self())) {
+  for (const int part : config_.levels[cached.level].arrangement.parts_at(transport_.self())) {
     if (const auto record = home.read_record(part)) {
       std::ranges::move(home.extents(record->part), std::back_inserter(files));
     }
@@ -16,7 +16,7 @@ std::vector<Extent> Engine::own_files(const Cached& cached) const {
 }
 
 Result<> Engine::protect(const Cached& cached, const std::vector<Cached>& replaced) {
-  const Arrangement& arrangement = duties_.levels[cached.level].arrangement;
+  const Arrangement& arrangement = config_.levels[cached.level].arrangement;
   const DatasetFolder home = folder(cached);
   std::vector<Record> records;
   const auto read_records = [&]() -> Result<> {
@@ -38,12 +38,12 @@ Result<> Engine::retire(const std::vector<Cached>& replaced) {
 }
 
 Result<bool> Engine::is_flushed(DatasetKey key) {
-  const bool found = transport_.self() == 0 && Prefix(duties_.prefix).summary(key).has_value();
+  const bool found = transport_.self() == 0 && Prefix(config_.prefix).summary(key).has_value();
   return TRY(transport_.maximum(found ? 1 : 0)) != 0;
 }
 
 Result<bool> Engine::holds(const Cached& cached) {
-  const bool here = duties_.stores[cached.store].keeper && path_exists(folder(cached).path());
+  const bool here = config_.stores[cached.store].keeper && path_exists(folder(cached).path());
   return TRY(transport_.maximum(here ? 1 : 0)) != 0;
 }
 
@@ -54,25 +54,25 @@ Result<bool> Engine::is_owed(const Cached& cached) {
 }
 
 Result<> Engine::flush(const Cached& cached) {
-  const Prefix prefix(duties_.prefix);
+  const Prefix prefix(config_.prefix);
   const Dataset& dataset = cached.dataset;
   if (!TRY(is_flushed(dataset.key))) {
-    TRY(ckpt::flush(transport_, duties_.stores[cached.store].flushers, PlainMover(), folder(cached),
-                    prefix, dataset));
-    if (transport_.self() == 0) prefix.prune(dataset.key, duties_.prefix_size);
+    TRY(ckpt::flush(transport_, config_.stores[cached.store].flushers, PlainCopier(),
+                    folder(cached), prefix, dataset));
+    if (transport_.self() == 0) prefix.prune(dataset.key, config_.prefix_size);
   }
-  if (duties_.stores[cached.store].keeper) folder(cached).mark_flushed();
+  if (config_.stores[cached.store].keeper) folder(cached).mark_flushed();
   return dataset.is_checkpoint() ? Result<>() : evict(cached);
 }
 
 Result<> Engine::evict(const Cached& cached) {
   // Freeing the pages of a file takes long enough to be worth doing side by side.
   const DatasetFolder home = folder(cached);
-  for (const int part : duties_.levels[cached.level].arrangement.parts_at(transport_.self())) {
+  for (const int part : config_.levels[cached.level].arrangement.parts_at(transport_.self())) {
     home.remove_part(part);
   }
   TRY(barrier(transport_));
-  if (duties_.stores[cached.store].keeper) remove_tree(home.path());
+  if (config_.stores[cached.store].keeper) remove_tree(home.path());
   return {};
 }
 

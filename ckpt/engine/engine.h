@@ -6,12 +6,12 @@
 
 namespace davit::ckpt {
 
-// A process's standing orders.
-struct Duties {
+// A process's state orders.
+struct EngineConfig {
   struct Store {
     std::string cache;
     bool keeper = false;  // Of the processes that see this cache, this one tidies it.
-    Crew flushers;
+    CopyGroup flushers;
     static auto fields(auto& self) { return std::tie(self.cache, self.keeper, self.flushers); }
   };
   struct Level {
@@ -40,11 +40,12 @@ struct Cached {
 // All of its functions are collective.
 class Engine {
  public:
-  Engine(Transport& transport, Duties duties) : transport_(transport), duties_(std::move(duties)) {}
+  Engine(Transport& transport, EngineConfig config)
+      : transport_(transport), config_(std::move(config)) {}
 
-  const Duties& duties() const { return duties_; }
+  const EngineConfig& config() const { return config_; }
   DatasetFolder folder(const Cached& cached) const {
-    return {duties_.stores[cached.store].cache, cached.dataset.key};
+    return {config_.stores[cached.store].cache, cached.dataset.key};
   }
 
   // The application's files that this process would remove with it. Not collective.
@@ -63,7 +64,7 @@ class Engine {
  private:
   Result<bool> is_flushed(DatasetKey key);
   Transport& transport_;
-  Duties duties_;
+  EngineConfig config_;
 };
 
 }  // namespace davit::ckpt

@@ -39,10 +39,10 @@ Result<std::vector<int>> find_keepers(Transport& transport, const Path& cache) {
 // Waits for what is left of an earlier run: its worker, or a scavenger.
 Result<Fd> take_cache(const Path& cache, const Settings& settings) {
   const Instant deadline = now() + std::chrono::seconds(settings.scavenge_seconds);
-  Fd lock = TRY(lock_cache(cache, Hold::alone, deadline));
+  Fd lock = TRY(lock_cache(cache, CacheLock::alone, deadline));
   while (!path_exists(cache)) {
     TRY(make_cache(cache));
-    lock = TRY(lock_cache(cache, Hold::alone, deadline));
+    lock = TRY(lock_cache(cache, CacheLock::alone, deadline));
   }
   for (const Path& entry : list_folder(cache)) {
     const bool doomed = settings.cache_purge || !settings.distribute;
@@ -57,12 +57,12 @@ Result<Fd> take_cache(const Path& cache, const Settings& settings) {
 }
 
 Result<std::vector<int>> failure_domains(const Settings& settings, const LevelSettings& level,
-                                         Mode mode, const Site& site) {
+                                         Mode mode, const RankLayout& layout) {
   const bool by_cache = mode.cache_domains || settings.stores[level.store].spans_nodes;
   Strings names;
-  for (std::size_t rank = 0; rank < site.hosts.size(); ++rank) {
+  for (std::size_t rank = 0; rank < layout.hosts.size(); ++rank) {
     // Nodes that share a cache lose it together.
-    const std::string& host = site.hosts[by_cache ? site.keeper_of[level.store][rank] : rank];
+    const std::string& host = layout.hosts[by_cache ? layout.keeper_of[level.store][rank] : rank];
     if (level.group == "NODE" || level.group == "WORLD") {
       names.push_back(level.group == "NODE" ? host : "");
       continue;
@@ -101,33 +101,33 @@ std::vector<int> number_names(const Strings& names) {
   return numbered;
 }
 
-Result<Site> survey_site(Transport& transport, const Settings& settings, Mode mode,
-                         const std::string& host) {
-  Site site{.hosts = TRY(transport.all_gather(host)),
-            .duties = {.prefix = settings.prefix, .prefix_size = settings.prefix_size}};
+Result<RankLayout> find_layout(Transport& transport, const Settings& settings, Mode mode,
+                               const std::string& host) {
+  RankLayout layout{.hosts = TRY(transport.all_gather(host)),
+                    .config = {.prefix = settings.prefix, .prefix_size = settings.prefix_size}};
   std::vector<int> each_its_own(transport.size());
   std::iota(each_its_own.begin(), each_its_own.end(), 0);
 
   for (const StoreSettings& store : settings.stores) {
     const Path cache = cache_path(resolve_path(store.base, "/"), settings.job, settings.prefix);
-    if (std::ranges::count(site.duties.stores, cache.native(), &Duties::Store::cache) > 0) {
+    if (std::ranges::count(layout.config.stores, cache.native(), &EngineConfig::Store::cache) > 0) {
       return fail(ErrorKind::invalid, "the store {} has two names; use one", store.base.native());
     }
-    const auto& keeper_of = site.keeper_of.emplace_back(TRY(find_keepers(transport, cache)));
+    const auto& keeper_of = layout.keeper_of.emplace_back(TRY(find_keepers(transport, cache)));
     const bool keeper = keeper_of[transport.self()] == transport.self();
     auto lock = keeper ? take_cache(cache, settings) : Fd();
     TRY(agree(transport, outcome_of(lock)));
-    site.locks.push_back(std::move(*lock));
-    site.duties.stores.push_back(
+    layout.locks.push_back(std::move(*lock));
+    layout.config.stores.push_back(
         {cache, keeper, {mode.cache_domains ? keeper_of : each_its_own, settings.flush_width}});
   }
   for (const LevelSettings& level : settings.levels) {
-    Arrangement arrangement = arrange(TRY(failure_domains(settings, level, mode, site)),
+    Arrangement arrangement = arrange(TRY(failure_domains(settings, level, mode, layout)),
                                       level.scheme, level.set_size, level.failures);
-    warn_if_weaker(level, arrangement, site.warnings);
-    site.duties.levels.push_back({level.store, std::move(arrangement)});
+    warn_if_weaker(level, arrangement, layout.warnings);
+    layout.config.levels.push_back({level.store, std::move(arrangement)});
   }
-  return site;
+  return layout;
 }
 
 }  // namespace davit::ckpt

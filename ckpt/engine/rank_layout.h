@@ -6,18 +6,18 @@
 
 namespace davit::ckpt {
 
-struct Site {
+struct RankLayout {
   Strings hosts;                            // Of each rank.
-  std::vector<std::vector<int>> keeper_of;  // For each store, as in Seating.
+  std::vector<std::vector<int>> keeper_of;  // For each store, as in Placement.
   std::vector<Fd> locks;
-  Duties duties;
+  EngineConfig config;
   Strings warnings;
 };
 
 // Collective. Creates and locks the caches. Ranks share a cache if they see each other's files,
 // whatever their hosts are called.
-Result<Site> survey_site(Transport& transport, const Settings& settings, Mode mode,
-                         const std::string& host);
+Result<RankLayout> find_layout(Transport& transport, const Settings& settings, Mode mode,
+                               const std::string& host);
 
 // Numbers the names in the order in which they first appear.
 std::vector<int> number_names(const Strings& names);

@@ -9,35 +9,36 @@ namespace davit::ckpt {
 namespace {
 
 // What one cache has of a dataset. If no record is readable, only the key is known.
-struct Sighting {
+struct CachedDataset {
   Dataset dataset;
   bool protected_once = false;
   std::uint64_t parts = 0;
   static auto fields(auto& self) { return std::tie(self.dataset, self.protected_once, self.parts); }
 };
 
-std::vector<Sighting> look_into(const Path& cache) {
-  std::vector<Sighting> sightings;
+std::vector<CachedDataset> look_into(const Path& cache) {
+  std::vector<CachedDataset> listing;
   for (const DatasetKey key : DatasetFolder::keys_in(cache)) {
     const DatasetFolder folder(cache, key);
     const Record record = folder.any_record().value_or(Record{{key}});
-    sightings.push_back({record.dataset, !record.set.members.empty(), folder.parts().size()});
+    listing.push_back({record.dataset, !record.set.members.empty(), folder.parts().size()});
   }
-  return sightings;
+  return listing;
 }
 
 bool is_damage(const Error& error) { return error.kind == ErrorKind::invalid; }
 
 }  // namespace
 
-RestartSearch::RestartSearch(Transport& transport, const Settings& settings, const Site& site,
-                             Engine& engine, Shelf& shelf, Voice voice)
+RestartSearch::RestartSearch(Transport& transport, const Settings& settings,
+                             const RankLayout& layout, Engine& engine, CacheManager& cache_manager,
+                             Logger logger)
     : transport_(transport),
       settings_(settings),
-      site_(site),
+      layout_(layout),
       engine_(engine),
-      shelf_(shelf),
-      voice_(std::move(voice)),
+      cache_manager_(cache_manager),
+      logger_(std::move(logger)),
       prefix_(settings.prefix) {}
 
 Cached RestartSearch::cached_as(const Dataset& dataset, int store) const {
@@ -51,35 +52,35 @@ Cached RestartSearch::cached_as(const Dataset& dataset, int store) const {
 }
 
 Result<std::uint64_t> RestartSearch::take_stock_of(int store) {
-  const Duties::Store& mine = site_.duties.stores[store];
-  std::map<DatasetKey, Sighting> found;
-  for (const Sighting& sighting :
-       TRY(pool(transport_, mine.keeper ? look_into(mine.cache) : std::vector<Sighting>()))) {
-    Sighting& sum = found[sighting.dataset.key];
-    if (sum.dataset.ranks == 0) sum.dataset = sighting.dataset;
-    sum.protected_once = sum.protected_once || sighting.protected_once;
-    sum.parts += sighting.parts;
+  const EngineConfig::Store& mine = layout_.config.stores[store];
+  std::map<DatasetKey, CachedDataset> found;
+  for (const CachedDataset& cached_one : TRY(gather_lists(
+           transport_, mine.keeper ? look_into(mine.cache) : std::vector<CachedDataset>()))) {
+    CachedDataset& sum = found[cached_one.dataset.key];
+    if (sum.dataset.ranks == 0) sum.dataset = cached_one.dataset;
+    sum.protected_once = sum.protected_once || cached_one.protected_once;
+    sum.parts += cached_one.parts;
   }
-  for (const auto& [key, sighting] : found) {
-    const Cached cached = cached_as(sighting.dataset, store);
+  for (const auto& [key, cached_one] : found) {
+    const Cached cached = cached_as(cached_one.dataset, store);
     const Dataset& dataset = cached.dataset;
-    if (sighting.parts == 0) {
+    if (cached_one.parts == 0) {
       TRY(engine_.evict(cached));  // It was never completed.
       continue;
     }
     if (dataset.ranks == 0) {
-      voice_.warn(fmt::format("no record of {} in the cache is readable", key.folder_name()));
+      logger_.warn(fmt::format("no record of {} in the cache is readable", key.folder_name()));
     }
     if (dataset.is_checkpoint()) candidates_[key] = {dataset, cached};
     // One of another rank count is left alone, for a run that can use it.
     if (dataset.ranks != 0 && dataset.ranks != transport_.size()) continue;
-    const bool whole = dataset.ranks > 0 && std::cmp_greater_equal(sighting.parts, dataset.ranks);
-    shelf_.add(cached, whole || sighting.protected_once);
+    const bool whole = dataset.ranks > 0 && std::cmp_greater_equal(cached_one.parts, dataset.ranks);
+    cache_manager_.add(cached, whole || cached_one.protected_once);
     if (!TRY(engine_.is_owed(cached))) continue;
     const Result<> saved = mend(cached).and_then([&] { return engine_.flush(cached); });
     if (saved) continue;
-    voice_.warn(fmt::format("cannot save the output {}: {}", dataset.name, saved.error().message));
-    if (is_damage(saved.error())) shelf_.add(cached, false);
+    logger_.warn(fmt::format("cannot save the output {}: {}", dataset.name, saved.error().message));
+    if (is_damage(saved.error())) cache_manager_.add(cached, false);
   }
   return found.empty() ? 0 : found.rbegin()->first.id;
 }
@@ -87,7 +88,7 @@ Result<std::uint64_t> RestartSearch::take_stock_of(int store) {
 Result<std::uint64_t> RestartSearch::take_stock() {
   std::uint64_t highest = 0;
   if (transport_.self() == 0) {
-    for (const std::string& problem : settle(prefix_)) voice_.warn(problem);
+    for (const std::string& problem : settle(prefix_)) logger_.warn(problem);
     highest = prefix_.finished_id();
     for (const DatasetKey key : prefix_.keys()) highest = std::max(highest, key.id);
   }
@@ -125,7 +126,7 @@ Result<bool> RestartSearch::is_eligible(const Candidate& candidate) {
     barred = verdict.rejected || dataset.key.id <= prefix_.finished_id();
     if (!barred && verdict.attempts >= settings_.restart_attempts) {
       barred = true;
-      voice_.warn(
+      logger_.warn(
           fmt::format("{0} is passed over, because {1} from it did not get through; "
                       "SCR_CURRENT={0} tries it again",
                       dataset.name, counted(verdict.attempts, "restart")));
@@ -133,14 +134,14 @@ Result<bool> RestartSearch::is_eligible(const Candidate& candidate) {
   }
   if (TRY(transport_.maximum(barred ? 1 : 0)) != 0) return false;
   if (dataset.ranks != transport_.size() && !std::exchange(told_of_rank_count_, true)) {
-    voice_.warn(fmt::format(
+    logger_.warn(fmt::format(
         "{} was written by {} and this run has {}; run with {} to restart from it", dataset.name,
         counted(dataset.ranks, "rank"), transport_.size(), dataset.ranks));
   }
   return dataset.ranks == transport_.size();
 }
 
-Result<std::optional<Offer>> RestartSearch::next() {
+Result<std::optional<RestartPoint>> RestartSearch::next() {
   while (!candidates_.empty()) {
     const Candidate candidate = std::move(candidates_.extract(candidates_.begin()).mapped());
     const std::string& name = candidate.dataset.name;
@@ -150,16 +151,16 @@ Result<std::optional<Offer>> RestartSearch::next() {
       if (!is_damage(offer.error())) {
         return fail("cannot restore {}: {}", name, offer.error().message);
       }
-      voice_.warn(fmt::format("cannot restart from {}: {}", name, offer.error().message));
+      logger_.warn(fmt::format("cannot restart from {}: {}", name, offer.error().message));
     }
     if (candidate.cached && candidate.dataset.ranks == transport_.size()) {
-      shelf_.add(*candidate.cached, false);
+      cache_manager_.add(*candidate.cached, false);
     }
   }
   return std::nullopt;
 }
 
-Result<Offer> RestartSearch::restore_candidate(const Candidate& candidate) {
+Result<RestartPoint> RestartSearch::restore_candidate(const Candidate& candidate) {
   const Dataset& dataset = candidate.dataset;
   const bool loose = dataset.form != Form::packed;
   std::optional<Error> cache_error;
@@ -172,13 +173,13 @@ Result<Offer> RestartSearch::restore_candidate(const Candidate& candidate) {
     }
     if (offer || !candidate.flushed) return offer;
     cache_error = offer.error();
-    voice_.debug(fmt::format("{} in the cache: {}", dataset.name, cache_error->message));
+    logger_.debug(fmt::format("{} in the cache: {}", dataset.name, cache_error->message));
   }
   const bool direct =
       settings_.global_restart || settings_.levels[settings_.level_for(dataset)].bypass;
   auto offer = direct && loose ? in_place(dataset) : by_fetching(dataset);
   if (!offer && !is_damage(offer.error()) && loose) {
-    voice_.warn(fmt::format("{} is read in the prefix: {}", dataset.name, offer.error().message));
+    logger_.warn(fmt::format("{} is read in the prefix: {}", dataset.name, offer.error().message));
     offer = in_place(dataset);
   }
   if (!offer && cache_error && !is_damage(*cache_error)) return fail(*cache_error);
@@ -189,20 +190,20 @@ Result<> RestartSearch::mend(const Cached& cached) {
   const int self = transport_.self();
   const Dataset& dataset = cached.dataset;
   const DatasetFolder folder = engine_.folder(cached);
-  const Arrangement& arrangement = site_.duties.levels[cached.level].arrangement;
-  const std::vector<int>& keeper_of = site_.keeper_of[cached.store];
-  const Seating seating{
+  const Arrangement& arrangement = layout_.config.levels[cached.level].arrangement;
+  const std::vector<int>& keeper_of = layout_.keeper_of[cached.store];
+  const Placement placement{
       keeper_of, {arrangement.process_of.begin(), arrangement.process_of.begin() + dataset.ranks}};
 
   const Restored restored =
-      TRY(restore(transport_, seating, folder, dataset, Scrutiny::every_block));
+      TRY(restore(transport_, placement, folder, dataset, CheckLevel::every_block));
   if (restored.rebuilt > 0) {
-    voice_.warn(fmt::format("rebuilt the lost or damaged files of {} in {}",
-                            counted(restored.rebuilt, "rank"), dataset.name));
+    logger_.warn(fmt::format("rebuilt the lost or damaged files of {} in {}",
+                             counted(restored.rebuilt, "rank"), dataset.name));
   }
   if (auto made = protect(transport_, arrangement, folder, dataset, restored.records); !made) {
-    voice_.warn(fmt::format("cannot protect {} again: {}", dataset.name, made.error().message));
-    shelf_.mark_unprotected(dataset.key);
+    logger_.warn(fmt::format("cannot protect {} again: {}", dataset.name, made.error().message));
+    cache_manager_.mark_unprotected(dataset.key);
   } else {
     for (const int part : restored.inspected) {
       const bool belongs_here = part < std::ssize(arrangement.process_of) &&
@@ -213,35 +214,37 @@ Result<> RestartSearch::mend(const Cached& cached) {
   return lend_files(transport_, keeper_of, folder, restored.records[0].part);
 }
 
-Result<Offer> RestartSearch::from_cache(const Cached& cached) {
+Result<RestartPoint> RestartSearch::from_cache(const Cached& cached) {
   TRY(mend(cached));
   const DatasetFolder folder = engine_.folder(cached);
   const auto record = folder.read_record(transport_.self());
   TRY(agree(transport_, outcome_of(record)));
-  shelf_.add(cached, true);
-  return Offer{cached.dataset, routes_to(record->part, [&](const std::string& name) {
-                 return folder.files() / name;
-               })};
+  cache_manager_.add(cached, true);
+  return RestartPoint{cached.dataset, routes_to(record->part, [&](const std::string& name) {
+                        return folder.files() / name;
+                      })};
 }
 
-Result<Offer> RestartSearch::by_fetching(const Dataset& dataset) {
+Result<RestartPoint> RestartSearch::by_fetching(const Dataset& dataset) {
   const Cached cached = cached_as(dataset, settings_.levels[settings_.level_for(dataset)].store);
   const DatasetFolder folder = engine_.folder(cached);
-  const Crew crew{site_.duties.stores[cached.store].flushers.process_of, settings_.fetch_width};
+  const CopyGroup copiers{layout_.config.stores[cached.store].flushers.process_of,
+                          settings_.fetch_width};
   const bool was_cached = TRY(engine_.holds(cached));
-  if (auto fetched = fetch(transport_, crew, PlainMover(), prefix_, folder, dataset); !fetched) {
-    if (!was_cached) TRY(shelf_.remove(cached));
+  if (auto fetched = fetch(transport_, copiers, PlainCopier(), prefix_, folder, dataset);
+      !fetched) {
+    if (!was_cached) TRY(cache_manager_.remove(cached));
     return fail(fetched.error());
   }
   folder.mark_flushed();
   return from_cache(cached);
 }
 
-Result<Offer> RestartSearch::in_place(const Dataset& dataset) {
+Result<RestartPoint> RestartSearch::in_place(const Dataset& dataset) {
   const auto stored = prefix_.read_part(dataset.key, transport_.self());
   TRY(agree(transport_, stored ? prefix_.verify(dataset, *stored) : outcome_of(stored)));
   const auto locate = [&](const std::string& name) { return prefix_.locate(dataset, name); };
-  return Offer{dataset, routes_to(stored->part, locate), true};
+  return RestartPoint{dataset, routes_to(stored->part, locate), true};
 }
 
 }  // namespace davit::ckpt

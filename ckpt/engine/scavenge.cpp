@@ -25,16 +25,16 @@ bool is_overtaken(const Prefix& prefix, const Summary& summary) {
   });
 }
 
-enum class Company { alone, with_other_scavengers };
+enum class Concurrency { alone, with_other_scavengers };
 
-Result<> finish_publishing(const Prefix& prefix, const Summary& summary, Company company) {
+Result<> finish_publishing(const Prefix& prefix, const Summary& summary, Concurrency concurrency) {
   const Dataset& dataset = summary.dataset;
   // Another scavenger may be about to publish a newer one under the same names, and a mixture of
   // the two would be neither. It can be restarted from where it is, and the next run publishes it.
   const auto is_arriving = [&](DatasetKey key) {
     return key > dataset.key && !prefix.summary(key);
   };
-  if (company != Company::alone && !dataset.output &&
+  if (concurrency != Concurrency::alone && !dataset.output &&
       std::ranges::any_of(prefix.keys(), is_arriving))
     return {};
   if (!is_overtaken(prefix, summary)) {
@@ -52,27 +52,27 @@ Result<> finish_publishing(const Prefix& prefix, const Summary& summary, Company
   return {};
 }
 
-Result<> assemble(const Prefix& prefix, Dataset dataset, Company company) {
+Result<> assemble(const Prefix& prefix, Dataset dataset, Concurrency concurrency) {
   SoloTransport solo;
-  const Seating seating{{0}, std::vector(dataset.ranks, 0)};
+  const Placement placement{{0}, std::vector(dataset.ranks, 0)};
   const Restored restored =
-      TRY(restore(solo, seating, prefix.folder(dataset.key), dataset, Scrutiny::sizes));
+      TRY(restore(solo, placement, prefix.folder(dataset.key), dataset, CheckLevel::sizes));
   if (dataset.form == Form::packed) dataset.form = Form::kept;
   TRY(prefix.commit(dataset, [&](int rank) -> Result<StoredPart> {
     return StoredPart{dataset.key, restored.records[rank].part};
   }));
-  return finish_publishing(prefix, TRY(prefix.summary(dataset.key)), company);
+  return finish_publishing(prefix, TRY(prefix.summary(dataset.key)), concurrency);
 }
 
 Result<> deposit_parity(const DatasetFolder& from, const DatasetFolder& to, const Record& record) {
   for (int slot = 0; slot < record.set.failures; ++slot) {
     const Extent extent = from.parity_extent(record, slot);
-    Arrival arrival =
-        TRY(Arrival::expect(to.path(), to.path(), {{extent.path.filename(), extent.size, 0600}}));
-    Piece source = from.parity(record, slot);
-    Piece target = arrival.piece(source.sums());
-    TRY(PlainMover().copy(source, target));
-    TRY(arrival.commit());
+    IncomingFiles incoming = TRY(
+        IncomingFiles::expect(to.path(), to.path(), {{extent.path.filename(), extent.size, 0600}}));
+    BlockStream source = from.parity(record, slot);
+    BlockStream target = incoming.stream(source.sums());
+    TRY(PlainCopier().copy(source, target));
+    TRY(incoming.commit());
   }
   return {};
 }
@@ -85,7 +85,7 @@ Result<> deposit(const DatasetFolder& from, const DatasetFolder& to, int part, S
     return {};
   }
   for (const auto& copied :
-       {from.copy_data(record->part, to, PlainMover()), deposit_parity(from, to, *record)}) {
+       {from.copy_data(record->part, to, PlainCopier()), deposit_parity(from, to, *record)}) {
     if (!copied && copied.error().kind != ErrorKind::invalid) return copied;
     if (!copied) report.damage.push_back(copied.error().message);
   }
@@ -110,7 +110,7 @@ void await_the_others(const Prefix& prefix, const Dataset& dataset) {
   // One process is enough. If it dies, or the parts are too few, a later one or the next run tries.
   const Path claim = home.path() / fmt::format("claim.{}", home.parts().size());
   if (!prefix.summary(dataset.key) && ::mkdir(claim.c_str(), 0700) == 0) {
-    std::ignore = assemble(prefix, dataset, Company::with_other_scavengers);
+    std::ignore = assemble(prefix, dataset, Concurrency::with_other_scavengers);
   }
 }
 
@@ -124,7 +124,7 @@ Result<Scavenged> save_dataset(const DatasetFolder& cached, const Prefix& prefix
     if (!deposited && !prefix.summary(dataset.key)) return fail(deposited.error());
   }
   if (const auto summary = prefix.summary(dataset.key)) {
-    TRY(finish_publishing(prefix, *summary, Company::with_other_scavengers));
+    TRY(finish_publishing(prefix, *summary, Concurrency::with_other_scavengers));
   } else {
     await_the_others(prefix, dataset);
   }
@@ -145,7 +145,7 @@ Result<std::vector<Scavenged>> scavenge(const std::vector<Path>& caches, const P
     const Dataset& dataset = record->dataset;
     if (const auto summary = prefix.summary(key)) {
       if (prefix.is_unfinished(key))
-        TRY(finish_publishing(prefix, *summary, Company::with_other_scavengers));
+        TRY(finish_publishing(prefix, *summary, Concurrency::with_other_scavengers));
       continue;
     }
     const bool owed = dataset.output && !folder.was_flushed();
@@ -186,7 +186,7 @@ Result<std::vector<Scavenged>> scavenge_caches(const std::vector<Path>& caches, 
     std::vector<Fd> locks;
     locks.reserve(own.size());
     for (const Path& cache : own) {
-      auto lock = lock_cache(cache, Hold::alone, deadline);
+      auto lock = lock_cache(cache, CacheLock::alone, deadline);
       // The scavenger of another node that shares it may have been quicker.
       if (!lock && path_exists(cache)) return fail(lock.error());
       if (lock) locks.push_back(std::move(*lock));
@@ -208,12 +208,13 @@ Strings settle(const Prefix& prefix) {
     const auto summary = prefix.summary(key);
     Result<> outcome;
     if (summary) {
-      if (prefix.is_unfinished(key)) outcome = finish_publishing(prefix, *summary, Company::alone);
+      if (prefix.is_unfinished(key))
+        outcome = finish_publishing(prefix, *summary, Concurrency::alone);
     } else if (summary.error().kind != ErrorKind::not_found) {
       outcome = fail(summary.error());
     } else if (const auto record = prefix.folder(key).any_record()) {
       outcome = about(fmt::format("{} was saved only in part", record->dataset.name),
-                      assemble(prefix, record->dataset, Company::alone));
+                      assemble(prefix, record->dataset, Concurrency::alone));
     }
     if (!outcome) problems.push_back(outcome.error().message);
   }

@@ -6,7 +6,7 @@
 namespace davit::ckpt {
 namespace {
 
-struct Complaint {
+struct PeerError {
   ErrorKind kind = ErrorKind::failed;
   std::string message;
   static auto fields(auto& self) { return std::tie(self.kind, self.message); }
@@ -25,13 +25,13 @@ std::string largest_of(const Strings& numbers) {
 Result<std::string> StarTransport::through_root(const std::string& mine,
                                                 std::string (*fold)(const Strings&)) {
   if (self() != 0) {
-    TRY(swap_letters(*this, {{0, mine}}, {}));
-    return TRY(swap_letters(*this, {}, {0}))[0];
+    TRY(exchange_addressed(*this, {{0, mine}}, {}));
+    return TRY(exchange_addressed(*this, {}, {0}))[0];
   }
   std::vector<int> everyone(size());
   std::iota(everyone.begin(), everyone.end(), 0);
-  std::string folded = fold(TRY(swap_letters(*this, {{0, mine}}, everyone)));
-  for (int peer = 1; peer < size(); ++peer) TRY(swap_letters(*this, {{peer, folded}}, {}));
+  std::string folded = fold(TRY(exchange_addressed(*this, {{0, mine}}, everyone)));
+  for (int peer = 1; peer < size(); ++peer) TRY(exchange_addressed(*this, {{peer, folded}}, {}));
   return folded;
 }
 
@@ -43,20 +43,20 @@ Result<std::uint64_t> StarTransport::maximum(std::uint64_t mine) {
   return unpack<std::uint64_t>(TRY(through_root(pack(mine), largest_of)));
 }
 
-Result<Strings> swap_letters(Transport& transport, std::vector<Letter> letters,
-                             const std::vector<int>& senders) {
+Result<Strings> exchange_addressed(Transport& transport, std::vector<Addressed> messages,
+                                   const std::vector<int>& senders) {
   const int self = transport.self();
-  const auto exchange = [&](std::vector<Letter>& out, Strings& in) {
+  const auto exchange = [&](std::vector<Addressed>& out, Strings& in) {
     std::vector<Transport::Message> sends;
     std::vector<Transport::Message> receives;
     std::size_t next_own = 0;
-    for (Letter& letter : out) {
-      if (letter.peer != self) {
-        sends.push_back({letter.peer, letter.bytes});
+    for (Addressed& addressed : out) {
+      if (addressed.peer != self) {
+        sends.push_back({addressed.peer, addressed.bytes});
         continue;
       }
       while (senders[next_own] != self) ++next_own;
-      in[next_own++] = letter.bytes;
+      in[next_own++] = addressed.bytes;
     }
     for (std::size_t i = 0; i < senders.size(); ++i) {
       if (senders[i] != self) receives.push_back({senders[i], in[i]});
@@ -64,13 +64,14 @@ Result<Strings> swap_letters(Transport& transport, std::vector<Letter> letters,
     return transport.exchange(sends, receives);
   };
 
-  std::vector<Letter> lengths;
-  lengths.reserve(letters.size());
-  for (const Letter& letter : letters) lengths.push_back({letter.peer, pack(letter.bytes.size())});
+  std::vector<Addressed> lengths;
+  lengths.reserve(messages.size());
+  for (const Addressed& addressed : messages)
+    lengths.push_back({addressed.peer, pack(addressed.bytes.size())});
   Strings received(senders.size(), pack(0));
   TRY(exchange(lengths, received));
   for (std::string& bytes : received) bytes.resize(TRY(unpack<std::size_t>(bytes)));
-  TRY(exchange(letters, received));
+  TRY(exchange(messages, received));
   return received;
 }
 
@@ -80,8 +81,8 @@ Result<> agree(Transport& transport, const Result<>& mine) {
   const std::uint64_t winner = TRY(transport.maximum(claim));
   if (winner == 0) return {};
   const Strings all = TRY(transport.all_gather(
-      claim == winner ? pack(Complaint{mine.error().kind, mine.error().message}) : ""));
-  Complaint complaint = TRY(unpack<Complaint>(all[transport.size() - winner]));
+      claim == winner ? pack(PeerError{mine.error().kind, mine.error().message}) : ""));
+  PeerError complaint = TRY(unpack<PeerError>(all[transport.size() - winner]));
   return fail(Error{complaint.kind, std::move(complaint.message)});
 }
 

@@ -44,14 +44,14 @@ class SoloTransport : public StarTransport {
   Result<> exchange(std::span<const Message>, std::span<const Message>) override { return {}; }
 };
 
-struct Letter {
+struct Addressed {
   int peer = 0;
   std::string bytes;
 };
 
 // For messages whose length the receiver does not know. Returns one for each of `senders`.
-Result<Strings> swap_letters(Transport& transport, std::vector<Letter> letters,
-                             const std::vector<int>& senders);
+Result<Strings> exchange_addressed(Transport& transport, std::vector<Addressed> messages,
+                                   const std::vector<int>& senders);
 
 // Collective. Succeeds on all processes, or gives them all the same error.
 Result<> agree(Transport& transport, const Result<>& mine);
@@ -81,7 +81,7 @@ Result<std::vector<T>> gather(Transport& transport, const T& mine) {
 
 // All processes' items in one list.
 template <class T>
-Result<std::vector<T>> pool(Transport& transport, const std::vector<T>& mine) {
+Result<std::vector<T>> gather_lists(Transport& transport, const std::vector<T>& mine) {
   std::vector<T> all;
   for (auto& items : TRY(gather(transport, mine))) {
     std::ranges::move(items, std::back_inserter(all));

@@ -32,8 +32,8 @@ std::size_t length_in_round(const Operand& operand, std::uint64_t round) {
 }
 
 // One block of one output.
-struct Mix {
-  const Recipe* recipe = nullptr;
+struct BlockSum {
+  const CodingPlan* coding = nullptr;
   std::vector<std::span<char>> inputs;
   std::vector<unsigned char> weights;
 };
@@ -52,7 +52,7 @@ Result<> overlay_blocks(const std::vector<unsigned char*>& inputs, std::span<uns
 }
 
 // Returns where the result is: in `spare`, or in an input that needs no change.
-Result<char*> mix_blocks(Mix& mix, std::size_t length, char* spare) {
+Result<char*> mix_blocks(BlockSum& mix, std::size_t length, char* spare) {
   std::vector<unsigned char*> blocks;
   for (const std::span<char> input : mix.inputs) {
     if (input.size() < length) std::memset(input.data() + input.size(), 0, length - input.size());
@@ -62,7 +62,7 @@ Result<char*> mix_blocks(Mix& mix, std::size_t length, char* spare) {
   const int count = static_cast<int>(blocks.size());
   const bool plain = std::ranges::count(mix.weights, 1) == count;
   if (count == 1 && plain) return mix.inputs[0].data();
-  if (count == 0 || mix.recipe->overlay) {
+  if (count == 0 || mix.coding->overlay) {
     TRY(overlay_blocks(blocks, {out, length}));
   } else if (plain) {
     // It is fastest on whole vectors, and what lies beyond `length` is not used.
@@ -78,38 +78,39 @@ Result<char*> mix_blocks(Mix& mix, std::size_t length, char* spare) {
   return spare;
 }
 
-class Kitchen {
+class Encoder {
  public:
-  Kitchen(Transport& transport, Pieces& pieces) : transport_(transport), pieces_(pieces) {}
+  Encoder(Transport& transport, Streams& streams) : transport_(transport), streams_(streams) {}
 
-  Result<> run(const std::vector<Recipe>& recipes) {
+  Result<> run(const std::vector<CodingPlan>& codings) {
     for (round_ = 0;; ++round_) {
       pool_.take_back();
       loaded_.clear();
       sends_.clear();
       receives_.clear();
       mixes_.clear();
-      for (const Recipe& recipe : recipes) prepare(recipe);
+      for (const CodingPlan& coding : codings) prepare(coding);
       if (sends_.empty() && mixes_.empty()) return outcome_;
       TRY(transport_.exchange(sends_, receives_));
       char* spare = pool_.take();
-      for (Mix& mix : mixes_) {
+      for (BlockSum& mix : mixes_) {
         if (outcome_) outcome_ = finish(mix, spare);
       }
     }
   }
 
  private:
-  void prepare(const Recipe& recipe) {
-    if (length_in_round(recipe.output, round_) == 0) return;
+  void prepare(const CodingPlan& coding) {
+    if (length_in_round(coding.output, round_) == 0) return;
     const int self = transport_.self();
-    Mix* mix = recipe.output.process == self ? &mixes_.emplace_back(Mix{&recipe}) : nullptr;
-    for (const Operand& input : recipe.inputs) {
+    BlockSum* mix =
+        coding.output.process == self ? &mixes_.emplace_back(BlockSum{&coding}) : nullptr;
+    for (const Operand& input : coding.inputs) {
       const std::size_t length = length_in_round(input, round_);
       if (length == 0 || (input.process != self && mix == nullptr)) continue;
       const std::span<char> bytes(input.process == self ? block_of(input) : pool_.take(), length);
       if (mix == nullptr) {
-        sends_.push_back({recipe.output.process, bytes});
+        sends_.push_back({coding.output.process, bytes});
         continue;
       }
       if (input.process != self) receives_.push_back({input.process, bytes});
@@ -120,42 +121,43 @@ class Kitchen {
 
   // A block that goes into several outputs is read once.
   char* block_of(const Operand& input) {
-    char*& buffer = loaded_[{input.piece, input.first_block}];
+    char*& buffer = loaded_[{input.stream, input.first_block}];
     if (buffer != nullptr) return buffer;
     buffer = pool_.take();
     if (outcome_) {
-      outcome_ = pieces_.inputs.at(input.piece).read(input.first_block + round_, buffer);
+      outcome_ = streams_.inputs.at(input.stream).read(input.first_block + round_, buffer);
     }
     return buffer;
   }
 
-  Result<> finish(Mix& mix, char* spare) {
-    const Operand& output = mix.recipe->output;
+  Result<> finish(BlockSum& mix, char* spare) {
+    const Operand& output = mix.coding->output;
     char* block = TRY(mix_blocks(mix, length_in_round(output, round_), spare));
-    return pieces_.outputs.at(output.piece).write(output.first_block + round_, block);
+    return streams_.outputs.at(output.stream).write(output.first_block + round_, block);
   }
 
   Transport& transport_;
-  Pieces& pieces_;
+  Streams& streams_;
   Result<> outcome_;
   std::uint64_t round_ = 0;
   BlockPool pool_;
-  std::map<std::pair<PieceId, std::uint64_t>, char*> loaded_;
+  std::map<std::pair<StreamId, std::uint64_t>, char*> loaded_;
   std::vector<Transport::Message> sends_;
   std::vector<Transport::Message> receives_;
-  std::vector<Mix> mixes_;
+  std::vector<BlockSum> mixes_;
 };
 
 }  // namespace
 
-Result<> run_recipes(Transport& transport, const std::vector<Recipe>& recipes, Pieces& pieces) {
+Result<> run_coding_plans(Transport& transport, const std::vector<CodingPlan>& codings,
+                          Streams& streams) {
   const int self = transport.self();
-  std::vector<Recipe> mine;
-  std::ranges::copy_if(recipes, std::back_inserter(mine), [&](const Recipe& recipe) {
-    return recipe.output.process == self ||
-           std::ranges::count(recipe.inputs, self, &Operand::process) > 0;
+  std::vector<CodingPlan> mine;
+  std::ranges::copy_if(codings, std::back_inserter(mine), [&](const CodingPlan& coding) {
+    return coding.output.process == self ||
+           std::ranges::count(coding.inputs, self, &Operand::process) > 0;
   });
-  return Kitchen(transport, pieces).run(mine);
+  return Encoder(transport, streams).run(mine);
 }
 
 }  // namespace davit::ckpt

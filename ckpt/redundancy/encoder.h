@@ -1,5 +1,5 @@
 // Encoding, rebuilding and moving are one operation: each output is a weighted sum of inputs that
-// lie with other processes. Planning makes recipes, and this carries them out.
+// lie with other processes. Planning makes coding plans, and this carries them out.
 #pragma once
 
 #include "ckpt/engine/transport.h"
@@ -7,23 +7,23 @@
 
 namespace davit::ckpt {
 
-struct PieceId {
+struct StreamId {
   static constexpr int kData = -1;
   int part = 0;
   int slot = kData;  // Or which of the part's pieces of parity.
-  auto operator<=>(const PieceId&) const = default;
+  auto operator<=>(const StreamId&) const = default;
 };
 
 // A range of a piece, which counts as zeros beyond its length.
 struct Operand {
-  PieceId piece;
+  StreamId stream;
   std::uint64_t first_block = 0;
   std::uint64_t length = 0;
   std::uint8_t weight = 1;  // In GF(2^8).
   int process = 0;
 };
 
-struct Recipe {
+struct CodingPlan {
   Operand output;
   std::vector<Operand> inputs;
   // Instead of a sum, each byte comes from the inputs where it is not zero, and those must agree.
@@ -31,14 +31,15 @@ struct Recipe {
 };
 
 // This process's pieces.
-struct Pieces {
-  std::map<PieceId, Piece> inputs;
-  std::map<PieceId, Piece> outputs;
+struct Streams {
+  std::map<StreamId, BlockStream> inputs;
+  std::map<StreamId, BlockStream> outputs;
 };
 
-// Every process that a recipe names must call this with that recipe, in the same order. It works a
+// Every process that a plan names must call this with that plan, in the same order. It works a
 // block at a time, with one buffer for each operand that concerns it. After an error in its own
 // files it still plays its part, so the outputs are good only once all have agreed.
-Result<> run_recipes(Transport& transport, const std::vector<Recipe>& recipes, Pieces& pieces);
+Result<> run_coding_plans(Transport& transport, const std::vector<CodingPlan>& codings,
+                          Streams& streams);
 
 }  // namespace davit::ckpt

@@ -69,7 +69,7 @@ int Stripes::position_of(int part) const {
 Operand Stripes::cell(int stripe, int column) const {
   const int part = member(stripe + column);
   if (column >= chunks_) {
-    Operand parity{.piece = {part, column - chunks_}};
+    Operand parity{.stream = {part, column - chunks_}};
     for (int chunk = 0; chunk < chunks_; ++chunk) {
       parity.length = std::max(parity.length, cell(stripe, chunk).length);
     }
@@ -78,44 +78,44 @@ Operand Stripes::cell(int stripe, int column) const {
   const std::uint64_t size = set_.sizes[wrapped(stripe + column)];
   const std::uint64_t first = column * chunk_blocks_;
   return {
-      .piece = {part},
+      .stream = {part},
       .first_block = first,
       .length = std::min(size - std::min(size, first * kBlockSize), chunk_blocks_ * kBlockSize)};
 }
 
-Recipe Stripes::parity(int position, int slot) const {
+CodingPlan Stripes::parity(int position, int slot) const {
   const int column = chunks_ + slot;
-  Recipe recipe{cell(position - column, column)};
+  CodingPlan coding{cell(position - column, column)};
   for (int chunk = 0; chunk < chunks_; ++chunk) {
-    recipe.inputs.push_back(cell(position - column, chunk));
-    recipe.inputs.back().weight = matrix_[column * chunks_ + chunk];
+    coding.inputs.push_back(cell(position - column, chunk));
+    coding.inputs.back().weight = matrix_[column * chunks_ + chunk];
   }
-  return recipe;
+  return coding;
 }
 
-std::optional<Recipe> Stripes::rebuild(int position, int chunk,
-                                       const std::function<bool(PieceId)>& available) const {
+std::optional<CodingPlan> Stripes::rebuild(int position, int chunk,
+                                           const std::function<bool(StreamId)>& available) const {
   const int stripe = position - chunk;
-  Recipe recipe{cell(stripe, chunk)};
-  if (recipe.output.length == 0) return recipe;
+  CodingPlan coding{cell(stripe, chunk)};
+  if (coding.output.length == 0) return coding;
 
   std::vector<unsigned char> rows;
   for (int column = 0; column < chunks_ + set_.failures; ++column) {
     const Operand input = cell(stripe, column);
-    if (std::ssize(recipe.inputs) == chunks_) break;
-    if (column == chunk || (input.length > 0 && !available(input.piece))) continue;
-    recipe.inputs.push_back(input);
+    if (std::ssize(coding.inputs) == chunks_) break;
+    if (column == chunk || (input.length > 0 && !available(input.stream))) continue;
+    coding.inputs.push_back(input);
     std::copy_n(&matrix_[column * chunks_], chunks_, std::back_inserter(rows));
   }
   std::vector<unsigned char> inverse(rows.size());
-  if (std::ssize(recipe.inputs) < chunks_ ||
+  if (std::ssize(coding.inputs) < chunks_ ||
       gf_invert_matrix(rows.data(), inverse.data(), chunks_) != 0) {
     return std::nullopt;
   }
-  for (int i = 0; i < chunks_; ++i) recipe.inputs[i].weight = inverse[chunk * chunks_ + i];
-  std::erase_if(recipe.inputs,
+  for (int i = 0; i < chunks_; ++i) coding.inputs[i].weight = inverse[chunk * chunks_ + i];
+  std::erase_if(coding.inputs,
                 [](const Operand& input) { return input.length == 0 || input.weight == 0; });
-  return recipe;
+  return coding;
 }
 
 }  // namespace davit::ckpt

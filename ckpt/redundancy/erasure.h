@@ -26,7 +26,7 @@ Arrangement arrange(const std::vector<int>& domain_of, Scheme scheme, int set_si
 
 // A set of n members has n stripes. Stripe s takes chunk d of the data of member s + d, for d < k,
 // and gives parity piece j to member s + k + j. A partner copy is the case k = 1.
-// The recipes that this makes name no processes yet.
+// The plans that this makes name no processes yet.
 class Stripes {
  public:
   explicit Stripes(const Set& set);
@@ -36,10 +36,10 @@ class Stripes {
   // Counts round the set, in either direction.
   int member(int position) const { return set_.members[wrapped(position)]; }
 
-  Recipe parity(int position, int slot) const;
+  CodingPlan parity(int position, int slot) const;
   // Nothing if too many pieces of that chunk's stripe are gone.
-  std::optional<Recipe> rebuild(int position, int chunk,
-                                const std::function<bool(PieceId)>& available) const;
+  std::optional<CodingPlan> rebuild(int position, int chunk,
+                                    const std::function<bool(StreamId)>& available) const;
 
  private:
   int wrapped(int position) const;

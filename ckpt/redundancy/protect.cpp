@@ -6,7 +6,7 @@
 namespace davit::ckpt {
 namespace {
 
-struct Standing {
+struct ParityState {
   int part = 0;
   std::uint64_t size = 0;
   std::uint64_t set_sum = 0;  // Tells which set its present parity is for.
@@ -48,17 +48,17 @@ class Protection {
   bool is_mine(int part) const { return records_.contains(part); }
 
   Result<> size_sets() {
-    std::vector<Standing> mine;
+    std::vector<ParityState> mine;
     mine.reserve(records_.size());
     for (const auto& [index, record] : records_) {
       mine.push_back({index, record.part.size(), checksum(pack(record.set))});
     }
-    standings_ = TRY(pool(transport_, mine));
-    std::ranges::sort(standings_, {}, &Standing::part);
+    parity_states_ = TRY(gather_lists(transport_, mine));
+    std::ranges::sort(parity_states_, {}, &ParityState::part);
     for (const Set& set : arrangement_.sets) {
       if (std::ranges::none_of(set.members, [&](int part) { return is_mine(part); })) continue;
       Set& sized = sets_.emplace_back(set);
-      for (const int part : set.members) sized.sizes.push_back(standings_[part].size);
+      for (const int part : set.members) sized.sizes.push_back(parity_states_[part].size);
     }
     return {};
   }
@@ -67,43 +67,43 @@ class Protection {
     const Stripes stripes(set);
     const std::uint64_t set_sum = checksum(pack(set));
     Result<> outcome;
-    Pieces pieces;
-    std::vector<Recipe> recipes;
+    Streams streams;
+    std::vector<CodingPlan> codings;
     for (int position = 0; position < std::ssize(set.members); ++position) {
       const int part = set.members[position];
-      if (is_mine(part)) pieces.inputs.emplace(PieceId{part}, folder_.data(records_[part].part));
-      if (standings_[part].set_sum == set_sum) continue;
+      if (is_mine(part)) streams.inputs.emplace(StreamId{part}, folder_.data(records_[part].part));
+      if (parity_states_[part].set_sum == set_sum) continue;
       for (int slot = 0; slot < set.failures; ++slot) {
-        Recipe& recipe = recipes.emplace_back(stripes.parity(position, slot));
-        recipe.output.process = arrangement_.process_of[part];
-        for (Operand& in : recipe.inputs) in.process = arrangement_.process_of[in.piece.part];
+        CodingPlan& coding = codings.emplace_back(stripes.parity(position, slot));
+        coding.output.process = arrangement_.process_of[part];
+        for (Operand& in : coding.inputs) in.process = arrangement_.process_of[in.stream.part];
         if (!is_mine(part)) continue;
-        const Extent spare{folder_.spare_path(part, slot), recipe.output.length};
+        const Extent spare{folder_.spare_path(part, slot), coding.output.length};
         keep_first(outcome, size_spare(spare));
-        pieces.outputs.emplace(recipe.output.piece, Piece({spare}, {}));
+        streams.outputs.emplace(coding.output.stream, BlockStream({spare}, {}));
       }
     }
-    keep_first(outcome, run_recipes(transport_, recipes, pieces));
+    keep_first(outcome, run_coding_plans(transport_, codings, streams));
     TRY(outcome);
 
-    for (const auto& [id, piece] : pieces.outputs) {
+    for (const auto& [id, stream] : streams.outputs) {
       Record& record = records_[id.part];
       record.set = set;
       record.parity_sums.resize(set.failures);
-      record.parity_sums[id.slot] = piece.sums();
+      record.parity_sums[id.slot] = stream.sums();
       fresh_.push_back(id);
     }
     // A whole encoding has read every block, and that gave the checksums for free.
-    if (recipes.size() < set.members.size() * set.failures) return {};
-    for (const auto& [id, piece] : pieces.inputs) {
+    if (codings.size() < set.members.size() * set.failures) return {};
+    for (const auto& [id, stream] : streams.inputs) {
       TRY(folder_.check_untouched(records_[id.part].part));
-      records_[id.part].part.sums = piece.sums();
+      records_[id.part].part.sums = stream.sums();
     }
     return {};
   }
 
   Result<> swap_copies() {
-    std::vector<Letter> letters;
+    std::vector<Addressed> messages;
     std::vector<int> senders;
     std::vector<int> receivers;
     for (const Set& set : sets_) {
@@ -112,7 +112,7 @@ class Protection {
           const int from = set.members[position];
           const int to = set.members[(position + step) % set.members.size()];
           if (is_mine(from)) {
-            letters.push_back({arrangement_.process_of[to], pack(records_[from].part)});
+            messages.push_back({arrangement_.process_of[to], pack(records_[from].part)});
           }
           if (!is_mine(to)) continue;
           senders.push_back(arrangement_.process_of[from]);
@@ -121,7 +121,7 @@ class Protection {
         }
       }
     }
-    const Strings copies = TRY(swap_letters(transport_, std::move(letters), senders));
+    const Strings copies = TRY(exchange_addressed(transport_, std::move(messages), senders));
     for (std::size_t i = 0; i < copies.size(); ++i) {
       records_[receivers[i]].copies.push_back(TRY(unpack<Part>(copies[i])));
     }
@@ -130,7 +130,7 @@ class Protection {
 
   // An older checkpoint is about to be given up for this one, so it has to be on the disk.
   Result<> commit() {
-    for (const PieceId id : fresh_) {
+    for (const StreamId id : fresh_) {
       const Path spare = folder_.spare_path(id.part, id.slot);
       TRY(sync_file(spare));
       TRY(move_file(spare, folder_.parity_path(id.part, id.slot)));
@@ -146,9 +146,9 @@ class Protection {
   const Arrangement& arrangement_;
   const DatasetFolder& folder_;
   std::map<int, Record> records_;
-  std::vector<Standing> standings_;
+  std::vector<ParityState> parity_states_;
   std::vector<Set> sets_;  // Those with a member here.
-  std::vector<PieceId> fresh_;
+  std::vector<StreamId> fresh_;
 };
 
 }  // namespace

@@ -5,18 +5,18 @@ namespace {
 
 class Restoration {
  public:
-  Restoration(Transport& transport, const Seating& seating, const DatasetFolder& folder)
-      : transport_(transport), seating_(seating), folder_(folder), self_(transport.self()) {}
+  Restoration(Transport& transport, const Placement& placement, const DatasetFolder& folder)
+      : transport_(transport), placement_(placement), folder_(folder), self_(transport.self()) {}
 
-  Result<Restored> run(const Dataset& dataset, Scrutiny scrutiny) {
+  Result<Restored> run(const Dataset& dataset, CheckLevel check_level) {
     Restored restored{.inspected = TRY(parts_to_inspect())};
-    std::vector<Holding> mine;
+    std::vector<FoundPart> mine;
     for (const int part : restored.inspected) {
       if (auto record = folder_.read_record(part)) {
-        mine.push_back(inspect(std::move(*record), scrutiny));
+        mine.push_back(inspect(std::move(*record), check_level));
       }
     }
-    const RestorePlan plan = TRY(plan_restore(seating_, TRY(pool(transport_, mine))));
+    const RestorePlan plan = TRY(plan_restore(placement_, TRY(gather_lists(transport_, mine))));
     const std::vector<Part> wanted = TRY(describe(plan));
     TRY(deliver(plan, wanted));
 
@@ -28,11 +28,11 @@ class Restoration {
       keep_first(outcome, folder_.write_record(records_[part.index], Survives::kill));
     }
     TRY(agree(transport_, outcome));
-    for (const Holding& holding : mine) {
+    for (const FoundPart& holding : mine) {
       if (!holding.parity_good) records_[holding.part].set = {};
     }
     for (auto& [part, record] : records_) {
-      if (part < dataset.ranks && seating_.process_of[part] == self_) {
+      if (part < dataset.ranks && placement_.process_of[part] == self_) {
         restored.records.push_back(std::move(record));
       }
     }
@@ -44,28 +44,28 @@ class Restoration {
  private:
   // A part falls to its own process if that sees it, and otherwise to any that does.
   Result<std::vector<int>> parts_to_inspect() {
-    const int keeper = seating_.keeper_of[self_];
+    const int keeper = placement_.keeper_of[self_];
     std::vector<int> neighbours;
     for (int process = 0; process < transport_.size(); ++process) {
-      if (seating_.keeper_of[process] == keeper) neighbours.push_back(process);
+      if (placement_.keeper_of[process] == keeper) neighbours.push_back(process);
     }
     const auto listings =
         TRY(gather(transport_, keeper == self_ ? folder_.parts() : std::vector<int>()));
     std::vector<int> parts;
     for (const int part : listings[keeper]) {
-      const bool at_home = part < std::ssize(seating_.process_of) &&
-                           seating_.keeper_of[seating_.process_of[part]] == keeper;
+      const bool at_home = part < std::ssize(placement_.process_of) &&
+                           placement_.keeper_of[placement_.process_of[part]] == keeper;
       const int inspector =
-          at_home ? seating_.process_of[part] : neighbours[part % neighbours.size()];
+          at_home ? placement_.process_of[part] : neighbours[part % neighbours.size()];
       if (inspector == self_) parts.push_back(part);
     }
     return parts;
   }
 
-  Holding inspect(Record record, Scrutiny scrutiny) {
-    Holding holding{
+  FoundPart inspect(Record record, CheckLevel check_level) {
+    FoundPart holding{
         .part = record.part.index, .process = self_, .size = record.part.size(), .set = record.set};
-    if (scrutiny == Scrutiny::every_block || !record.part.sealed()) {
+    if (check_level == CheckLevel::every_block || !record.part.sealed()) {
       holding.data_good = folder_.verify_data(record.part).has_value();
       holding.parity_good = folder_.verify_parity(record).has_value();
     } else {
@@ -92,30 +92,30 @@ class Restoration {
 
   // The parts that are to be delivered to this process.
   Result<std::vector<Part>> describe(const RestorePlan& plan) {
-    std::vector<Letter> letters;
+    std::vector<Addressed> messages;
     std::vector<int> senders;
     for (const auto& delivery : plan.deliveries) {
-      const int receiver = seating_.process_of[delivery.rank];
+      const int receiver = placement_.process_of[delivery.rank];
       if (delivery.described_by == self_) {
-        letters.push_back({receiver, pack(*description_of(delivery.rank))});
+        messages.push_back({receiver, pack(*description_of(delivery.rank))});
       }
       if (receiver == self_) senders.push_back(delivery.described_by);
     }
     std::vector<Part> parts;
-    for (const auto& bytes : TRY(swap_letters(transport_, std::move(letters), senders))) {
+    for (const auto& bytes : TRY(exchange_addressed(transport_, std::move(messages), senders))) {
       parts.push_back(TRY(unpack<Part>(bytes)));
     }
     return parts;
   }
 
   Result<> deliver(const RestorePlan& plan, const std::vector<Part>& wanted) {
-    std::vector<Arrival> arrivals;
-    std::map<PieceId, Piece> outputs;
+    std::vector<IncomingFiles> incomings;
+    std::map<StreamId, BlockStream> outputs;
     const auto prepare = [&]() -> Result<> {
       for (const Part& part : wanted) {
         TRY(check_names(part));
-        arrivals.push_back(TRY(folder_.expect(part.files)));
-        outputs.emplace(PieceId{part.index}, arrivals.back().piece(part.sums));
+        incomings.push_back(TRY(folder_.expect(part.files)));
+        outputs.emplace(StreamId{part.index}, incomings.back().stream(part.sums));
       }
       return {};
     };
@@ -123,24 +123,24 @@ class Restoration {
 
     Result<> outcome;
     {
-      Pieces pieces{.outputs = std::move(outputs)};
+      Streams streams{.outputs = std::move(outputs)};
       for (const auto& [part, record] : records_) {
-        pieces.inputs.emplace(PieceId{part}, folder_.data(record.part));
+        streams.inputs.emplace(StreamId{part}, folder_.data(record.part));
         for (int slot = 0; slot < record.set.failures; ++slot) {
-          pieces.inputs.emplace(PieceId{part, slot}, folder_.parity(record, slot));
+          streams.inputs.emplace(StreamId{part, slot}, folder_.parity(record, slot));
         }
       }
       for (const auto& batch : plan.batches) {
-        keep_first(outcome, run_recipes(transport_, batch, pieces));
+        keep_first(outcome, run_coding_plans(transport_, batch, streams));
       }
     }
     TRY(agree(transport_, outcome));
-    for (Arrival& arrival : arrivals) keep_first(outcome, arrival.commit());
+    for (IncomingFiles& incoming : incomings) keep_first(outcome, incoming.commit());
     return agree(transport_, outcome);
   }
 
   Transport& transport_;
-  const Seating& seating_;
+  const Placement& placement_;
   const DatasetFolder& folder_;
   int self_;
   std::map<int, Record> records_;
@@ -148,9 +148,10 @@ class Restoration {
 
 }  // namespace
 
-Result<Restored> restore(Transport& transport, const Seating& seating, const DatasetFolder& folder,
-                         const Dataset& dataset, Scrutiny scrutiny) {
-  return Restoration(transport, seating, folder).run(dataset, scrutiny);
+Result<Restored> restore(Transport& transport, const Placement& placement,
+                         const DatasetFolder& folder, const Dataset& dataset,
+                         CheckLevel check_level) {
+  return Restoration(transport, placement, folder).run(dataset, check_level);
 }
 
 }  // namespace davit::ckpt

@@ -5,7 +5,7 @@
 
 namespace davit::ckpt {
 
-enum class Scrutiny {
+enum class CheckLevel {
   every_block,
   sizes,  // For files that were checked as they were copied. What a rebuild reads is still checked.
 };
@@ -19,7 +19,8 @@ struct Restored {
 
 // Collective. Brings each rank's files to its process's cache, by moving or rebuilding them. It
 // removes nothing. It fails with `invalid` if too much is lost, and otherwise if it cannot write.
-Result<Restored> restore(Transport& transport, const Seating& seating, const DatasetFolder& folder,
-                         const Dataset& dataset, Scrutiny scrutiny);
+Result<Restored> restore(Transport& transport, const Placement& placement,
+                         const DatasetFolder& folder, const Dataset& dataset,
+                         CheckLevel check_level);
 
 }  // namespace davit::ckpt

@@ -5,12 +5,13 @@
 namespace davit::ckpt {
 namespace {
 
-using Holdings = std::vector<const Holding*>;
+using Holdings = std::vector<const FoundPart*>;
 
 class Planner {
  public:
-  Planner(const Seating& seating, const std::vector<Holding>& holdings) : seating_(seating) {
-    for (const Holding& holding : holdings) {
+  Planner(const Placement& placement, const std::vector<FoundPart>& holdings)
+      : placement_(placement) {
+    for (const FoundPart& holding : holdings) {
       of_part_[holding.part].push_back(&holding);
       describing_[holding.part].push_back(&holding);
       for (const int part : holding.copies) describing_[part].push_back(&holding);
@@ -19,7 +20,7 @@ class Planner {
 
   Result<RestorePlan> plan() {
     std::vector<int> lost;
-    for (int rank = 0; rank < std::ssize(seating_.process_of); ++rank) {
+    for (int rank = 0; rank < std::ssize(placement_.process_of); ++rank) {
       if (!is_in_place(rank) && !move(rank) && !rebuild(rank)) lost.push_back(rank);
     }
     if (lost.empty()) return std::move(plan_);
@@ -32,63 +33,63 @@ class Planner {
 
  private:
   bool is_in_place(int rank) {
-    const int keeper = seating_.keeper_of[seating_.process_of[rank]];
-    return std::ranges::any_of(of_part_[rank], [&](const Holding* holding) {
-      return holding->data_good && seating_.keeper_of[holding->process] == keeper;
+    const int keeper = placement_.keeper_of[placement_.process_of[rank]];
+    return std::ranges::any_of(of_part_[rank], [&](const FoundPart* holding) {
+      return holding->data_good && placement_.keeper_of[holding->process] == keeper;
     });
   }
 
   // Parity is of use only for the very set that it was made for. A kill in the middle of a
   // protection can leave records that name different ones.
-  const Holding* source(PieceId piece, const Set& set) {
-    for (const Holding* holding : of_part_[piece.part]) {
-      if (piece.slot == PieceId::kData ? holding->data_good
-                                       : holding->parity_good && holding->set == set) {
+  const FoundPart* source(StreamId stream, const Set& set) {
+    for (const FoundPart* holding : of_part_[stream.part]) {
+      if (stream.slot == StreamId::kData ? holding->data_good
+                                         : holding->parity_good && holding->set == set) {
         return holding;
       }
     }
     return nullptr;
   }
 
-  void add(std::size_t batch, Recipe recipe) {
-    recipe.output.process = seating_.process_of[recipe.output.piece.part];
+  void add(std::size_t batch, CodingPlan coding) {
+    coding.output.process = placement_.process_of[coding.output.stream.part];
     plan_.batches.resize(std::max(plan_.batches.size(), batch + 1));
-    plan_.batches[batch].push_back(std::move(recipe));
+    plan_.batches[batch].push_back(std::move(coding));
   }
 
   bool move(int rank) {
-    const Holding* from = source({rank}, {});
+    const FoundPart* from = source({rank}, {});
     if (from == nullptr) return false;
-    const Operand whole{.piece = {rank}, .length = from->size, .process = from->process};
+    const Operand whole{.stream = {rank}, .length = from->size, .process = from->process};
     add(0, {whole, {whole}});
     plan_.deliveries.push_back({rank, from->process});
     return true;
   }
 
   bool rebuild(int rank) {
-    return std::ranges::any_of(describing_[rank], [&](const Holding* witness) {
+    return std::ranges::any_of(describing_[rank], [&](const FoundPart* witness) {
       return contains(witness->set.members, rank) && rebuild_with(rank, *witness);
     });
   }
 
-  bool rebuild_with(int rank, const Holding& witness) {
+  bool rebuild_with(int rank, const FoundPart& witness) {
     const Stripes stripes(witness.set);
-    const auto available = [&](PieceId piece) { return source(piece, witness.set) != nullptr; };
-    std::vector<Recipe> recipes;
+    const auto available = [&](StreamId stream) { return source(stream, witness.set) != nullptr; };
+    std::vector<CodingPlan> codings;
     for (int chunk = 0; chunk < stripes.chunks(); ++chunk) {
-      auto recipe = stripes.rebuild(stripes.position_of(rank), chunk, available);
-      if (!recipe) return false;
-      for (Operand& in : recipe->inputs) in.process = source(in.piece, witness.set)->process;
-      recipes.push_back(std::move(*recipe));
+      auto coding = stripes.rebuild(stripes.position_of(rank), chunk, available);
+      if (!coding) return false;
+      for (Operand& in : coding->inputs) in.process = source(in.stream, witness.set)->process;
+      codings.push_back(std::move(*coding));
     }
-    for (std::size_t chunk = 0; chunk < recipes.size(); ++chunk) {
-      add(chunk, std::move(recipes[chunk]));
+    for (std::size_t chunk = 0; chunk < codings.size(); ++chunk) {
+      add(chunk, std::move(codings[chunk]));
     }
     plan_.deliveries.push_back({rank, witness.process, true});
     return true;
   }
 
-  const Seating& seating_;
+  const Placement& placement_;
   std::map<int, Holdings> of_part_;
   std::map<int, Holdings> describing_;
   RestorePlan plan_;
@@ -96,8 +97,9 @@ class Planner {
 
 }  // namespace
 
-Result<RestorePlan> plan_restore(const Seating& seating, const std::vector<Holding>& holdings) {
-  return Planner(seating, holdings).plan();
+Result<RestorePlan> plan_restore(const Placement& placement,
+                                 const std::vector<FoundPart>& holdings) {
+  return Planner(placement, holdings).plan();
 }
 
 }  // namespace davit::ckpt

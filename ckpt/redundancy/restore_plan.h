@@ -6,7 +6,7 @@
 namespace davit::ckpt {
 
 // A good record that a process has found in its cache, and the state of what it describes.
-struct Holding {
+struct FoundPart {
   int part = 0;
   int process = 0;
   std::uint64_t size = 0;
@@ -22,7 +22,7 @@ struct Holding {
 };
 
 // Where things are, and where they are wanted.
-struct Seating {
+struct Placement {
   std::vector<int> keeper_of;   // For each process, the lowest one that sees the same cache.
   std::vector<int> process_of;  // For each rank, the process that wants its files.
 };
@@ -35,10 +35,11 @@ struct RestorePlan {
     bool rebuilt = false;
   };
   std::vector<Delivery> deliveries;
-  std::vector<std::vector<Recipe>> batches;  // To be run in turn, which bounds the memory.
+  std::vector<std::vector<CodingPlan>> batches;  // To be run in turn, which bounds the memory.
 };
 
 // Fails with `invalid` if some rank's data is beyond repair.
-Result<RestorePlan> plan_restore(const Seating& seating, const std::vector<Holding>& holdings);
+Result<RestorePlan> plan_restore(const Placement& placement,
+                                 const std::vector<FoundPart>& holdings);
 
 }  // namespace davit::ckpt

@@ -18,7 +18,7 @@ int own_umask() {
                                  : kStrictest;
 }
 
-class AgentLink : public Supervisor {
+class AgentLink : public NodeAgent {
  public:
   AgentLink(RunDir run_dir, std::uint32_t job, bool has_cards)
       : run_dir_(std::move(run_dir)), job_(job), has_cards_(has_cards) {}
@@ -78,7 +78,7 @@ class AgentLink : public Supervisor {
 
 }  // namespace
 
-std::unique_ptr<Supervisor> find_agent(const Environment& environment) {
+std::unique_ptr<NodeAgent> find_agent(const Environment& environment) {
   const auto variable = [&](const char* name) {
     return environment.contains(name) ? environment.at(name) : "";
   };

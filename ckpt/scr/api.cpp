@@ -18,7 +18,7 @@ struct Library {
   Strings program_settings;
   bool initialized = false;
   std::optional<MpiTransport> transport;
-  std::unique_ptr<Supervisor> supervisor;
+  std::unique_ptr<NodeAgent> agent;
   std::unique_ptr<Session> session;  // Null if switched off, or if SCR_Init has failed.
 };
 
@@ -96,10 +96,10 @@ int initialize(Mode mode) {
 
   state.initialized = true;
   state.transport.emplace();
-  state.supervisor = find_agent(environment);
+  state.agent = find_agent(environment);
   auto session = Session::open(*state.transport,
                                {host.data(), environment, state.program_settings,
-                                working_directory(), say, state.supervisor.get()},
+                                working_directory(), say, state.agent.get()},
                                mode);
   if (!session) return conclude(about("SCR_Init", outcome_of(session)));
   state.session = std::move(*session);

@@ -6,19 +6,18 @@
 
 namespace davit::ckpt {
 
-CardState::CardState(Transport& transport, const Strings& hosts, Supervisor* supervisor)
+CardState::CardState(Transport& transport, const Strings& hosts, NodeAgent* agent)
     : transport_(transport),
-      supervisor_(std::ranges::find(hosts, hosts[transport.self()]) - hosts.begin() ==
-                          transport.self()
-                      ? supervisor
-                      : nullptr) {}
+      agent_(std::ranges::find(hosts, hosts[transport.self()]) - hosts.begin() == transport.self()
+                 ? agent
+                 : nullptr) {}
 
 std::string CardState::name_of(int card) const {
   return fmt::format("{}/cards/rank.{}.card.{}", kOwnFolder, transport_.self(), card);
 }
 
 Result<> CardState::count() {
-  const Result<int> cards = supervisor_ != nullptr ? supervisor_->cards_with_state() : 0;
+  const Result<int> cards = agent_ != nullptr ? agent_->cards_with_state() : 0;
   TRY(agree(transport_, about("cannot ask about the job's cards", outcome_of(cards))));
   cards_ = *cards;
   any_ = TRY(transport_.maximum(cards_)) > 0;
@@ -30,7 +29,7 @@ Result<> CardState::save(const Path& root, std::set<std::string>& names) {
     for (int card = 0; card < cards_; ++card) {
       const Path path = root / name_of(card);
       TRY(make_user_folder(path.parent_path()));
-      TRY(supervisor_->save_card(card, TRY(open_file(path, O_WRONLY | O_CREAT | O_TRUNC, 0600))));
+      TRY(agent_->save_card(card, TRY(open_file(path, O_WRONLY | O_CREAT | O_TRUNC, 0600))));
       names.insert(name_of(card));
     }
     return {};
@@ -48,7 +47,7 @@ Result<> CardState::restore(const Routes& routes) {
             "cards and ranks a node as before",
             path ? "more" : "fewer", transport_.self());
       }
-      if (path) TRY(supervisor_->restore_card(card, TRY(open_file(*path, O_RDONLY))));
+      if (path) TRY(agent_->restore_card(card, TRY(open_file(*path, O_RDONLY))));
     }
     return {};
   };

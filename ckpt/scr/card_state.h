@@ -12,7 +12,7 @@ namespace davit::ckpt {
 // on the card's node. All functions but `any` are collective.
 class CardState {
  public:
-  CardState(Transport& transport, const Strings& hosts, Supervisor* supervisor);
+  CardState(Transport& transport, const Strings& hosts, NodeAgent* agent);
 
   Result<> count();
   bool any() const { return any_; }
@@ -24,7 +24,7 @@ class CardState {
   std::string name_of(int card) const;
 
   Transport& transport_;
-  Supervisor* supervisor_;  // Null on all but a node's first rank.
+  NodeAgent* agent_;  // Null on all but a node's first rank.
   int cards_ = 0;
   bool any_ = false;
 };

@@ -4,11 +4,11 @@
 
 namespace davit::ckpt {
 
-Stop StopWatch::look() {
+Stop HaltMonitor::look() {
   // Applications ask in every step, however short.
   constexpr Duration kNewsInterval = 500ms;
-  if (supervisor_ != nullptr && now() >= next_news_) {
-    const auto news = supervisor_->news();
+  if (agent_ != nullptr && now() >= next_news_) {
+    const auto news = agent_->news();
     news_ = news.value_or(JobNews{news_.ends_at});
     next_news_ = now() + (news ? kNewsInterval : 20 * kNewsInterval);
   }
@@ -24,21 +24,21 @@ Stop StopWatch::look() {
   return halted ? Stop::halt : Stop::none;
 }
 
-void StopWatch::note_checkpoint() {
+void HaltMonitor::note_checkpoint() {
   auto halt = prefix_.halt();
   if (!halt || halt->checkpoints == 0) return;
   --halt->checkpoints;
   std::ignore = prefix_.set_halt(*halt);
 }
 
-Result<> StopWatch::move() {
+Result<> HaltMonitor::move() {
   news_.moving = false;
-  TRY(supervisor_->ready_to_move());
+  TRY(agent_->ready_to_move());
   // Returning would let the application end, and its script go on as if the work were done.
   constexpr Duration kLongestSilence = 1min;
   for (Instant heard = now(); now() - heard < kLongestSilence;) {
     std::this_thread::sleep_for(200ms);
-    const auto news = supervisor_->news();
+    const auto news = agent_->news();
     if (news && !news->moving) break;
     if (news) heard = now();
   }

@@ -9,10 +9,10 @@ namespace davit::ckpt {
 enum class Stop { none, halt, move };
 
 // Watches, on one rank, for reasons to stop: a halt file, the time limit, and a migration.
-class StopWatch {
+class HaltMonitor {
  public:
-  StopWatch(const Settings& settings, Pace& pace, Supervisor* supervisor)
-      : settings_(settings), prefix_(settings.prefix), pace_(pace), supervisor_(supervisor) {}
+  HaltMonitor(const Settings& settings, CheckpointInterval& pace, NodeAgent* agent)
+      : settings_(settings), prefix_(settings.prefix), pace_(pace), agent_(agent) {}
 
   Stop look();
   // Counts towards "davit ckpt halt --checkpoints".
@@ -23,8 +23,8 @@ class StopWatch {
  private:
   const Settings& settings_;
   Prefix prefix_;
-  Pace& pace_;
-  Supervisor* supervisor_;
+  CheckpointInterval& pace_;
+  NodeAgent* agent_;
   JobNews news_;
   Instant next_news_;
 };

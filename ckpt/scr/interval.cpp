@@ -11,7 +11,7 @@ Seconds daly_interval(Seconds cost, Seconds mtbf) {
   return young * (1 + std::sqrt(ratio) / 3 + ratio / 9) - cost;
 }
 
-bool Pace::is_due(Instant time) {
+bool CheckpointInterval::is_due(Instant time) {
   ++calls_;
   const Seconds since = time - last_end_;
   if (settings_.interval > 0 && calls_ % settings_.interval == 0) return true;
@@ -25,14 +25,14 @@ bool Pace::is_due(Instant time) {
           since >= daly_interval(cost, Seconds(settings_.mtbf_seconds)));
 }
 
-void Pace::note_checkpoint(Instant begin, Instant end) {
+void CheckpointInterval::note_checkpoint(Instant begin, Instant end) {
   ++checkpoints_;
   total_cost_ += end - begin;
   longest_cost_ = std::max<Seconds>(longest_cost_, end - begin);
   last_end_ = end;
 }
 
-bool Pace::is_out_of_time(Instant time, Seconds left) {
+bool CheckpointInterval::is_out_of_time(Instant time, Seconds left) {
   constexpr Seconds kReserve = 10s;
   longest_gap_ = std::max<Seconds>(longest_gap_, time - std::exchange(last_look_, time));
   return left <= (settings_.halt_seconds > 0 ? Seconds(settings_.halt_seconds)

@@ -11,9 +11,9 @@ using Seconds = std::chrono::duration<double>;
 Seconds daly_interval(Seconds cost, Seconds mtbf);
 
 // Decides when a checkpoint is due, from the times that it is told.
-class Pace {
+class CheckpointInterval {
  public:
-  Pace(PaceSettings settings, Instant start)
+  CheckpointInterval(PaceSettings settings, Instant start)
       : settings_(settings), last_end_(start), last_look_(start) {}
 
   // Once for each SCR_Need_checkpoint.

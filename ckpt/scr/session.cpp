@@ -39,7 +39,7 @@ Result<Settings> agree_on_settings(Transport& transport, Surroundings& here, Mod
   return settings;
 }
 
-Voice voice_of(const Transport& transport, const Surroundings& here, bool debug) {
+Logger logger_of(const Transport& transport, const Surroundings& here, bool debug) {
   const std::function<void(const std::string&)> silent = [](const std::string&) {};
   const auto& say = transport.self() == 0 ? here.say : silent;
   return {say, debug ? say : silent};
@@ -51,40 +51,40 @@ Result<std::unique_ptr<Session>> Session::open(Transport& transport, Surrounding
                                                Mode mode) {
   Settings settings = TRY(agree_on_settings(transport, surroundings, mode));
   if (!settings.enabled) return nullptr;
-  const Voice voice = voice_of(transport, surroundings, settings.debug);
-  for (const std::string& warning : settings.warnings) voice.warn(warning);
+  const Logger logger = logger_of(transport, surroundings, settings.debug);
+  for (const std::string& warning : settings.warnings) logger.warn(warning);
   const Instant deadline = now() + std::chrono::seconds(settings.scavenge_seconds);
   if (transport.self() == 0 && !await_scavengers(Prefix(settings.prefix), deadline)) {
-    voice.warn("the last run's caches are still being saved; going on with what has arrived");
+    logger.warn("the last run's caches are still being saved; going on with what has arrived");
   }
-  Site site = TRY(survey_site(transport, settings, mode, surroundings.host));
+  RankLayout layout = TRY(find_layout(transport, settings, mode, surroundings.host));
   auto session = std::make_unique<Session>(transport, std::move(surroundings), mode,
-                                           std::move(settings), std::move(site));
+                                           std::move(settings), std::move(layout));
   TRY(session->start_up());
   return session;
 }
 
 Session::Session(Transport& transport, Surroundings surroundings, Mode mode, Settings settings,
-                 Site site)
+                 RankLayout layout)
     : transport_(transport),
       surroundings_(std::move(surroundings)),
       mode_(mode),
       settings_(std::move(settings)),
-      site_(std::move(site)),
+      layout_(std::move(layout)),
       prefix_(settings_.prefix),
-      voice_(voice_of(transport, surroundings_, settings_.debug)),
-      engine_(transport, site_.duties),
-      shelf_(engine_, settings_, voice_),
-      search_(transport, settings_, site_, engine_, shelf_, voice_),
+      logger_(logger_of(transport, surroundings_, settings_.debug)),
+      engine_(transport, layout_.config),
+      cache_manager_(engine_, settings_, logger_),
+      search_(transport, settings_, layout_, engine_, cache_manager_, logger_),
       pace_(settings_.pace, now()),
-      watch_(settings_, pace_, surroundings_.supervisor),
-      cards_(transport, site_.hosts, surroundings_.supervisor) {}
+      watch_(settings_, pace_, surroundings_.agent),
+      cards_(transport, layout_.hosts, surroundings_.agent) {}
 
 Result<> Session::start_up() {
-  for (const std::string& warning : site_.warnings) voice_.warn(warning);
+  for (const std::string& warning : layout_.warnings) logger_.warn(warning);
   foreign_prefix_ = TRY(broadcast(transport_, is_first() && prefix_.written_by_llnl_scr()));
   if (foreign_prefix_) {
-    voice_.warn(fmt::format(
+    logger_.warn(fmt::format(
         "{} was written by LLNL's SCR, whose checkpoints this library cannot read. They are left "
         "as they are, and new files stay under {}. To go on from one, let the application read it "
         "itself, with another SCR_PREFIX",
@@ -95,33 +95,33 @@ Result<> Session::start_up() {
     for (const DatasetKey key : prefix_.keys()) prefix_.drop(key);
   }
   if (is_first() && prefix_.halt()) {
-    voice_.warn("a halt is set for this prefix; to lift it: davit ckpt halt --remove");
+    logger_.warn("a halt is set for this prefix; to lift it: davit ckpt halt --remove");
   }
 
   last_id_ = TRY(search_.take_stock());
   TRY(cards_.count());
   TRY(find_offer());
 
-  auto background = Background::start(transport_, site_, surroundings_.supervisor);
-  if (!background) {
-    do_without_workers(background.error());
+  auto pool = WorkerPool::start(transport_, layout_, surroundings_.agent);
+  if (!pool) {
+    do_without_workers(pool.error());
     return {};
   }
-  if (*background) voice_.debug("workers protect and flush in the background");
-  shelf_.use(std::move(*background));
+  if (*pool) logger_.debug("workers protect and flush in the background");
+  cache_manager_.use(std::move(*pool));
   return {};
 }
 
 void Session::do_without_workers(const Error& cause) {
-  voice_.warn("the ranks will do without workers: " + cause.message);
+  logger_.warn("the ranks will do without workers: " + cause.message);
   Result<> noted;
-  for (const Duties::Store& store : site_.duties.stores) {
-    if (store.keeper && surroundings_.supervisor != nullptr) {
-      keep_first(noted, surroundings_.supervisor->leave_note(store.cache));
+  for (const EngineConfig::Store& store : layout_.config.stores) {
+    if (store.keeper && surroundings_.agent != nullptr) {
+      keep_first(noted, surroundings_.agent->leave_note(store.cache));
     }
   }
   if (noted = agree(transport_, noted); !noted) {
-    voice_.warn("the caches will not be scavenged: " + noted.error().message);
+    logger_.warn("the caches will not be scavenged: " + noted.error().message);
   }
 }
 
@@ -147,7 +147,7 @@ Result<> Session::expect(Phase phase, std::string_view call) const {
 }
 
 Result<> Session::flush_newest() {
-  Result<> outcome = shelf_.drain();
+  Result<> outcome = cache_manager_.drain();
   if (!newest_) return outcome;
   Result<> flushed = engine_.flush(*newest_);
   if (!flushed && flushed.error().kind == ErrorKind::invalid && search_.mend(*newest_)) {
@@ -161,8 +161,8 @@ Result<> Session::close() {
   TRY(expect(Phase::idle, "SCR_Finalize"));
   note_survival();
   if (told_to_exit_ && stop_ == Stop::move) move();
-  Result<> outcome = settings_.flush > 0 ? flush_newest() : shelf_.drain();
-  for (const Duties::Store& store : site_.duties.stores) {
+  Result<> outcome = settings_.flush > 0 ? flush_newest() : cache_manager_.drain();
+  for (const EngineConfig::Store& store : layout_.config.stores) {
     if (store.keeper) remove_spares(store.cache);
   }
   if (is_first() && mode_.paper && !told_to_exit_ && last_id_ > 0) {
@@ -242,7 +242,7 @@ Result<> Session::complete_restart(bool valid) {
     TRY(find_offer());
     return fail("this run goes on without {}", dataset.name);
   }
-  const auto& cached = shelf_.datasets();
+  const auto& cached = cache_manager_.datasets();
   const auto copy =
       std::ranges::find(cached, dataset.key, [](auto& each) { return each.dataset.key; });
   Result<> outcome =
@@ -255,14 +255,14 @@ Result<> Session::complete_restart(bool valid) {
   }
   attempt_.reset();
   if (is_first()) std::ignore = prefix_.set_verdict(dataset.key, {.rejected = true});
-  if (copy != cached.end()) TRY(shelf_.remove(*copy));
+  if (copy != cached.end()) TRY(cache_manager_.remove(*copy));
   TRY(find_offer());
   return outcome;
 }
 
 Result<> Session::set_current(const std::string& name) {
   TRY(expect(Phase::idle, "SCR_Current"));
-  std::ignore = shelf_.drain();
+  std::ignore = cache_manager_.drain();
   Dataset current;
   for (const Summary& summary : is_first() ? prefix_.summaries() : std::vector<Summary>()) {
     if (summary.dataset.name != name || !summary.dataset.is_checkpoint()) continue;
@@ -276,9 +276,9 @@ Result<> Session::set_current(const std::string& name) {
   for (const DatasetKey key : is_first() ? prefix_.keys() : std::vector<DatasetKey>()) {
     if (key >= current.key) std::ignore = prefix_.set_verdict(key, {.rejected = key > current.key});
   }
-  for (const Cached& cached : std::vector(shelf_.datasets())) {
+  for (const Cached& cached : std::vector(cache_manager_.datasets())) {
     if (cached.dataset.key > current.key && !TRY(engine_.is_owed(cached)))
-      TRY(shelf_.remove(cached));
+      TRY(cache_manager_.remove(cached));
   }
   last_number_ = current.number;
   on_offer_ = false;
@@ -289,9 +289,9 @@ Result<> Session::set_current(const std::string& name) {
 
 Result<> Session::forget(const std::string& name, bool with_files) {
   TRY(expect(Phase::idle, with_files ? "SCR_Delete" : "SCR_Drop"));
-  std::ignore = shelf_.drain();
-  for (const Cached& cached : std::vector(shelf_.datasets())) {
-    if (cached.dataset.name == name) TRY(shelf_.remove(cached));
+  std::ignore = cache_manager_.drain();
+  for (const Cached& cached : std::vector(cache_manager_.datasets())) {
+    if (cached.dataset.name == name) TRY(cache_manager_.remove(cached));
   }
   for (const Summary& summary : is_first() ? prefix_.summaries() : std::vector<Summary>()) {
     if (summary.dataset.name != name) continue;

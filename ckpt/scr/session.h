@@ -16,7 +16,7 @@ struct Surroundings {
   Strings program_settings;  // What was passed to SCR_Config.
   Path cwd;
   std::function<void(const std::string&)> say;  // Called on rank 0 only.
-  Supervisor* supervisor = nullptr;
+  NodeAgent* agent = nullptr;
 };
 
 // All functions but `route` are collective, and give every rank the same result. A call that the
@@ -26,7 +26,8 @@ class Session {
   // Null if SCR_ENABLE is 0.
   static Result<std::unique_ptr<Session>> open(Transport& transport, Surroundings surroundings,
                                                Mode mode);
-  Session(Transport& transport, Surroundings surroundings, Mode mode, Settings settings, Site site);
+  Session(Transport& transport, Surroundings surroundings, Mode mode, Settings settings,
+          RankLayout layout);
   Session(const Session&) = delete;
   Result<> close();
 
@@ -80,21 +81,21 @@ class Session {
   Surroundings surroundings_;
   Mode mode_;
   Settings settings_;
-  Site site_;
+  RankLayout layout_;
   Prefix prefix_;
-  Voice voice_;
+  Logger logger_;
   Engine engine_;
-  Shelf shelf_;
+  CacheManager cache_manager_;
   RestartSearch search_;
-  Pace pace_;
-  StopWatch watch_;
+  CheckpointInterval pace_;
+  HaltMonitor watch_;
   CardState cards_;
 
   Phase phase_ = Phase::idle;
   bool foreign_prefix_ = false;
   std::uint64_t last_id_ = 0;
   std::uint64_t last_number_ = 0;
-  std::optional<Offer> readable_;
+  std::optional<RestartPoint> readable_;
   bool on_offer_ = false;
   bool uses_restart_calls_ = false;
   bool cards_refused_ = false;

@@ -37,7 +37,7 @@ Result<bool> Session::should_exit() {
 Result<> Session::start_output(const std::string& name, bool checkpoint, bool output) {
   TRY(expect(Phase::idle, "SCR_Start_output"));
   const Instant began = now();
-  TRY(shelf_.await_protection());
+  TRY(cache_manager_.await_protection());
 
   Dataset dataset{.key = {++last_id_, random_token()},
                   .name = name.empty() ? fmt::format("scr.dataset.{}", last_id_) : name,
@@ -111,13 +111,13 @@ Result<> Session::commit_in_prefix(Part part) {
     extents.push_back({output_path(file.name), file.size});
     keep_first(outcome, sync_file(extents.back().path));
   }
-  Piece piece(extents, {});
+  BlockStream piece(extents, {});
   keep_first(outcome, piece.read_all());
   TRY(agree(transport_, outcome));
   part.sums = piece.sums();
-  Crew crew;
-  for (int rank = 0; rank < dataset.ranks; ++rank) crew.process_of.push_back(rank);
-  TRY(commit_parts(transport_, crew, prefix_, dataset, {{dataset.key, std::move(part)}}));
+  CopyGroup copiers;
+  for (int rank = 0; rank < dataset.ranks; ++rank) copiers.process_of.push_back(rank);
+  TRY(commit_parts(transport_, copiers, prefix_, dataset, {{dataset.key, std::move(part)}}));
   if (is_first()) prefix_.prune(dataset.key, settings_.prefix_size);
   return {};
 }
@@ -130,12 +130,12 @@ Result<> Session::store_output(bool valid) {
   if (dataset.is_checkpoint() && cards_.any()) {
     const Instant began = now();
     TRY(cards_.save(own_root(), writing_.names));
-    voice_.debug(fmt::format("saving the cards' state took {} ms",
-                             std::chrono::duration_cast<Duration>(now() - began).count()));
+    logger_.debug(fmt::format("saving the cards' state took {} ms",
+                              std::chrono::duration_cast<Duration>(now() - began).count()));
   }
   Locator locate = [this](const std::string& name) { return output_path(name); };
   const Part part = TRY(claim_files(
-      transport_, writing_.bypass ? std::vector(dataset.ranks, 0) : site_.keeper_of[cached.store],
+      transport_, writing_.bypass ? std::vector(dataset.ranks, 0) : layout_.keeper_of[cached.store],
       locate, {writing_.names.begin(), writing_.names.end()}));
 
   if (writing_.bypass) {
@@ -145,16 +145,17 @@ Result<> Session::store_output(bool valid) {
     const DatasetFolder folder = engine_.folder(cached);
     // The paper lets a run read its last checkpoint at any time.
     if (mode_.paper && dataset.is_checkpoint()) {
-      TRY(lend_files(transport_, site_.keeper_of[cached.store], folder, part));
+      TRY(lend_files(transport_, layout_.keeper_of[cached.store], folder, part));
     }
     TRY(agree(transport_, folder.write_record({dataset, part}, Survives::kill)));
     const bool due = settings_.flush > 0 && dataset.number % settings_.flush == 0;
-    TRY(shelf_.take(cached, dataset.output || due));
+    TRY(cache_manager_.take(cached, dataset.output || due));
   }
   if (!dataset.is_checkpoint()) return {};
   last_number_ = dataset.number;
   newest_ = writing_.bypass ? std::nullopt : std::optional(cached);
-  readable_ = mode_.paper ? std::optional(Offer{dataset, routes_to(part, locate)}) : std::nullopt;
+  readable_ =
+      mode_.paper ? std::optional(RestartPoint{dataset, routes_to(part, locate)}) : std::nullopt;
   return {};
 }
 
@@ -164,7 +165,7 @@ Result<> Session::complete_output(bool valid) {
   const Dataset& dataset = writing_.cached.dataset;
   if (const Result<> stored = store_output(valid); !stored) {
     if (writing_.bypass && is_first() && !prefix_.summary(dataset.key)) prefix_.drop(dataset.key);
-    TRY(shelf_.discard(writing_.cached));
+    TRY(cache_manager_.discard(writing_.cached));
     return fail("{} is discarded: {}", dataset.name, stored.error().message);
   }
   if (dataset.is_checkpoint()) {
@@ -172,7 +173,7 @@ Result<> Session::complete_output(bool valid) {
     if (is_first()) watch_.note_checkpoint();
     stop_ = TRY(look_for_stop());
   }
-  shelf_.hand_over();
+  cache_manager_.hand_over();
   if (!dataset.is_checkpoint()) return {};
   if (stop_ == Stop::move) move();
   must_exit_ = stop_ == Stop::halt && settings_.halt_exit;
@@ -183,11 +184,11 @@ Result<> Session::complete_output(bool valid) {
 void Session::move() {
   Result<> outcome = flush_newest();
   if (outcome && is_first()) {
-    voice_.warn("the job has checkpointed, and is being moved to other nodes");
+    logger_.warn("the job has checkpointed, and is being moved to other nodes");
     outcome = watch_.move();
   }
   if (outcome = agree(transport_, outcome); !outcome) {
-    voice_.warn("the job stays where it is: " + outcome.error().message);
+    logger_.warn("the job stays where it is: " + outcome.error().message);
   }
   stop_ = Stop::none;
 }

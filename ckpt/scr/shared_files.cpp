@@ -17,21 +17,21 @@ struct Claim {
 // `copies` has one claim for each cache, the owner's first.
 Result<> merge_copies(Transport& transport, const Path& path, std::span<const Claim> copies) {
   const bool owner = copies[0].rank == transport.self();
-  Recipe recipe{.output = {.process = copies[0].rank}, .overlay = true};
+  CodingPlan coding{.output = {.process = copies[0].rank}, .overlay = true};
   for (const Claim& copy : copies) {
-    recipe.inputs.push_back({.length = copy.size, .process = copy.rank});
-    recipe.output.length = std::max(recipe.output.length, copy.size);
+    coding.inputs.push_back({.length = copy.size, .process = copy.rank});
+    coding.output.length = std::max(coding.output.length, copy.size);
   }
   // The owner's file is overwritten in place: each block is read before it is written.
-  Pieces pieces;
+  Streams pieces;
   for (const Claim& copy : copies) {
     if (copy.rank != transport.self()) continue;
-    pieces.inputs.emplace(PieceId(), Piece({{path, copy.size}}, {}));
+    pieces.inputs.emplace(StreamId(), BlockStream({{path, copy.size}}, {}));
   }
   if (owner) {
-    pieces.outputs.emplace(PieceId(), Piece({{path, recipe.output.length}}, {}));
+    pieces.outputs.emplace(StreamId(), BlockStream({{path, coding.output.length}}, {}));
   }
-  return run_recipes(transport, {recipe}, pieces);
+  return run_coding_plans(transport, {coding}, pieces);
 }
 
 Result<> merge_file(Transport& transport, const Path& path, const std::vector<Claim>& copies,
@@ -70,7 +70,7 @@ Result<Part> claim_files(Transport& transport, const std::vector<int>& keeper_of
   // Claims come in the order of ranks. Only the first of each cache is kept.
   std::map<std::uint64_t, std::vector<Claim>> copies_of;
   std::set<std::pair<std::uint64_t, int>> seen;
-  for (const Claim& claim : TRY(pool(transport, mine))) {
+  for (const Claim& claim : TRY(gather_lists(transport, mine))) {
     if (files.contains(claim.name_sum) &&
         seen.emplace(claim.name_sum, keeper_of[claim.rank]).second) {
       copies_of[claim.name_sum].push_back(claim);
@@ -110,21 +110,21 @@ Result<> lend_files(Transport& transport, const std::vector<int>& keeper_of,
     File file;
     if (self == wish.owner) {
       file = *std::ranges::find(part.files, wish.name, &File::name);
-      TRY(swap_letters(transport, {{rank, pack(file)}}, {}));
+      TRY(exchange_addressed(transport, {{rank, pack(file)}}, {}));
     } else {
-      file = TRY(unpack<File>(TRY(swap_letters(transport, {}, {wish.owner}))[0]));
+      file = TRY(unpack<File>(TRY(exchange_addressed(transport, {}, {wish.owner}))[0]));
     }
-    auto arrival = folder.expect(self == rank ? std::vector{file} : std::vector<File>());
-    Pieces pieces;
-    pieces.inputs.emplace(PieceId(), Piece({{path, file.size}}, {}));
+    auto incoming = folder.expect(self == rank ? std::vector{file} : std::vector<File>());
+    Streams pieces;
+    pieces.inputs.emplace(StreamId(), BlockStream({{path, file.size}}, {}));
     // Without a place for it, the bytes must still be taken off the owner's hands.
-    pieces.outputs.emplace(PieceId(),
-                           arrival ? arrival->piece({}) : Piece({{"/dev/null", file.size}}, {}));
-    TRY(run_recipes(
+    pieces.outputs.emplace(
+        StreamId(), incoming ? incoming->stream({}) : BlockStream({{"/dev/null", file.size}}, {}));
+    TRY(run_coding_plans(
         transport,
         {{{.length = file.size, .process = rank}, {{.length = file.size, .process = wish.owner}}}},
         pieces));
-    return TRY(std::move(arrival)).commit();
+    return TRY(std::move(incoming)).commit();
   };
   for (int rank = 0; rank < transport.size(); ++rank) {
     for (const Borrowed& wish : wishes[rank]) {

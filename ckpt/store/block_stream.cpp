@@ -17,7 +17,7 @@ Failure as_damage(Error error) { return fail(Error{ErrorKind::invalid, std::move
 
 }  // namespace
 
-Piece::Piece(std::vector<Extent> extents, Sums sums)
+BlockStream::BlockStream(std::vector<Extent> extents, Sums sums)
     : extents_(std::move(extents)),
       starts_{0},
       sums_(std::move(sums)),
@@ -26,11 +26,11 @@ Piece::Piece(std::vector<Extent> extents, Sums sums)
   sums_.resize(blocks_in(size()));
 }
 
-std::size_t Piece::extent_at(std::uint64_t position) const {
+std::size_t BlockStream::extent_at(std::uint64_t position) const {
   return std::ranges::upper_bound(starts_, position) - starts_.begin() - 1;
 }
 
-Result<> Piece::transfer(std::uint64_t block, char* bytes, bool writing) {
+Result<> BlockStream::transfer(std::uint64_t block, char* bytes, bool writing) {
   // A rank may have more files than it may have descriptors.
   constexpr std::size_t kMostOpen = 32;
   std::uint64_t position = block * kBlockSize;
@@ -57,7 +57,7 @@ Result<> Piece::transfer(std::uint64_t block, char* bytes, bool writing) {
   return {};
 }
 
-Result<> Piece::check(std::uint64_t block, const char* bytes) {
+Result<> BlockStream::check(std::uint64_t block, const char* bytes) {
   const std::uint64_t sum = checksum({bytes, block_length(block)});
   if (!sums_known_) sums_[block] = sum;
   if (sums_[block] == sum) return {};
@@ -67,23 +67,23 @@ Result<> Piece::check(std::uint64_t block, const char* bytes) {
               several ? ", or a file after it," : "");
 }
 
-Result<> Piece::read(std::uint64_t block, char* into) {
+Result<> BlockStream::read(std::uint64_t block, char* into) {
   if (auto read = transfer(block, into, false); !read) return as_damage(read.error());
   return check(block, into);
 }
 
-Result<> Piece::write(std::uint64_t block, char* from) {
+Result<> BlockStream::write(std::uint64_t block, char* from) {
   TRY(check(block, from));
   return transfer(block, from, true);
 }
 
-Result<> Piece::read_all() {
+Result<> BlockStream::read_all() {
   std::vector<char> buffer(std::min(size(), kBlockSize));
   for (std::uint64_t block = 0; block < sums_.size(); ++block) TRY(read(block, buffer.data()));
   return {};
 }
 
-Result<> PlainMover::copy(Piece& from, Piece& to) const {
+Result<> PlainCopier::copy(BlockStream& from, BlockStream& to) const {
   std::vector<char> buffer(std::min(from.size(), kBlockSize));
   for (std::uint64_t block = 0; block < blocks_in(from.size()); ++block) {
     TRY(from.read(block, buffer.data()));
@@ -92,32 +92,33 @@ Result<> PlainMover::copy(Piece& from, Piece& to) const {
   return {};
 }
 
-Result<Arrival> Arrival::expect(const Path& staging, Path root, std::vector<File> files) {
+Result<IncomingFiles> IncomingFiles::expect(const Path& staging, Path root,
+                                            std::vector<File> files) {
   TRY(make_user_folder(staging));
-  Arrival arrival(std::move(root), std::move(files));
+  IncomingFiles incoming(std::move(root), std::move(files));
   const std::string stem = fmt::format("staged.{:08x}{:08x}", random_token(), random_token());
-  for (const File& file : arrival.files_) {
-    const Path path = staging / fmt::format("{}.{}", stem, arrival.staged_.size());
+  for (const File& file : incoming.files_) {
+    const Path path = staging / fmt::format("{}.{}", stem, incoming.staged_.size());
     TRY(open_file(path, O_WRONLY | O_CREAT | O_EXCL, 0600));
-    arrival.staged_.push_back({path, file.size});
+    incoming.staged_.push_back({path, file.size});
   }
-  return arrival;
+  return incoming;
 }
 
-Result<Arrival> Arrival::copy_of(const Path& from, const Path& to) {
+Result<IncomingFiles> IncomingFiles::copy_of(const Path& from, const Path& to) {
   const File file = TRY(describe_file(from, to.filename()));
-  Arrival arrival = TRY(expect(to.parent_path(), to.parent_path(), {file}));
-  Piece source({{from, file.size}}, {});
-  Piece target = arrival.piece({});
-  TRY(PlainMover().copy(source, target));
-  return arrival;
+  IncomingFiles incoming = TRY(expect(to.parent_path(), to.parent_path(), {file}));
+  BlockStream source({{from, file.size}}, {});
+  BlockStream target = incoming.stream({});
+  TRY(PlainCopier().copy(source, target));
+  return incoming;
 }
 
-Arrival::~Arrival() {
+IncomingFiles::~IncomingFiles() {
   for (const Extent& extent : staged_) remove_file(extent.path);
 }
 
-Result<> Arrival::commit() {
+Result<> IncomingFiles::commit() {
   for (std::size_t i = 0; i < files_.size(); ++i) {
     const File& file = files_[i];
     const timespec time{file.modified_ns / kNanosecondsASecond,
@@ -176,8 +177,8 @@ Result<> move_file(const Path& from, const Path& to) {
   if (errno != EXDEV) return fail_errno("cannot write {}", to.native());
 
   // A folder of the prefix can be a link to another file system.
-  Arrival arrival = TRY(Arrival::copy_of(from, to));
-  TRY(arrival.commit());
+  IncomingFiles incoming = TRY(IncomingFiles::copy_of(from, to));
+  TRY(incoming.commit());
   remove_file(from);
   return {};
 }

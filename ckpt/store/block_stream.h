@@ -16,9 +16,9 @@ struct Extent {
 // A sequence of bytes that is spread over files: a part's data, or one piece of parity.
 // If `sums` are given, each block that passes must match. If not, they are computed.
 // Damage fails with `invalid`.
-class Piece {
+class BlockStream {
  public:
-  Piece(std::vector<Extent> extents, Sums sums);
+  BlockStream(std::vector<Extent> extents, Sums sums);
 
   std::uint64_t size() const { return starts_.back(); }
   std::uint64_t block_length(std::uint64_t block) const {
@@ -45,32 +45,33 @@ class Piece {
 
 // Carries data between a cache and the prefix. A file system that can do so by itself would have
 // an implementation of its own. `from` and `to` hold the checksums that it must honour.
-class Mover {
+class Copier {
  public:
-  virtual ~Mover() = default;
-  virtual Result<> copy(Piece& from, Piece& to) const = 0;
+  virtual ~Copier() = default;
+  virtual Result<> copy(BlockStream& from, BlockStream& to) const = 0;
 };
 
-class PlainMover : public Mover {
+class PlainCopier : public Copier {
  public:
-  Result<> copy(Piece& from, Piece& to) const override;
+  Result<> copy(BlockStream& from, BlockStream& to) const override;
 };
 
 // Files that appear under their names only once all their blocks have been written and checked.
-class Arrival {
+class IncomingFiles {
  public:
   // They wait in `staging`, and go to `root`, which is on the same file system.
-  static Result<Arrival> expect(const Path& staging, Path root, std::vector<File> files);
+  static Result<IncomingFiles> expect(const Path& staging, Path root, std::vector<File> files);
   // A copy of `from`, which is to become `to`.
-  static Result<Arrival> copy_of(const Path& from, const Path& to);
-  Arrival(Arrival&&) = default;
-  ~Arrival();
+  static Result<IncomingFiles> copy_of(const Path& from, const Path& to);
+  IncomingFiles(IncomingFiles&&) = default;
+  ~IncomingFiles();
 
-  Piece piece(Sums sums) const { return {staged_, std::move(sums)}; }
+  BlockStream stream(Sums sums) const { return {staged_, std::move(sums)}; }
   Result<> commit();
 
  private:
-  Arrival(Path root, std::vector<File> files) : root_(std::move(root)), files_(std::move(files)) {}
+  IncomingFiles(Path root, std::vector<File> files)
+      : root_(std::move(root)), files_(std::move(files)) {}
   Path root_;
   std::vector<File> files_;
   std::vector<Extent> staged_;

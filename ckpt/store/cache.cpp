@@ -37,9 +37,9 @@ Result<> make_cache(const Path& cache) {
   return make_user_folder(cache);
 }
 
-Result<Fd> lock_cache(const Path& cache, Hold hold, Instant deadline) {
+Result<Fd> lock_cache(const Path& cache, CacheLock hold, Instant deadline) {
   Fd fd = TRY(open_file(cache, O_RDONLY | O_DIRECTORY));
-  while (::flock(fd.get(), (hold == Hold::alone ? LOCK_EX : LOCK_SH) | LOCK_NB) != 0 &&
+  while (::flock(fd.get(), (hold == CacheLock::alone ? LOCK_EX : LOCK_SH) | LOCK_NB) != 0 &&
          errno == EWOULDBLOCK) {
     if (now() >= deadline) {
       return fail(ErrorKind::timeout, "another run with this job id and prefix is using {}",

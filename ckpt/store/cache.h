@@ -22,8 +22,8 @@ Result<> check_cache_owner(const Path& cache);
 
 // A run and its worker share the cache's lock. The start of a run and a scavenger need it alone.
 // Where the file system has no locks, all get it at once.
-enum class Hold { shared, alone };
-Result<Fd> lock_cache(const Path& cache, Hold hold, Instant deadline);
+enum class CacheLock { shared, alone };
+Result<Fd> lock_cache(const Path& cache, CacheLock hold, Instant deadline);
 void share_cache_lock(const Fd& lock);
 
 void remove_spares(const Path& cache);

@@ -89,12 +89,12 @@ Extent DatasetFolder::parity_extent(const Record& record, int slot) const {
           stripes.parity(stripes.position_of(record.part.index), slot).output.length};
 }
 
-Piece DatasetFolder::parity(const Record& record, int slot) const {
+BlockStream DatasetFolder::parity(const Record& record, int slot) const {
   return {{parity_extent(record, slot)}, record.parity_sums[slot]};
 }
 
-Result<Arrival> DatasetFolder::expect(std::vector<File> wanted) const {
-  return Arrival::expect(path_, files(), std::move(wanted));
+Result<IncomingFiles> DatasetFolder::expect(std::vector<File> wanted) const {
+  return IncomingFiles::expect(path_, files(), std::move(wanted));
 }
 
 Result<> DatasetFolder::check_untouched(const Part& part) const {
@@ -112,10 +112,10 @@ Result<> DatasetFolder::check_untouched(const Part& part) const {
 Result<> DatasetFolder::verify_data(Part& part) const {
   // Before room is made for the checksums of whatever size the record claims.
   if (!part.sealed()) TRY(check_sizes(extents(part)));
-  Piece piece = data(part);
-  TRY(piece.read_all());
+  BlockStream stream = data(part);
+  TRY(stream.read_all());
   TRY(check_untouched(part));
-  part.sums = piece.sums();
+  part.sums = stream.sums();
   return {};
 }
 
@@ -127,16 +127,16 @@ Result<> DatasetFolder::verify_parity(const Record& record) const {
   return {};
 }
 
-Result<> DatasetFolder::copy_data(Part& part, const DatasetFolder& to, const Mover& mover) const {
-  Arrival arrival = TRY(to.expect(part.files));
+Result<> DatasetFolder::copy_data(Part& part, const DatasetFolder& to, const Copier& copier) const {
+  IncomingFiles incoming = TRY(to.expect(part.files));
   {
-    Piece source = data(part);
-    Piece target = arrival.piece(part.sums);
-    TRY(mover.copy(source, target));
+    BlockStream source = data(part);
+    BlockStream target = incoming.stream(part.sums);
+    TRY(copier.copy(source, target));
     TRY(check_untouched(part));
     part.sums = source.sums();
   }
-  return arrival.commit();
+  return incoming.commit();
 }
 
 void DatasetFolder::remove_part(int part) const {

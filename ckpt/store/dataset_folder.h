@@ -27,10 +27,10 @@ class DatasetFolder {
   std::optional<Record> any_record() const;
 
   std::vector<Extent> extents(const Part& part) const;
-  Piece data(const Part& part) const { return {extents(part), part.sums}; }
+  BlockStream data(const Part& part) const { return {extents(part), part.sums}; }
   Extent parity_extent(const Record& record, int slot) const;
-  Piece parity(const Record& record, int slot) const;
-  Result<Arrival> expect(std::vector<File> files) const;
+  BlockStream parity(const Record& record, int slot) const;
+  Result<IncomingFiles> expect(std::vector<File> files) const;
 
   // A part without checksums has only its files' times to vouch for it. Call this after reading.
   Result<> check_untouched(const Part& part) const;
@@ -38,7 +38,7 @@ class DatasetFolder {
   Result<> verify_data(Part& part) const;
   Result<> verify_parity(const Record& record) const;
   // Copies the part's files to another folder, and checks them on the way.
-  Result<> copy_data(Part& part, const DatasetFolder& to, const Mover& mover) const;
+  Result<> copy_data(Part& part, const DatasetFolder& to, const Copier& copier) const;
 
   void remove_part(int part) const;
   // Output that has reached the prefix once is owed no more, though it may be replaced there.

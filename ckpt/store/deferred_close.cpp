@@ -21,7 +21,7 @@ bool forgets_names_at_once(const Fd& file) {
 
 }  // namespace
 
-void Disposal::hold(const std::vector<Extent>& files) {
+void DeferredClose::hold(const std::vector<Extent>& files) {
   constexpr std::size_t kMostHeld = 32;
   for (const Extent& file : files) {
     if (file.size < 4 * kBlockSize || held_.size() == kMostHeld) continue;
@@ -30,7 +30,7 @@ void Disposal::hold(const std::vector<Extent>& files) {
   }
 }
 
-void Disposal::start() {
+void DeferredClose::start() {
   if (held_.empty()) return;
   // The application's signals are not for this thread, which inherits the mask.
   sigset_t all{};
@@ -48,7 +48,7 @@ void Disposal::start() {
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
-void Disposal::finish() {
+void DeferredClose::finish() {
   held_.clear();
   closer_ = {};
 }

@@ -9,7 +9,7 @@ namespace davit::ckpt {
 // Freeing a file's pages takes a quarter as long as writing them, and happens when its last
 // descriptor is closed. So this holds files open while they are removed, and closes them on a
 // thread. Their names go at once, and a kill leaves nothing behind.
-class Disposal {
+class DeferredClose {
  public:
   // Takes only what is worth it, and only a few.
   void hold(const std::vector<Extent>& files);

@@ -45,7 +45,7 @@ void remove_if_hollow(const Path& folder) {
 Result<> set_aside(const Path& file, const Path& spare) {
   TRY(make_user_folder(spare.parent_path()));
   if (::link(file.c_str(), spare.c_str()) == 0 || errno == EEXIST || errno == ENOENT) return {};
-  Arrival copy = TRY(Arrival::copy_of(file, spare));
+  IncomingFiles copy = TRY(IncomingFiles::copy_of(file, spare));
   return path_exists(spare) ? Result<>() : copy.commit();
 }
 
@@ -119,7 +119,7 @@ Path Prefix::locate(const Dataset& dataset, const std::string& name) const {
 Result<> Prefix::verify(const Dataset& dataset, const StoredPart& stored) const {
   const std::vector<Extent> where = extents(dataset, stored);
   if (dataset.form != Form::packed || !stored.part.sealed()) TRY(check_sizes(where));
-  return Piece(where, stored.part.sums).read_all();
+  return BlockStream(where, stored.part.sums).read_all();
 }
 
 Result<> Prefix::commit(const Dataset& dataset,

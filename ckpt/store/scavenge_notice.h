@@ -14,7 +14,7 @@ class ScavengeNotice {
 
  private:
   Path path_;
-  Worker heartbeat_;
+  PeriodicThread heartbeat_;
 };
 
 // Returns false if some are still at work at the deadline. Dead ones are not waited for.

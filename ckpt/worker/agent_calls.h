@@ -22,6 +22,6 @@ inline constexpr const char* kMove = "ckpt.move";
 }  // namespace call
 
 // Null outside a job, and on a node without an agent.
-std::unique_ptr<Supervisor> find_agent(const Environment& environment);
+std::unique_ptr<NodeAgent> find_agent(const Environment& environment);
 
 }  // namespace davit::ckpt

@@ -26,7 +26,7 @@ Fd socket_for(const addrinfo& address) {
   return Fd(::socket(address.ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
-Result<std::unique_ptr<Link>> dial(const Greeting& peer, const Briefing& briefing,
+Result<std::unique_ptr<Link>> dial(const Greeting& peer, const WorkerSetup& setup,
                                    Instant deadline) {
   const Address address = TRY(resolve(peer.host, peer.port));
   Fd socket = socket_for(*address);
@@ -34,8 +34,8 @@ Result<std::unique_ptr<Link>> dial(const Greeting& peer, const Briefing& briefin
     return fail_errno("cannot connect");
   }
   TRY(await_event(socket.get(), POLLOUT, deadline));
-  auto link = TRY(Link::secure(std::move(socket), Link::Role::caller, briefing.key, deadline));
-  std::string self = pack(briefing.self);
+  auto link = TRY(Link::secure(std::move(socket), Link::Role::caller, setup.key, deadline));
+  std::string self = pack(setup.self);
   link->queue_send(self);
   TRY(link->complete(deadline));
   return link;
@@ -118,44 +118,44 @@ Result<MeshListener> MeshListener::open(const std::string& host) {
                       {number.data(), parse_integer<int>(port.data()).value_or(0)}};
 }
 
-std::set<int> neighbours_of(const Briefing& briefing) {
+std::set<int> neighbours_of(const WorkerSetup& setup) {
   std::set<int> neighbours{0};
-  for (int worker = 0; briefing.self == 0 && worker < std::ssize(briefing.workers); ++worker) {
+  for (int worker = 0; setup.self == 0 && worker < std::ssize(setup.workers); ++worker) {
     neighbours.insert(worker);
   }
-  for (const auto& [store, arrangement] : briefing.duties.levels) {
+  for (const auto& [store, arrangement] : setup.config.levels) {
     for (const Set& set : arrangement.sets) {
       std::set<int> workers;
       for (const int part : set.members) workers.insert(arrangement.process_of[part]);
-      if (workers.contains(briefing.self)) neighbours.merge(workers);
+      if (workers.contains(setup.self)) neighbours.merge(workers);
     }
   }
-  neighbours.erase(briefing.self);
+  neighbours.erase(setup.self);
   return neighbours;
 }
 
-Result<std::unique_ptr<Transport>> join_mesh(MeshListener listener, const Briefing& briefing,
+Result<std::unique_ptr<Transport>> join_mesh(MeshListener listener, const WorkerSetup& setup,
                                              const std::set<int>& neighbours, Instant deadline) {
   // OpenSSL writes without MSG_NOSIGNAL, and a lost peer must be an error, not our end.
   std::signal(SIGPIPE, SIG_IGN);
   // Each calls those before it and then answers those after it, so no circle can form.
   Mesh::Links links;
   for (const int peer : neighbours) {
-    if (peer > briefing.self) break;
-    const Greeting& where = briefing.workers[peer];
+    if (peer > setup.self) break;
+    const Greeting& where = setup.workers[peer];
     links[peer] =
         TRY(about(fmt::format("cannot reach the worker at {} port {}", where.host, where.port),
-                  dial(where, briefing, deadline)));
+                  dial(where, setup, deadline)));
   }
   while (links.size() < neighbours.size()) {
     if (now() >= deadline || !await_event(listener.socket.get(), POLLIN, deadline)) {
       return fail("the other workers have not reached {}; check checkpoints.address in agent.toml",
                   listener.greeting.host);
     }
-    auto call = pick_up(listener.socket, briefing.key);
+    auto call = pick_up(listener.socket, setup.key);
     if (call && neighbours.contains(call->first)) links.insert(std::move(*call));
   }
-  return std::make_unique<Mesh>(briefing.self, static_cast<int>(briefing.workers.size()),
+  return std::make_unique<Mesh>(setup.self, static_cast<int>(setup.workers.size()),
                                 std::move(links));
 }
 

@@ -19,10 +19,10 @@ struct MeshListener {
 };
 
 // The workers that this one ever exchanges anything with.
-std::set<int> neighbours_of(const Briefing& briefing);
+std::set<int> neighbours_of(const WorkerSetup& setup);
 
 // The listener is closed once all of `neighbours` are connected.
-Result<std::unique_ptr<Transport>> join_mesh(MeshListener listener, const Briefing& briefing,
+Result<std::unique_ptr<Transport>> join_mesh(MeshListener listener, const WorkerSetup& setup,
                                              const std::set<int>& neighbours, Instant deadline);
 
 }  // namespace davit::ckpt

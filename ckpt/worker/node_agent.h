@@ -14,9 +14,9 @@ struct JobNews {
 };
 
 // What a run can ask of the node's agent.
-class Supervisor {
+class NodeAgent {
  public:
-  virtual ~Supervisor() = default;
+  virtual ~NodeAgent() = default;
 
   // Returns a socket to a new worker. The caches are scavenged and removed when the job ends.
   virtual Result<Fd> start_worker(const Strings& caches) = 0;

@@ -5,15 +5,15 @@
 namespace davit::ckpt {
 namespace {
 
-// The duties of a host's ranks, for the one worker that takes them over.
-Duties duties_of_worker(const Site& site, const std::vector<int>& worker_of) {
-  Duties duties = site.duties;
+// The configuration of a host's ranks, merged, for the one worker that takes them over.
+EngineConfig config_of_worker(const RankLayout& layout, const std::vector<int>& worker_of) {
+  EngineConfig config = layout.config;
   const auto reassign = [&](std::vector<int>& processes) {
     for (int& process : processes) process = worker_of[process];
   };
-  for (auto& store : duties.stores) reassign(store.flushers.process_of);
-  for (auto& level : duties.levels) reassign(level.arrangement.process_of);
-  return duties;
+  for (auto& store : config.stores) reassign(store.flushers.process_of);
+  for (auto& level : config.levels) reassign(level.arrangement.process_of);
+  return config;
 }
 
 Result<std::string> new_key() {
@@ -26,56 +26,56 @@ Result<std::string> new_key() {
 
 }  // namespace
 
-Result<std::optional<Background>> Background::start(Transport& transport, const Site& site,
-                                                    Supervisor* supervisor) {
-  if (TRY(transport.maximum(supervisor != nullptr ? 1 : 0)) == 0) return std::nullopt;
+Result<std::optional<WorkerPool>> WorkerPool::start(Transport& transport, const RankLayout& layout,
+                                                    NodeAgent* agent) {
+  if (TRY(transport.maximum(agent != nullptr ? 1 : 0)) == 0) return std::nullopt;
   const int self = transport.self();
-  const std::vector<int> worker_of = number_names(site.hosts);
+  const std::vector<int> worker_of = number_names(layout.hosts);
   const auto leader = std::ranges::find(worker_of, worker_of[self]) - worker_of.begin();
 
   Strings caches;
-  for (const auto& store : site.duties.stores) caches.push_back(store.cache);
+  for (const auto& store : layout.config.stores) caches.push_back(store.cache);
   Fd socket;
   std::vector<Greeting> greeting;
   const auto greet = [&]() -> Result<> {
-    if (std::ranges::any_of(site.keeper_of, [&](auto& of) { return of[self] != of[leader]; })) {
+    if (std::ranges::any_of(layout.keeper_of, [&](auto& of) { return of[self] != of[leader]; })) {
       return fail("its ranks see different caches");
     }
     if (leader != self) return {};
-    if (supervisor == nullptr) return fail("it has no agent");
-    socket = TRY(supervisor->start_worker(caches));
+    if (agent == nullptr) return fail("it has no agent");
+    socket = TRY(agent->start_worker(caches));
     greeting.push_back(TRY(receive_as<Greeting>(socket)));
     return {};
   };
-  TRY(agree(transport, about(site.hosts[self], greet())));
+  TRY(agree(transport, about(layout.hosts[self], greet())));
 
   const auto key = new_key();
   TRY(agree(transport, outcome_of(key)));
-  Briefing briefing{worker_of[self], TRY(pool(transport, greeting)),
+  WorkerSetup setup{worker_of[self], TRY(gather_lists(transport, greeting)),
                     TRY(broadcast(transport, *key))};
   if (socket) {
-    briefing.duties = duties_of_worker(site, worker_of);
-    for (const auto& cache : caches) briefing.identities.push_back(folder_identity(cache));
-    std::ignore = send_frame(socket, to_bytes(briefing));
+    setup.config = config_of_worker(layout, worker_of);
+    for (const auto& cache : caches) setup.identities.push_back(folder_identity(cache));
+    std::ignore = send_frame(socket, to_bytes(setup));
   }
-  Background background(transport, std::move(socket));
-  const Report report = TRY(background.await());
+  WorkerPool pool(transport, std::move(socket));
+  const Report report = TRY(pool.await());
   if (!report.error.empty()) return fail("{}", report.error);
-  return background;
+  return pool;
 }
 
-void Background::submit(const Task& task) {
+void WorkerPool::submit(const Task& task) {
   // If the worker is gone, `await` says so.
   if (socket_) std::ignore = send_frame(socket_, to_bytes(task));
 }
 
-Result<Report> Background::await() {
+Result<Report> WorkerPool::await() {
   std::vector<Report> mine;
   if (socket_) {
     const auto report = receive_as<Report>(socket_);
     mine.push_back(report ? *report : Report{.error = report.error().message, .broken = true});
   }
-  const std::vector<Report> all = TRY(pool(*transport_, mine));
+  const std::vector<Report> all = TRY(gather_lists(*transport_, mine));
   Report merged = all[0];
   for (const Report& report : all) {
     if (merged.broken || (!report.broken && !merged.error.empty())) continue;

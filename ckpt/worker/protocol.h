@@ -1,6 +1,6 @@
 // Between the library and its node's worker: frames over a stream socket.
 //
-//   worker: Greeting   library: Briefing   worker: Report
+//   worker: Greeting   library: WorkerSetup   worker: Report
 //   then, any number of times:  library: Task   worker: Report
 #pragma once
 
@@ -16,15 +16,15 @@ struct Greeting {
   static auto fields(auto& self) { return std::tie(self.host, self.port); }
 };
 
-struct Briefing {
+struct WorkerSetup {
   static constexpr std::string_view kTag = "DVTCKWBR";
   int self = 0;
   std::vector<Greeting> workers;
   std::string key;  // Only this run's ranks and workers know it.
-  Duties duties;
+  EngineConfig config;
   Strings identities;  // Of the caches, as the rank sees them.
   static auto fields(auto& me) {
-    return std::tie(me.self, me.workers, me.key, me.duties, me.identities);
+    return std::tie(me.self, me.workers, me.key, me.config, me.identities);
   }
 };
 

@@ -6,14 +6,14 @@
 namespace davit::ckpt {
 namespace {
 
-Result<std::vector<Fd>> lock_caches(const Briefing& briefing) {
+Result<std::vector<Fd>> lock_caches(const WorkerSetup& setup) {
   std::vector<Fd> locks;
-  for (std::size_t store = 0; store < briefing.identities.size(); ++store) {
-    const std::string& cache = briefing.duties.stores.at(store).cache;
-    if (folder_identity(cache) != briefing.identities[store]) {
+  for (std::size_t store = 0; store < setup.identities.size(); ++store) {
+    const std::string& cache = setup.config.stores.at(store).cache;
+    if (folder_identity(cache) != setup.identities[store]) {
       return fail("{} is private to the job; choose a cache that the whole node sees", cache);
     }
-    locks.push_back(TRY(lock_cache(cache, Hold::shared, now() + 10s)));
+    locks.push_back(TRY(lock_cache(cache, CacheLock::shared, now() + 10s)));
   }
   return locks;
 }
@@ -48,16 +48,16 @@ Result<> serve_library(const Fd& socket, const std::string& host) {
   constexpr Duration kSetUpTime = 30s;
   auto listener = MeshListener::open(host);
   TRY(send_frame(socket, to_bytes(listener ? listener->greeting : Greeting())));
-  const Briefing briefing = TRY(receive_as<Briefing>(socket));
+  const WorkerSetup setup = TRY(receive_as<WorkerSetup>(socket));
 
-  const auto locks = lock_caches(briefing);
+  const auto locks = lock_caches(setup);
   Result<std::unique_ptr<Transport>> mesh = std::move(listener).and_then([&](MeshListener open) {
-    return join_mesh(std::move(open), briefing, neighbours_of(briefing), now() + kSetUpTime);
+    return join_mesh(std::move(open), setup, neighbours_of(setup), now() + kSetUpTime);
   });
   const Result<> ready = locks ? outcome_of(mesh) : outcome_of(locks);
   TRY(send_frame(socket, to_bytes(report_on(ready))));
   TRY(ready);
-  Engine engine(**mesh, briefing.duties);
+  Engine engine(**mesh, setup.config);
   return work(socket, **mesh, engine);
 }
 

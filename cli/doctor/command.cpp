@@ -40,13 +40,13 @@ void print_report(const Host& host, const Report& report) {
   Json listed = Json::array();
   Table table({"LEVEL", "CHECK", "FINDING"});
   for (const auto& [check, findings] : report) {
-    for (const auto& [level, message, mend] : findings) {
+    for (const auto& [level, message, fix] : findings) {
       listed.push_back({{"check", check},
                         {"level", level_name(level)},
                         {"message", printable(message)},
-                        {"mend", null_if_empty(printable(mend))}});
+                        {"mend", null_if_empty(printable(fix))}});
       table.add({level_name(level), check, message});
-      if (!mend.empty()) table.add({"mend", check, mend});
+      if (!fix.empty()) table.add({"mend", check, fix});
     }
   }
   if (host.arguments.json) {

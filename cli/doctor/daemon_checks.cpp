@@ -17,7 +17,7 @@ namespace {
 
 constexpr Duration kExpiryNotice = 24h * 30;
 
-Finding judge_expiry(const Path& file, const std::string& pem, const std::string& mend) {
+Finding judge_expiry(const Path& file, const std::string& pem, const std::string& fix) {
   const auto end = rpc::expiry_of(pem);
   if (!end) {
     return {Level::fault, fmt::format("{}: {}", file.native(), end.error().message),
@@ -25,9 +25,9 @@ Finding judge_expiry(const Path& file, const std::string& pem, const std::string
   }
   const std::string day = format_time(*end).substr(0, 10);
   if (*end < wall_now())
-    return {Level::fault, fmt::format("{} expired on {}", file.native(), day), mend};
+    return {Level::fault, fmt::format("{} expired on {}", file.native(), day), fix};
   if (*end < wall_now() + kExpiryNotice) {
-    return {Level::warning, fmt::format("{} expires on {}", file.native(), day), mend};
+    return {Level::warning, fmt::format("{} expires on {}", file.native(), day), fix};
   }
   return {Level::ok, fmt::format("{} is good until {}", file.native(), day)};
 }

@@ -17,7 +17,7 @@ enum class Level { ok, warning, fault };
 struct Finding {
   Level level = Level::ok;
   std::string message;
-  std::string mend;
+  std::string fix;
 };
 using Findings = std::vector<Finding>;
 

@@ -26,16 +26,16 @@ Findings check_xrt_release(const Host& host) {
              "install davit-agent, and the XRT that it was built against"}};
   }
   const fpga::XrtRelease driver = fpga::driver_release("/sys");
-  const char* mend = "install one release of XRT, reload its modules, and build Davit against it";
+  const char* fix = "install one release of XRT, reload its modules, and build Davit against it";
   if (const Result<> fits = check_releases(*library, driver); !fits) {
-    return {{host.if_relied_on(), fits.error().message, mend}};
+    return {{host.if_relied_on(), fits.error().message, fix}};
   }
   if (driver == fpga::XrtRelease() || driver == *library) return {};
   return {
       {Level::warning,
        fmt::format("XRT's library is release {} and its driver {}, a mix that AMD does not support",
                    library->text(), driver.text()),
-       mend}};
+       fix}};
 }
 
 }  // namespace

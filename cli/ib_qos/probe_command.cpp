@@ -24,30 +24,30 @@ struct ProbeRun {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeRun, transport, rows)
 
 // The classes that were named, in that order, and the tables to predict from.
-Result<ib::Offering> choose_flows(const Arguments& arguments, const QosArguments& qos) {
-  ib::Offering offering;
+Result<ib::ClassList> choose_flows(const Arguments& arguments, const QosArguments& qos) {
+  ib::ClassList class_list;
   if (qos.file.empty()) {
-    offering = TRY(call_manager(arguments, ib::call_name::kClasses, {{"adapter", true}})
-                       .and_then(decode<ib::Offering>));
+    class_list = TRY(call_manager(arguments, ib::call_name::kClasses, {{"adapter", true}})
+                         .and_then(decode<ib::ClassList>));
   } else {
     const ib::Explanation read = ib::explain_opensm_conf(TRY(read_file(qos.file)), {});
-    offering.adapter = {.shape = read.shape, .tables = read.programmed[ib::PortKind::adapter]};
+    class_list.adapter = {.shape = read.shape, .tables = read.programmed[ib::PortKind::adapter]};
   }
   ib::Classes chosen;
   for (const std::string& name : qos.names) {
     const int sl = parse_integer<int>(name).value_or(-1);
     const auto found = std::ranges::find_if(
-        offering.classes, [&](const auto& one) { return one.name == name || one.sl == sl; });
-    if (found == offering.classes.end() && (sl < 0 || sl >= ib::kServiceLevels)) {
+        class_list.classes, [&](const auto& one) { return one.name == name || one.sl == sl; });
+    if (found == class_list.classes.end() && (sl < 0 || sl >= ib::kServiceLevels)) {
       return fail(ErrorKind::invalid, R"("{}" is neither a class nor an SL from 0 to 15)", name);
     }
-    chosen.push_back(found == offering.classes.end() ? ib::ServiceClass{name, sl} : *found);
+    chosen.push_back(found == class_list.classes.end() ? ib::ServiceClass{name, sl} : *found);
   }
-  if (!chosen.empty()) offering.classes = chosen;
-  if (offering.classes.empty() || offering.classes.size() > ib::kServiceLevels) {
+  if (!chosen.empty()) class_list.classes = chosen;
+  if (class_list.classes.empty() || class_list.classes.size() > ib::kServiceLevels) {
     return fail(ErrorKind::invalid, "name 1 to 16 classes or SLs, as in: davit qos probe 0 1 2");
   }
-  return offering;
+  return class_list;
 }
 
 Result<ProbeRun> run_probe(const ib::Classes& flows, Duration time) {
@@ -74,8 +74,8 @@ Result<ProbeRun> run_probe(const ib::Classes& flows, Duration time) {
 // the most that any scenario moved.
 class ProbeModel {
  public:
-  ProbeModel(const ib::Offering& offering, const ProbeRun& run)
-      : flows_(offering.classes), port_(*offering.adapter), demand_(flows_.size()) {
+  ProbeModel(const ib::ClassList& class_list, const ProbeRun& run)
+      : flows_(class_list.classes), port_(*class_list.adapter), demand_(flows_.size()) {
     std::map<std::vector<std::size_t>, double> totals;
     for (const ProbeRow& row : run.rows) {
       if (row.flows.size() == 1) demand_.at(row.flow) = row.megabytes;
@@ -119,22 +119,22 @@ class ProbeModel {
 }  // namespace
 
 Result<> probe_classes(const Arguments& arguments, const QosArguments& qos) {
-  const ib::Offering offering = TRY(choose_flows(arguments, qos));
-  for (const ib::ServiceClass& flow : offering.classes) {
-    if (offering.adapter &&
-        ib::is_starved(offering.adapter->tables, offering.adapter->shape, flow.sl)) {
+  const ib::ClassList class_list = TRY(choose_flows(arguments, qos));
+  for (const ib::ServiceClass& flow : class_list.classes) {
+    if (class_list.adapter &&
+        ib::is_starved(class_list.adapter->tables, class_list.adapter->shape, flow.sl)) {
       return fail(ErrorKind::invalid, "SL {} is starved, so its flow would never end", flow.sl);
     }
   }
-  const ProbeRun run = TRY(run_probe(offering.classes, TRY(parse_duration(qos.time))));
-  const auto model = offering.adapter ? std::optional(ProbeModel(offering, run)) : std::nullopt;
+  const ProbeRun run = TRY(run_probe(class_list.classes, TRY(parse_duration(qos.time))));
+  const auto model = class_list.adapter ? std::optional(ProbeModel(class_list, run)) : std::nullopt;
 
   Table table({"RUNNING", "CLASS", "SL", "MB/S", "MODEL_MB/S", "LATENCY", "MODEL_WAIT"});
   Json rows;
   for (const ProbeRow& row : run.rows) {
     Strings running;
-    for (const std::size_t flow : row.flows) running.push_back(offering.classes.at(flow).name);
-    const ib::ServiceClass& flow = offering.classes.at(row.flow);
+    for (const std::size_t flow : row.flows) running.push_back(class_list.classes.at(flow).name);
+    const ib::ServiceClass& flow = class_list.classes.at(row.flow);
     const double rate = model ? model->megabytes(row) : 0;
     const auto wait = model ? model->worst_wait_us(row) : std::nullopt;
     rows.push_back({{"running", running},
@@ -163,7 +163,7 @@ Result<> probe_classes(const Arguments& arguments, const QosArguments& qos) {
     fmt::print(
         "This ran over {}, where classes have no effect. On nodes with InfiniBand, run it "
         "under: salloc -N2 --ntasks-per-node={}\n",
-        run.transport, offering.classes.size());
+        run.transport, class_list.classes.size());
   }
   return {};
 }

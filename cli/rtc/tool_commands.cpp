@@ -89,7 +89,7 @@ struct CalibrateCommand {
     const Mirror& mirror = setup.model.mirror;
     if (interaction.empty()) {
       // Two drivers would fight over the mirror.
-      const auto door = TRY(Door::claim(setup.name));
+      const auto control_socket = TRY(ControlSocket::claim(setup.name));
       Pokes chosen = pokes;
       if (chosen.amplitude == 0) chosen.amplitude = (1.0 * mirror.max - mirror.min) / 100;
       return measure_interaction(setup, chosen, catch_signals());

@@ -25,7 +25,7 @@ Strings announce_catalog(const Manager& manager) {
   return warnings;
 }
 
-bool any_card_runs(const Registry& registry, const Firmware& firmware) {
+bool any_card_runs(const NodeRegistry& registry, const Firmware& firmware) {
   return std::ranges::any_of(registry.nodes(), [&](const Node& node) {
     return std::ranges::any_of(
         node.cards, [&](const Card& card) { return firmware.image_for(card.shell) != nullptr; });

@@ -48,7 +48,7 @@ v1::Errand errand_to_wire(std::uint64_t id, const Call& call) {
   return wire;
 }
 
-class AgentService final : public WaitingRoom::Service, public AgentDesk {
+class AgentService final : public LongPollQueue::Service, public AsyncAgentService {
  public:
   explicit AgentService(const Manager& manager) : manager_(manager) {}
   ~AgentService() override { manager_.registry.listen({}); }
@@ -56,13 +56,13 @@ class AgentService final : public WaitingRoom::Service, public AgentDesk {
   void join(grpc::ServerBuilder& builder) override {
     builder.RegisterService(this);
     // Otherwise gRPC would leave all reading to the room's thread, which may wait for the database.
-    room_.emplace(*this, builder.AddCompletionQueue(/*is_frequently_polled=*/false),
-                  std::bind_front(&AgentService::tell_news, this));
+    polls_.emplace(*this, builder.AddCompletionQueue(/*is_frequently_polled=*/false),
+                   std::bind_front(&AgentService::tell_news, this));
   }
 
   void open() override {
-    manager_.registry.listen(std::bind_front(&WaitingRoom::ring, &*room_));
-    room_->open();
+    manager_.registry.listen(std::bind_front(&LongPollQueue::notify, &*polls_));
+    polls_->open();
   }
 
   grpc::Status Report(grpc::ServerContext* context, const v1::ReportRequest* request,
@@ -162,12 +162,12 @@ class AgentService final : public WaitingRoom::Service, public AgentDesk {
   }
 
   const Manager manager_;
-  std::optional<WaitingRoom> room_;
+  std::optional<LongPollQueue> polls_;
 };
 
 }  // namespace
 
-std::unique_ptr<AgentDesk> make_agent_service(const Manager& manager) {
+std::unique_ptr<AsyncAgentService> make_agent_service(const Manager& manager) {
   return std::make_unique<AgentService>(manager);
 }
 

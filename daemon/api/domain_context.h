@@ -5,6 +5,6 @@
 
 namespace davit::manager {
 
-Result<> start_parts(const Manager& manager, const Parts& parts, CallTable& calls);
+Result<> start_domains(const Manager& manager, const Domains& domains, CallTable& calls);
 
 }  // namespace davit::manager

@@ -7,14 +7,14 @@ namespace {
 
 // Together they are the minute within which an agent expects an answer.
 constexpr Duration kLongestWait = 55s;
-constexpr Duration kDismissalInterval = 5s;
+constexpr Duration kSweepInterval = 5s;
 // An agent has one call waiting. Those of its earlier lives stay until they are due.
-constexpr std::size_t kMostVisitsOfANode = 4;
+constexpr std::size_t kMostCallsOfANode = 4;
 
 }  // namespace
 
 // gRPC owns it, as a tag in the queue, until it has arrived and again once it is answered.
-struct WaitingRoom::Visit {
+struct LongPollQueue::PendingCall {
   grpc::ServerContext context;
   v1::AwaitDirectiveRequest request;
   v1::AwaitDirectiveResponse response;
@@ -22,18 +22,18 @@ struct WaitingRoom::Visit {
   Instant due;
   bool answered = false;
 
-  static void end(std::unique_ptr<Visit> owned, const grpc::Status& status) {
-    Visit* visit = owned.release();
-    visit->answered = true;
-    visit->writer.Finish(visit->response, status, visit);
+  static void end(std::unique_ptr<PendingCall> owned, const grpc::Status& status) {
+    PendingCall* call = owned.release();
+    call->answered = true;
+    call->writer.Finish(call->response, status, call);
   }
 };
 
-WaitingRoom::WaitingRoom(Service& service, std::unique_ptr<grpc::ServerCompletionQueue> queue,
-                         Answer answer)
+LongPollQueue::LongPollQueue(Service& service, std::unique_ptr<grpc::ServerCompletionQueue> queue,
+                             Answer answer)
     : service_(service), queue_(std::move(queue)), answer_(std::move(answer)) {}
 
-WaitingRoom::~WaitingRoom() {
+LongPollQueue::~LongPollQueue() {
   if (thread_.joinable()) {
     thread_.join();
   } else {
@@ -42,77 +42,78 @@ WaitingRoom::~WaitingRoom() {
   }
 }
 
-void WaitingRoom::open() {
+void LongPollQueue::open() {
   thread_ = std::thread([this] {
-    expect_visit();
+    expect_call();
     serve();
   });
 }
 
-void WaitingRoom::ring(const Strings& nodes) {
+void LongPollQueue::notify(const Strings& nodes) {
   const std::scoped_lock lock(mutex_);
   if (closed_) return;
-  const bool ringing = rung_for_all_ || !rung_for_.empty();
-  rung_for_all_ = rung_for_all_ || nodes.empty();
-  rung_for_.insert(nodes.begin(), nodes.end());
-  if (!ringing) bell_.Set(queue_.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), &bell_);
+  const bool alarm_set = all_notified_ || !notified_.empty();
+  all_notified_ = all_notified_ || nodes.empty();
+  notified_.insert(nodes.begin(), nodes.end());
+  if (!alarm_set) alarm_.Set(queue_.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), &alarm_);
 }
 
-void WaitingRoom::serve() {
-  for (Instant next_dismissal = now();;) {
-    if (now() >= next_dismissal) {
-      dismiss(now());
-      next_dismissal = now() + kDismissalInterval;
+void LongPollQueue::serve() {
+  for (Instant next_sweep = now();;) {
+    if (now() >= next_sweep) {
+      answer_overdue(now());
+      next_sweep = now() + kSweepInterval;
     }
     void* tag = nullptr;
     bool ok = false;
     const auto event = queue_->AsyncNext(
-        &tag, &ok, gpr_time_from_millis(time_left(next_dismissal).count() + 1, GPR_TIMESPAN));
+        &tag, &ok, gpr_time_from_millis(time_left(next_sweep).count() + 1, GPR_TIMESPAN));
     if (event == grpc::CompletionQueue::SHUTDOWN) return;
     if (event == grpc::CompletionQueue::TIMEOUT) continue;
-    if (tag == &bell_) {
-      answer_ringing();
+    if (tag == &alarm_) {
+      answer_notified();
       continue;
     }
-    std::unique_ptr<Visit> visit(static_cast<Visit*>(tag));
-    if (visit->answered) continue;
+    std::unique_ptr<PendingCall> call(static_cast<PendingCall*>(tag));
+    if (call->answered) continue;
     if (ok) {
-      expect_visit();
-      admit(std::move(visit));
+      expect_call();
+      admit(std::move(call));
     } else {
       close();
     }
   }
 }
 
-void WaitingRoom::expect_visit() {
-  Visit* visit = std::make_unique<Visit>().release();
-  service_.RequestAwaitDirective(&visit->context, &visit->request, &visit->writer, queue_.get(),
-                                 queue_.get(), visit);
+void LongPollQueue::expect_call() {
+  PendingCall* call = std::make_unique<PendingCall>().release();
+  service_.RequestAwaitDirective(&call->context, &call->request, &call->writer, queue_.get(),
+                                 queue_.get(), call);
 }
 
-void WaitingRoom::admit(std::unique_ptr<Visit> visit) {
-  if (try_to_answer(visit)) return;
-  const std::string node = visit->request.node();
-  if (waiting_.count(node) >= kMostVisitsOfANode) {
-    Visit::end(std::move(waiting_.extract(waiting_.lower_bound(node)).mapped()),
-               rpc::to_status(fail(ErrorKind::unavailable, "several agents speak for {}", node)));
+void LongPollQueue::admit(std::unique_ptr<PendingCall> call) {
+  if (try_to_answer(call)) return;
+  const std::string node = call->request.node();
+  if (waiting_.count(node) >= kMostCallsOfANode) {
+    PendingCall::end(
+        std::move(waiting_.extract(waiting_.lower_bound(node)).mapped()),
+        rpc::to_status(fail(ErrorKind::unavailable, "several agents speak for {}", node)));
   }
-  visit->due = now() + kLongestWait;
-  waiting_.emplace(node, std::move(visit));
+  call->due = now() + kLongestWait;
+  waiting_.emplace(node, std::move(call));
 }
 
-bool WaitingRoom::try_to_answer(std::unique_ptr<Visit>& visit) {
-  const grpc::Status status = answer_(visit->context, visit->request, visit->response);
-  if (status.ok() && visit->response.ByteSizeLong() == 0) return false;
-  Visit::end(std::move(visit), status);
+bool LongPollQueue::try_to_answer(std::unique_ptr<PendingCall>& call) {
+  const grpc::Status status = answer_(call->context, call->request, call->response);
+  if (status.ok() && call->response.ByteSizeLong() == 0) return false;
+  PendingCall::end(std::move(call), status);
   return true;
 }
 
-void WaitingRoom::answer_ringing() {
+void LongPollQueue::answer_notified() {
   std::unique_lock lock(mutex_);
-  const std::set<std::string> nodes = std::exchange(rung_for_, {});
-  const bool all = std::exchange(rung_for_all_, false);
+  const std::set<std::string> nodes = std::exchange(notified_, {});
+  const bool all = std::exchange(all_notified_, false);
   lock.unlock();
   for (auto at = waiting_.begin(); at != waiting_.end();) {
     const bool answered = (all || nodes.contains(at->first)) && try_to_answer(at->second);
@@ -120,18 +121,18 @@ void WaitingRoom::answer_ringing() {
   }
 }
 
-void WaitingRoom::dismiss(Instant due_by) {
+void LongPollQueue::answer_overdue(Instant due_by) {
   for (auto at = waiting_.begin(); at != waiting_.end();) {
     if (at->second->due > due_by) {
       ++at;
     } else {
-      Visit::end(std::move(waiting_.extract(at++).mapped()), grpc::Status::OK);
+      PendingCall::end(std::move(waiting_.extract(at++).mapped()), grpc::Status::OK);
     }
   }
 }
 
-void WaitingRoom::close() {
-  dismiss(Instant::max());
+void LongPollQueue::close() {
+  answer_overdue(Instant::max());
   const std::scoped_lock lock(mutex_);
   closed_ = true;
   queue_->Shutdown();

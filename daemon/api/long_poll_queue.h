@@ -15,43 +15,44 @@ namespace davit::manager {
 
 // Holds the agents' calls to AwaitDirective until there is news for them. One thread serves them
 // all, and no other touches a call.
-class WaitingRoom {
+class LongPollQueue {
  public:
   using Service = v1::AgentService::WithAsyncMethod_AwaitDirective<v1::AgentService::Service>;
-  // Asked when a call arrives and on each `ring`. The call waits on if this succeeds and leaves the
-  // response empty.
+  // Asked when a call arrives and on each `notify`. The call waits on if this succeeds and leaves
+  // the response empty.
   using Answer = std::function<grpc::Status(
       const grpc::ServerContext&, const v1::AwaitDirectiveRequest&, v1::AwaitDirectiveResponse&)>;
 
-  WaitingRoom(Service& service, std::unique_ptr<grpc::ServerCompletionQueue> queue, Answer answer);
+  LongPollQueue(Service& service, std::unique_ptr<grpc::ServerCompletionQueue> queue,
+                Answer answer);
   // The server must have shut down, or never have started.
-  ~WaitingRoom();
+  ~LongPollQueue();
 
   // Once the server runs.
   void open();
   // Says that these nodes may have news, or all if none is given. Any thread may call it.
-  void ring(const Strings& nodes);
+  void notify(const Strings& nodes);
 
  private:
-  struct Visit;
+  struct PendingCall;
 
   void serve();
-  void expect_visit();
-  void admit(std::unique_ptr<Visit> visit);
-  bool try_to_answer(std::unique_ptr<Visit>& visit);
-  void answer_ringing();
-  void dismiss(Instant due_by);
+  void expect_call();
+  void admit(std::unique_ptr<PendingCall> call);
+  bool try_to_answer(std::unique_ptr<PendingCall>& call);
+  void answer_notified();
+  void answer_overdue(Instant due_by);
   void close();
 
   Service& service_;
   const std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   const Answer answer_;
-  std::multimap<std::string, std::unique_ptr<Visit>> waiting_;  // By node, the oldest first.
+  std::multimap<std::string, std::unique_ptr<PendingCall>> waiting_;  // By node, the oldest first.
 
   std::mutex mutex_;
-  grpc::Alarm bell_;
-  std::set<std::string> rung_for_;
-  bool rung_for_all_ = false;
+  grpc::Alarm alarm_;
+  std::set<std::string> notified_;
+  bool all_notified_ = false;
   bool closed_ = false;
 
   std::thread thread_;

@@ -16,10 +16,10 @@ void allow_all_descriptors() {
 
 }  // namespace
 
-Result<std::shared_ptr<void>> start_server(const Manager& manager, const rpc::Door& door) {
+Result<std::shared_ptr<void>> start_server(const Manager& manager, const rpc::ServerAuth& auth) {
   struct Running {
     std::unique_ptr<grpc::Service> admin, query;
-    std::unique_ptr<AgentDesk> agent;
+    std::unique_ptr<AsyncAgentService> agent;
     std::unique_ptr<grpc::Server> server;
   };
   allow_all_descriptors();
@@ -32,7 +32,7 @@ Result<std::shared_ptr<void>> start_server(const Manager& manager, const rpc::Do
   running->agent = make_agent_service(manager);
   running->query = make_query_service(manager);
   running->server = TRY(rpc::listen(
-      manager.settings.get().fixed.listen, door, {running->admin.get(), running->query.get()},
+      manager.settings.get().fixed.listen, auth, {running->admin.get(), running->query.get()},
       [&](grpc::ServerBuilder& builder) { running->agent->join(builder); }));
   running->agent->open();
   return running;

@@ -9,7 +9,7 @@ namespace davit::manager {
 // What the services work on.
 struct Manager {
   Database& database;
-  Registry& registry;
+  NodeRegistry& registry;
   Catalog& catalog;
   Operations& operations;
   Reconciler& reconciler;
@@ -20,6 +20,6 @@ struct Manager {
 };
 
 // Serves for as long as the result lives.
-Result<std::shared_ptr<void>> start_server(const Manager& manager, const rpc::Door& door);
+Result<std::shared_ptr<void>> start_server(const Manager& manager, const rpc::ServerAuth& auth);
 
 }  // namespace davit::manager

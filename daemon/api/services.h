@@ -8,16 +8,16 @@
 namespace davit::manager {
 
 // The agents' service, which needs a completion queue of its own and must outlive the server.
-class AgentDesk {
+class AsyncAgentService {
  public:
-  virtual ~AgentDesk() = default;
+  virtual ~AsyncAgentService() = default;
   virtual void join(grpc::ServerBuilder& builder) = 0;
   // Once the server runs.
   virtual void open() = 0;
 };
 
 std::unique_ptr<grpc::Service> make_admin_service(const Manager& manager);
-std::unique_ptr<AgentDesk> make_agent_service(const Manager& manager);
+std::unique_ptr<AsyncAgentService> make_agent_service(const Manager& manager);
 std::unique_ptr<grpc::Service> make_query_service(const Manager& manager);
 
 // Runs `work` with the caller's name, if the caller has one of the roles.

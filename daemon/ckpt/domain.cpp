@@ -9,12 +9,12 @@
 namespace davit::manager {
 namespace {
 
-class MigrationPart : public Part {
+class CheckpointDomain : public Domain {
  public:
   std::string name() const override { return "ckpt"; }
 
-  Result<> start(const Site& site, CallTable& calls) override {
-    site_.emplace(site);
+  Result<> start(const DomainContext& context, CallTable& calls) override {
+    context_.emplace(context);
     calls[ckpt::call::kMigrate] = [this](const Call& call) { return migrate(call); };
     calls[ckpt::call::kProgress] = [this](const Call& call) { return progress(call); };
     return {};
@@ -31,15 +31,15 @@ class MigrationPart : public Part {
     bool asked = false;
     for (const std::string& node : job.nodes) {
       const auto answer =
-          site_->call_agent(node, {ckpt::call::kMove, body, call.caller, now() + 10s});
+          context_->call_agent(node, {ckpt::call::kMove, body, call.caller, now() + 10s});
       asked = asked || (answer && answer->value("asked", false));
       if (!answer) obstacle = fmt::format("{}: {}", node, answer.error().message);
     }
     if (!asked) return obstacle;
-    site_->note({.kind = "migration_ordered",
-                 .job = job.id,
-                 .actor = call.caller.administrator,
-                 .message = "asked the job to checkpoint and move"});
+    context_->note({.kind = "migration_ordered",
+                    .job = job.id,
+                    .actor = call.caller.administrator,
+                    .message = "asked the job to checkpoint and move"});
     return "";
   }
 
@@ -48,10 +48,10 @@ class MigrationPart : public Part {
     const auto nodes = TRY(call.member<Strings>("nodes"));
     const auto timeout_ms = TRY(call.member<std::int64_t>("timeout_ms"));
     const auto reason = TRY(call.member<std::string>("reason"));
-    const Strings warnings = TRY(site_->drain(nodes, reason, call.caller.administrator));
+    const Strings warnings = TRY(context_->drain(nodes, reason, call.caller.administrator));
 
     Json jobs = Json::array();
-    for (const batch::Job& job : TRY(site_->batch.jobs())) {
+    for (const batch::Job& job : TRY(context_->batch.jobs())) {
       const bool affected = std::ranges::find_first_of(job.nodes, nodes) != job.nodes.end();
       if (job.state != batch::Job::State::running || !affected) continue;
       jobs.push_back({{"job", number(job.id)},
@@ -64,17 +64,17 @@ class MigrationPart : public Part {
   Result<Json> progress(const Call& call) const {
     TRY(call.require_administrator());
     const auto run = TRY(call.member<std::uint32_t>("run"));
-    const auto job = site_->batch.job(JobId{TRY(call.member<std::uint32_t>("job"))}, "");
+    const auto job = context_->batch.job(JobId{TRY(call.member<std::uint32_t>("job"))}, "");
     if (!job && job.error().kind != ErrorKind::not_found) return fail(job.error());
     const bool ended = !job || job->state == batch::Job::State::ended;
     return Json{{"state", job && job->run != run ? "requeued" : ended ? "ended" : "running"}};
   }
 
-  std::optional<Site> site_;
+  std::optional<DomainContext> context_;
 };
 
 }  // namespace
 
-std::unique_ptr<Part> make_ckpt_part() { return std::make_unique<MigrationPart>(); }
+std::unique_ptr<Domain> make_ckpt_domain() { return std::make_unique<CheckpointDomain>(); }
 
 }  // namespace davit::manager

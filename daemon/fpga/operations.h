@@ -33,7 +33,8 @@ class Operations {
     std::optional<std::uint32_t> max_failures;
   };
 
-  Operations(Database& database, Registry& registry) : database_(database), registry_(registry) {}
+  Operations(Database& database, NodeRegistry& registry)
+      : database_(database), registry_(registry) {}
 
   Result<Operation> reprogram(const Strings& nodes, const Firmware& firmware, const Terms& terms);
   Result<Operation> reset(std::span<const CardId> cards, const Terms& terms);
@@ -58,7 +59,7 @@ class Operations {
   std::string what_it_waits_for(const CardId& id) const;
 
   Database& database_;
-  Registry& registry_;
+  NodeRegistry& registry_;
   // Every heartbeat repeats a node's last results. Those that are stored need no look at the store.
   std::mutex mutex_;
   std::map<std::string, std::vector<fpga::OrderResult>> results_taken_;

@@ -15,7 +15,7 @@ namespace {
 constexpr Duration kMembershipInterval = 1min;
 constexpr std::size_t kNodesAtOnce = 32;
 
-class QosPart : public Part {
+class QosDomain : public Domain {
  public:
   std::string name() const override { return "ib_qos"; }
 
@@ -27,16 +27,16 @@ class QosPart : public Part {
     };
   }
 
-  Result<> start(const Site& site, CallTable& calls) override {
-    site_.emplace(site);
-    calls[ib::call_name::kClasses] = std::bind_front(&QosPart::list_classes, this);
+  Result<> start(const DomainContext& context, CallTable& calls) override {
+    context_.emplace(context);
+    calls[ib::call_name::kClasses] = std::bind_front(&QosDomain::list_classes, this);
     calls[ib::call_name::kLicenses] = [this](const Call&) -> Result<Json> {
-      return Json{{"licenses", ib::licenses_for(offering().classes)}};
+      return Json{{"licenses", ib::licenses_for(class_list().classes)}};
     };
-    for (const auto& [name, handler] : {std::pair(ib::call_name::kPlan, &QosPart::plan),
-                                        std::pair(ib::call_name::kApply, &QosPart::apply),
-                                        std::pair(ib::call_name::kVerify, &QosPart::verify),
-                                        std::pair(ib::call_name::kPorts, &QosPart::list_ports)}) {
+    for (const auto& [name, handler] : {std::pair(ib::call_name::kPlan, &QosDomain::plan),
+                                        std::pair(ib::call_name::kApply, &QosDomain::apply),
+                                        std::pair(ib::call_name::kVerify, &QosDomain::verify),
+                                        std::pair(ib::call_name::kPorts, &QosDomain::list_ports)}) {
       calls[name] = [this, run = handler](const Call& call) -> Result<Json> {
         TRY(call.require_administrator());
         return (this->*run)(call);
@@ -51,9 +51,9 @@ class QosPart : public Part {
   }
 
   std::string snapshot_lines() const override {
-    const ib::Offering offered = offering();
+    const ib::ClassList offered = class_list();
     return rules_.get() +
-           (offered.checks_ports ? placement_lines(offered.classes, site_->statuses()) : "");
+           (offered.checks_ports ? placement_lines(offered.classes, context_->statuses()) : "");
   }
 
   void measure(Metrics& metrics) const override {
@@ -66,30 +66,30 @@ class QosPart : public Part {
   }
 
  private:
-  ib::Offering offering() const {
+  ib::ClassList class_list() const {
     const QosSettings settings = settings_.get();
-    return {settings.wishes.classes, !settings.subnet_managers.empty()};
+    return {settings.policy.classes, !settings.subnet_managers.empty()};
   }
 
   void resolve_rules() {
     const std::scoped_lock lock(resolving_);
     Strings unknown;
-    rules_.set(rule_lines(offering().classes, unknown));
+    rules_.set(rule_lines(class_list().classes, unknown));
     if (std::exchange(unknown_, unknown) != unknown && !unknown.empty()) {
       log::warning("[[qos.class]] names what this host does not know: {}", join(unknown, ", "));
     }
   }
 
   Result<Json> list_classes(const Call& call) const {
-    ib::Offering offered = offering();
+    ib::ClassList offered = class_list();
     if (!call.body.contains("adapter")) return offered;
-    for (const auto& [node, part] : site_->statuses()) {
+    for (const auto& [node, part] : context_->statuses()) {
       if (offered.adapter || !part.status.is_object()) continue;
       offered.adapter =
           TRY(decode<decltype(offered.adapter)>(part.status.value("adapter", Json())));
     }
     const QosSettings settings = settings_.get();
-    const auto planned = ib::make_plan(settings.wishes, {});
+    const auto planned = ib::make_plan(settings.policy, {});
     if (offered.adapter && planned && contains(settings.unverifiable, "high_limit")) {
       offered.adapter->tables.high_limit =
           ib::tables_of(planned->keys)[ib::PortKind::adapter].high_limit;
@@ -99,12 +99,12 @@ class QosPart : public Part {
 
   // Has the agents read their ports now, which also brings their features up to date.
   std::vector<ib::NodePorts> look_at(const Strings& nodes, Instant deadline) const {
-    const Call call{ib::call_name::kLook, offering(), {}, deadline};
+    const Call call{ib::call_name::kLook, class_list(), {}, deadline};
     std::vector<ib::NodePorts> found(nodes.size());
     std::atomic<std::size_t> next = 0;
     const auto work = [&] {
       for (std::size_t i = next++; i < nodes.size(); i = next++) {
-        const auto ports = site_->call_agent(nodes[i], call).and_then(decode<ib::NodePorts>);
+        const auto ports = context_->call_agent(nodes[i], call).and_then(decode<ib::NodePorts>);
         found[i] = ports ? *ports : ib::NodePorts{nodes[i], ports.error().message};
       }
     };
@@ -116,7 +116,7 @@ class QosPart : public Part {
 
   Strings all_nodes() const {
     Strings nodes;
-    for (const auto& [node, part] : site_->statuses()) nodes.push_back(node);
+    for (const auto& [node, part] : context_->statuses()) nodes.push_back(node);
     std::ranges::sort(nodes, host_less);
     return nodes;
   }
@@ -134,30 +134,30 @@ class QosPart : public Part {
 
   Result<Json> plan(const Call& /*call*/) {
     const std::scoped_lock lock(fabric_);
-    return TRY(FabricControl(*site_, settings_.get()).plan());
+    return TRY(FabricControl(*context_, settings_.get()).plan());
   }
 
   Result<Json> apply(const Call& call) {
     const bool force = TRY(call.member<bool>("force"));
     const std::scoped_lock lock(fabric_);
-    const Result<ib::Proposal> outcome = FabricControl(*site_, settings_.get()).apply(force);
+    const Result<ib::Proposal> outcome = FabricControl(*context_, settings_.get()).apply(force);
     // The agent may have gone on without us.
     if (!outcome && outcome.error().kind != ErrorKind::invalid) {
-      site_->note({.level = log::Level::error,
-                   .kind = "qos_apply",
-                   .actor = call.caller.administrator,
-                   .message = "could not apply the tables: " + outcome.error().message});
+      context_->note({.level = log::Level::error,
+                      .kind = "qos_apply",
+                      .actor = call.caller.administrator,
+                      .message = "could not apply the tables: " + outcome.error().message});
     }
     ib::Proposal proposal = TRY(outcome);
     if (!proposal.result) return proposal;
     const bool whole = proposal.result->cause.empty() && proposal.problems.empty();
     Strings parts = proposal.problems;
     parts.insert(parts.begin(), ib::outcome_text(*proposal.result));
-    site_->note({.level = whole ? log::Level::info : log::Level::error,
-                 .kind = "qos_apply",
-                 .node = *proposal.host,
-                 .actor = call.caller.administrator,
-                 .message = join(parts, "; ")});
+    context_->note({.level = whole ? log::Level::info : log::Level::error,
+                    .kind = "qos_apply",
+                    .node = *proposal.host,
+                    .actor = call.caller.administrator,
+                    .message = join(parts, "; ")});
     look_at(all_nodes(), now() + 10s);
     return proposal;
   }
@@ -170,10 +170,10 @@ class QosPart : public Part {
   Result<ib::Verification> verify_and_note(bool repair, const std::string& actor) {
     const std::scoped_lock lock(fabric_);
     const QosSettings settings = settings_.get();
-    auto result = FabricControl(*site_, settings).verify(repair);
+    auto result = FabricControl(*context_, settings).verify(repair);
     if (!result && result.error().kind == ErrorKind::invalid && !actor.empty()) return result;
     const auto note = [&](log::Level level, const char* kind, const std::string& message) {
-      site_->note({.level = level, .kind = kind, .actor = actor, .message = message});
+      context_->note({.level = level, .kind = kind, .actor = actor, .message = message});
     };
     if (result && !result->fabric.repaired.empty()) {
       note(log::Level::warning, "qos_repair",
@@ -206,7 +206,7 @@ class QosPart : public Part {
   }
 
   Shared<QosSettings> settings_;
-  std::optional<Site> site_;
+  std::optional<DomainContext> context_;
 
   std::mutex resolving_;
   Shared<std::string> rules_;
@@ -218,12 +218,12 @@ class QosPart : public Part {
   std::atomic<bool> drifted_ = false;
   std::atomic<WallTime> verified_at_;
 
-  Worker resolver_;
-  Worker verifier_;
+  PeriodicThread resolver_;
+  PeriodicThread verifier_;
 };
 
 }  // namespace
 
-std::unique_ptr<Part> make_ib_qos_part() { return std::make_unique<QosPart>(); }
+std::unique_ptr<Domain> make_ib_qos_domain() { return std::make_unique<QosDomain>(); }
 
 }  // namespace davit::manager

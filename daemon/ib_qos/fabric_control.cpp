@@ -14,8 +14,8 @@ Failure no_subnet_managers() {
 }
 
 // Classes that are only names leave the tables to whoever edits opensm.conf.
-bool asks_for_tables(const ib::Wishes& wishes) {
-  return !wishes.raw_tables.empty() || std::ranges::any_of(wishes.classes, [](const auto& one) {
+bool asks_for_tables(const ib::QosPolicy& policy) {
+  return !policy.raw_tables.empty() || std::ranges::any_of(policy.classes, [](const auto& one) {
     return one.priority || one.share > 0;
   });
 }
@@ -38,7 +38,7 @@ Result<T> FabricControl::ask(const std::string& host, std::string_view verb,
   // An apply can wait for its turn, for opensm, and twice more to roll back.
   const Duration patience = 4 * settings_.apply_timeout + 5min;
   const Call call{ib::call_name::kFabric, {{"verb", verb}, {"order", order}}, {}, now() + patience};
-  return decode<T>(TRY(about(host, site_.call_agent(host, call))).value("result", Json()));
+  return decode<T>(TRY(about(host, context_.call_agent(host, call))).value("result", Json()));
 }
 
 Result<> FabricControl::find_master() {
@@ -87,8 +87,8 @@ ib::Findings FabricControl::obstacles(const ib::Survey& fabric) const {
 Result<ib::Proposal> FabricControl::plan() {
   const bool has_fabric = !settings_.subnet_managers.empty();
   const ib::Survey fabric = has_fabric ? TRY(survey()) : ib::Survey();
-  ib::Proposal proposal{.plan = TRY(ib::make_plan(settings_.wishes, fabric)),
-                        .licenses = ib::licenses_for(settings_.wishes.classes),
+  ib::Proposal proposal{.plan = TRY(ib::make_plan(settings_.policy, fabric)),
+                        .licenses = ib::licenses_for(settings_.policy.classes),
                         .unverified = settings_.unverifiable,
                         .verify_only = settings_.verify_only};
   if (!has_fabric) return proposal;
@@ -152,7 +152,7 @@ Result<ib::Verification> FabricControl::verify(bool repair) {
     return fail(ErrorKind::invalid, "with qos.verify_only, Davit writes to no port");
   }
   ib::Survey fabric = TRY(survey());
-  const Result<ib::Plan> planned = ib::make_plan(settings_.wishes, fabric);
+  const Result<ib::Plan> planned = ib::make_plan(settings_.policy, fabric);
   if (!settings_.verify_only && !state_.conf.enabled) {
     return fail(ErrorKind::conflict, "QoS is off in the opensm.conf of {}; see: davit qos plan",
                 host_);
@@ -189,7 +189,7 @@ Result<ib::Verification> FabricControl::verify(bool repair) {
     result.problems.push_back("the subnet's master is not on " +
                               compress_hostlist(settings_.subnet_managers));
   }
-  if (asks_for_tables(settings_.wishes) && !as_planned) {
+  if (asks_for_tables(settings_.policy) && !as_planned) {
     result.problems.emplace_back(
         "opensm.conf does not hold the planned tables; see: davit qos plan");
   }

@@ -10,8 +10,8 @@ namespace davit::manager {
 // For one request. The caller lets only one run at a time.
 class FabricControl {
  public:
-  FabricControl(const Site& site, QosSettings settings)
-      : site_(site), settings_(std::move(settings)) {}
+  FabricControl(const DomainContext& context, QosSettings settings)
+      : context_(context), settings_(std::move(settings)) {}
 
   Result<ib::Proposal> plan();
   // Changes nothing if the plan has an error, unless `force`; or if the site only verifies.
@@ -32,7 +32,7 @@ class FabricControl {
   Strings standby_problems(bool repair) const;
   Strings update_standbys(const ib::TableKeys& keys) const;
 
-  const Site& site_;
+  const DomainContext& context_;
   QosSettings settings_;
   std::string host_;  // The master's, or failing that one that answers.
   ib::ManagerState state_;

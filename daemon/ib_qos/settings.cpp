@@ -6,7 +6,7 @@ namespace davit::manager {
 
 QosSettings read_qos_settings(ConfigTable& root) {
   ConfigTable qos = root.table("qos");
-  QosSettings settings{ib::read_wishes(qos)};
+  QosSettings settings{ib::read_policy(qos)};
   std::string hostlist;
   qos.read("subnet_managers", hostlist);
   qos.read("verify_only", settings.verify_only);

@@ -6,7 +6,7 @@ namespace davit::manager {
 
 // The table [qos] of manager.toml.
 struct QosSettings {
-  ib::Wishes wishes;
+  ib::QosPolicy policy;
   // With none, Davit never looks at the fabric, and classes are only names for service levels.
   Strings subnet_managers;
   bool verify_only = false;

@@ -47,14 +47,14 @@ std::string rule_lines(const ib::Classes& classes, Strings& unknown) {
 }
 
 std::string placement_lines(const ib::Classes& classes,
-                            const std::map<std::string, PartStatus>& statuses) {
+                            const std::map<std::string, NodeStatus>& statuses) {
   std::set<int> carried;
   bool all_known = !statuses.empty();
-  for (const auto& [node, part] : statuses) {
-    all_known &= part.status.is_object();
-    if (!part.status.is_object()) continue;
+  for (const auto& [node, domain] : statuses) {
+    all_known &= domain.status.is_object();
+    if (!domain.status.is_object()) continue;
     carried.merge(
-        decode<std::set<int>>(part.status.value("levels", Json())).value_or(std::set<int>()));
+        decode<std::set<int>>(domain.status.value("levels", Json())).value_or(std::set<int>()));
   }
   std::string lines;
   for (const ib::ServiceClass& one : classes) {

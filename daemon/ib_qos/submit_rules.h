@@ -10,6 +10,6 @@ namespace davit::manager {
 std::string rule_lines(const ib::Classes& classes, Strings& unknown);
 
 std::string placement_lines(const ib::Classes& classes,
-                            const std::map<std::string, PartStatus>& statuses);
+                            const std::map<std::string, NodeStatus>& statuses);
 
 }  // namespace davit::manager

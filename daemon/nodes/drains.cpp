@@ -25,7 +25,7 @@ Event drain_event(std::string_view what, const std::string& reason, const std::s
 
 }  // namespace
 
-Result<> change_node_drains(Database& database, const Registry& registry, const Strings& nodes,
+Result<> change_node_drains(Database& database, const NodeRegistry& registry, const Strings& nodes,
                             const DrainChange& change) {
   const std::string reason = TRY(checked_reason(change));
   for (const std::string& node : nodes) TRY(registry.node(node));
@@ -40,7 +40,7 @@ Result<> change_node_drains(Database& database, const Registry& registry, const 
   });
 }
 
-Result<> change_card_drains(Database& database, const Registry& registry,
+Result<> change_card_drains(Database& database, const NodeRegistry& registry,
                             std::span<const CardId> cards, const DrainChange& change) {
   const std::string reason = TRY(checked_reason(change));
   // By address, since a node that loses its state may number its cards anew.

@@ -15,9 +15,9 @@ struct DrainChange {
   std::string actor;
 };
 
-Result<> change_node_drains(Database& database, const Registry& registry, const Strings& nodes,
+Result<> change_node_drains(Database& database, const NodeRegistry& registry, const Strings& nodes,
                             const DrainChange& change);
-Result<> change_card_drains(Database& database, const Registry& registry,
+Result<> change_card_drains(Database& database, const NodeRegistry& registry,
                             std::span<const CardId> cards, const DrainChange& change);
 
 Result<std::vector<NodeDrain>> node_drains(Database& database);

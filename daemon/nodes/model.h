@@ -66,7 +66,7 @@ struct Node {
   bool agent_up = false;
   batch::Offer published;
   std::string problem;
-  std::map<std::string, std::string> statuses;  // JSON, by part.
+  std::map<std::string, std::string> statuses;  // JSON, by domain.
   std::string boot_id;  // Empty until the agent has read its cards in this boot.
 };
 

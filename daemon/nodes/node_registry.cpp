@@ -80,16 +80,16 @@ Failure unknown_node(const std::string& name) {
 
 }  // namespace
 
-bool Registry::HostOrder::operator()(const std::string& a, const std::string& b) const {
+bool NodeRegistry::HostOrder::operator()(const std::string& a, const std::string& b) const {
   return host_less(a, b);
 }
 
-Registry::Registry(Database& database)
+NodeRegistry::NodeRegistry(Database& database)
     : database_(database),
       last_revision_(unix_ms(wall_now()) * 1000),
       common_revision_(last_revision_) {}
 
-Result<> Registry::load() {
+Result<> NodeRegistry::load() {
   std::map<std::string, Entry, HostOrder> stored;
   TRY(database_.transact([&](Sql& sql) {
     for (auto row = sql.query("SELECT name, agent_version, last_seen FROM nodes");
@@ -109,7 +109,7 @@ Result<> Registry::load() {
   return {};
 }
 
-Result<> Registry::take(const Report& report) {
+Result<> NodeRegistry::take(const Report& report) {
   const Node& fresh = report.node;
   std::unique_lock lock(mutex_);
   const Entry* known = find(fresh.name);
@@ -147,12 +147,12 @@ Result<> Registry::take(const Report& report) {
   return stored;
 }
 
-Duration Registry::heartbeat_for(Duration wished) const {
+Duration NodeRegistry::heartbeat_for(Duration wished) const {
   const std::scoped_lock lock(mutex_);
   return stretched(wished, entries_.size());
 }
 
-void Registry::expire() {
+void NodeRegistry::expire() {
   Strings lost;
   {
     const std::scoped_lock lock(mutex_);
@@ -175,7 +175,7 @@ void Registry::expire() {
   }));
 }
 
-Result<> Registry::forget(const Strings& nodes, const std::string& actor) {
+Result<> NodeRegistry::forget(const Strings& nodes, const std::string& actor) {
   {
     const std::scoped_lock lock(mutex_);
     for (const std::string& name : nodes) {
@@ -206,34 +206,34 @@ Result<> Registry::forget(const Strings& nodes, const std::string& actor) {
   return {};
 }
 
-const Registry::Entry* Registry::find(const std::string& node) const {
+const NodeRegistry::Entry* NodeRegistry::find(const std::string& node) const {
   const auto found = entries_.find(node);
   return found == entries_.end() ? nullptr : &found->second;
 }
 
-bool Registry::is_up(const std::string& node) const {
+bool NodeRegistry::is_up(const std::string& node) const {
   const Entry* entry = find(node);
   return entry != nullptr && entry->node.agent_up;
 }
 
-void Registry::visit(const std::function<void(const Node&)>& look) const {
+void NodeRegistry::visit(const std::function<void(const Node&)>& look) const {
   const std::scoped_lock lock(mutex_);
   for (const auto& [name, entry] : entries_) look(entry.node);
 }
 
-std::vector<Node> Registry::nodes() const {
+std::vector<Node> NodeRegistry::nodes() const {
   std::vector<Node> nodes;
   visit([&](const Node& node) { nodes.push_back(node); });
   return nodes;
 }
 
-Result<Node> Registry::node(const std::string& name) const {
+Result<Node> NodeRegistry::node(const std::string& name) const {
   const std::scoped_lock lock(mutex_);
   if (const Entry* entry = find(name)) return entry->node;
   return unknown_node(name);
 }
 
-Result<Card> Registry::card(const CardId& id) const {
+Result<Card> NodeRegistry::card(const CardId& id) const {
   const Node owner = TRY(node(id.node));
   const auto found = std::ranges::find(owner.cards, id.index, &Card::index);
   if (found != owner.cards.end()) return *found;
@@ -241,12 +241,12 @@ Result<Card> Registry::card(const CardId& id) const {
               id.node);
 }
 
-std::uint64_t Registry::generation() const {
+std::uint64_t NodeRegistry::generation() const {
   const std::scoped_lock lock(mutex_);
   return generation_;
 }
 
-void Registry::revise(const Strings& nodes) {
+void NodeRegistry::revise(const Strings& nodes) {
   if (nodes.empty()) return;
   const std::scoped_lock lock(mutex_);
   for (const std::string& name : nodes) {
@@ -255,19 +255,20 @@ void Registry::revise(const Strings& nodes) {
   if (listener_) listener_(nodes);
 }
 
-void Registry::revise_all() {
+void NodeRegistry::revise_all() {
   const std::scoped_lock lock(mutex_);
   common_revision_ = ++last_revision_;
   ++generation_;
   if (listener_) listener_({});
 }
 
-std::uint64_t Registry::revision_of(const std::string& node) const {
+std::uint64_t NodeRegistry::revision_of(const std::string& node) const {
   const Entry* entry = find(node);
   return std::max(common_revision_, entry == nullptr ? 0 : entry->revision);
 }
 
-Registry::News Registry::news_for(const std::string& node, std::uint64_t last_errand) const {
+NodeRegistry::News NodeRegistry::news_for(const std::string& node,
+                                          std::uint64_t last_errand) const {
   const std::scoped_lock lock(mutex_);
   News news{revision_of(node)};
   if (!errands_.contains(node)) return news;
@@ -277,12 +278,12 @@ Registry::News Registry::news_for(const std::string& node, std::uint64_t last_er
   return news;
 }
 
-void Registry::listen(std::function<void(const Strings&)> listener) {
+void NodeRegistry::listen(std::function<void(const Strings&)> listener) {
   const std::scoped_lock lock(mutex_);
   listener_ = std::move(listener);
 }
 
-Result<Json> Registry::run_errand(const std::string& name, const Call& call) {
+Result<Json> NodeRegistry::run_errand(const std::string& name, const Call& call) {
   std::unique_lock lock(mutex_);
   if (find(name) == nullptr) return unknown_node(name);
   const std::uint64_t id = ++last_revision_;
@@ -296,14 +297,14 @@ Result<Json> Registry::run_errand(const std::string& name, const Call& call) {
   return fail(ErrorKind::timeout, "the agent of {} did not answer in time", name);
 }
 
-void Registry::answer_errand(const std::string& node, std::uint64_t id, Result<Json> answer) {
+void NodeRegistry::answer_errand(const std::string& node, std::uint64_t id, Result<Json> answer) {
   const std::scoped_lock lock(mutex_);
   if (!errands_.contains(node) || !errands_[node].contains(id)) return;
   errands_[node][id].answer = std::move(answer);
   applied_.notify_all();
 }
 
-Strings Registry::await_applied(const Strings& nodes, Instant deadline) const {
+Strings NodeRegistry::await_applied(const Strings& nodes, Instant deadline) const {
   std::unique_lock lock(mutex_);
   std::map<std::string, std::uint64_t> wanted;
   for (const std::string& name : nodes) wanted[name] = revision_of(name);

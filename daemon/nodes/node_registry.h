@@ -23,9 +23,9 @@ struct Report {
 // The nodes as their agents report them, and which revision of its directive each has applied.
 // A heartbeat that brings no news touches no disk. Thread-safe. The functions that it is given run
 // under its lock, so they must neither wait nor call it.
-class Registry {
+class NodeRegistry {
  public:
-  explicit Registry(Database& database);
+  explicit NodeRegistry(Database& database);
   Result<> load();
 
   Result<> take(const Report& report);
@@ -41,7 +41,7 @@ class Registry {
   std::vector<Node> nodes() const;
   Result<Node> node(const std::string& name) const;
   Result<Card> card(const CardId& id) const;
-  // Changes with the list of nodes, their shells and their parts' statuses, and on `revise_all`.
+  // Changes with the list of nodes, their shells and their domains' statuses, and on `revise_all`.
   std::uint64_t generation() const;
 
   // Say that a directive has changed, after the change is stored.

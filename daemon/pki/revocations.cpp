@@ -8,7 +8,7 @@ namespace {
 // Parts in the table of documents, each with a row for each key.
 constexpr const char* kRevokedPart = "pki.revoked";
 constexpr const char* kRenewalPart = "pki.renewal";
-constexpr int kTrustVersion = 1;
+constexpr int kPkiVersion = 1;
 
 // A document that cannot be read still counts, so that no damage lifts a revocation.
 Result<std::map<std::string, Json>> documents_of(Database& database, const char* part) {
@@ -42,21 +42,21 @@ Event revocation_event(const std::string& key, const Json& record) {
 
 }  // namespace
 
-Result<> Trust::load() {
+Result<> Revocations::load() {
   auto revoked = TRY(documents_of(database_, kRevokedPart));
   const std::scoped_lock lock(mutex_);
   revoked_ = std::move(revoked);
   return {};
 }
 
-void Trust::add_calls(CallTable& calls) {
-  calls["pki.revoke"] = std::bind_front(&Trust::revoke, this);
-  calls["pki.renew"] = std::bind_front(&Trust::offer_renewals, this);
-  calls["pki.renewal"] = std::bind_front(&Trust::find_renewal, this);
-  calls["pki.list"] = std::bind_front(&Trust::list, this);
+void Revocations::add_calls(CallTable& calls) {
+  calls["pki.revoke"] = std::bind_front(&Revocations::revoke, this);
+  calls["pki.renew"] = std::bind_front(&Revocations::offer_renewals, this);
+  calls["pki.renewal"] = std::bind_front(&Revocations::find_renewal, this);
+  calls["pki.list"] = std::bind_front(&Revocations::list, this);
 }
 
-Result<> Trust::admit(std::string_view certificate) {
+Result<> Revocations::admit(std::string_view certificate) {
   const std::scoped_lock lock(mutex_);
   auto found = seen_.find(certificate);
   if (found == seen_.end()) {
@@ -73,12 +73,12 @@ Result<> Trust::admit(std::string_view certificate) {
   return fail(ErrorKind::denied, "{}; see: davit pki issue", why);
 }
 
-bool Trust::is_revoked(const std::string& key) const {
+bool Revocations::is_revoked(const std::string& key) const {
   const std::scoped_lock lock(mutex_);
   return revoked_.contains(key);
 }
 
-std::map<std::string, Trust::Seen> Trust::seen_keys() const {
+std::map<std::string, Revocations::Seen> Revocations::seen_keys() const {
   std::map<std::string, Seen> keys;
   if (const auto own = rpc::describe_certificate(own_.current().credential)) {
     keys[own->key] = {*own, wall_now()};
@@ -90,7 +90,7 @@ std::map<std::string, Trust::Seen> Trust::seen_keys() const {
   return keys;
 }
 
-Result<Json> Trust::revoke(const Call& call) {
+Result<Json> Revocations::revoke(const Call& call) {
   constexpr std::size_t kLongestReason = 200;
   TRY(call.require_administrator());
   const std::string reason(trim(printable(TRY(call.member<std::string>("reason")))));
@@ -112,7 +112,7 @@ Result<Json> Trust::revoke(const Call& call) {
       warnings.push_back(key + " was revoked before");
       continue;
     }
-    Json& record = added[key] = {{"version", kTrustVersion},
+    Json& record = added[key] = {{"version", kPkiVersion},
                                  {"by", call.caller.administrator},
                                  {"time", unix_ms(wall_now())},
                                  {"reason", reason}};
@@ -146,7 +146,7 @@ Result<Json> Trust::revoke(const Call& call) {
   return Json{{"keys", keys}, {"warnings", warnings}};
 }
 
-Result<Json> Trust::offer_renewals(const Call& call) {
+Result<Json> Revocations::offer_renewals(const Call& call) {
   TRY(call.require_administrator());
   const std::string ca = own_.current().ca;
   std::map<std::string, Json> offered;
@@ -159,7 +159,7 @@ Result<Json> Trust::offer_renewals(const Call& call) {
       continue;
     }
     Json& record = offered[facts.key] = identity_json(facts.identity);
-    record.update(Json{{"version", kTrustVersion},
+    record.update(Json{{"version", kPkiVersion},
                        {"certificate", certificate},
                        {"expires", unix_ms(facts.expires)}});
   }
@@ -179,7 +179,7 @@ Result<Json> Trust::offer_renewals(const Call& call) {
 
 // A certificate is no secret, and of no use without its key. It is kept after its agent has taken
 // it, since a diskless node asks again after each boot.
-Result<Json> Trust::find_renewal(const Call& call) const {
+Result<Json> Revocations::find_renewal(const Call& call) const {
   const std::string key = TRY(call.member<std::string>("key"));
   const auto expires = TRY(call.member<std::int64_t>("expires"));
   return database_.transact([&](Sql& sql) -> Result<Json> {
@@ -192,7 +192,7 @@ Result<Json> Trust::find_renewal(const Call& call) const {
   });
 }
 
-Result<Json> Trust::list(const Call& call) const {
+Result<Json> Revocations::list(const Call& call) const {
   TRY(call.require_administrator());
   std::map<std::string, Json> rows;
   const auto row_of = [&](const std::string& key, const Json& identity) -> Json& {

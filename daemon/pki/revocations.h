@@ -10,9 +10,9 @@ namespace davit::manager {
 
 // The keys that are revoked, and the renewed certificates that wait for their agents. Both go by
 // the key, so no renewal undoes a revocation. The manager signs nothing. Thread-safe.
-class Trust {
+class Revocations {
  public:
-  Trust(Database& database, Registry& registry, const rpc::CredentialWatch& own)
+  Revocations(Database& database, NodeRegistry& registry, const rpc::CredentialWatch& own)
       : database_(database), registry_(registry), own_(own) {}
   Result<> load();
 
@@ -36,7 +36,7 @@ class Trust {
   bool is_revoked(const std::string& key) const;
 
   Database& database_;
-  Registry& registry_;
+  NodeRegistry& registry_;
   const rpc::CredentialWatch& own_;
   mutable std::mutex mutex_;
   std::map<std::string, Seen, std::less<>> seen_;  // By certificate, since the start.

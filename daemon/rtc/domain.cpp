@@ -14,12 +14,12 @@ struct KnownLoop {
   std::string node;
 };
 
-class RtcPart final : public Part {
+class LoopDomain final : public Domain {
  public:
   std::string name() const override { return "rtc"; }
 
-  Result<> start(const Site& site, CallTable& calls) override {
-    site_.emplace(site);
+  Result<> start(const DomainContext& context, CallTable& calls) override {
+    context_.emplace(context);
     calls["rtc.list"] = [this](const Call& call) { return list(call); };
     calls["rtc.ask"] = [this](const Call& call) -> Result<Json> {
       const Json request = TRY(call.member<Json>("request"));
@@ -34,9 +34,9 @@ class RtcPart final : public Part {
  private:
   std::vector<KnownLoop> loops() const {
     std::vector<KnownLoop> found;
-    for (const auto& [node, part] : site_->statuses()) {
-      if (!part.status.is_object()) continue;
-      for (const Json& loop : part.status.value("loops", Json::array())) {
+    for (const auto& [node, domain] : context_->statuses()) {
+      if (!domain.status.is_object()) continue;
+      for (const Json& loop : domain.status.value("loops", Json::array())) {
         found.push_back(
             {loop.value("job", 0U), loop.value("name", ""), loop.value("uid", 0U), node});
       }
@@ -69,7 +69,7 @@ class RtcPart final : public Part {
   }
 
   Result<Json> ask(const KnownLoop& loop, const Json& request, const Call& call) const {
-    return site_->call_agent(
+    return context_->call_agent(
         loop.node,
         {"rtc.ask", {{"job", loop.job}, {"request", request}}, call.caller, call.deadline});
   }
@@ -80,13 +80,13 @@ class RtcPart final : public Part {
     if (call.caller.administrator.empty() || !request.is_object() ||
         request.value("verb", Json()) == "status")
       return;
-    site_->note({.level = answer ? log::Level::info : log::Level::warning,
-                 .kind = "rtc_steered",
-                 .node = loop.node,
-                 .job = JobId{loop.job},
-                 .actor = call.caller.administrator,
-                 .message = fmt::format("asked the loop {}: {}{}", loop.name, to_text(request),
-                                        answer ? "" : "; " + answer.error().message)});
+    context_->note({.level = answer ? log::Level::info : log::Level::warning,
+                    .kind = "rtc_steered",
+                    .node = loop.node,
+                    .job = JobId{loop.job},
+                    .actor = call.caller.administrator,
+                    .message = fmt::format("asked the loop {}: {}{}", loop.name, to_text(request),
+                                           answer ? "" : "; " + answer.error().message)});
   }
 
   // Side by side, so that one silent node does not hide the others.
@@ -110,11 +110,11 @@ class RtcPart final : public Part {
     return Json{{"loops", all}};
   }
 
-  std::optional<Site> site_;
+  std::optional<DomainContext> context_;
 };
 
 }  // namespace
 
-std::unique_ptr<Part> make_rtc_part() { return std::make_unique<RtcPart>(); }
+std::unique_ptr<Domain> make_rtc_domain() { return std::make_unique<LoopDomain>(); }
 
 }  // namespace davit::manager

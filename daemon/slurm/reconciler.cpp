@@ -30,20 +30,20 @@ bool supply_changed(const SlurmNodes& slurm, const SlurmNodes& before) {
 
 }  // namespace
 
-Reconciler::Reconciler(Database& database, Registry& registry, Catalog& catalog,
+Reconciler::Reconciler(Database& database, NodeRegistry& registry, Catalog& catalog,
                        Operations& operations, batch::BatchSystem& batch,
-                       const Shared<Settings>& settings, const Parts& parts)
+                       const Shared<Settings>& settings, const Domains& domains)
     : database_(database),
       registry_(registry),
       catalog_(catalog),
       operations_(operations),
       batch_(batch),
       settings_(settings),
-      parts_(parts) {}
+      domains_(domains) {}
 
 void Reconciler::start() {
-  slurm_worker_.start([this] { return tend_slurm(); });
-  house_worker_.start([this] { return keep_house(); });
+  slurm_worker_.start([this] { return poll_slurm(); });
+  house_worker_.start([this] { return housekeep(); });
 }
 
 Result<> Reconciler::reconcile_now(Instant deadline) {
@@ -76,7 +76,7 @@ Result<> Reconciler::keep_snapshot() {
     snapshot_ = snapshot_text(catalog, registry_.nodes(), settings.classes, settings.zones) +
                 limit_lines(catalog);
     if (!unmanaged_.empty()) snapshot_ += "unmanaged " + compress_hostlist(unmanaged_) + "\n";
-    for (const auto& part : parts_) snapshot_ += part->snapshot_lines();
+    for (const auto& domain : domains_) snapshot_ += domain->snapshot_lines();
     snapshot_generation_ = generation;
     snapshot_expires_ = now() + settings.job_poll_interval;
   }
@@ -97,7 +97,7 @@ std::string Reconciler::limit_lines(std::span<const Firmware> catalog) {
   });
 }
 
-Duration Reconciler::keep_house() {
+Duration Reconciler::housekeep() {
   registry_.expire();
   Result<> done = keep_snapshot();
   if (const Result<> expired = operations_.expire(wall_now()); !expired) done = expired;
@@ -109,7 +109,7 @@ Duration Reconciler::keep_house() {
   return settings_.get().node_poll_interval;
 }
 
-Duration Reconciler::tend_slurm() {
+Duration Reconciler::poll_slurm() {
   {
     const std::scoped_lock lock(mutex_);
     ++passes_started_;

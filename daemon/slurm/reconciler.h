@@ -18,8 +18,8 @@ class Reconciler {
     std::string problem = "not asked yet";
   };
 
-  Reconciler(Database& database, Registry& registry, Catalog& catalog, Operations& operations,
-             batch::BatchSystem& batch, const Shared<Settings>& settings, const Parts& parts);
+  Reconciler(Database& database, NodeRegistry& registry, Catalog& catalog, Operations& operations,
+             batch::BatchSystem& batch, const Shared<Settings>& settings, const Domains& domains);
 
   void start();
   // Waits for a whole pass that starts after this call.
@@ -31,8 +31,8 @@ class Reconciler {
  private:
   Result<> keep_snapshot();
   std::string limit_lines(std::span<const Firmware> catalog);
-  Duration tend_slurm();
-  Duration keep_house();
+  Duration poll_slurm();
+  Duration housekeep();
   Result<> reconcile();
   void note_unmanaged(const SlurmNodes& slurm);
   void republish(const SlurmNodes& slurm, const SlurmNodes& before);
@@ -40,12 +40,12 @@ class Reconciler {
   Result<> release_jobs(const SlurmNodes& slurm);
 
   Database& database_;
-  Registry& registry_;
+  NodeRegistry& registry_;
   Catalog& catalog_;
   Operations& operations_;
   batch::BatchSystem& batch_;
   const Shared<Settings>& settings_;
-  const Parts& parts_;
+  const Domains& domains_;
   Shared<View> view_;
 
   std::mutex mutex_;
@@ -66,12 +66,12 @@ class Reconciler {
   std::set<JobId> released_;
   Instant next_job_poll_;
   log::Outage slurm_outage_{"reconciling with Slurm"};
-  Worker slurm_worker_;
+  PeriodicThread slurm_worker_;
 
   // A thread of its own, because a dead slurmctld stalls the other for many seconds.
   Instant next_collection_;
   log::Outage house_outage_{"housekeeping"};
-  Worker house_worker_;
+  PeriodicThread house_worker_;
 };
 
 }  // namespace davit::manager

@@ -23,7 +23,7 @@ bool can_serve(const batch::Offer& offer, const batch::Job& job, const batch::Re
 
 std::optional<batch::Request> request_of(const batch::Job& job) {
   const auto pinned = batch::parse_request(job.admin_comment).value_or(std::nullopt);
-  const auto wished = batch::request_for(job.wish);
+  const auto wished = batch::request_for(job.card_request);
   return pinned || !wished || wished->cards == 0 ? pinned : *wished;
 }
 

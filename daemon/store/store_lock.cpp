@@ -44,22 +44,22 @@ Failure store_in_use(const Path& store, const Claimant& holder) {
 
 }  // namespace
 
-StoreClaim::StoreClaim(Path file, Fd lock)
+StoreLock::StoreLock(Path file, Fd lock)
     : file_(std::move(file)),
       lock_(std::move(lock)),
       host_(own_host_name()),
       pid_(std::to_string(::getpid())) {}
 
-Result<std::unique_ptr<StoreClaim>> StoreClaim::take(const Path& store) {
+Result<std::unique_ptr<StoreLock>> StoreLock::take(const Path& store) {
   const Path file = store / "holder";
   Result<Fd> lock = lock_folder(store);
   const Claimant last = read_claimant(file);
   if (!lock && lock.error().kind == ErrorKind::conflict) return store_in_use(store, last);
-  auto claim = std::make_unique<StoreClaim>(file, TRY(std::move(lock)));
+  auto claim = std::make_unique<StoreLock>(file, TRY(std::move(lock)));
   // A question that was left there hides who holds the store.
   if (!last.host.empty() && (last.host != claim->host_ || last.verb != kHolds)) TRY(claim->ask());
   TRY(claim->write(kHolds));
-  claim->worker_.start([own = claim.get()] {
+  claim->thread_.start([own = claim.get()] {
     own->defend();
     return kDefendInterval;
   });
@@ -68,13 +68,13 @@ Result<std::unique_ptr<StoreClaim>> StoreClaim::take(const Path& store) {
 
 // In place and at one size, which works on a full disk. NFS shows a write to whoever opens the
 // file after it was closed, but may hide a rename for a minute.
-Result<> StoreClaim::write(std::string_view verb) const {
+Result<> StoreLock::write(std::string_view verb) const {
   const Fd file = TRY(open_file(file_, O_WRONLY | O_CREAT | O_SYNC, 0600));
   const std::string line = fmt::format("davit-holder 1 {} {} {}", verb, host_, pid_);
   return about(file_.native(), write_all(file, fmt::format("{:255}\n", line)));
 }
 
-Result<> StoreClaim::ask() const {
+Result<> StoreLock::ask() const {
   log::info("another host had {}; asking whether it still does", file_.parent_path().native());
   TRY(write(kAsks));
   for (const Instant end = now() + kTimeToAnswer; now() < end;) {
@@ -87,7 +87,7 @@ Result<> StoreClaim::ask() const {
   return {};
 }
 
-void StoreClaim::defend() const {
+void StoreLock::defend() const {
   const Claimant found = read_claimant(file_);
   if (found.host.empty() || (found.host == host_ && found.pid == pid_)) return;
   if (found.verb == kAsks) {

@@ -13,10 +13,10 @@ namespace davit::manager {
 // NFS a host that hangs loses it. So the store also has a file that names its holder. A manager
 // that finds another host there asks by writing its own name, and a holder that lives answers by
 // writing its name back. A holder that finds itself replaced exits.
-class StoreClaim {
+class StoreLock {
  public:
-  static Result<std::unique_ptr<StoreClaim>> take(const Path& store);
-  StoreClaim(Path file, Fd lock);
+  static Result<std::unique_ptr<StoreLock>> take(const Path& store);
+  StoreLock(Path file, Fd lock);
 
  private:
   Result<> write(std::string_view verb) const;
@@ -27,7 +27,7 @@ class StoreClaim {
   const Fd lock_;
   const std::string host_;
   const std::string pid_;
-  Worker worker_;
+  PeriodicThread thread_;
 };
 
 }  // namespace davit::manager

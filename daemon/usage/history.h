@@ -29,7 +29,7 @@ class History {
   mutable std::mutex mutex_;
   std::map<std::string, Usage> recent_;
   log::Outage outage_{"trimming the history"};
-  Worker trimmer_;
+  PeriodicThread trimmer_;
 };
 
 }  // namespace davit::manager

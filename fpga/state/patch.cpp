@@ -58,7 +58,7 @@ struct SlrSurvey {
   }
 };
 
-struct Survey {
+struct FrameScan {
   std::vector<SlrSurvey> slrs;
   std::vector<Extent> nested;  // The streams of further SLRs.
   std::vector<FrameSource> sources;
@@ -75,9 +75,9 @@ Result<FrameSource> source_of(const SlrSurvey& slr, std::uint32_t position,
   return source;
 }
 
-Result<Survey> survey_frames(const Bitstream& source, const Profile& profile,
-                             const std::vector<FrameId>& frames) {
-  Survey survey{std::vector<SlrSurvey>(profile.slrs.size())};
+Result<FrameScan> survey_frames(const Bitstream& source, const Profile& profile,
+                                const std::vector<FrameId>& frames) {
+  FrameScan survey{std::vector<SlrSurvey>(profile.slrs.size())};
   std::vector<std::uint32_t> positions;
   for (const FrameId& frame : frames) {
     const auto position = profile.slrs.at(frame.slr).geometry.position_of(frame.address);
@@ -128,7 +128,7 @@ bool apply_patch(Family family, const FramePatch& patch, Words& frame) {
   return frame != before;
 }
 
-Result<Edits> frame_edits(const Bitstream& source, const Profile& profile, const Survey& survey,
+Result<Edits> frame_edits(const Bitstream& source, const Profile& profile, const FrameScan& survey,
                           const std::vector<FramePatch>& patches, Append append) {
   const std::size_t words = words_per_frame(profile.family);
   Edits edits;
@@ -161,7 +161,7 @@ std::uint32_t growth_of(const Edits& edits, Extent extent) {
   return static_cast<std::uint32_t>(bytes);
 }
 
-Result<> mend_lengths(const Bitstream& source, const Survey& survey, Edits& edits) {
+Result<> mend_lengths(const Bitstream& source, const FrameScan& survey, Edits& edits) {
   for (const Extent& stream : survey.nested) {
     const std::uint32_t header = words_of(TRY(source.file.read({stream.offset - 4, 4}))).at(0);
     const std::uint32_t longer = header + (growth_of(edits, stream) / 4);
@@ -219,7 +219,7 @@ Result<> patch_bitstream(const Bitstream& source, const Profile& profile,
   std::vector<FrameId> frames;
   frames.reserve(patches.size());
   for (const FramePatch& patch : patches) frames.push_back(patch.frame);
-  const Survey survey = TRY(survey_frames(source, profile, frames));
+  const FrameScan survey = TRY(survey_frames(source, profile, frames));
   Edits edits = TRY(frame_edits(source, profile, survey, patches, append));
   TRY(mend_lengths(source, survey, edits));
   const std::uint64_t growth = growth_of(edits, source.bit.data);

@@ -53,13 +53,13 @@ bool check_results() {
   return right;
 }
 
-struct Yardsticks {
+struct Baselines {
   double two_products;  // In microseconds.
   double copy_rate;     // Bytes read and written in a microsecond.
 };
 
 // This must be over before a resident kernel starts, which leaves no room for others.
-Yardsticks measure_yardsticks() {
+Baselines measure_yardsticks() {
   const int slopes = kElt.slopes;
   const int actuators = kElt.actuators;
   const std::size_t bytes = sizeof(float) * slopes * actuators;
@@ -113,7 +113,7 @@ bool goal(const char* what, double found, const char* relation, double wanted) {
 }
 
 bool check_speed() {
-  const Yardsticks yardsticks = measure_yardsticks();
+  const Baselines yardsticks = measure_yardsticks();
   TestBench bench(kElt, Precision::fp16);
   must(bench.start(on_gpu(gpu::Mode::resident), kDedicatedPatience));
   Samples steps;

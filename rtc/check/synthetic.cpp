@@ -66,7 +66,7 @@ void fill(Packed& packed) {
 Model synthetic_model(const Dimensions& dimensions) {
   Model model;
   for (int i = 0; i < dimensions.sensors; ++i) {
-    const int subapertures = Part{i, dimensions.sensors}.of(dimensions.slopes / 2).size();
+    const int subapertures = Shard{i, dimensions.sensors}.of(dimensions.slopes / 2).size();
     model.sensors.push_back(synthetic_sensor(dimensions, subapertures, 5 * i));
   }
   model.mirror.safe.resize(dimensions.actuators);

@@ -57,7 +57,7 @@ void TestBench::publish(std::int64_t tick, int bands, Nanoseconds due) {
   for (int index = 0; index < plan_.sensors.size(); ++index) {
     const Sensor& sensor = model_.sensors[index];
     const int rows =
-        Part{static_cast<int>(tick % bands), bands}.of(sensor.grid_y).end * sensor.size;
+        Shard{static_cast<int>(tick % bands), bands}.of(sensor.grid_y).end * sensor.size;
     rings_.rings()[index].publish(frame, rows, due);
   }
 }
@@ -75,26 +75,27 @@ PacedRun TestBench::run_paced(double rate, int frames, bool swap) {
 
   const int bands = std::min(model_.sensors[0].blocks, model_.sensors[0].grid_y);
   const Nanoseconds period = period_of(rate);
-  Intake intake(plan_, rings_.rings(), *engine_,
-                [&](bool held) { return law_.prepare(folded_.terms, kTimedGain, held); });
-  intake.expect(first_frame_ - 1, bank_);
+  FrameReader frame_reader(plan_, rings_.rings(), *engine_, [&](bool held) {
+    return law_.prepare(folded_.terms, kTimedGain, held);
+  });
+  frame_reader.expect(first_frame_ - 1, bank_);
   const Nanoseconds start = monotonic();
   const auto due = [&](std::int64_t tick) { return start + period * (tick + 1) / bands; };
   const std::int64_t ticks = std::int64_t{frames} * bands;
   // The last rows that hold a valid subaperture may not be the frame's last.
   const int needed = plan_.blocks.back().rows / model_.sensors[0].size;
   int last_band = 0;
-  while (Part{last_band, bands}.of(model_.sensors[0].grid_y).end < needed) ++last_band;
+  while (Shard{last_band, bands}.of(model_.sensors[0].grid_y).end < needed) ++last_band;
 
   for (std::int64_t tick = 0; tick < ticks && !fault_;) {
     for (const auto time = monotonic(); tick < ticks && due(tick) <= time; ++tick) {
       publish(tick, bands, due(tick));
     }
-    const Intake::Step step = intake.poll();
-    if (step == Intake::Step::failed) fault_ = engine_->fault();
-    if (step != Intake::Step::whole) continue;
+    const FrameReader::Step step = frame_reader.poll();
+    if (step == FrameReader::Step::failed) fault_ = engine_->fault();
+    if (step != FrameReader::Step::whole) continue;
     law_.close(engine_->sums());
-    const auto index = static_cast<std::int64_t>(intake.frame() - first_frame_);
+    const auto index = static_cast<std::int64_t>(frame_reader.frame() - first_frame_);
     const Nanoseconds latency = monotonic() - due(index * bands + last_band);
     run.latency.add(latency);
     if (latency <= period) --run.missed;
@@ -103,7 +104,7 @@ PacedRun TestBench::run_paced(double rate, int frames, bool swap) {
       bank_ = 1 - bank_;
       ++run.swaps;
     }
-    intake.expect(intake.frame(), bank_);
+    frame_reader.expect(frame_reader.frame(), bank_);
   }
   load = true;
   if (Fault fault = swap ? loader.get() : Fault()) fault_ = fault;

@@ -4,7 +4,7 @@
 
 namespace davit::rtc {
 
-Intake::Intake(const Plan& plan, std::vector<Ring> rings, Engine& engine, Shape shape)
+FrameReader::FrameReader(const Plan& plan, std::vector<Ring> rings, Engine& engine, Shape shape)
     : plan_(plan),
       rings_(std::move(rings)),
       engine_(engine),
@@ -16,7 +16,7 @@ Intake::Intake(const Plan& plan, std::vector<Ring> rings, Engine& engine, Shape 
   }
 }
 
-void Intake::expect(std::optional<FrameNumber> last, int bank) {
+void FrameReader::expect(std::optional<FrameNumber> last, int bank) {
   last_ = last;
   bank_ = bank;
   frame_.reset();
@@ -24,13 +24,13 @@ void Intake::expect(std::optional<FrameNumber> last, int bank) {
   for (int slot = 0; slot < Ring::kSlots; ++slot) look(slot);
 }
 
-void Intake::begin(bool held) {
+void FrameReader::begin(bool held) {
   held_ = held;
   blocks_ = 0;
   engine_.begin(bank_, shape_(held));
 }
 
-Intake::Candidate Intake::look(int slot) {
+FrameReader::Candidate FrameReader::look(int slot) {
   const auto [frame, rows] = rings_[0].progress(slot);
   if (rows == 0 || spent_[slot] == frame || Ring::slot_of(frame) != slot) return {};
   // Frames that were overtaken stay spent even if the numbering is forgotten later.
@@ -49,7 +49,7 @@ Intake::Candidate Intake::look(int slot) {
   return {frame, blocks};
 }
 
-Intake::Candidate Intake::choose() {
+FrameReader::Candidate FrameReader::choose() {
   const auto merit = [&](Candidate candidate) {
     return std::pair(candidate.blocks == plan_.block_count(), candidate.frame);
   };
@@ -61,7 +61,7 @@ Intake::Candidate Intake::choose() {
   return best;
 }
 
-Intake::Step Intake::poll() {
+FrameReader::Step FrameReader::poll() {
   const auto [frame, blocks] = choose();
   if (blocks == 0 || (frame == frame_ && blocks == blocks_)) return Step::idle;
   if (frame != frame_) {

@@ -10,14 +10,14 @@ namespace davit::rtc {
 //
 // The choice is the newest whole frame, or else the newest with a block. So a frame that has lost a
 // packet gives way as soon as the next one starts, and a stray number holds nothing up.
-class Intake {
+class FrameReader {
  public:
   // Gives m for the frame to come; `held` if it does not follow the last one.
   using Shape = std::function<std::span<const float>(bool held)>;
   enum class Step { idle, worked, whole, failed };
 
   // What the rings hold now is old, and is passed over.
-  Intake(const Plan& plan, std::vector<Ring> rings, Engine& engine, Shape shape);
+  FrameReader(const Plan& plan, std::vector<Ring> rings, Engine& engine, Shape shape);
 
   // Starts on the frame after `last`. Without one, any number will do.
   void expect(std::optional<FrameNumber> last, int bank);

@@ -102,7 +102,7 @@ struct Range {
 };
 
 // One of `count` workers or ranks.
-struct Part {
+struct Shard {
   int index = 0;
   int count = 1;
   constexpr Range of(int total) const {

@@ -20,7 +20,7 @@ std::vector<Band> bands_in_order(const Model& model, Range sensors) {
     const Sensor& sensor = model.sensors[index];
     const int count = std::min(sensor.blocks, sensor.grid_y);
     for (int band = 0; band < count; ++band) {
-      const Range rows = Part{band, count}.of(sensor.grid_y);
+      const Range rows = Shard{band, count}.of(sensor.grid_y);
       bands.push_back(
           {index, rows, 1.0 * (sensor.first_y + rows.end * sensor.size) / sensor.height});
     }
@@ -78,7 +78,7 @@ void add_row(Plan& plan, const Model& model, int index, int row) {
 
 }  // namespace
 
-Plan::Plan(const Model& model, Part rank)
+Plan::Plan(const Model& model, Shard rank)
     : sensors(rank.of(static_cast<int>(model.sensors.size()))),
       slopes{model.first_slope(sensors.first), model.first_slope(sensors.end)},
       actuators(model.mirror.actuators()),

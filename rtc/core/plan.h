@@ -28,7 +28,7 @@ struct Block {
 
 // One rank's share of a model.
 struct Plan {
-  explicit Plan(const Model& model, Part rank = {});
+  explicit Plan(const Model& model, Shard rank = {});
 
   int columns() const { return edges.back(); }
   int block_count() const { return static_cast<int>(blocks.size()); }

@@ -10,7 +10,7 @@ namespace {
 
 class CpuEngine final : public Engine {
  public:
-  CpuEngine(const EngineSetup& setup, const Crew& crew)
+  CpuEngine(const EngineSetup& setup, const ThreadOptions& thread_options)
       : plan_(setup.plan),
         rings_(setup.rings),
         banks_{Folded(plan_, setup.precision), Folded(plan_, setup.precision)},
@@ -18,7 +18,7 @@ class CpuEngine final : public Engine {
         slopes_(plan_.columns()),
         running_(sizeof(float) * panels_ * kPanelRows),
         sums_(running_.size()),
-        team_(crew, setup.patience) {
+        team_(thread_options, setup.patience) {
     // Short sums round less than one long one.
     for (int edge = 0; edge < plan_.feedback.size(); edge += 512) feedback_edges_.push_back(edge);
     feedback_edges_.push_back(plan_.feedback.size());
@@ -35,7 +35,7 @@ class CpuEngine final : public Engine {
     bank_ = &banks_[bank];
     done_ = 0;
     backwards_ = !backwards_;
-    team_.run([&](Part part) {
+    team_.run([&](Shard part) {
       const Range panels = part.of(panels_);
       const Range rows{panels.first * kPanelRows, panels.end * kPanelRows};
       std::fill_n(running_.as<float>() + rows.first, rows.size(), 0.0F);
@@ -52,7 +52,7 @@ class CpuEngine final : public Engine {
                            .first(plan_.blocks[blocks - 1].tiles.end)
                            .subspan(plan_.blocks[done_].tiles.first);
     const auto edges = std::span(plan_.edges).subspan(done_, blocks - done_ + 1);
-    team_.run([&](Part part) {
+    team_.run([&](Shard part) {
       const Range own = part.of(static_cast<int>(tiles.size()));
       for (const Tile& tile : tiles.subspan(own.first, own.size())) {
         measure_tile(plan_, tile, rings_[tile.sensor].values(slot), slopes_.data());
@@ -104,8 +104,9 @@ class CpuEngine final : public Engine {
 
 }  // namespace
 
-std::unique_ptr<Engine> make_cpu_engine(const EngineSetup& setup, const Crew& crew) {
-  return std::make_unique<CpuEngine>(setup, crew);
+std::unique_ptr<Engine> make_cpu_engine(const EngineSetup& setup,
+                                        const ThreadOptions& thread_options) {
+  return std::make_unique<CpuEngine>(setup, thread_options);
 }
 
 }  // namespace davit::rtc

@@ -6,6 +6,7 @@
 namespace davit::rtc {
 
 // Each thread owns the same rows in every frame, so the bits do not depend on how many there are.
-std::unique_ptr<Engine> make_cpu_engine(const EngineSetup& setup, const Crew& crew = {});
+std::unique_ptr<Engine> make_cpu_engine(const EngineSetup& setup,
+                                        const ThreadOptions& thread_options = {});
 
 }  // namespace davit::rtc

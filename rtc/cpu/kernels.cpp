@@ -86,7 +86,7 @@ void multiply(const Packed& matrix, Range panels, bool backwards, std::span<cons
               const float* x, float* sums) {
   const int groups = (panels.size() + kStreams - 1) / kStreams;
   for (int turn = 0; turn < groups; ++turn) {
-    const Range within = Part{backwards ? groups - 1 - turn : turn, groups}.of(panels.size());
+    const Range within = Shard{backwards ? groups - 1 - turn : turn, groups}.of(panels.size());
     const Range group{panels.first + within.first, panels.first + within.end};
     if (matrix.precision == Precision::fp16) {
       multiply_group<Half>(matrix, group, edges, x, sums);

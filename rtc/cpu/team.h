@@ -10,7 +10,7 @@
 
 namespace davit::rtc {
 
-struct Crew {
+struct ThreadOptions {
   int threads = 1;  // The caller is the first of them.
   // Runs once on each of the others, before any work, with its number.
   std::function<void(int)> enlist;
@@ -19,9 +19,10 @@ struct Crew {
 // Threads that do one piece of work together, and meet through spinning alone.
 class Team {
  public:
-  Team(const Crew& crew, Nanoseconds patience) : size_(crew.threads), patience_(patience) {
+  Team(const ThreadOptions& thread_options, Nanoseconds patience)
+      : size_(thread_options.threads), patience_(patience) {
     for (int member = 1; member < size_; ++member) {
-      threads_.emplace_back([this, member, enlist = crew.enlist] {
+      threads_.emplace_back([this, member, enlist = thread_options.enlist] {
         if (enlist) enlist(member);
         meet();
         for (meet(); call_ != nullptr; meet()) {
@@ -38,13 +39,13 @@ class Team {
     meet();
   }
 
-  // Returns when `work(Part)` has returned on every thread.
+  // Returns when `work(Shard)` has returned on every thread.
   template <class Work>
   void run(const Work& work) {
     work_ = &work;
-    call_ = [](const void* erased, Part part) { (*static_cast<const Work*>(erased))(part); };
+    call_ = [](const void* erased, Shard part) { (*static_cast<const Work*>(erased))(part); };
     meet();
-    work(Part{0, size_});
+    work(Shard{0, size_});
     meet();
   }
 
@@ -60,7 +61,7 @@ class Team {
  private:
   alignas(64) std::atomic<std::uint64_t> arrivals_ = 0;
   const void* work_ = nullptr;
-  void (*call_)(const void*, Part) = nullptr;
+  void (*call_)(const void*, Shard) = nullptr;
   int size_;
   Nanoseconds patience_;
   std::vector<std::jthread> threads_;

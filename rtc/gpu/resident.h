@@ -83,7 +83,7 @@ DAVIT_ANYWHERE Flag scribe(Group& group, const Work& work) {
 }
 
 template <class Group>
-DAVIT_ANYWHERE void measure_frames(Group& group, const Work& work, Part part) {
+DAVIT_ANYWHERE void measure_frames(Group& group, const Work& work, Shard part) {
   if (part.index >= work.tile_count) return;
   for (Flag frame = 1;; ++frame) {
     for (int index = part.index; index < work.tile_count; index += part.count) {
@@ -97,7 +97,7 @@ DAVIT_ANYWHERE void measure_frames(Group& group, const Work& work, Part part) {
 }
 
 template <class Group>
-DAVIT_ANYWHERE void multiply_frames(Group& group, const Work& work, Part part) {
+DAVIT_ANYWHERE void multiply_frames(Group& group, const Work& work, Shard part) {
   for (Flag frame = 1;; ++frame) {
     const Flag started = await(group, &work.flags->measured, {frame});
     if (started == Ticket::kStop) return;

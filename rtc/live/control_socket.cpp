@@ -12,7 +12,7 @@
 namespace davit::rtc {
 namespace {
 
-// How long a door waits before it looks whether it is to shut.
+// How long a socket waits before it looks whether it is to close.
 constexpr Duration kGlance = 100ms;
 
 Result<> answer_one(LocalConnection& connection, const RequestHandler& handler, Duration patience) {
@@ -35,14 +35,14 @@ Result<Path> socket_folder(bool make) {
               folder.native());
 }
 
-class SocketDoor final : public Door {
+class LocalControlSocket final : public ControlSocket {
  public:
-  SocketDoor(Fd lock, Path socket, LocalListener listener)
+  LocalControlSocket(Fd lock, Path socket, LocalListener listener)
       : lock_(std::move(lock)), socket_(std::move(socket)), listener_(std::move(listener)) {}
-  ~SocketDoor() override { remove_file(socket_); }
+  ~LocalControlSocket() override { remove_file(socket_); }
 
   void open(RequestHandler handler) override {
-    worker_.start([this, handler = std::move(handler)] {
+    thread_.start([this, handler = std::move(handler)] {
       auto connection = listener_.accept(now() + kGlance);
       if (connection && connection->peer_user() == ::geteuid()) {
         std::ignore = answer_one(*connection, handler, 1s);
@@ -50,22 +50,22 @@ class SocketDoor final : public Door {
       return 0ms;
     });
   }
-  void shut(const Result<>& /*outcome*/) override { worker_.stop(); }
+  void shut(const Result<>& /*outcome*/) override { thread_.stop(); }
 
  private:
   Fd lock_;
   Path socket_;
   LocalListener listener_;
-  Worker worker_;
+  PeriodicThread thread_;
 };
 
 // The loop hands the agent one end of a socket pair, so root opens no path of the user's.
-class AgentDoor final : public Door {
+class AgentControlSocket final : public ControlSocket {
  public:
-  AgentDoor(std::string name, std::uint32_t job) : name_(std::move(name)), job_(job) {}
+  AgentControlSocket(std::string name, std::uint32_t job) : name_(std::move(name)), job_(job) {}
 
   void open(RequestHandler handler) override {
-    worker_.start([this, handler = std::move(handler)] {
+    thread_.start([this, handler = std::move(handler)] {
       if (!connection_ && !outage_.observe(attach())) return Duration(1s);
       const Result<> answered = answer_one(*connection_, handler, kGlance);
       if (!answered && answered.error().kind != ErrorKind::timeout) connection_.reset();
@@ -74,7 +74,7 @@ class AgentDoor final : public Door {
   }
 
   void shut(const Result<>& outcome) override {
-    worker_.stop();
+    thread_.stop();
     const Json body{{"job", job_}, {"failure", outcome ? "" : outcome.error().message}};
     outage_.observe(call_agent(run_dir_, "rtc.detach", body, now() + 2s));
   }
@@ -97,18 +97,18 @@ class AgentDoor final : public Door {
   std::uint32_t job_;
   std::optional<LocalConnection> connection_;
   log::Outage outage_{"the link to the node's agent"};
-  Worker worker_;
+  PeriodicThread thread_;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Door>> Door::claim(const std::string& name) {
+Result<std::unique_ptr<ControlSocket>> ControlSocket::claim(const std::string& name) {
   const char* job = std::getenv("SLURM_JOB_ID");
   const auto number = parse_integer<std::uint32_t>(job != nullptr ? job : "");
   // A shell from salloc has the job's number too, but is not on its node.
   const bool on_node = std::getenv("SLURMD_NODENAME") != nullptr;
   if (number && on_node && path_exists(RunDir::from_environment().path())) {
-    return std::make_unique<AgentDoor>(name, *number);
+    return std::make_unique<AgentControlSocket>(name, *number);
   }
   const Path folder = TRY(socket_folder(true));
   Fd lock = TRY(open_file(folder / (name + ".lock"), O_RDWR | O_CREAT, 0600));
@@ -117,7 +117,7 @@ Result<std::unique_ptr<Door>> Door::claim(const std::string& name) {
   }
   const Path socket = folder / (name + ".sock");
   LocalListener listener = TRY(LocalListener::listen(socket));
-  return std::make_unique<SocketDoor>(std::move(lock), socket, std::move(listener));
+  return std::make_unique<LocalControlSocket>(std::move(lock), socket, std::move(listener));
 }
 
 Strings local_loops() {

@@ -9,13 +9,13 @@ namespace davit::rtc {
 
 using RequestHandler = std::function<Result<Json>(const Json&)>;
 
-class Door {
+class ControlSocket {
  public:
   // In a Slurm job on a node with an agent, requests come through that agent, and across its
   // restarts. Anywhere else they come through a socket that only this user can reach, which also
   // keeps out a second loop of that name.
-  static Result<std::unique_ptr<Door>> claim(const std::string& name);
-  virtual ~Door() = default;
+  static Result<std::unique_ptr<ControlSocket>> claim(const std::string& name);
+  virtual ~ControlSocket() = default;
 
   virtual void open(RequestHandler handler) = 0;
   // Returns once no request is under way.

@@ -33,7 +33,7 @@ Result<> take_priority(bool has_spare) {
 
 }  // namespace
 
-Result<Cores> Cores::divide(int threads, bool dedicated, Part on_host) {
+Result<Cores> Cores::divide(int threads, bool dedicated, Shard on_host) {
   Cores cores;
   cores.threads_ = threads;
   cores.dedicated_ = dedicated;
@@ -67,7 +67,7 @@ void Cores::enlist(int member, bool urgent) const {
   }
 }
 
-Crew Cores::crew(bool urgent) const {
+ThreadOptions Cores::thread_options(bool urgent) const {
   return {threads_, [cores = *this, urgent](int member) { cores.enlist(member, urgent); }};
 }
 

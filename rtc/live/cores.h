@@ -10,11 +10,11 @@ namespace davit::rtc {
 class Cores {
  public:
   // `on_host` tells ranks that share their CPUs apart. Unless `dedicated`, nothing is divided.
-  static Result<Cores> divide(int threads, bool dedicated, Part on_host = {});
+  static Result<Cores> divide(int threads, bool dedicated, Shard on_host = {});
 
   // Pins the calling thread as the loop's thread `member`, at real-time priority if `urgent`.
   void enlist(int member, bool urgent) const;
-  Crew crew(bool urgent) const;
+  ThreadOptions thread_options(bool urgent) const;
   // Keeps the calling thread, and those that it starts, off the loop's CPUs.
   void step_aside() const;
   // Call it once all that the loop needs is allocated.

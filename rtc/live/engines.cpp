@@ -15,9 +15,9 @@ void blas_product(int m, int n, int k, const double* a, const double* b, double*
 
 }  // namespace
 
-EngineMaker engine_maker(EngineKind kind, const Crew& crew, int gpu) {
+EngineMaker engine_maker(EngineKind kind, const ThreadOptions& thread_options, int gpu) {
   return [=](const EngineSetup& setup) -> EngineOrFault {
-    if (kind == EngineKind::cpu) return {make_cpu_engine(setup, crew), {}};
+    if (kind == EngineKind::cpu) return {make_cpu_engine(setup, thread_options), {}};
     gpu::OpenedDevice opened = gpu::open_cuda_device(gpu);
     gpu::Mode mode = kind == EngineKind::cuda ? gpu::Mode::resident : gpu::Mode::plain;
     if (mode == gpu::Mode::resident && opened.device && opened.device->resident_groups() == 0) {
@@ -34,7 +34,7 @@ Result<std::unique_ptr<Engine>> start_engine(const EngineMaker& make, const Engi
   return std::move(made.engine);
 }
 
-Result<> check_rank_count(const Model& model, Part ranks) {
+Result<> check_rank_count(const Model& model, Shard ranks) {
   if (std::cmp_less_equal(ranks.count, model.sensors.size())) return {};
   return fail(ErrorKind::invalid, "{} ranks cannot share {}: each needs at least one", ranks.count,
               counted(model.sensors.size(), "sensor"));

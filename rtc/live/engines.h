@@ -8,10 +8,10 @@ namespace davit::rtc {
 
 // `gpu` counts round the GPUs that this process sees. A GPU that is not there is a fault: nothing
 // falls back to the CPU.
-EngineMaker engine_maker(EngineKind kind, const Crew& crew, int gpu = 0);
+EngineMaker engine_maker(EngineKind kind, const ThreadOptions& thread_options, int gpu = 0);
 Result<std::unique_ptr<Engine>> start_engine(const EngineMaker& make, const EngineSetup& setup);
 
-Result<> check_rank_count(const Model& model, Part ranks);
+Result<> check_rank_count(const Model& model, Shard ranks);
 
 // Reads, checks and folds matrices on `threads` threads, and puts them in one of the engine's
 // banks.

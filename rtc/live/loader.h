@@ -20,15 +20,15 @@ class Loader {
     std::string refusal;
   };
 
-  Loader(const Setup& setup, const Plan& plan, Engine& engine, Panel& panel, int threads) {
-    worker_.start([=, this, &setup, &plan, &engine, &panel] {
+  Loader(const Setup& setup, const Plan& plan, Engine& engine, SharedState& shared, int threads) {
+    thread_.start([=, this, &setup, &plan, &engine, &shared] {
       const LoadOrder order = order_.get();
       if (order.id == outcome_.get().id) return Duration(1h);
       // A follower may not have let go of that bank yet.
-      if (panel.gauges.matrices + 1 != order.matrices) return Duration(10ms);
+      if (shared.gauges.matrices + 1 != order.matrices) return Duration(10ms);
       const auto bank = static_cast<int>(order.matrices % 2);
       Result<Terms> terms = load_matrices(setup, plan, order.files, threads, engine, bank);
-      if (terms) panel.controls.terms[bank] = std::move(*terms);
+      if (terms) shared.controls.terms[bank] = std::move(*terms);
       outcome_.set({order.id, terms ? "" : terms.error().message});
       return Duration(0);
     });
@@ -37,14 +37,14 @@ class Loader {
   // The same order again does nothing.
   void order(LoadOrder order) {
     order_.set(std::move(order));
-    worker_.wake();
+    thread_.wake();
   }
   Outcome outcome() const { return outcome_.get(); }
 
  private:
   Shared<LoadOrder> order_;
   Shared<Outcome> outcome_;
-  Worker worker_;
+  PeriodicThread thread_;
 };
 
 }  // namespace davit::rtc

@@ -11,12 +11,12 @@ constexpr int kLastRepeats = 3;
 
 Leader::Leader(LoopParts parts)
     : parts_(std::move(parts)),
-      controls_(parts_.panel.controls),
-      gauges_(parts_.panel.gauges),
+      controls_(parts_.shared.controls),
+      gauges_(parts_.shared.gauges),
       period_(period_of(parts_.setup.rate)),
       law_(parts_.setup.model),
-      intake_(parts_.plan, parts_.inputs.rings(), parts_.engine,
-              [this](bool held) { return shape(held); }),
+      frame_reader_(parts_.plan, parts_.inputs.rings(), parts_.engine,
+                    [this](bool held) { return shape(held); }),
       sums_(parts_.plan.actuators),
       gain_(controls_.gain) {
   start_round();
@@ -40,7 +40,7 @@ void Leader::start_round() {
   for (Channel* peer : parts_.peers) {
     peer->post({round_, last_, matrices_, closed()}, shape(false), law_.command());
   }
-  intake_.expect(last_, static_cast<int>(matrices_ % 2));
+  frame_reader_.expect(last_, static_cast<int>(matrices_ % 2));
   gauges_.matrices = matrices_;
   gauges_.revision = revision;
 }
@@ -70,7 +70,7 @@ bool Leader::shares_are_in() {
   for (std::size_t i = 0; i < parts_.peers.size(); ++i) {
     parts_.peers[i]->poll();
     const Note& note = parts_.peers[i]->note();
-    if (whole_ && behind == 0 && (note.round != round_ || note.frame != intake_.frame())) {
+    if (whole_ && behind == 0 && (note.round != round_ || note.frame != frame_reader_.frame())) {
       behind = static_cast<int>(i) + 1;
     }
   }
@@ -79,7 +79,7 @@ bool Leader::shares_are_in() {
 }
 
 void Leader::count_gap(Nanoseconds time) {
-  const FrameNumber frame = intake_.frame();
+  const FrameNumber frame = frame_reader_.frame();
   if (gauges_.frames > 0 && frame > newest_ + 1) {
     const std::uint64_t gap = frame - newest_ - 1;
     // A camera that jumps in its numbers has not lost more frames than it had time for.
@@ -112,8 +112,8 @@ void Leader::finish_frame(Nanoseconds time) {
   if (!closed()) law_.relax();
   send(time);
 
-  const Nanoseconds latency = monotonic() - intake_.arrival();
-  parts_.telemetry.record({newest_, intake_.arrival(), latency, closed(), matrices_},
+  const Nanoseconds latency = monotonic() - frame_reader_.arrival();
+  parts_.telemetry.record({newest_, frame_reader_.arrival(), latency, closed(), matrices_},
                           parts_.engine.slopes(), law_.command());
   gauges_.flowing = true;
   if (latency > period_) ++gauges_.late;
@@ -157,57 +157,57 @@ Turn Leader::turn(Nanoseconds time) {
   if (failed_) return Turn::idle;
   // To start again in the middle of a frame could make it late.
   const bool between_frames =
-      !intake_.busy() || time - last_frame_time_ > kRepeatSafe + 2 * period_;
+      !frame_reader_.busy() || time - last_frame_time_ > kRepeatSafe + 2 * period_;
   if (between_frames && controls_.revision != gauges_.revision) start_round();
 
   parts_.inputs.receive(last_);
-  const Intake::Step step = intake_.poll();
-  if (step != Intake::Step::idle) whole_ = step == Intake::Step::whole;
-  if (step == Intake::Step::failed) {
+  const FrameReader::Step step = frame_reader_.poll();
+  if (step != FrameReader::Step::idle) whole_ = step == FrameReader::Step::whole;
+  if (step == FrameReader::Step::failed) {
     gauges_.opened = opened_ = Opened::engine_failed;
     failed_ = true;
   }
   if (shares_are_in()) finish_frame(time);
-  return step == Intake::Step::idle ? Turn::idle : Turn::busy;
+  return step == FrameReader::Step::idle ? Turn::idle : Turn::busy;
 }
 
 Follower::Follower(LoopParts parts)
     : parts_(std::move(parts)),
       leader_(*parts_.peers.front()),
       law_(parts_.setup.model),
-      intake_(parts_.plan, parts_.inputs.rings(), parts_.engine, [this](bool held) {
+      frame_reader_(parts_.plan, parts_.inputs.rings(), parts_.engine, [this](bool held) {
         return leader_.values().subspan(held ? parts_.plan.actuators : 0, parts_.plan.actuators);
       }) {}
 
 Turn Follower::turn(Nanoseconds time) {
-  Gauges& gauges = parts_.panel.gauges;
-  if (parts_.panel.controls.end) {
-    return parts_.panel.controls.leader_lost ? stand_in(time) : Turn::ended;
+  Gauges& gauges = parts_.shared.gauges;
+  if (parts_.shared.controls.end) {
+    return parts_.shared.controls.leader_lost ? stand_in(time) : Turn::ended;
   }
   const bool ordered = leader_.poll();
   const Note& order = leader_.note();
   if (ordered) {
-    intake_.expect(order.frame, static_cast<int>(order.matrices % 2));
+    frame_reader_.expect(order.frame, static_cast<int>(order.matrices % 2));
     gauges.matrices = order.matrices;
   }
   if (order.round == 0) return Turn::idle;
 
   parts_.inputs.receive(order.frame);
-  const Intake::Step step = intake_.poll();
-  if (step == Intake::Step::failed) {
+  const FrameReader::Step step = frame_reader_.poll();
+  if (step == FrameReader::Step::failed) {
     gauges.opened = Opened::engine_failed;
     return Turn::ended;
   }
-  if (step == Intake::Step::whole) {
-    leader_.post({order.round, intake_.frame(), order.matrices}, parts_.engine.sums(), {});
-    if (std::exchange(recorded_, intake_.frame()) != intake_.frame()) {
-      const Nanoseconds latency = monotonic() - intake_.arrival();
+  if (step == FrameReader::Step::whole) {
+    leader_.post({order.round, frame_reader_.frame(), order.matrices}, parts_.engine.sums(), {});
+    if (std::exchange(recorded_, frame_reader_.frame()) != frame_reader_.frame()) {
+      const Nanoseconds latency = monotonic() - frame_reader_.arrival();
       parts_.telemetry.record(
-          {intake_.frame(), intake_.arrival(), latency, order.closed, order.matrices},
+          {frame_reader_.frame(), frame_reader_.arrival(), latency, order.closed, order.matrices},
           parts_.engine.slopes(), {});
     }
   }
-  return ordered || step != Intake::Step::idle ? Turn::busy : Turn::idle;
+  return ordered || step != FrameReader::Step::idle ? Turn::busy : Turn::idle;
 }
 
 // Brings the mirror from the leader's last command to the safe one.

@@ -16,7 +16,7 @@ struct LoopParts {
   const Inputs& inputs;
   Engine& engine;
   Telemetry& telemetry;
-  Panel& panel;
+  SharedState& shared;
   std::vector<Channel*> peers;
   Output& output;  // A follower's is opened only for it to stand in for a lost leader.
 };
@@ -48,7 +48,7 @@ class Leader {
   Gauges& gauges_;
   Nanoseconds period_;
   Law law_;
-  Intake intake_;
+  FrameReader frame_reader_;
   std::vector<float> sums_;
 
   Opened opened_ = Opened::at_start;
@@ -77,7 +77,7 @@ class Follower {
   LoopParts parts_;
   Channel& leader_;
   Law law_;
-  Intake intake_;
+  FrameReader frame_reader_;
   std::optional<FrameNumber> recorded_;
   std::optional<Nanoseconds> last_command_time_;
   int repeats_ = 0;

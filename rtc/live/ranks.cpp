@@ -30,8 +30,8 @@ bool started_as_several() {
          (std::getenv("PMIX_RANK") != nullptr && several("SLURM_STEP_NUM_TASKS"));
 }
 
-Part part_in(MPI_Comm group) {
-  Part part;
+Shard part_in(MPI_Comm group) {
+  Shard part;
   MPI_Comm_rank(group, &part.index);
   MPI_Comm_size(group, &part.count);
   return part;

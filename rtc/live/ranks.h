@@ -37,8 +37,8 @@ class Ranks {
   Ranks(Ranks&& other) noexcept;
   ~Ranks();
 
-  Part all() const { return all_; }
-  Part on_host() const { return on_host_; }
+  Shard all() const { return all_; }
+  Shard on_host() const { return on_host_; }
   bool leads() const { return all_.index == 0; }
   // The followers for the leader, and the leader for a follower.
   std::vector<int> peers() const;
@@ -63,7 +63,7 @@ class Ranks {
  private:
   struct State;
   Ranks();
-  Part all_, on_host_;
+  Shard all_, on_host_;
   std::unique_ptr<State> state_;
 };
 

@@ -8,17 +8,17 @@ namespace davit::rtc {
 namespace {
 
 // All that one rank has before its loop starts.
-struct Rig {
+struct RankResources {
   Result<> assemble(const Path& path, const Ranks& ranks) {
     setup = TRY(Setup::load(path));
     TRY(setup.check_live());
     TRY(check_rank_count(setup.model, ranks.all()));
-    if (ranks.leads()) door = TRY(Door::claim(setup.name));
+    if (ranks.leads()) control_socket = TRY(ControlSocket::claim(setup.name));
     cores = TRY(Cores::divide(setup.engine == EngineKind::cpu ? setup.threads : 1, setup.dedicated,
                               ranks.on_host()));
     cores.step_aside();
     plan.emplace(setup.model, ranks.all());
-    inputs = TRY(Inputs::open(setup, *plan, panel.gauges.packets));
+    inputs = TRY(Inputs::open(setup, *plan, shared.gauges.packets));
     if (ranks.leads()) {
       // After a crash the mirror still has the last command, and matrices take a while to load.
       output = TRY(Output::open(setup));
@@ -26,17 +26,18 @@ struct Rig {
     }
     telemetry.emplace(setup, *plan, ranks.all());
     TRY(telemetry->start());
-    const EngineMaker make = engine_maker(setup.engine, cores.crew(true), ranks.on_host().index);
+    const EngineMaker make =
+        engine_maker(setup.engine, cores.thread_options(true), ranks.on_host().index);
     engine = TRY(start_engine(make, {*plan, inputs.rings(), setup.precision, cores.patience()}));
-    panel.controls.gain = setup.gain;
-    panel.controls.terms[1] =
+    shared.controls.gain = setup.gain;
+    shared.controls.terms[1] =
         TRY(load_matrices(setup, *plan, setup.matrices, cores.spare_count(), *engine, 1));
     return {};
   }
 
-  Panel panel;
+  SharedState shared;
   Setup setup;
-  std::unique_ptr<Door> door;
+  std::unique_ptr<ControlSocket> control_socket;
   Cores cores;
   std::optional<Plan> plan;
   Inputs inputs;
@@ -55,7 +56,7 @@ std::jthread start_loop(const LoopParts& parts, const Cores& cores) {
     for (Turn turn = Turn::idle; turn != Turn::ended; turn = loop.turn(monotonic())) {
       turn == Turn::idle ? backoff.pause() : backoff.reset();
     }
-    parts.panel.gauges.ended = true;
+    parts.shared.gauges.ended = true;
   });
 }
 
@@ -67,31 +68,33 @@ Result<> supervise(AnySupervisor& supervisor, const std::atomic<bool>& signalled
   }
 }
 
-Result<> run_rank(Rig& rig, Ranks& ranks, const std::atomic<bool>& signalled) {
-  const LoopParts parts{rig.setup,
-                        *rig.plan,
-                        rig.inputs,
-                        *rig.engine,
-                        *rig.telemetry,
-                        rig.panel,
-                        ranks.open_channels(rig.plan->actuators),
-                        rig.output};
-  Loader loader(rig.setup, *rig.plan, *rig.engine, rig.panel, rig.cores.spare_count());
+Result<> run_rank(RankResources& resources, Ranks& ranks, const std::atomic<bool>& signalled) {
+  const LoopParts parts{resources.setup,
+                        *resources.plan,
+                        resources.inputs,
+                        *resources.engine,
+                        *resources.telemetry,
+                        resources.shared,
+                        ranks.open_channels(resources.plan->actuators),
+                        resources.output};
+  Loader loader(resources.setup, *resources.plan, *resources.engine, resources.shared,
+                resources.cores.spare_count());
   if (!ranks.leads()) {
     FollowerSupervisor supervisor(parts, ranks, loader);
-    const std::jthread loop = start_loop<Follower>(parts, rig.cores);
+    const std::jthread loop = start_loop<Follower>(parts, resources.cores);
     return supervise(supervisor, signalled);
   }
   Supervisor supervisor(parts, ranks, loader);
-  const std::jthread loop = start_loop<Leader>(parts, rig.cores);
-  log::info("{} runs, open: {} slopes and {} actuators in {} on {}, as {}", rig.setup.name,
-            rig.setup.model.slopes(), rig.plan->actuators, precision_name(rig.setup.precision),
-            engine_name(rig.setup.engine), counted(ranks.all().count, "rank"));
-  rig.door->open([&](const Json& request) { return supervisor.handle(request); });
+  const std::jthread loop = start_loop<Leader>(parts, resources.cores);
+  log::info("{} runs, open: {} slopes and {} actuators in {} on {}, as {}", resources.setup.name,
+            resources.setup.model.slopes(), resources.plan->actuators,
+            precision_name(resources.setup.precision), engine_name(resources.setup.engine),
+            counted(ranks.all().count, "rank"));
+  resources.control_socket->open([&](const Json& request) { return supervisor.handle(request); });
   Result<> outcome = supervise(supervisor, signalled);
-  rig.door->shut(outcome);
-  const Gauges& gauges = rig.panel.gauges;
-  log::info("{} has ended after {}: {} missed, {} late", rig.setup.name,
+  resources.control_socket->shut(outcome);
+  const Gauges& gauges = resources.shared.gauges;
+  log::info("{} has ended after {}: {} missed, {} late", resources.setup.name,
             counted(gauges.frames, "frame"), gauges.missed.load(), gauges.late.load());
   return outcome;
 }
@@ -100,9 +103,9 @@ Result<> run_rank(Rig& rig, Ranks& ranks, const std::atomic<bool>& signalled) {
 
 Result<> run_loop(const Path& path, const std::atomic<bool>& signalled) {
   Ranks ranks = TRY(Ranks::join());
-  Rig rig;
-  Result<> outcome = ranks.agree(rig.assemble(path, ranks));
-  if (outcome) TRY(run_rank(rig, ranks, signalled));
+  RankResources resources;
+  Result<> outcome = ranks.agree(resources.assemble(path, ranks));
+  if (outcome) TRY(run_rank(resources, ranks, signalled));
   ranks.leave();
   return outcome;
 }
@@ -110,7 +113,7 @@ Result<> run_loop(const Path& path, const std::atomic<bool>& signalled) {
 Result<> make_mirror_safe(const Path& path) {
   const Setup setup = TRY(Setup::load(path));
   TRY(setup.check_live());
-  const auto door = TRY(Door::claim(setup.name));
+  const auto control_socket = TRY(ControlSocket::claim(setup.name));
   Output output = TRY(Output::open(setup));
   // UDP may lose one.
   for (int repeat = 0; repeat < 3; ++repeat) {

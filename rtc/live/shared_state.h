@@ -51,7 +51,7 @@ struct Gauges {
   PacketCounts packets;
 };
 
-struct Panel {
+struct SharedState {
   alignas(64) Controls controls;
   alignas(64) Gauges gauges;
 };

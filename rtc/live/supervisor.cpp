@@ -31,7 +31,7 @@ std::optional<Message> newest_from(Ranks& ranks, int rank) {
 }
 
 RankReport own_report(const LoopParts& parts, const Loader& loader, bool signalled) {
-  const Gauges& gauges = parts.panel.gauges;
+  const Gauges& gauges = parts.shared.gauges;
   const Loader::Outcome outcome = loader.outcome();
   const bool ended = gauges.ended;
   const double residual = parts.telemetry.residual();
@@ -67,8 +67,8 @@ bool wait_until(const std::function<bool()>& condition, Duration patience) {
 
 Supervisor::Supervisor(const LoopParts& parts, Ranks& ranks, Loader& loader)
     : parts_(parts),
-      controls_(parts.panel.controls),
-      gauges_(parts.panel.gauges),
+      controls_(parts.shared.controls),
+      gauges_(parts.shared.gauges),
       ranks_(ranks),
       loader_(loader),
       peers_(ranks.all().count),
@@ -275,7 +275,7 @@ Result<Json> Supervisor::handle(const Json& request) {
 }
 
 std::optional<Result<>> FollowerSupervisor::tick(bool signalled) {
-  Controls& controls = parts_.panel.controls;
+  Controls& controls = parts_.shared.controls;
   if (const auto orders = newest_from<RankOrders>(ranks_, 0)) {
     heard_ = now();
     loader_.order({orders->load, orders->matrices, {orders->reconstructor, orders->interaction}});
@@ -300,8 +300,8 @@ void FollowerSupervisor::stand_in() {
     log::if_failed(about("cannot make the mirror safe",
                          output.map([&](Output& opened) { parts_.output = std::move(opened); })));
   }
-  parts_.panel.controls.leader_lost = true;
-  parts_.panel.controls.end = true;
+  parts_.shared.controls.leader_lost = true;
+  parts_.shared.controls.end = true;
 }
 
 }  // namespace davit::rtc

@@ -13,7 +13,7 @@ constexpr std::size_t kQueueBytes = 256 << 20;
 
 }  // namespace
 
-Telemetry::Telemetry(const Setup& setup, const Plan& plan, Part rank)
+Telemetry::Telemetry(const Setup& setup, const Plan& plan, Shard rank)
     : plan_(plan),
       settings_(setup.telemetry),
       registration_(setup.model),

@@ -20,7 +20,7 @@ struct FrameFacts {
 class Telemetry {
  public:
   // Only rank 0 has commands to record.
-  Telemetry(const Setup& setup, const Plan& plan, Part rank);
+  Telemetry(const Setup& setup, const Plan& plan, Shard rank);
   // Writes what is left.
   ~Telemetry();
   // Fails if the folder cannot be made.
@@ -62,7 +62,7 @@ class Telemetry {
   std::optional<FitsTable> file_;
   int files_ = 0;
   log::Outage outage_{"telemetry"};
-  Worker writer_;
+  PeriodicThread writer_;
 };
 
 }  // namespace davit::rtc

@@ -73,8 +73,8 @@ Result<StepTimes> time_steps(const BenchSettings& settings, const Cores& cores,
   if (const Fault fault = bench.start(make, kBenchPatience)) return fail("{}", *fault);
   TwoProducts products(dimensions, settings.threads, cores);
   const Buffer plain(static_cast<std::size_t>(bench.matrix_bytes()));
-  Team readers(cores.crew(false), kBenchPatience);
-  const auto read = [&](Part part) {
+  Team readers(cores.thread_options(false), kBenchPatience);
+  const auto read = [&](Shard part) {
     const std::size_t each = plain.size() / sizeof(float) / part.count / 16 * 16;
     sum_floats({plain.as<float>() + each * part.index, each});
   };
@@ -116,7 +116,7 @@ UdpTrial try_udp(Sender& sender, Receiver& receiver, FrameNumber& next, double r
   for (; now() < start + 500ms; ++next) {
     for (int band = 0; band < kBands; ++band) {
       while (now() < start + period_of(rate) * ((next - first) * kBands + band) / kBands) continue;
-      sender.send(next, pixels.data(), Part{band, kBands}.of(static_cast<int>(shape.height)), {});
+      sender.send(next, pixels.data(), Shard{band, kBands}.of(static_cast<int>(shape.height)), {});
     }
   }
   const double seconds = std::chrono::duration<double>(now() - start).count();
@@ -128,7 +128,7 @@ UdpTrial try_udp(Sender& sender, Receiver& receiver, FrameNumber& next, double r
 
 Result<BenchResult> run_bench(const BenchSettings& settings) {
   const Cores cores = TRY(Cores::divide(settings.threads, true));
-  const EngineMaker make = engine_maker(settings.engine, cores.crew(false));
+  const EngineMaker make = engine_maker(settings.engine, cores.thread_options(false));
   // On a thread of its own, so that the caller is not left pinned.
   return std::async(std::launch::async,
                     [&]() -> Result<BenchResult> {

@@ -40,7 +40,8 @@ class Poker {
         inputs_(std::move(inputs)),
         output_(std::move(output)),
         engine_(make_cpu_engine({plan, inputs_.rings()}, {setup.threads})),
-        intake_(plan, inputs_.rings(), *engine_, [this](bool) { return std::span(&flat_, 1); }),
+        frame_reader_(plan, inputs_.rings(), *engine_,
+                      [this](bool) { return std::span(&flat_, 1); }),
         registration_(setup.model),
         law_(setup.model),
         slopes_(plan.columns()) {}
@@ -69,11 +70,11 @@ class Poker {
 
  private:
   Result<> await_frame() {
-    intake_.expect(last_, 0);
+    frame_reader_.expect(last_, 0);
     for (Backoff backoff(kSharedPatience); !signalled_; backoff.pause()) {
       inputs_.receive(last_);
-      if (intake_.poll() == Intake::Step::whole) {
-        last_ = intake_.frame();
+      if (frame_reader_.poll() == FrameReader::Step::whole) {
+        last_ = frame_reader_.frame();
         return {};
       }
       if (backoff.waited() > kCameraPatience + period_) {
@@ -90,7 +91,7 @@ class Poker {
   Output output_;
   const float flat_ = 0;
   std::unique_ptr<Engine> engine_;
-  Intake intake_;
+  FrameReader frame_reader_;
   Registration registration_;
   Law law_;
   std::vector<float> slopes_;

@@ -3,7 +3,7 @@
 namespace davit::sim {
 namespace {
 
-class CheckpointPart : public Part {
+class CheckpointDomain : public Domain {
  public:
   Result<> populate(const Sandbox& sandbox, const Layout& layout,
                     ConfigFiles& files) const override {
@@ -26,6 +26,6 @@ class CheckpointPart : public Part {
 
 }  // namespace
 
-std::shared_ptr<Part> make_ckpt_part() { return std::make_shared<CheckpointPart>(); }
+std::shared_ptr<Domain> make_ckpt_domain() { return std::make_shared<CheckpointDomain>(); }
 
 }  // namespace davit::sim

@@ -34,7 +34,7 @@ std::vector<CabledCard> cabled_cards(const Sandbox& sandbox) {
   return cards;
 }
 
-class FpgaPart : public Part {
+class FpgaDomain : public Domain {
  public:
   Result<> populate(const Sandbox& sandbox, const Layout& layout,
                     ConfigFiles& files) const override {
@@ -78,6 +78,6 @@ class FpgaPart : public Part {
 
 }  // namespace
 
-std::shared_ptr<Part> make_fpga_part() { return std::make_shared<FpgaPart>(); }
+std::shared_ptr<Domain> make_fpga_domain() { return std::make_shared<FpgaDomain>(); }
 
 }  // namespace davit::sim

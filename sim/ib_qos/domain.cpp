@@ -25,12 +25,12 @@ void add_after(std::string& text, std::string_view line, std::string_view additi
 
 // opensm starts with the planned tables, as after `davit qos apply`.
 Result<std::string> first_opensm_conf() {
-  const ib::Wishes wishes{{{"default", 0}, {"latency", 1, true}, {"bulk", 2, false, 25}}};
+  const ib::QosPolicy policy{{{"default", 0}, {"latency", 1, true}, {"bulk", 2, false, 25}}};
   const ib::Survey ports{{{{ib::PortKind::adapter, kSimulatedPort}}}};
-  return "# The sandbox's opensm.\n" + ib::keys_text(TRY(ib::make_plan(wishes, ports)).keys);
+  return "# The sandbox's opensm.\n" + ib::keys_text(TRY(ib::make_plan(policy, ports)).keys);
 }
 
-class FabricPart : public Part {
+class FabricDomain : public Domain {
  public:
   Result<> populate(const Sandbox& sandbox, const Layout&, ConfigFiles& files) const override {
     if (!sandbox.with_davit) return {};
@@ -101,6 +101,6 @@ class FabricPart : public Part {
 
 }  // namespace
 
-std::shared_ptr<Part> make_ib_qos_part() { return std::make_shared<FabricPart>(); }
+std::shared_ptr<Domain> make_ib_qos_domain() { return std::make_shared<FabricDomain>(); }
 
 }  // namespace davit::sim

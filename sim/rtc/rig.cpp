@@ -93,7 +93,7 @@ void Hardware::send(rtc::FrameNumber frame, const Images& images) const {
   for (std::size_t i = 0; i < cameras_.size(); ++i) {
     const std::vector<std::uint16_t> pixels = digitised(images[i]);
     for (int band = 0; band < kBands; ++band) {
-      cameras_[i]->send(frame, pixels.data(), rtc::Part{band, kBands}.of(heights_[i]), {});
+      cameras_[i]->send(frame, pixels.data(), rtc::Shard{band, kBands}.of(heights_[i]), {});
     }
   }
 }

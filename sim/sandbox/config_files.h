@@ -16,7 +16,7 @@ Result<> write_config_files(const Sandbox& sandbox, const Layout& layout, const 
 // What a process on a node needs in order to use the simulated cards through XRT, and to stay on
 // loopback.
 Strings card_environment(const Sandbox& sandbox);
-// That, and what the parts add for the node.
+// That, and what the domains add for the node.
 Strings node_environment(const Sandbox& sandbox, const std::string& node);
 // Has manager.toml name the other of the manager's two addresses.
 Result<> swap_manager_address(const Sandbox& sandbox);

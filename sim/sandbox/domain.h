@@ -21,12 +21,12 @@ struct Daemon {
 // The files of the sandbox's etc/, by name.
 using ConfigFiles = std::map<std::string, std::string>;
 
-// A part keeps its files in `sandbox.dir / "parts" / its name`.
-class Part {
+// A domain keeps its files in `sandbox.dir / "parts" / its name`.
+class Domain {
  public:
-  virtual ~Part() = default;
+  virtual ~Domain() = default;
 
-  // What `davit sandbox up --with` can add through this part. See `Sandbox::with`.
+  // What `davit sandbox up --with` can add through this domain. See `Sandbox::with`.
   virtual Strings extras() const { return {}; }
   // Runs before the files are written, and may change them.
   virtual Result<> populate(const Sandbox&, const Layout&, ConfigFiles&) const { return {}; }
@@ -42,9 +42,9 @@ class Part {
 // Copies it for users who cannot read the installation.
 Result<> copy_program(const Path& from, const Path& to);
 
-std::shared_ptr<Part> make_fpga_part();
-std::shared_ptr<Part> make_ib_qos_part();
-std::shared_ptr<Part> make_ckpt_part();
-std::shared_ptr<Part> make_rtc_part();
+std::shared_ptr<Domain> make_fpga_domain();
+std::shared_ptr<Domain> make_ib_qos_domain();
+std::shared_ptr<Domain> make_ckpt_domain();
+std::shared_ptr<Domain> make_rtc_domain();
 
 }  // namespace davit::sim

@@ -9,7 +9,7 @@ Result<> bring_up(Sandbox sandbox, const Layout& layout, const Tuning& tuning);
 // Leaves no process, mount or cgroup. The files stay, for their logs.
 Result<> take_down(const Sandbox& sandbox);
 
-// A daemon is manager, slurmctld, power, agent:NODE, slurmd:NODE, or one of a part's. node:NODE
+// A daemon is manager, slurmctld, power, agent:NODE, slurmd:NODE, or one of a domain's. node:NODE
 // stands for all that runs on the node, jobs too. Starting returns when it answers.
 Result<> start_daemon(const Sandbox& sandbox, const Layout& layout, const std::string& daemon);
 Result<> kill_daemon(const Sandbox& sandbox, const std::string& daemon);

@@ -13,19 +13,19 @@ namespace {
 
 using Action = std::function<Result<>()>;
 
-std::vector<std::shared_ptr<Part>> make_parts() {
-  std::vector<std::shared_ptr<Part>> parts;
+std::vector<std::shared_ptr<Domain>> make_domains() {
+  std::vector<std::shared_ptr<Domain>> parts;
 #ifdef DAVIT_HAS_FPGA
-  parts.push_back(make_fpga_part());
+  parts.push_back(make_fpga_domain());
 #endif
 #ifdef DAVIT_HAS_IB_QOS
-  parts.push_back(make_ib_qos_part());
+  parts.push_back(make_ib_qos_domain());
 #endif
 #ifdef DAVIT_HAS_CKPT
-  parts.push_back(make_ckpt_part());
+  parts.push_back(make_ckpt_domain());
 #endif
 #ifdef DAVIT_HAS_RTC
-  parts.push_back(make_rtc_part());
+  parts.push_back(make_rtc_domain());
 #endif
   return parts;
 }
@@ -190,7 +190,7 @@ class SandboxCommandLine {
   Action chosen_;
   bool json_ = false;
   std::string dir_;
-  Sandbox plan_{.parts = make_parts()};
+  Sandbox plan_{.parts = make_domains()};
   std::string load_time_ = format_duration(Tuning().load_time);
   Strings slurm_conf_;
   std::string daemon_;

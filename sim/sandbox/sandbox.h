@@ -13,7 +13,7 @@ inline constexpr int kMostCards = 8;
 // Where slurmctld runs. It has a host name of its own, so that it listens on loopback.
 inline constexpr const char* kHeadHost = "head";
 
-class Part;
+class Domain;
 
 // A sandbox's folder, and what was decided when it was made.
 struct Sandbox {
@@ -25,8 +25,8 @@ struct Sandbox {
   int slot = 0;    // Gives its ports and device numbers. No other running sandbox has it.
   std::string id;  // Names its cgroups. No other sandbox ever has it.
 
-  Strings with;                              // The extras that were asked for.
-  std::vector<std::shared_ptr<Part>> parts;  // Not stored.
+  Strings with;                                // The extras that were asked for.
+  std::vector<std::shared_ptr<Domain>> parts;  // Not stored.
 
   static Result<Sandbox> load(const Path& dir);
   Result<> save() const;

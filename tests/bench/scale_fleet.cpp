@@ -31,9 +31,9 @@ struct Model {
   Path box;
   agent::Settings settings;
   agent::NodeState state;
-  agent::Listing listing;
+  agent::CatalogListing listing;
   std::unique_ptr<batch::BatchSystem> slurm;
-  agent::Bulletin bulletin;
+  agent::DomainStatus statuses;
   CallTable errands;
 };
 
@@ -65,17 +65,17 @@ class SimulatedAgent {
       : settings_(settings_for(model, node)),
         client_(settings_.get().fixed.manager,
                 must(rpc::load_credentials(settings_.get().fixed.tls))),
-        ledger_(state_for(model, number), folder / "state.json", RunDir(folder),
-                [](const Path&, auto) { return Result<>(); }),
+        store_(state_for(model, number), folder / "state.json", RunDir(folder),
+               [](const Path&, auto) { return Result<>(); }),
         catalog_(folder / "catalog.json", model.listing),
-        publisher_(ledger_, catalog_, model.bulletin, *model.slurm, settings_),
-        link_(client_, ledger_, catalog_, publisher_, model.bulletin, model.errands, settings_) {}
+        publisher_(store_, catalog_, model.statuses, *model.slurm, settings_),
+        link_(client_, store_, catalog_, publisher_, model.statuses, model.errands, settings_) {}
 
   agent::ManagerClient& client() { return client_; }
 
   void start(Revision& revision) {
     publisher_.start([&] {
-      const agent::Publisher::Status status = publisher_.status();
+      const agent::FeaturePublisher::Status status = publisher_.status();
       if (status.problem.empty()) revision = status.revision;
       link_.report_soon();
     });
@@ -89,11 +89,11 @@ class SimulatedAgent {
  private:
   Shared<agent::Settings> settings_;
   agent::ManagerClient client_;
-  agent::Ledger ledger_;
+  agent::NodeStore store_;
   agent::Catalog catalog_;
-  agent::Publisher publisher_;
+  agent::FeaturePublisher publisher_;
   agent::ManagerLink link_;
-  Worker class_watcher_;
+  PeriodicThread class_watcher_;
 };
 
 void read_model(Model& model) {
@@ -117,7 +117,7 @@ void read_model(Model& model) {
   }
   const Json classes =
       must(agents.front().client().call(kClassesCall, {{"adapter", true}}, now() + 1min));
-  model.bulletin.post("ib_qos",
+  model.statuses.post("ib_qos",
                       {to_text({{"levels", {0, 1, 2}}, {"adapter", classes.at("adapter")}}),
                        {batch::service_level_feature(0), batch::service_level_feature(1),
                         batch::service_level_feature(2)}});

@@ -9,7 +9,7 @@
 namespace davit::test {
 
 // Simulated agents of four cards, in child processes that end with this object. Each is the real
-// agent's ledger, link and publisher with the default timers, its own credential and its own
+// agent's store, link and publisher with the default timers, its own credential and its own
 // connection. What it lacks is cards and jobs. Make it while this process has no other thread.
 class Fleet {
  public:

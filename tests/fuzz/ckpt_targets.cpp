@@ -84,9 +84,9 @@ bool run_prefix(const std::string& input) {
 
 Strings frame_seeds() {
   const ckpt::Cached cached{{kDataset, "step"}};
-  return {pack(ckpt::Briefing{0, {{"n1", 7000}}, "key", {"prefix", 1, {{"cache"}}, {{}}}, {"1:2"}}),
-          pack(ckpt::Task{cached, true, true, {cached}}),
-          pack(ckpt::Report{"", false, 1, {"slow"}})};
+  return {
+      pack(ckpt::WorkerSetup{0, {{"n1", 7000}}, "key", {"prefix", 1, {{"cache"}}, {{}}}, {"1:2"}}),
+      pack(ckpt::Task{cached, true, true, {cached}}), pack(ckpt::Report{"", false, 1, {"slow"}})};
 }
 
 template <class Message>
@@ -100,9 +100,9 @@ bool unpacks(const std::string& input) {
 }
 
 bool run_frame(const std::string& input) {
-  const bool briefing = unpacks<ckpt::Briefing>(input);
+  const bool setup = unpacks<ckpt::WorkerSetup>(input);
   const bool task = unpacks<ckpt::Task>(input);
-  return unpacks<ckpt::Report>(input) || briefing || task;
+  return unpacks<ckpt::Report>(input) || setup || task;
 }
 
 }  // namespace

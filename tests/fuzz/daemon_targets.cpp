@@ -68,10 +68,10 @@ class = [{ name = "bulk", sl = 0, share = 70, default = true }, { name = "io", s
 }
 
 bool run_manager_toml(const std::string& input) {
-  ib::Wishes wishes;
+  ib::QosPolicy wishes;
   const auto settings = manager::load_settings(put("manager.toml", input), [&](ConfigTable& root) {
     ConfigTable qos = root.table("qos");
-    wishes = ib::read_wishes(qos);
+    wishes = ib::read_policy(qos);
   });
   if (!accepted(settings)) return false;
   require(!settings->zones.of("n1").name.empty(), "every node has a zone");
@@ -158,7 +158,7 @@ agent::LocalServer::Handlers idle_handlers() {
 bool run_call(const std::string& input) {
   static const Path path = put("agent.sock", "");
   static const agent::LocalServer server(must(LocalListener::listen(path)), idle_handlers());
-  if (::geteuid() != 0) std::this_thread::sleep_for(agent::CallRate::kInterval);
+  if (::geteuid() != 0) std::this_thread::sleep_for(agent::RateLimiter::kInterval);
   Fd socket(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
   sockaddr_un address{.sun_family = AF_UNIX};
   std::ranges::copy(path.native(), address.sun_path);

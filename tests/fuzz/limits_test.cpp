@@ -183,7 +183,7 @@ TEST(Limit, OfEventsThatAnAgentKeeps) {
 }
 
 TEST(Limit, OfAUsersCallsIsABurstAndThenARate) {
-  agent::CallRate rate;
+  agent::RateLimiter rate;
   const auto admitted = [&](uid_t user, Duration time) {
     int count = 0;
     while (count < 1000 && rate.admit(user, Instant(time))) ++count;

@@ -106,14 +106,15 @@ bool run_ring(const std::string& input) {
   const Ring ring = (*receiver)->ring();
   std::byte* const start = ring.values(Ring::kSlots) - Ring::bytes_for(shape);
   WatchfulEngine engine(plan.block_count());
-  rtc::Intake intake(plan, {ring}, engine, [](bool) { return std::span<const float>(); });
-  intake.expect({}, 0);
+  rtc::FrameReader frame_reader(plan, {ring}, engine,
+                                [](bool) { return std::span<const float>(); });
+  frame_reader.expect({}, 0);
   bool whole = false;
   for (std::size_t at = kRingHeader; at < input.size(); at += kRingStamps) {
     input.copy(reinterpret_cast<char*>(start + kRingHeader), kRingStamps, at);
-    if (intake.poll() != rtc::Intake::Step::whole) continue;
+    if (frame_reader.poll() != rtc::FrameReader::Step::whole) continue;
     whole = true;
-    intake.expect(intake.frame(), 0);
+    frame_reader.expect(frame_reader.frame(), 0);
   }
   return whole;
 }

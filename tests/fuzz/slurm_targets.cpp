@@ -96,7 +96,7 @@ bool run_script(const std::string& input) {
   const batch::Node node = batch::parse_node_line(input);
   require_printable({node.name, node.state, node.reason});
   const auto job = batch::parse_job_line(input, "n1");
-  if (job) accepted(batch::request_for(job->wish));
+  if (job) accepted(batch::request_for(job->card_request));
   return accepted(job) || !node.name.empty();
 }
 

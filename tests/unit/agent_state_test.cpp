@@ -21,9 +21,9 @@ using testing::HasSubstr;
 class AgentState : public testing::Test {
  protected:
   void lease_two_cards() {
-    agent::Ledger ledger({.boot_id = "boot"}, file, RunDir(scratch.path()),
-                         [](const Path&, auto) { return Result<>(); });
-    must(ledger.update([](agent::NodeState& state) {
+    agent::NodeStore store({.boot_id = "boot"}, file, RunDir(scratch.path()),
+                           [](const Path&, auto) { return Result<>(); });
+    must(store.update([](agent::NodeState& state) {
       for (const Phase phase : {Phase::granted, Phase::ready}) {
         state.cards.push_back(
             {.index = static_cast<int>(state.cards.size()),
@@ -64,23 +64,23 @@ TEST_F(AgentState, ADamagedFileIsSetAsideAndALaterOneIsRefused) {
 }
 
 TEST_F(AgentState, ACardThatCannotBeClosedLeavesService) {
-  agent::Ledger ledger({.cards = {{.devices = {{"/dev/x"}}, .present = true}}}, file,
-                       RunDir(scratch.path()),
-                       [](const Path&, auto) { return Result<>(fail("no ACLs here")); });
-  must(ledger.update([](agent::NodeState&) {}));
-  EXPECT_EQ(ledger.cards().at(0).fault, "no ACLs here");
+  agent::NodeStore store({.cards = {{.devices = {{"/dev/x"}}, .present = true}}}, file,
+                         RunDir(scratch.path()),
+                         [](const Path&, auto) { return Result<>(fail("no ACLs here")); });
+  must(store.update([](agent::NodeState&) {}));
+  EXPECT_EQ(store.cards().at(0).fault, "no ACLs here");
 }
 
 TEST_F(AgentState, APollThatFindsNothingNewStillClosesItsOwnCard) {
   Strings closed;
-  agent::Ledger ledger({.cards = {{.index = 0, .devices = {{"a"}}, .present = true},
-                                  {.index = 1, .devices = {{"b"}}, .present = true}}},
-                       file, RunDir(scratch.path()), [&](const Path& device, auto) {
-                         closed.push_back(device);
-                         return Result<>();
-                       });
-  ledger.update_card(1, [](auto&, fpga::Card& card) { ++card.loads; });
-  ledger.update_card(1, [](auto&, fpga::Card& card) { card.sensors.celsius = 40; });
+  agent::NodeStore store({.cards = {{.index = 0, .devices = {{"a"}}, .present = true},
+                                    {.index = 1, .devices = {{"b"}}, .present = true}}},
+                         file, RunDir(scratch.path()), [&](const Path& device, auto) {
+                           closed.push_back(device);
+                           return Result<>();
+                         });
+  store.update_card(1, [](auto&, fpga::Card& card) { ++card.loads; });
+  store.update_card(1, [](auto&, fpga::Card& card) { card.sensors.celsius = 40; });
   EXPECT_THAT(closed, testing::ElementsAre("a", "b", "b"));
 }
 

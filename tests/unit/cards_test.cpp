@@ -13,7 +13,7 @@
 namespace davit::test {
 namespace {
 
-using fpga::Chore;
+using fpga::CardAction;
 using testing::ElementsAre;
 
 const fpga::Shell kU250{"xilinx_u250_xdma_201830_2"};
@@ -56,38 +56,38 @@ TEST(Chores, NoneTouchesACardThatAJobHasWhateverElseIsDue) {
   fpga::Card card{.fault = "broken", .order = fpga::Order{.id = 1}, .ready = true};
   for (const auto phase : {fpga::Lease::Phase::ready, fpga::Lease::Phase::granted}) {
     card.lease = {.phase = phase};
-    EXPECT_EQ(next_chore(card, {true, true}), Chore::none);
+    EXPECT_EQ(next_action(card, {true, true}), CardAction::none);
   }
 }
 
 TEST(Chores, ComeInTheOrderThatKeepsACardSafe) {
   fpga::Card card{
       .lease = fpga::Lease(), .fault = "broken", .order = fpga::Order{.id = 1}, .ready = true};
-  const auto next = [&] { return next_chore(card, {true, true}); };
-  EXPECT_EQ(next(), Chore::evict_holders);
+  const auto next = [&] { return next_action(card, {true, true}); };
+  EXPECT_EQ(next(), CardAction::evict_holders);
   card.holders_checked = true;
-  EXPECT_EQ(next(), Chore::run_order);
+  EXPECT_EQ(next(), CardAction::run_order);
   card.last_order.id = 1;
-  EXPECT_EQ(next(), Chore::recheck);
+  EXPECT_EQ(next(), CardAction::recheck);
   card.fault.clear();
-  EXPECT_EQ(next(), Chore::prepare_lease);
+  EXPECT_EQ(next(), CardAction::prepare_lease);
   card.lease.reset();
-  EXPECT_EQ(next(), Chore::scrub);
+  EXPECT_EQ(next(), CardAction::scrub);
   card.drain = "the administrator is working on it";
-  EXPECT_EQ(next(), Chore::none);
+  EXPECT_EQ(next(), CardAction::none);
 }
 
 TEST(Chores, AJobWaitsWhileItsCardRecoversAndTheCardStaysInService) {
   fpga::Card card{.lease = fpga::Lease(), .recovery = fpga::Recovery::wait};
   EXPECT_TRUE(card.in_service());
-  EXPECT_EQ(next_chore(card, {}), Chore::none);
+  EXPECT_EQ(next_action(card, {}), CardAction::none);
   card.recovery = fpga::Recovery::reset;
-  EXPECT_EQ(next_chore(card, {}), Chore::evict_holders);
+  EXPECT_EQ(next_action(card, {}), CardAction::evict_holders);
   card.holders_checked = true;
-  EXPECT_EQ(next_chore(card, {}), Chore::recover);
+  EXPECT_EQ(next_action(card, {}), CardAction::recover);
   card.fault = "a reset failed";
-  EXPECT_EQ(next_chore(card, {}), Chore::none);
-  EXPECT_EQ(next_chore(card, {.recheck = true}), Chore::recover);
+  EXPECT_EQ(next_action(card, {}), CardAction::none);
+  EXPECT_EQ(next_action(card, {.recheck = true}), CardAction::recover);
 }
 
 TEST(Offer, CountsWhatSlurmMayHandOutAndNamesWhatRunsAndIsLoaded) {

@@ -44,7 +44,7 @@ class ManagerStore : public testing::Test {
   Scratch scratch;
   std::unique_ptr<manager::Database> database = must(manager::Database::open(scratch / "db"));
   manager::Catalog catalog{*database, scratch.path()};
-  manager::Registry registry{*database};
+  manager::NodeRegistry registry{*database};
 };
 
 TEST_F(ManagerStore, VersionsCountUpAndTheLastAddedIsCurrent) {
@@ -81,7 +81,7 @@ TEST_F(ManagerStore, OnlyOldUploadsThatNoFirmwareTookAreCollected) {
 
 TEST_F(ManagerStore, NodesComeBackAfterARestartWithTheirAgentsDown) {
   must(registry.take(report()));
-  manager::Registry restarted(*database);
+  manager::NodeRegistry restarted(*database);
   must(restarted.load());
   EXPECT_EQ(must(restarted.node("n1")).cards, report().node.cards);
   EXPECT_FALSE(must(restarted.node("n1")).agent_up);
@@ -132,7 +132,7 @@ TEST_F(ManagerStore, ReportsThatComeTogetherAreEachStoredOrRefusedAlone) {
     EXPECT_EQ(taken.has_value(), number % 2 == 0) << error_of(taken);
     if (taken) accepted.push_back(fmt::format("n{}", number));
   }
-  manager::Registry restarted(*database);
+  manager::NodeRegistry restarted(*database);
   must(restarted.load());
   Strings stored;
   restarted.visit([&](const manager::Node& node) { stored.push_back(node.name); });

@@ -73,12 +73,12 @@ class UsageBooks : public testing::Test {
   }
 
   void restart_agent(const std::string& boot = "boot") {
-    ledger.emplace(must(agent::load_node_state(scratch / "agent/state.json", boot)),
-                   scratch / "agent/state.json", RunDir(scratch.path()),
-                   [](const Path&, auto) { return Result<>(); });
+    store.emplace(must(agent::load_node_state(scratch / "agent/state.json", boot)),
+                  scratch / "agent/state.json", RunDir(scratch.path()),
+                  [](const Path&, auto) { return Result<>(); });
   }
   Result<> load_once() {
-    return ledger->update([](agent::NodeState& state) {
+    return store->update([](agent::NodeState& state) {
       const fpga::Card card = card_leased_to(7, "vadd");
       state.usage.count_load(card, *card.lease->image, wall_now());
     });
@@ -87,7 +87,7 @@ class UsageBooks : public testing::Test {
     return dispatch(calls, {usage_call::kAdd, batch, caller});
   }
   Result<> send() {
-    return send_usage(*ledger, [&](const Json& batch) { return deliver(batch); });
+    return send_usage(*store, [&](const Json& batch) { return deliver(batch); });
   }
   std::int64_t loads(const manager::UsageFilter& filter = {}) {
     std::int64_t sum = 0;
@@ -97,7 +97,7 @@ class UsageBooks : public testing::Test {
 
   Scratch scratch;
   Path other_file = scratch.write("agent/other", "");
-  std::optional<agent::Ledger> ledger;
+  std::optional<agent::NodeStore> store;
   std::unique_ptr<manager::Database> database = must(manager::Database::open(scratch / "db"));
   Shared<manager::Settings> settings{{.history = {.usage = 24h * 36500}}};
   CallTable calls;
@@ -113,12 +113,12 @@ TEST_F(UsageBooks, EachLoadCountsOnceWhateverIsLostOrRestarted) {
     for (const int mishap : {story % kinds, story / kinds % kinds, story / kinds / kinds}) {
       must(load_once());
       ++made;
-      std::ignore = send_usage(*ledger, [&](const Json& batch) -> Result<Json> {
+      std::ignore = send_usage(*store, [&](const Json& batch) -> Result<Json> {
         if (mishap != request_lost) must(deliver(sent.emplace_back(batch)));
         return mishap == none ? Result<Json>() : fail("lost");
       });
       if (mishap == agent_killed || mishap == node_rebooted) {
-        restart_agent(mishap == node_rebooted ? std::to_string(made) : ledger->snapshot().boot_id);
+        restart_agent(mishap == node_rebooted ? std::to_string(made) : store->snapshot().boot_id);
       }
     }
   }

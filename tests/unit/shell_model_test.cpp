@@ -10,7 +10,7 @@
 namespace davit::test {
 namespace {
 
-using manager::Act;
+using manager::ShellAction;
 using manager::Stage;
 
 #ifdef DAVIT_SANITIZED
@@ -43,7 +43,7 @@ class History {
                               .cards = {{.shell = {machines_[i].flash}}},
                               .agent_up = true,
                               .boot_id = "0"});
-      world_.slurm[name] = {.name = name, .means = {"main"}};
+      world_.slurm[name] = {.name = name, .capacity = {"main"}};
     }
   }
 
@@ -134,9 +134,9 @@ class History {
 
   // By priority, and with backfill.
   void schedule() {
-    for (const bool hurried : {true, false}) {
+    for (const bool at_top : {true, false}) {
       std::erase_if(world_.jobs,
-                    [&](const batch::Job& job) { return job.hurried == hurried && start(job); });
+                    [&](const batch::Job& job) { return job.at_top == at_top && start(job); });
     }
   }
 
@@ -162,13 +162,13 @@ class History {
     std::erase_if(world_.changes, [&](const auto& change) {
       return change.ended() && change.since + 61min < world_.time;
     });
-    const std::vector<manager::Demand> demands = world_.demands();
+    const std::vector<manager::WaitingJob> demands = world_.demands();
     for (manager::ShellChange& change : world_.changes) {
       if (change.ended()) continue;
-      manager::Sight sight = world_.sight_for(change, demands);
-      sight.flashed = machine(change.node).flashed;
-      const manager::Move move = advance(change, sight);
-      for (const Act act : move.acts) carry_out(act, move.change);
+      manager::NodeView view = world_.view_for(change, demands);
+      view.flashed = machine(change.node).flashed;
+      const manager::Transition move = advance(change, view);
+      for (const ShellAction act : move.actions) carry_out(act, move.change);
       // The manager is killed after it has acted, and before it has stored anything.
       if (rarely(10)) return;
       if (change.stage != Stage::flashing && move.change.stage == Stage::flashing) flash(change);
@@ -197,21 +197,22 @@ class History {
     if (*state.flashed && !rarely(10)) state.flash = change.shell;
   }
 
-  void carry_out(Act act, const manager::ShellChange& change) {
+  void carry_out(ShellAction act, const manager::ShellChange& change) {
     batch::Node& slurm = world_.slurm[change.node];
-    if (act == Act::drain) slurm.drained = true, slurm.reason = change.drain_reason();
-    if (act == Act::lift) slurm.drained = false, slurm.reason.clear();
-    if (act == Act::reboot) slurm.rebooting = true;
-    expect(act != Act::keep_out, "a node that came back was given up");
+    if (act == ShellAction::drain) slurm.drained = true, slurm.reason = change.drain_reason();
+    if (act == ShellAction::lift) slurm.drained = false, slurm.reason.clear();
+    if (act == ShellAction::reboot) slurm.rebooting = true;
+    expect(act != ShellAction::keep_out, "a node that came back was given up");
     for (batch::Job& job : world_.jobs) {
-      if (job.id == change.job && (act == Act::hurry || act == Act::unhurry))
-        job.hurried = act == Act::hurry;
+      if (job.id == change.job &&
+          (act == ShellAction::move_to_top || act == ShellAction::restore_priority))
+        job.at_top = act == ShellAction::move_to_top;
     }
   }
 
   std::mt19937 random_;
   const bool flaky_;
-  manager::Survey world_;
+  manager::ClusterView world_;
   std::vector<Machine> machines_;
   std::uint32_t next_job_ = 1;
   std::int64_t last_change_ = 0;
@@ -239,10 +240,11 @@ TEST(Constraint, IsReadFromLeftToRightWithGroups) {
 }
 
 TEST(ShellPolicy, BlamesNoShellWhenTheNodeThatHasItIsDrained) {
-  std::vector<manager::Demand> demands{
+  std::vector<manager::WaitingJob> demands{
       {.board = "b", .shells = {kModelShells[0]}, .fits = [](const auto&) { return true; }}};
   const auto notes = [&] {
-    const manager::Seat drained{.node = "n0", .board = "b", .shell = kModelShells[0], .cards = 1};
+    const manager::BoardGroup drained{
+        .node = "n0", .board = "b", .shell = kModelShells[0], .cards = 1};
     return manager::plan_shell_changes(demands, {drained}, {}, {}, wall_now()).notes;
   };
   EXPECT_TRUE(notes().empty());

@@ -45,7 +45,7 @@ TEST_F(FormatOne, TheManagersDatabaseOpensWhole) {
   SQLite::Database((folder / "db").native(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE)
       .exec(must(read_file(folder / "davit.sql")));
   const auto database = must(manager::Database::open(folder / "db"));
-  manager::Registry registry(*database);
+  manager::NodeRegistry registry(*database);
   must(registry.load());
   EXPECT_EQ(must(registry.card({"n1", 0})).job, 1);
   EXPECT_EQ(must(manager::Catalog(*database, folder.path()).list()).size(), 3);

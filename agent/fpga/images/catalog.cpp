@@ -49,7 +49,7 @@ batch::Offer Catalog::offer(std::span<const fpga::Card> cards, WallTime time) co
   return offer;
 }
 
-void Catalog::replace(const Listing& listing) {
+void Catalog::replace(const CatalogListing& listing) {
   if (listing == listing_.get()) return;
   log::if_failed(save_catalog(file_, listing));
   listing_.set(listing);

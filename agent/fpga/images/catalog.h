@@ -12,7 +12,8 @@ namespace davit::agent {
 // it runs while the manager is down. Any thread may read it; one may replace it.
 class Catalog {
  public:
-  Catalog(Path file, Listing listing) : file_(std::move(file)), listing_(std::move(listing)) {}
+  Catalog(Path file, CatalogListing listing)
+      : file_(std::move(file)), listing_(std::move(listing)) {}
 
   std::vector<CatalogEntry> entries() const { return listing_.get().images; }
   Zone zone() const { return listing_.get().zone; }
@@ -20,11 +21,11 @@ class Catalog {
   std::set<std::string> public_digests() const;
   // `offer_of`, and what follows from the zone.
   batch::Offer offer(std::span<const fpga::Card> cards, WallTime time = wall_now()) const;
-  void replace(const Listing& listing);
+  void replace(const CatalogListing& listing);
 
  private:
   const Path file_;
-  Shared<Listing> listing_;
+  Shared<CatalogListing> listing_;
 };
 
 // A job that prefers busy nodes starts elsewhere only through backfill, and holds up its partition

@@ -62,8 +62,9 @@ int cost_of(std::span<const fpga::Card> cards, const batch::Request& request,
   int cost = (request.cards - static_cast<int>(chosen.size())) * kWholeImage * kWholeImage;
   for (const fpga::Card& card : cards) {
     if (!contains(chosen, card.index)) continue;
-    const fpga::Way way = way_to_serve(card, lease);
-    cost += way == fpga::Way::image ? kWholeImage : static_cast<int>(way == fpga::Way::slot);
+    const fpga::LoadKind way = load_needed(card, lease);
+    cost +=
+        way == fpga::LoadKind::image ? kWholeImage : static_cast<int>(way == fpga::LoadKind::slot);
   }
   return cost;
 }
@@ -82,17 +83,17 @@ Strings keep_what_fits(const Contents& contents, Strings earlier, const std::str
 
 }  // namespace
 
-Outfitter::Outfitter(const Ledger& ledger, ImageCache& cache, const Catalog& catalog,
-                     const Shared<Settings>& settings)
-    : ledger_(ledger),
+ImageResolver::ImageResolver(const NodeStore& store, ImageCache& cache, const Catalog& catalog,
+                             const Shared<Settings>& settings)
+    : store_(store),
       cache_(cache),
       catalog_(catalog),
       settings_(settings),
       packages_(settings.get().fixed.state_dir / "packages") {}
 
-Result<batch::Request> Outfitter::complete(const Arrival& arrival) const {
-  batch::Request request = arrival.request;
-  const std::vector<fpga::Card> cards = ledger_.cards();
+Result<batch::Request> ImageResolver::complete(const StartingJob& starting) const {
+  batch::Request request = starting.request;
+  const std::vector<fpga::Card> cards = store_.cards();
   const std::vector<CatalogEntry> catalog = catalog_.entries();
   const bool named = !request.firmware.name.empty();
   const bool programs = named || !request.modules.empty();
@@ -101,7 +102,7 @@ Result<batch::Request> Outfitter::complete(const Arrival& arrival) const {
   std::ranges::copy_if(catalog, std::back_inserter(suitable), [&](const CatalogEntry& entry) {
     const bool meant =
         named ? entry.firmware == request.firmware
-              : entry.current && may_use(entry.limits, arrival.job.user, arrival.job.account);
+              : entry.current && may_use(entry.limits, starting.job.user, starting.job.account);
     return meant && entry.contents.can_hold(request.modules);
   });
   if (programs && suitable.empty()) return unknown_modules(request.modules);
@@ -124,30 +125,31 @@ Result<batch::Request> Outfitter::complete(const Arrival& arrival) const {
   return request;
 }
 
-Result<> Outfitter::outfit(const Arrival& arrival, fpga::Lease& lease, Instant deadline) {
-  const batch::Request& request = arrival.request;
+Result<> ImageResolver::resolve(const StartingJob& starting, fpga::Lease& lease, Instant deadline) {
+  const batch::Request& request = starting.request;
   if (!request.zone.empty() && request.zone != catalog_.zone().name) {
     // With its constraint intact, the job was placed just as the node changed zones.
     const bool misled =
-        batch::own_features(arrival.job.constraint).contains(batch::zone_feature(request.zone));
+        batch::own_features(starting.job.constraint).contains(batch::zone_feature(request.zone));
     return fail(misled ? ErrorKind::unavailable : ErrorKind::failed,
                 "this node is not in the zone {}", request.zone);
   }
-  lease.account = arrival.job.account;
+  lease.account = starting.job.account;
   lease.modules = request.modules;
   if (!request.file.empty())
-    return about(printable(request.file), take_own_image(arrival, lease, deadline));
-  if (!request.digests.empty()) return take_pinned(arrival, lease, deadline);
-  return request.from.empty() ? Result<>() : take_cheapest(arrival, lease, deadline);
+    return about(printable(request.file), take_own_image(starting, lease, deadline));
+  if (!request.digests.empty()) return take_pinned(starting, lease, deadline);
+  return request.from.empty() ? Result<>() : take_cheapest(starting, lease, deadline);
 }
 
 // The file is read even if the cache has its digest: knowing a digest gives no right to an image.
-Result<> Outfitter::take_own_image(const Arrival& arrival, fpga::Lease& lease, Instant deadline) {
+Result<> ImageResolver::take_own_image(const StartingJob& starting, fpga::Lease& lease,
+                                       Instant deadline) {
   if (!catalog_.zone().own_images) return fail("this node's zone does not run users' own images");
   const auto copy_as_user = [&](const std::string&, StagedFile& into, Instant) -> Result<> {
     const auto finished = run_command(
-        {{Layout::of_this_program().private_file("davit-own-image"), "copy", arrival.request.file,
-          into.path(), std::to_string(arrival.job.user), std::to_string(arrival.job.group)}},
+        {{Layout::of_this_program().private_file("davit-own-image"), "copy", starting.request.file,
+          into.path(), std::to_string(starting.job.user), std::to_string(starting.job.group)}},
         deadline);
     if (finished && finished->status == 0) return {};
     // A full disk is this node's trouble, so the job should try another.
@@ -155,7 +157,7 @@ Result<> Outfitter::take_own_image(const Arrival& arrival, fpga::Lease& lease, I
     return fail(passing ? ErrorKind::unavailable : ErrorKind::failed, "{}",
                 finished ? printable(trim(finished->err)) : finished.error().message);
   };
-  const std::string& digest = arrival.request.digests.at(0);
+  const std::string& digest = starting.request.digests.at(0);
   if (!TRY(cache_.import(digest, copy_as_user, deadline))) {
     return fail("the file has changed since the job was submitted; submit it again");
   }
@@ -163,13 +165,14 @@ Result<> Outfitter::take_own_image(const Arrival& arrival, fpga::Lease& lease, I
   lease.image->is_private = true;
   // The check at submission ran as the user, who can forge its verdict.
   TRY(fpga::read_image(lease.image->path).and_then(fpga::check_own_image));
-  if (any_runs(ledger_.cards(), arrival.request.board, lease.image->platform)) return {};
-  return misplaced(arrival);
+  if (any_runs(store_.cards(), starting.request.board, lease.image->platform)) return {};
+  return misplaced(starting);
 }
 
-Result<> Outfitter::take_pinned(const Arrival& arrival, fpga::Lease& lease, Instant deadline) {
-  const batch::Request& request = arrival.request;
-  const std::vector<fpga::Card> cards = ledger_.cards();
+Result<> ImageResolver::take_pinned(const StartingJob& starting, fpga::Lease& lease,
+                                    Instant deadline) {
+  const batch::Request& request = starting.request;
+  const std::vector<fpga::Card> cards = store_.cards();
   const std::vector<CatalogEntry> catalog = catalog_.entries();
   for (const std::string& digest : request.digests) {
     const auto listed = std::ranges::find_if(catalog, [&](const CatalogEntry& entry) {
@@ -181,12 +184,13 @@ Result<> Outfitter::take_pinned(const Arrival& arrival, fpga::Lease& lease, Inst
              deadline));
     if (any_runs(cards, request.board, lease.image->platform)) return {};
   }
-  return misplaced(arrival);
+  return misplaced(starting);
 }
 
-Result<> Outfitter::take_cheapest(const Arrival& arrival, fpga::Lease& lease, Instant deadline) {
-  const batch::Request& request = arrival.request;
-  const std::vector<fpga::Card> cards = ledger_.cards();
+Result<> ImageResolver::take_cheapest(const StartingJob& starting, fpga::Lease& lease,
+                                      Instant deadline) {
+  const batch::Request& request = starting.request;
+  const std::vector<fpga::Card> cards = store_.cards();
   std::multimap<int, CatalogEntry> by_cost;
   for (const CatalogEntry& entry : catalog_.entries()) {
     if (contains(request.from, entry.firmware) && entry.contents.can_hold(request.modules) &&
@@ -194,10 +198,10 @@ Result<> Outfitter::take_cheapest(const Arrival& arrival, fpga::Lease& lease, In
       by_cost.emplace(cost_of(cards, request, entry, lease), entry);
     }
   }
-  return by_cost.empty() ? misplaced(arrival) : take(by_cost.begin()->second, lease, deadline);
+  return by_cost.empty() ? misplaced(starting) : take(by_cost.begin()->second, lease, deadline);
 }
 
-Result<> Outfitter::take(const CatalogEntry& entry, fpga::Lease& lease, Instant deadline) {
+Result<> ImageResolver::take(const CatalogEntry& entry, fpga::Lease& lease, Instant deadline) {
   if (!may_use(entry.limits, lease.user, lease.account)) {
     return fail("firmware {} is only for: {}", entry.firmware.name, entry.limits.text());
   }
@@ -216,7 +220,7 @@ Result<> Outfitter::take(const CatalogEntry& entry, fpga::Lease& lease, Instant 
   return {};
 }
 
-Result<> Outfitter::fetch_patiently(const std::string& digest, Instant deadline) {
+Result<> ImageResolver::fetch_patiently(const std::string& digest, Instant deadline) {
   const Instant give_up = std::min(deadline, now() + settings_.get().fetch_patience);
   Result<> fetched =
       retry_while_unavailable(give_up, 250ms, [&] { return cache_.fetch(digest, deadline); });
@@ -228,20 +232,20 @@ Result<> Outfitter::fetch_patiently(const std::string& digest, Instant deadline)
 }
 
 // If the job still has its constraint, Slurm placed it on old news and will do better next time.
-Failure Outfitter::misplaced(const Arrival& arrival) const {
-  const batch::Offer offer = catalog_.offer(ledger_.cards());
-  const bool misled = !batch::meets(arrival.job.constraint, [&](const std::string& feature) {
+Failure ImageResolver::misplaced(const StartingJob& starting) const {
+  const batch::Offer offer = catalog_.offer(store_.cards());
+  const bool misled = !batch::meets(starting.job.constraint, [&](const std::string& feature) {
     return !batch::is_firmware_feature(feature) || offer.features.contains(feature);
   });
   Strings names;
-  for (const FirmwareId& id : arrival.request.firmwares()) names.push_back(id.text());
+  for (const FirmwareId& id : starting.request.firmwares()) names.push_back(id.text());
   return fail(misled ? ErrorKind::unavailable : ErrorKind::failed,
               "no card here has a shell for {}{}", names.empty() ? "it" : join(names, " or "),
               misled ? "" : "; was the job's constraint changed?");
 }
 
-Result<fpga::Lease> Outfitter::refit(const fpga::Card& card, const std::string& module,
-                                     Instant deadline) {
+Result<fpga::Lease> ImageResolver::resolve_module(const fpga::Card& card, const std::string& module,
+                                                  Instant deadline) {
   fpga::Lease lease = card.lease.value();
   const Strings earlier = lease.modules;
   // The job's own firmware first, and then the one that lets it keep the most.
@@ -267,11 +271,11 @@ Result<fpga::Lease> Outfitter::refit(const fpga::Card& card, const std::string& 
   return lease;
 }
 
-Result<> Outfitter::share() {
+Result<> ImageResolver::share() {
   const std::scoped_lock lock(sharing_);
   ImageCache::Readers readers;
   std::set<Path> folders;
-  for (const fpga::Card& card : ledger_.cards()) {
+  for (const fpga::Card& card : store_.cards()) {
     if (!card.in_use() || !card.lease->image) continue;
     const fpga::Lease& lease = *card.lease;
     readers[lease.image->digest].insert(lease.user);
@@ -287,13 +291,13 @@ Result<> Outfitter::share() {
   return cache_.share(catalog_.public_digests(), readers);
 }
 
-Path Outfitter::folder_for(const Contents& contents) const {
+Path ImageResolver::folder_for(const Contents& contents) const {
   Sha256 hash;
   for (const auto& [name, digest] : contents.files) hash.add(fmt::format("{} {}\n", name, digest));
   return packages_ / hash.finish().substr(0, 32);
 }
 
-Result<> Outfitter::link_files(const Contents& contents) const {
+Result<> ImageResolver::link_files(const Contents& contents) const {
   const Path folder = folder_for(contents);
   TRY(make_folder(folder));
   for (const auto& [name, digest] : contents.files) {
@@ -305,7 +309,7 @@ Result<> Outfitter::link_files(const Contents& contents) const {
   return {};
 }
 
-void Outfitter::describe(std::span<const fpga::Card> cards, JobFile& job) const {
+void ImageResolver::describe(std::span<const fpga::Card> cards, JobFile& job) const {
   Strings slots;
   bool any_slot = false;
   for (const fpga::Card& card : cards) {

@@ -56,9 +56,9 @@ void WipeImages::review(const fpga::Card& card) {
            wipe.last_fell_short && record.wiped == card.wiped;
   };
   if (wipe.outlook == card.next_wipe && !is_outdated(card)) return;
-  ledger_.update_card(card.index, [&](NodeState& state, fpga::Card& record) {
+  store_.update_card(card.index, [&](NodeState& state, fpga::Card& record) {
     if (!wipe.outlook.obstacle.empty() && wipe.outlook.obstacle != record.next_wipe.obstacle &&
-        record.custody == fpga::Custody::held) {
+        record.custody == fpga::TakeoverState::held) {
       state.note({.level = log::Level::warning,
                   .kind = "card_unwipeable",
                   .card = record.index,

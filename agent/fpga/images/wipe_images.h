@@ -14,9 +14,9 @@ namespace davit::agent {
 // Thread-safe.
 class WipeImages {
  public:
-  WipeImages(Ledger& ledger, ImageCache& cache, const Catalog& catalog,
+  WipeImages(NodeStore& store, ImageCache& cache, const Catalog& catalog,
              const Shared<Settings>& settings)
-      : ledger_(ledger), cache_(cache), catalog_(catalog), settings_(settings) {}
+      : store_(store), cache_(cache), catalog_(catalog), settings_(settings) {}
 
   struct Wipe {
     fpga::WipePlan plan;
@@ -44,7 +44,7 @@ class WipeImages {
   void add_installed(const fpga::Shell& shell, const CardSettings& settings, Known& known);
   void add_from_catalog(const fpga::Shell& shell, Known& known);
 
-  Ledger& ledger_;
+  NodeStore& store_;
   ImageCache& cache_;
   const Catalog& catalog_;
   const Shared<Settings>& settings_;

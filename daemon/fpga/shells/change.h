@@ -48,14 +48,15 @@ struct ShellChange {
 
 bool is_shell_change_reason(std::string_view slurm_reason);
 
-struct Sight {
+struct NodeView {
   WallTime time;
   Zone zone;
   batch::Node slurm;
   Node agent;
-  std::optional<JobId> asker;  // The change's own job if that still waits, or else an equal one.
-  bool asker_hurried = false;
-  bool asker_needs_more = false;  // It also waits for another node's change.
+  std::optional<JobId>
+      requester;  // The change's own job if that still waits, or else an equal one.
+  bool requester_at_top = false;
+  bool requester_needs_more = false;  // It also waits for another node's change.
   bool may_begin = false;
   bool can_reboot = true;
   std::optional<Result<>> flashed;         // Once all cards have answered.
@@ -63,14 +64,22 @@ struct Sight {
 };
 
 // Each can be done twice. They are done before the change is stored, so after a crash the same
-// sight gives the same acts.
-enum class Act { drain, reboot, hurry, unhurry, lift, hand_drain_over, keep_out };
-
-struct Move {
-  ShellChange change;
-  std::vector<Act> acts;
+// view gives the same actions.
+enum class ShellAction {
+  drain,
+  reboot,
+  move_to_top,
+  restore_priority,
+  lift,
+  hand_drain_over,
+  keep_out
 };
 
-Move advance(const ShellChange& change, const Sight& sight);
+struct Transition {
+  ShellChange change;
+  std::vector<ShellAction> actions;
+};
+
+Transition advance(const ShellChange& change, const NodeView& view);
 
 }  // namespace davit::manager

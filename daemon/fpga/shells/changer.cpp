@@ -38,7 +38,7 @@ ShellChange new_change(const Node& node, const std::string& shell, const Zones& 
 }  // namespace
 
 void ShellChanger::start() {
-  worker_.start([this] {
+  thread_.start([this] {
     const Result<Duration> pause = pass();
     outage_.observe(pause);
     return pause.value_or(2 * settings_.get().node_poll_interval);
@@ -47,26 +47,26 @@ void ShellChanger::start() {
 
 Result<Duration> ShellChanger::pass() {
   const Settings settings = settings_.get();
-  Survey survey{.zones = settings.zones, .changes = TRY(stored_changes(database_))};
-  const bool idle = std::ranges::all_of(survey.changes, &ShellChange::ended);
+  ClusterView cluster{.zones = settings.zones, .changes = TRY(stored_changes(database_))};
+  const bool idle = std::ranges::all_of(cluster.changes, &ShellChange::ended);
   const bool automatic = std::ranges::any_of(settings.zones.list, &Zone::auto_flash);
-  if (survey.changes.empty() && !automatic) return settings.job_poll_interval;
-  TRY(look(survey));
-  const std::vector<Demand> demands = survey.demands();
+  if (cluster.changes.empty() && !automatic) return settings.job_poll_interval;
+  TRY(look(cluster));
+  const std::vector<WaitingJob> demands = cluster.demands();
 
-  const std::vector<ShellChange> before = survey.changes;
+  const std::vector<ShellChange> before = cluster.changes;
   Result<> all;
-  for (ShellChange& change : survey.changes) {
-    if (change.ended() && !survey.shows_drain_of(change)) continue;
-    if (Result<> moved = move_on(change, survey.sight_for(change, demands)); !moved) all = moved;
+  for (ShellChange& change : cluster.changes) {
+    if (change.ended() && !cluster.shows_drain_of(change)) continue;
+    if (Result<> moved = move_on(change, cluster.view_for(change, demands)); !moved) all = moved;
   }
   // Once a change has ended, the survey no longer shows its node as it is.
   const auto same_outcome = [](auto& a, auto& b) {
     return a.outcome == b.outcome && a.ended() == b.ended();
   };
-  if (!std::ranges::equal(before, survey.changes, same_outcome)) return 0ms;
+  if (!std::ranges::equal(before, cluster.changes, same_outcome)) return 0ms;
 
-  const ShellPlan plan = survey.plan(demands);
+  const ShellPlan plan = cluster.plan(demands);
   for (const ShellPlan::Change& planned : plan.changes) {
     ShellChange change =
         new_change(TRY(registry_.node(planned.node)), planned.shell, settings.zones);
@@ -75,38 +75,38 @@ Result<Duration> ShellChanger::pass() {
         [&](Sql& sql) { return Result<std::int64_t>(insert_shell_change(sql, change, "")); }));
   }
   if (!plan.changes.empty()) return 0ms;
-  tell_users(survey, plan.notes);
+  tell_users(cluster, plan.notes);
   TRY(all);
-  if (before != survey.changes) return 0ms;
+  if (before != cluster.changes) return 0ms;
   return idle ? settings.job_poll_interval : 2 * settings.node_poll_interval;
 }
 
-Result<> ShellChanger::look(Survey& survey) const {
-  survey.time = wall_now();
-  survey.catalog = TRY(catalog_.list());
-  survey.jobs = TRY(batch_.jobs());
+Result<> ShellChanger::look(ClusterView& cluster) const {
+  cluster.time = wall_now();
+  cluster.catalog = TRY(catalog_.list());
+  cluster.jobs = TRY(batch_.jobs());
   auto partitions = TRY(batch_.partitions());
   for (batch::Node& node : TRY(batch_.nodes())) {
-    node.means.partitions = partitions[node.name];
-    survey.slurm[node.name] = std::move(node);
+    node.capacity.partitions = partitions[node.name];
+    cluster.slurm[node.name] = std::move(node);
   }
-  survey.nodes = registry_.nodes();
-  survey.drains = TRY(node_drains(database_));
+  cluster.nodes = registry_.nodes();
+  cluster.drains = TRY(node_drains(database_));
   return {};
 }
 
-Result<> ShellChanger::move_on(ShellChange& change, Sight sight) {
+Result<> ShellChanger::move_on(ShellChange& change, NodeView view) {
   TRY(database_.transact([&](Sql& sql) {
-    sight.flashed = outcome_of_flash(sql, change.id);
+    view.flashed = outcome_of_flash(sql, change.id);
     return Result<>();
   }));
-  if (change.stage == Stage::queued && sight.may_begin)
-    sight.can_reboot = TRY(batch_.controller()).can_reboot;
-  const Move move = advance(change, sight);
-  for (const Act act : move.acts) TRY(carry_out(act, move.change, sight));
+  if (change.stage == Stage::queued && view.may_begin)
+    view.can_reboot = TRY(batch_.controller()).can_reboot;
+  const Transition move = advance(change, view);
+  for (const ShellAction act : move.actions) TRY(carry_out(act, move.change, view));
   if (move.change == change) return {};
   TRY(database_.transact([&](Sql& sql) {
-    update_shell_change(sql, change, move.change, sight.agent.cards);
+    update_shell_change(sql, change, move.change, view.agent.cards);
     return Result<>();
   }));
   change = move.change;
@@ -114,29 +114,29 @@ Result<> ShellChanger::move_on(ShellChange& change, Sight sight) {
   return {};
 }
 
-Result<> ShellChanger::carry_out(Act act, const ShellChange& change, const Sight& sight) {
+Result<> ShellChanger::carry_out(ShellAction act, const ShellChange& change, const NodeView& view) {
   switch (act) {
-    case Act::drain: {
+    case ShellAction::drain: {
       // Slurm's ResumeTimeout drops anybody's drain, and leaves their reason.
-      const bool dropped = sight.slurm.down && !sight.slurm.reason.empty();
-      return batch_.drain(change.node, dropped ? sight.slurm.reason : change.drain_reason());
+      const bool dropped = view.slurm.down && !view.slurm.reason.empty();
+      return batch_.drain(change.node, dropped ? view.slurm.reason : change.drain_reason());
     }
-    case Act::reboot:
+    case ShellAction::reboot:
       return batch_.reboot(change.node);
-    case Act::hurry:
-      return batch_.hurry(change.job.value());
-    case Act::unhurry:
+    case ShellAction::move_to_top:
+      return batch_.move_to_top(change.job.value());
+    case ShellAction::restore_priority:
       return batch_.release(change.job.value());
-    case Act::lift: {
+    case ShellAction::lift: {
       // Slurm has no conditional resume, so this look is as late as it can be.
       const batch::Node fresh = TRY(batch_.node(change.node));
       if (!fresh.reason.starts_with(change.drain_reason())) return {};
       return fresh.down ? batch_.resume(change.node) : batch_.undrain(change.node);
     }
-    case Act::hand_drain_over:
-      return batch_.drain(change.node, sight.other_drain.value());
-    case Act::keep_out:
-      if (sight.other_drain) return {};
+    case ShellAction::hand_drain_over:
+      return batch_.drain(change.node, view.other_drain.value());
+    case ShellAction::keep_out:
+      if (view.other_drain) return {};
       return change_node_drains(
           database_, registry_, {change.node},
           {fmt::format("it did not come back from shell change {}", change.id)});
@@ -144,9 +144,10 @@ Result<> ShellChanger::carry_out(Act act, const ShellChange& change, const Sight
   return {};
 }
 
-void ShellChanger::tell_users(const Survey& survey, const std::map<JobId, std::string>& notes) {
+void ShellChanger::tell_users(const ClusterView& cluster,
+                              const std::map<JobId, std::string>& notes) {
   int told = 0;
-  for (const batch::Job& job : survey.jobs) {
+  for (const batch::Job& job : cluster.jobs) {
     const std::string comment =
         comment_with(job.comment, notes.contains(job.id) ? notes.at(job.id) : "");
     const bool live =
@@ -201,7 +202,7 @@ Result<std::vector<std::int64_t>> ShellChanger::flash(const Strings& nodes,
       made.push_back(insert_shell_change(sql, change, actor));
     return made;
   });
-  worker_.wake();
+  thread_.wake();
   return ids;
 }
 
@@ -226,7 +227,7 @@ Result<> ShellChanger::cancel(std::int64_t id, const std::string& actor) {
     }
     return {};
   }));
-  worker_.wake();
+  thread_.wake();
   return {};
 }
 

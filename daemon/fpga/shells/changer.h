@@ -11,7 +11,7 @@ namespace davit::manager {
 // Carries out what the policy and the state machine decide. Thread-safe.
 class ShellChanger {
  public:
-  ShellChanger(Database& database, Registry& registry, const Catalog& catalog,
+  ShellChanger(Database& database, NodeRegistry& registry, const Catalog& catalog,
                batch::BatchSystem& batch, const Shared<Settings>& settings)
       : database_(database),
         registry_(registry),
@@ -29,19 +29,19 @@ class ShellChanger {
  private:
   // Returns how long to pause.
   Result<Duration> pass();
-  Result<> look(Survey& survey) const;
-  Result<> move_on(ShellChange& change, Sight sight);
-  Result<> carry_out(Act act, const ShellChange& change, const Sight& sight);
+  Result<> look(ClusterView& cluster) const;
+  Result<> move_on(ShellChange& change, NodeView view);
+  Result<> carry_out(ShellAction act, const ShellChange& change, const NodeView& view);
 
-  void tell_users(const Survey& survey, const std::map<JobId, std::string>& notes);
+  void tell_users(const ClusterView& cluster, const std::map<JobId, std::string>& notes);
 
   Database& database_;
-  Registry& registry_;
+  NodeRegistry& registry_;
   const Catalog& catalog_;
   batch::BatchSystem& batch_;
   const Shared<Settings>& settings_;
   log::Outage outage_{"changing shells"};
-  Worker worker_;
+  PeriodicThread thread_;
 };
 
 }  // namespace davit::manager

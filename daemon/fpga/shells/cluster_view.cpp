@@ -27,48 +27,48 @@ Strings shells_for(const batch::Request& request, std::span<const Firmware> cata
   return names;
 }
 
-std::map<std::string, Seat> seats_by_board(const Node& node) {
-  std::map<std::string, Seat> seats;
+std::map<std::string, BoardGroup> groups_by_board(const Node& node) {
+  std::map<std::string, BoardGroup> groups;
   for (const Card& card : node.cards) {
     const bool out =
         card.state == fpga::CardState::faulty || card.state == fpga::CardState::drained;
-    Seat& seat = seats[card.shell.board()];
+    BoardGroup& group = groups[card.shell.board()];
     if (out) continue;
-    seat.shell = ++seat.cards == 1 || seat.shell == card.shell.name ? card.shell.name : "";
+    group.shell = ++group.cards == 1 || group.shell == card.shell.name ? card.shell.name : "";
   }
-  return seats;
+  return groups;
 }
 
-void recall(Seat& seat, const ShellChange& change, WallTime time) {
+void recall(BoardGroup& group, const ShellChange& change, WallTime time) {
   const bool succeeded = change.stage >= Stage::handing_over && change.outcome == Stage::done;
-  seat.changing = seat.changing || !change.ended();
-  if (change.board != seat.board) return;
-  if (succeeded) seat.shell_since = change.since;
-  if (change.stage < Stage::handing_over) seat.shell = change.shell;
+  group.changing = group.changing || !change.ended();
+  if (change.board != group.board) return;
+  if (succeeded) group.shell_since = change.since;
+  if (change.stage < Stage::handing_over) group.shell = change.shell;
   // Or a change that an administrator has cancelled would begin anew.
   const bool rejected = change.outcome == Stage::failed || change.detail.starts_with(kCancelledBy);
   if (rejected && time < change.since + kRetryPause) {
-    seat.failures[change.shell] = change.detail;
+    group.failures[change.shell] = change.detail;
   }
 }
 
-std::map<std::string, int> count_under_way(const Survey& survey) {
+std::map<std::string, int> count_under_way(const ClusterView& cluster) {
   std::map<std::string, int> counts;
-  for (const ShellChange& change : survey.changes) {
-    counts[survey.zones.of(change.node).name] += static_cast<int>(change.takes_a_reboot_slot());
+  for (const ShellChange& change : cluster.changes) {
+    counts[cluster.zones.of(change.node).name] += static_cast<int>(change.takes_a_reboot_slot());
   }
   return counts;
 }
 
 }  // namespace
 
-std::vector<Demand> Survey::demands() const {
+std::vector<WaitingJob> ClusterView::demands() const {
   std::map<std::string, fpga::Shell> known;
   for (const fpga::Shell& shell : zones.shells) known[shell.name] = shell;
   for (const Node& node : nodes) {
     for (const Card& card : node.cards) known[card.shell.name] = card.shell;
   }
-  std::vector<Demand> waiting;
+  std::vector<WaitingJob> waiting;
   for (const batch::Job& job : jobs) {
     const auto request = job.eligible ? request_of(job) : std::nullopt;
     if (!request || !request->programs()) continue;
@@ -80,73 +80,74 @@ std::vector<Demand> Survey::demands() const {
                        }});
   }
   std::ranges::sort(waiting, {},
-                    [](const Demand& one) { return std::pair(one.submitted, one.job); });
+                    [](const WaitingJob& one) { return std::pair(one.submitted, one.job); });
   return waiting;
 }
 
-std::vector<Seat> Survey::seats() const {
+std::vector<BoardGroup> ClusterView::groups() const {
   std::map<std::string, WallTime> free_at;
   for (const batch::Job& job : jobs) {
     if (job.state != batch::Job::State::running) continue;
     for (const std::string& node : job.nodes) free_at[node] = std::max(free_at[node], job.ends_at);
   }
-  std::vector<Seat> all;
+  std::vector<BoardGroup> all;
   for (const Node& node : nodes) {
     if (!slurm.contains(node.name)) continue;
     const batch::Node& shown = slurm.at(node.name);
     const auto drain = std::ranges::find(drains, node.name, &NodeDrain::node);
-    for (auto& [board, seat] : seats_by_board(node)) {
-      seat.node = node.name;
-      seat.board = board;
-      seat.agent_up = node.agent_up;
-      seat.free_at = free_at[node.name];
+    for (auto& [board, group] : groups_by_board(node)) {
+      group.node = node.name;
+      group.board = board;
+      group.agent_up = node.agent_up;
+      group.free_at = free_at[node.name];
       for (const ShellChange& change : changes) {
-        if (change.node == node.name) recall(seat, change, time);
+        if (change.node == node.name) recall(group, change, time);
       }
       const bool in_service = !shown.down && !shown.drained && time < node.last_seen + kAgentGrace;
       const bool will_be =
-          seat.changing && (!shown.drained || is_shell_change_reason(shown.reason));
-      seat.open = (in_service || will_be) && (drain == drains.end() || drain->lifting);
-      all.push_back(seat);
+          group.changing && (!shown.drained || is_shell_change_reason(shown.reason));
+      group.open = (in_service || will_be) && (drain == drains.end() || drain->lifting);
+      all.push_back(group);
     }
   }
   return all;
 }
 
-bool Survey::shows_drain_of(const ShellChange& change) const {
+bool ClusterView::shows_drain_of(const ShellChange& change) const {
   const auto shown = slurm.find(change.node);
   return shown != slurm.end() && shown->second.reason.starts_with(change.drain_reason());
 }
 
-Sight Survey::sight_for(const ShellChange& change, std::span<const Demand> waiting) const {
-  Sight sight{.time = time, .zone = zones.of(change.node)};
-  if (slurm.contains(change.node)) sight.slurm = slurm.at(change.node);
+NodeView ClusterView::view_for(const ShellChange& change,
+                               std::span<const WaitingJob> waiting) const {
+  NodeView view{.time = time, .zone = zones.of(change.node)};
+  if (slurm.contains(change.node)) view.slurm = slurm.at(change.node);
   if (const auto node = std::ranges::find(nodes, change.node, &Node::name); node != nodes.end()) {
-    sight.agent = *node;
+    view.agent = *node;
   }
-  const Seat promised{change.node, change.board, change.shell,
-                      static_cast<int>(sight.agent.cards.size()), true};
-  for (const Demand& demand : waiting) {
-    if ((!sight.asker || demand.job == change.job) && serves(promised, demand, zones)) {
-      sight.asker = demand.job;
+  const BoardGroup promised{change.node, change.board, change.shell,
+                            static_cast<int>(view.agent.cards.size()), true};
+  for (const WaitingJob& demand : waiting) {
+    if ((!view.requester || demand.job == change.job) && serves(promised, demand, zones)) {
+      view.requester = demand.job;
     }
   }
-  const auto job = std::ranges::find(jobs, sight.asker.value_or(JobId{}), &batch::Job::id);
-  sight.asker_hurried = job != jobs.end() && job->hurried;
-  sight.may_begin = count_under_way(*this)[sight.zone.name] < sight.zone.reboots_at_once;
+  const auto job = std::ranges::find(jobs, view.requester.value_or(JobId{}), &batch::Job::id);
+  view.requester_at_top = job != jobs.end() && job->at_top;
+  view.may_begin = count_under_way(*this)[view.zone.name] < view.zone.reboots_at_once;
   for (const ShellChange& other : changes) {
     if (other.id == change.id || other.ended()) continue;
-    sight.asker_needs_more =
-        sight.asker_needs_more || (other.job == change.job && other.stage < Stage::handing_over);
-    sight.may_begin = sight.may_begin && (other.node != change.node || other.id > change.id);
+    view.requester_needs_more =
+        view.requester_needs_more || (other.job == change.job && other.stage < Stage::handing_over);
+    view.may_begin = view.may_begin && (other.node != change.node || other.id > change.id);
   }
   const auto drain = std::ranges::find(drains, change.node, &NodeDrain::node);
-  if (drain != drains.end() && !drain->lifting) sight.other_drain = slurm_reason_for(*drain);
-  return sight;
+  if (drain != drains.end() && !drain->lifting) view.other_drain = slurm_reason_for(*drain);
+  return view;
 }
 
-ShellPlan Survey::plan(std::span<const Demand> waiting) const {
-  const std::vector<Seat> places = seats();
+ShellPlan ClusterView::plan(std::span<const WaitingJob> waiting) const {
+  const std::vector<BoardGroup> places = groups();
   std::map<std::string, int> under_way = count_under_way(*this);
   for (const ShellChange& change : changes) {
     under_way[zones.of(change.node).name] += static_cast<int>(change.stage == Stage::queued);
@@ -154,21 +155,21 @@ ShellPlan Survey::plan(std::span<const Demand> waiting) const {
   ShellPlan planned = plan_shell_changes(waiting, places, under_way, zones, time);
   for (const ShellChange& change : changes) {
     if (change.stage >= Stage::handing_over) continue;
-    for (const Demand& demand : waiting) {
-      const auto ready = [&](const Seat& seat) {
-        return !seat.changing && serves(seat, demand, zones);
+    for (const WaitingJob& demand : waiting) {
+      const auto ready = [&](const BoardGroup& group) {
+        return !group.changing && serves(group, demand, zones);
       };
-      const auto mine = [&](const Seat& seat) {
-        return seat.node == change.node && serves(seat, demand, zones);
+      const auto mine = [&](const BoardGroup& group) {
+        return group.node == change.node && serves(group, demand, zones);
       };
       if (std::ranges::none_of(places, mine) ||
           std::ranges::count_if(places, ready) >= demand.nodes)
         continue;
       std::string note = fmt::format("waits for shell change {} on {}: {}", change.id, change.node,
                                      stage_name(change.stage));
-      for (const Seat& seat : places) {
-        if (!seat.failures.contains(change.shell)) continue;
-        note += fmt::format("; it failed on {}: {}", seat.node, seat.failures.at(change.shell));
+      for (const BoardGroup& group : places) {
+        if (!group.failures.contains(change.shell)) continue;
+        note += fmt::format("; it failed on {}: {}", group.node, group.failures.at(change.shell));
         break;
       }
       planned.notes.emplace(demand.job, note);

@@ -7,7 +7,7 @@
 
 namespace davit::manager {
 
-struct Survey {
+struct ClusterView {
   WallTime time;
   Zones zones;
   std::vector<Firmware> catalog;
@@ -18,12 +18,12 @@ struct Survey {
   std::vector<ShellChange> changes;  // Those that have ended too, oldest first.
 
   // Oldest first. They point into this survey.
-  std::vector<Demand> demands() const;
-  std::vector<Seat> seats() const;
+  std::vector<WaitingJob> demands() const;
+  std::vector<BoardGroup> groups() const;
   bool shows_drain_of(const ShellChange& change) const;
   // All but the outcome of the flash.
-  Sight sight_for(const ShellChange& change, std::span<const Demand> waiting) const;
-  ShellPlan plan(std::span<const Demand> waiting) const;
+  NodeView view_for(const ShellChange& change, std::span<const WaitingJob> waiting) const;
+  ShellPlan plan(std::span<const WaitingJob> waiting) const;
 };
 
 }  // namespace davit::manager

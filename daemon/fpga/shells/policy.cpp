@@ -7,23 +7,24 @@ namespace {
 
 constexpr const char* kNoOption = "no node can be given one";
 
-bool could_serve(const Seat& seat, const Demand& demand, const Zones& zones) {
-  return seat.open && seat.board == demand.board && seat.cards >= demand.cards &&
-         (demand.zone.empty() || demand.zone == zones.of(seat.node).name) && demand.fits(seat.node);
+bool could_serve(const BoardGroup& group, const WaitingJob& demand, const Zones& zones) {
+  return group.open && group.board == demand.board && group.cards >= demand.cards &&
+         (demand.zone.empty() || demand.zone == zones.of(group.node).name) &&
+         demand.fits(group.node);
 }
 
 class Planner {
  public:
-  Planner(std::span<const Demand> demands, std::vector<Seat> seats,
+  Planner(std::span<const WaitingJob> demands, std::vector<BoardGroup> groups,
           std::map<std::string, int> under_way, const Zones& zones, WallTime time)
       : demands_(demands),
-        seats_(std::move(seats)),
+        groups_(std::move(groups)),
         under_way_(std::move(under_way)),
         zones_(zones),
         time_(time) {}
 
   ShellPlan plan() {
-    for (const Demand& demand : demands_) {
+    for (const WaitingJob& demand : demands_) {
       if (const int missing = demand.nodes - serving(demand, demand.nodes); missing > 0) {
         provide(demand, missing);
       }
@@ -33,38 +34,38 @@ class Planner {
 
  private:
   struct Option {
-    Seat* seat;
+    BoardGroup* group;
     std::string shell;
   };
 
   // Counts no further than `enough`.
-  int serving(const Demand& demand, int enough) const {
+  int serving(const WaitingJob& demand, int enough) const {
     int count = 0;
-    for (auto seat = seats_.begin(); seat != seats_.end() && count < enough; ++seat) {
-      count += static_cast<int>(serves(*seat, demand, zones_));
+    for (auto group = groups_.begin(); group != groups_.end() && count < enough; ++group) {
+      count += static_cast<int>(serves(*group, demand, zones_));
     }
     return count;
   }
 
-  std::ptrdiff_t having_its_shell(const Demand& demand) const {
-    return std::ranges::count_if(seats_, [&](Seat seat) {
-      seat.open = true;
-      seat.cards = demand.cards;
-      return serves(seat, demand, zones_);
+  std::ptrdiff_t having_its_shell(const WaitingJob& demand) const {
+    return std::ranges::count_if(groups_, [&](BoardGroup group) {
+      group.open = true;
+      group.cards = demand.cards;
+      return serves(group, demand, zones_);
     });
   }
 
-  // The seats that could ever be given a shell for it, the cheapest first, or why there are few.
-  std::vector<Option> options_for(const Demand& demand, std::string& why_not) {
+  // The groups that could ever be given a shell for it, the cheapest first, or why there are few.
+  std::vector<Option> options_for(const WaitingJob& demand, std::string& why_not) {
     std::vector<Option> options;
-    for (Seat& seat : seats_) {
-      const Zone& zone = zones_.of(seat.node);
-      for (const auto& [shell, cause] : seat.failures) {
+    for (BoardGroup& group : groups_) {
+      const Zone& zone = zones_.of(group.node);
+      for (const auto& [shell, cause] : group.failures) {
         if (contains(demand.shells, shell))
-          why_not = fmt::format("the change failed on {}: {}", seat.node, cause);
+          why_not = fmt::format("the change failed on {}: {}", group.node, cause);
       }
-      if (!zone.auto_flash || !seat.agent_up || contains(demand.shells, seat.shell) ||
-          !could_serve(seat, demand, zones_)) {
+      if (!zone.auto_flash || !group.agent_up || contains(demand.shells, group.shell) ||
+          !could_serve(group, demand, zones_)) {
         continue;
       }
       if (zone.flash_accounts && !contains(*zone.flash_accounts, demand.account)) {
@@ -72,54 +73,54 @@ class Planner {
         continue;
       }
       for (const std::string& shell : demand.shells) {
-        if (zones_.shell(shell) == nullptr || seat.failures.contains(shell)) continue;
-        options.push_back({&seat, shell});
+        if (zones_.shell(shell) == nullptr || group.failures.contains(shell)) continue;
+        options.push_back({&group, shell});
         break;
       }
     }
     std::map<std::string, int> alike;
-    for (const Seat& seat : seats_) alike[seat.shell] += static_cast<int>(seat.open);
+    for (const BoardGroup& group : groups_) alike[group.shell] += static_cast<int>(group.open);
     // The one that is free soonest, and then one whose shell will be missed least.
     std::ranges::sort(options, {}, [&](const Option& option) {
-      const Seat& seat = *option.seat;
-      return std::tuple(std::max(seat.free_at, time_), !seat.shell.empty(), -alike[seat.shell],
-                        seat.shell_since, option.seat);
+      const BoardGroup& group = *option.group;
+      return std::tuple(std::max(group.free_at, time_), !group.shell.empty(), -alike[group.shell],
+                        group.shell_since, option.group);
     });
     return options;
   }
 
-  // A job keeps the shell that it depends on if it is older than the asker, or was waiting when
+  // A job keeps the shell that it depends on if it is older than the requester, or was waiting when
   // that shell came. So a shell serves all who waited for it, and yet later jobs cannot keep it for
   // ever.
-  const Demand* claimant(const Seat& seat, const Demand& asker) const {
-    const WallTime waiting_since = std::max(asker.submitted, seat.shell_since);
-    if (time_ >= waiting_since + zones_.of(seat.node).drain_timeout) return nullptr;
-    const auto found = std::ranges::find_if(demands_, [&](const Demand& other) {
-      return (&other < &asker || other.submitted <= seat.shell_since) &&
-             serves(seat, other, zones_) && serving(other, other.nodes + 1) == other.nodes;
+  const WaitingJob* claimant(const BoardGroup& group, const WaitingJob& requester) const {
+    const WallTime waiting_since = std::max(requester.submitted, group.shell_since);
+    if (time_ >= waiting_since + zones_.of(group.node).drain_timeout) return nullptr;
+    const auto found = std::ranges::find_if(demands_, [&](const WaitingJob& other) {
+      return (&other < &requester || other.submitted <= group.shell_since) &&
+             serves(group, other, zones_) && serving(other, other.nodes + 1) == other.nodes;
     });
     return found == demands_.end() ? nullptr : &*found;
   }
 
-  // Empty if the seat can be taken now.
-  std::string obstacle(const Seat& seat, const Demand& demand) {
-    const Zone& zone = zones_.of(seat.node);
+  // Empty if the group can be taken now.
+  std::string obstacle(const BoardGroup& group, const WaitingJob& demand) {
+    const Zone& zone = zones_.of(group.node);
     if (const auto first = heads_.find(zone.name); first != heads_.end()) {
       return fmt::format("job {} asked for a shell first", number(first->second));
     }
-    if (seat.changing || under_way_[zone.name] >= zone.reboots_at_once) {
+    if (group.changing || under_way_[zone.name] >= zone.reboots_at_once) {
       return "another shell change is under way";
     }
-    if (const WallTime until = seat.shell_since + zone.shell_min_stay; time_ < until) {
-      return fmt::format("{} keeps its shell until {}", seat.node, format_time(until));
+    if (const WallTime until = group.shell_since + zone.shell_min_stay; time_ < until) {
+      return fmt::format("{} keeps its shell until {}", group.node, format_time(until));
     }
-    const Demand* other = claimant(seat, demand);
+    const WaitingJob* other = claimant(group, demand);
     return other == nullptr
                ? ""
-               : fmt::format("job {} still needs the shell of {}", number(other->job), seat.node);
+               : fmt::format("job {} still needs the shell of {}", number(other->job), group.node);
   }
 
-  void provide(const Demand& demand, int missing) {
+  void provide(const WaitingJob& demand, int missing) {
     std::string why_not = kNoOption;
     const std::vector<Option> options = options_for(demand, why_not);
     if (std::ssize(options) < missing) {
@@ -130,25 +131,25 @@ class Planner {
     }
     std::string first_obstacle;
     for (auto option = options.begin(); option != options.end() && missing > 0; ++option) {
-      Seat& seat = *option->seat;
-      if (const std::string found = obstacle(seat, demand); !found.empty()) {
+      BoardGroup& group = *option->group;
+      if (const std::string found = obstacle(group, demand); !found.empty()) {
         if (first_obstacle.empty()) first_obstacle = found;
         continue;
       }
-      plan_.changes.push_back({seat.node, seat.board, option->shell, demand.job});
-      seat.shell = option->shell;
-      for (Seat& other : seats_) other.changing = other.changing || other.node == seat.node;
-      ++under_way_[zones_.of(seat.node).name];
+      plan_.changes.push_back({group.node, group.board, option->shell, demand.job});
+      group.shell = option->shell;
+      for (BoardGroup& other : groups_) other.changing = other.changing || other.node == group.node;
+      ++under_way_[zones_.of(group.node).name];
       --missing;
     }
     if (missing == 0) return;
     plan_.notes[demand.job] = "waits for a shell change: " + first_obstacle;
     for (const Option& option : options)
-      heads_.emplace(zones_.of(option.seat->node).name, demand.job);
+      heads_.emplace(zones_.of(option.group->node).name, demand.job);
   }
 
-  const std::span<const Demand> demands_;
-  std::vector<Seat> seats_;
+  const std::span<const WaitingJob> demands_;
+  std::vector<BoardGroup> groups_;
   std::map<std::string, int> under_way_;
   const Zones& zones_;
   const WallTime time_;
@@ -158,14 +159,14 @@ class Planner {
 
 }  // namespace
 
-bool serves(const Seat& seat, const Demand& demand, const Zones& zones) {
-  return contains(demand.shells, seat.shell) && could_serve(seat, demand, zones);
+bool serves(const BoardGroup& group, const WaitingJob& demand, const Zones& zones) {
+  return contains(demand.shells, group.shell) && could_serve(group, demand, zones);
 }
 
-ShellPlan plan_shell_changes(std::span<const Demand> demands, std::vector<Seat> seats,
+ShellPlan plan_shell_changes(std::span<const WaitingJob> demands, std::vector<BoardGroup> groups,
                              std::map<std::string, int> under_way, const Zones& zones,
                              WallTime time) {
-  return Planner(demands, std::move(seats), std::move(under_way), zones, time).plan();
+  return Planner(demands, std::move(groups), std::move(under_way), zones, time).plan();
 }
 
 }  // namespace davit::manager

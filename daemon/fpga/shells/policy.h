@@ -11,7 +11,7 @@
 namespace davit::manager {
 
 // A job that waits for cards with one of some shells.
-struct Demand {
+struct WaitingJob {
   JobId job{};
   WallTime submitted;
   std::string zone;  // Empty for any.
@@ -25,7 +25,7 @@ struct Demand {
 };
 
 // All cards of one board in one node.
-struct Seat {
+struct BoardGroup {
   std::string node;
   std::string board;
   std::string shell;  // What it has or is being given. Empty if its cards differ.
@@ -51,12 +51,12 @@ struct ShellPlan {
   std::map<JobId, std::string> notes;
 };
 
-bool serves(const Seat& seat, const Demand& demand, const Zones& zones);
+bool serves(const BoardGroup& group, const WaitingJob& demand, const Zones& zones);
 
 // `demands` are oldest first, and in each zone the oldest that no node can serve goes first. Equal
-// ones share a change, since a seat that is being changed counts as having its new shell.
+// ones share a change, since a group that is being changed counts as having its new shell.
 // `under_way` counts the changes in each zone that have not got past their reboot.
-ShellPlan plan_shell_changes(std::span<const Demand> demands, std::vector<Seat> seats,
+ShellPlan plan_shell_changes(std::span<const WaitingJob> demands, std::vector<BoardGroup> groups,
                              std::map<std::string, int> under_way, const Zones& zones,
                              WallTime time);
 

@@ -139,8 +139,7 @@ Result<> FakeJob::try_run(const std::function<void(Rank&)>& body) {
     const auto say = [this](const std::string& message) { said_ += message + "\n"; };
     try {
       auto session = Session::open(
-          transport, {std::string(1, host), environment, {}, prefix(), say, supervisor(host)},
-          mode);
+          transport, {std::string(1, host), environment, {}, prefix(), say, agent(host)}, mode);
       if (number == 0) opened = outcome_of(session);
       if (!session) return;
       Rank rank(**session, number, prefix(), shape, same_names);

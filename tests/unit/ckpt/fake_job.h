@@ -62,7 +62,7 @@ class FakeJob {
   Mode mode;
   Shape shape;
   bool same_names = false;  // In every checkpoint.
-  std::function<Supervisor*(char host)> supervisor = [](char) { return nullptr; };
+  std::function<NodeAgent*(char host)> agent = [](char) { return nullptr; };
 
   // Fails if the session cannot be opened. It ends like a crash, unless `body` closes it.
   Result<> try_run(const std::function<void(Rank&)>& body);

@@ -122,16 +122,16 @@ TEST(CheckpointSettings, Queries) {
 
 TEST(CheckpointPace, EachPolicy) {
   const Instant start;
-  Pace by_calls({.interval = 2}, start);
+  CheckpointInterval by_calls({.interval = 2}, start);
   EXPECT_FALSE(by_calls.is_due(start));
   EXPECT_TRUE(by_calls.is_due(start));
-  EXPECT_FALSE(Pace({}, start).is_due(start + 100h));
+  EXPECT_FALSE(CheckpointInterval({}, start).is_due(start + 100h));
 
   // After a checkpoint that took 10 s. Daly's interval for it and a day is 1307.9 s.
   const std::vector<std::pair<PaceSettings, Duration>> waits{
       {{.seconds = 60}, 60s}, {{.overhead_percent = 5}, 190s}, {{.mtbf_seconds = 86400}, 1308s}};
   for (const auto& [settings, wait] : waits) {
-    Pace pace(settings, start);
+    CheckpointInterval pace(settings, start);
     pace.note_checkpoint(start, start + 10s);
     EXPECT_FALSE(pace.is_due(start + 10s + wait - 1s));
     EXPECT_TRUE(pace.is_due(start + 10s + wait + 1s));
@@ -140,11 +140,11 @@ TEST(CheckpointPace, EachPolicy) {
 
 TEST(CheckpointPace, LeavesTimeForAStepAndACheckpoint) {
   const Instant start;
-  Pace pace({}, start);
+  CheckpointInterval pace({}, start);
   pace.note_checkpoint(start, start + 20s);
   EXPECT_FALSE(pace.is_out_of_time(start + 100s, 176s));
   EXPECT_TRUE(pace.is_out_of_time(start + 101s, 175s));
-  EXPECT_FALSE(Pace({.halt_seconds = 5}, start).is_out_of_time(start + 100s, 6s));
+  EXPECT_FALSE(CheckpointInterval({.halt_seconds = 5}, start).is_out_of_time(start + 100s, 6s));
 }
 
 }  // namespace

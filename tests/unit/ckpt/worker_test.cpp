@@ -16,7 +16,7 @@
 namespace davit::ckpt::testing {
 namespace {
 
-class FakeAgent : public Supervisor {
+class FakeAgent : public NodeAgent {
  public:
   Result<Fd> start_worker(const Strings&) override {
     std::array<int, 2> ends{};
@@ -53,7 +53,7 @@ class CheckpointWorkers : public ::testing::Test {
  protected:
   CheckpointWorkers() {
     for (const char host : {'a', 'b', 'c', 'x'}) agents_[host];
-    job_.supervisor = [this](char host) { return &agents_.at(host); };
+    job_.agent = [this](char host) { return &agents_.at(host); };
   }
 
   void await_workers() {
@@ -113,7 +113,7 @@ TEST_F(CheckpointWorkers, WhatWasOnlyWrittenIsUsedUnlessItWasTouched) {
 }
 
 TEST_F(CheckpointWorkers, ANodeWithoutAnAgentMeansNoWorkers) {
-  job_.supervisor = [this](char host) { return host == 'b' ? nullptr : &agents_.at(host); };
+  job_.agent = [this](char host) { return host == 'b' ? nullptr : &agents_.at(host); };
   job_.checkpoint({1});
   EXPECT_THAT(job_.said(), HasSubstr("without workers: b: it has no agent"));
   EXPECT_EQ(agents_['a'].noted, Strings{job_.cache('a')});
@@ -169,9 +169,9 @@ TEST_F(CheckpointWorkers, TheWrongFirmwareIsRefusedOnceAndUsesUpNoAttempt) {
 
 TEST(CheckpointMesh, AWorkerWithAnotherKeyIsKeptOut) {
   auto listener = must(MeshListener::open("127.0.0.1"));
-  const Briefing first{0, {listener.greeting, {}}, std::string(32, 'k')};
+  const WorkerSetup first{0, {listener.greeting, {}}, std::string(32, 'k')};
   auto host = std::async([&] { return join_mesh(std::move(listener), first, {1}, now() + 1min); });
-  Briefing second{1, first.workers, std::string(32, 'x')};
+  WorkerSetup second{1, first.workers, std::string(32, 'x')};
   EXPECT_THAT(error_of(join_mesh({}, second, {0}, now() + 1min)), HasSubstr("cannot reach"));
   second.key = first.key;
   EXPECT_TRUE(join_mesh({}, second, {0}, now() + 1min));

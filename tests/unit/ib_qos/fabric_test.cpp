@@ -35,8 +35,8 @@ Strings names_of(const std::vector<ib::UnreadPort>& unread) {
 class Fabric : public testing::Test {
  protected:
   Fabric() {
-    const ib::Wishes wishes{{{"usual", 0}, {"urgent", 1, true}, {"bulk", 2, false, 25}}};
-    order.keys = must(ib::make_plan(wishes, before)).keys;
+    const ib::QosPolicy policy{{{"usual", 0}, {"urgent", 1, true}, {"bulk", 2, false, 25}}};
+    order.keys = must(ib::make_plan(policy, before)).keys;
   }
 
   Result<ib::ApplyReport> apply() const {
@@ -311,9 +311,9 @@ TEST(RealTopology, EveryPortOf582AdaptersAnd40SwitchesTakesThePlan) {
   if (!path_exists(file)) GTEST_SKIP() << "no " << file;
   const std::string topology = must(read_file(file));
   const PrivateFabric fabric("qos TRUE\n", topology, "H-e09d730300156ff6");
-  const ib::Wishes wishes{{{"usual", 0}, {"bulk", 2, false, 25}}};
+  const ib::QosPolicy policy{{{"usual", 0}, {"bulk", 2, false, 25}}};
   const auto report = must(fabric.call<ib::ApplyReport>(
-      verb::kApply, {must(ib::make_plan(wishes, fabric.survey())).keys, {}, 240000}));
+      verb::kApply, {must(ib::make_plan(policy, fabric.survey())).keys, {}, 240000}));
   EXPECT_EQ(report.outcome, ApplyOutcome::applied);
   const auto linked = std::ranges::count_if(
       split(topology, "\n"), [](const std::string& line) { return line.starts_with('['); });

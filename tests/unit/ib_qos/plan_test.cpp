@@ -73,16 +73,16 @@ ib::Survey fabric_of(const ib::PortShape& adapters, const ib::PortShape& switche
            {{ib::PortKind::switch_port, switches}, {{2, 1, "leaf"}}}}};
 }
 
-Result<ib::Wishes> wishes_in(const std::string& toml) {
+Result<ib::QosPolicy> policy_in(const std::string& toml) {
   const Scratch scratch;
-  ib::Wishes wishes;
+  ib::QosPolicy policy;
   TRY(ConfigTable::load(scratch.write("qos.toml", toml),
-                        [&](ConfigTable& root) { wishes = ib::read_wishes(root); }));
-  return wishes;
+                        [&](ConfigTable& root) { policy = ib::read_policy(root); }));
+  return policy;
 }
 
 Result<ib::Plan> plan_of(const std::string& classes, const ib::Survey& fabric = {}) {
-  return ib::make_plan(TRY(wishes_in("class = [" + classes + "]")), fabric);
+  return ib::make_plan(TRY(policy_in("class = [" + classes + "]")), fabric);
 }
 
 auto has_code(const char* code) { return Contains(Field(&ib::Finding::code, code)); }
@@ -122,17 +122,17 @@ TEST(Model, GivesTheFirstTwoRowsOfThePapersTableButNotTheThird) {
   EXPECT_NEAR(three[2], 2369, 1);
 }
 
-ib::Wishes random_shares(std::mt19937& random, int classes) {
-  ib::Wishes wishes;
+ib::QosPolicy random_shares(std::mt19937& random, int classes) {
+  ib::QosPolicy policy;
   for (int sl = 0; sl < classes; ++sl) {
-    wishes.classes.push_back({.name = fmt::format("c{}", sl), .sl = sl, .share = 5});
+    policy.classes.push_back({.name = fmt::format("c{}", sl), .sl = sl, .share = 5});
   }
   for (int left = 100 - 5 * classes; left > 0;) {
     const int part = 1 + static_cast<int>(random() % left);
-    wishes.classes.at(random() % classes).share += part;
+    policy.classes.at(random() % classes).share += part;
     left -= part;
   }
-  return wishes;
+  return policy;
 }
 
 TEST(Plan, SharesAreWithinAPointInThePacketArbiterOrElseAnError) {
@@ -142,8 +142,8 @@ TEST(Plan, SharesAreWithinAPointInThePacketArbiterOrElseAnError) {
     const ib::PortShape shape{.low_entries = entries, .mtu = mtu};
     int planned = 0;
     for (int round = 0; round < 60; ++round) {
-      const ib::Wishes wishes = random_shares(random, 2 + round % 3);
-      const ib::Plan plan = must(ib::make_plan(wishes, fabric_of(shape, shape)));
+      const ib::QosPolicy policy = random_shares(random, 2 + round % 3);
+      const ib::Plan plan = must(ib::make_plan(policy, fabric_of(shape, shape)));
       const ib::Tables tables = ib::as_programmed(
           ib::tables_of(
               ib::parse_opensm_conf(ib::keys_text(plan.keys)).keys)[ib::PortKind::adapter],
@@ -153,7 +153,7 @@ TEST(Plan, SharesAreWithinAPointInThePacketArbiterOrElseAnError) {
       for (const ib::PlannedClass& one : plan.classes) {
         const int lane = tables.sl2vl.at(one.sl);
         worst =
-            std::max(worst, std::abs(simulated.percent.at(lane) - wishes.classes[one.sl].share));
+            std::max(worst, std::abs(simulated.percent.at(lane) - policy.classes[one.sl].share));
         EXPECT_NEAR(one.on_adapters.percent, simulated.percent.at(lane), 0.05);
         EXPECT_DOUBLE_EQ(*one.on_adapters.worst_wait_us,
                          simulated.longest_wait.at(lane) * (mtu + 26) * 8 / 1e5);
@@ -214,7 +214,7 @@ TEST(Plan, RefusesWishesThatCannotBeMet) {
     EXPECT_THAT(error_of(plan_of(classes)), HasSubstr(cause));
   EXPECT_THAT(must(plan_of(R"({name="a", sl=0}, {name="b", sl=1, share=1})")).findings,
               has_code("share_missed"));
-  EXPECT_THAT(error_of(wishes_in(R"(raw_tables = "m_key 5")")), HasSubstr("not one of opensm's"));
+  EXPECT_THAT(error_of(policy_in(R"(raw_tables = "m_key 5")")), HasSubstr("not one of opensm's"));
 }
 
 TEST(Classes, APortCarriesAClassOnlyIfItGivesWhatTheClassPromises) {

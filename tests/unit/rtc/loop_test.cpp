@@ -44,13 +44,13 @@ class RtcLoop : public testing::Test {
     setup = must(rtc::Setup::load(scratch.path()));
     hardware = must(sim::Hardware::connect(setup));
     plan.emplace(setup.model);
-    inputs = must(Inputs::open(setup, *plan, panel.gauges.packets));
+    inputs = must(Inputs::open(setup, *plan, shared.gauges.packets));
     output = must(Output::open(setup));
-    telemetry.emplace(setup, *plan, Part());
+    telemetry.emplace(setup, *plan, Shard());
     engine = must(start_engine(engine_maker(EngineKind::cpu, {}), {*plan, inputs.rings()}));
     stage(1, 1);
-    panel.controls.gain = 0.5;
-    leader.emplace(LoopParts{setup, *plan, inputs, *engine, *telemetry, panel, {}, output});
+    shared.controls.gain = 0.5;
+    leader.emplace(LoopParts{setup, *plan, inputs, *engine, *telemetry, shared, {}, output});
     frames(1);
     EXPECT_FALSE(closed());
     close();
@@ -61,14 +61,14 @@ class RtcLoop : public testing::Test {
     for (float& value : matrices.reconstructor.values) value *= strength;
     const Folded folded = fold(setup.model, *plan, matrices, Precision::fp16);
     engine->load(bank, folded);
-    panel.controls.terms[bank] = folded.terms;
+    shared.controls.terms[bank] = folded.terms;
   }
   void close() {
-    panel.controls.close = true;
-    ++panel.controls.revision;
+    shared.controls.close = true;
+    ++shared.controls.revision;
     turn();
   }
-  bool closed() const { return panel.gauges.opened == Opened::no; }
+  bool closed() const { return shared.gauges.opened == Opened::no; }
 
   // Until the loop has nothing to do. Every command that it sends must be within the limits.
   Turn turn() {
@@ -141,7 +141,7 @@ class RtcLoop : public testing::Test {
   const Fd socket{::socket(AF_INET, SOCK_DGRAM, 0)};
   rtc::Setup setup;
   sim::Hardware hardware;
-  Panel panel;
+  SharedState shared;
   std::optional<Plan> plan;
   Inputs inputs;
   Output output;
@@ -189,10 +189,10 @@ TEST_F(RtcLoop, ABadNetworkCostsOnlyTheFramesThatLosePackets) {
     for (const Packet& packet : packets) deliver(packet);
   }
   EXPECT_TRUE(closed());
-  EXPECT_EQ(panel.gauges.missed, spoiled);
-  EXPECT_EQ(panel.gauges.frames, 301 - spoiled);
-  EXPECT_EQ(panel.gauges.packets.doubled, 300);
-  EXPECT_EQ(panel.gauges.packets.late, 42);
+  EXPECT_EQ(shared.gauges.missed, spoiled);
+  EXPECT_EQ(shared.gauges.frames, 301 - spoiled);
+  EXPECT_EQ(shared.gauges.packets.doubled, 300);
+  EXPECT_EQ(shared.gauges.packets.late, 42);
   EXPECT_LT(residual(), open / 3);
 }
 
@@ -202,7 +202,7 @@ TEST_F(RtcLoop, MissingFramesOpenItAndItStaysOpen) {
   idle(9);
   EXPECT_TRUE(closed());
   idle(2);
-  EXPECT_EQ(panel.gauges.opened, Opened::no_frames);
+  EXPECT_EQ(shared.gauges.opened, Opened::no_frames);
   EXPECT_FALSE(at_safe());
   idle(60);
   EXPECT_TRUE(at_safe());
@@ -220,7 +220,7 @@ TEST_F(RtcLoop, ACameraThatCountsAnewIsFollowedAfterTheLoopHasOpened) {
     hardware.send(number, images);
   }
   frames(1);
-  EXPECT_EQ(panel.gauges.opened, Opened::no_frames);
+  EXPECT_EQ(shared.gauges.opened, Opened::no_frames);
   close();
   frames(3);
   EXPECT_TRUE(closed());
@@ -234,7 +234,7 @@ TEST_F(RtcLoop, ABacklogIsPassedOverForTheNewestFrame) {
   }
   turn();
   EXPECT_EQ(hardware.newest().origin.frame, number);
-  EXPECT_EQ(panel.gauges.missed, 2);
+  EXPECT_EQ(shared.gauges.missed, 2);
   EXPECT_TRUE(closed());
 }
 
@@ -243,11 +243,11 @@ TEST_F(RtcLoop, LastingSaturationOpensIt) {
   frames(20);
   ASSERT_TRUE(closed());
   // The loop is told that the spots belong where no command can take them.
-  std::ranges::fill(panel.controls.terms[1].bias, 100);
+  std::ranges::fill(shared.controls.terms[1].bias, 100);
   frames(5);
   EXPECT_TRUE(closed());
   frames(2);
-  EXPECT_EQ(panel.gauges.opened, Opened::saturated);
+  EXPECT_EQ(shared.gauges.opened, Opened::saturated);
   EXPECT_TRUE(at_safe());
 }
 
@@ -258,7 +258,7 @@ TEST_F(RtcLoop, ASumThatIsNotFiniteOpensIt) {
   broken.reconstructor.scales[3] = NAN;
   engine->load(1, broken);
   frames(1);
-  EXPECT_EQ(panel.gauges.opened, Opened::not_finite);
+  EXPECT_EQ(shared.gauges.opened, Opened::not_finite);
   EXPECT_TRUE(at_safe());
 }
 
@@ -269,23 +269,23 @@ TEST_F(RtcLoop, NewMatricesWaitForTheFrameBoundaryAndCostNoFrame) {
   const sim::Images images = next_images();
   const std::vector<Packet> packets = packets_of(images, number);
   for (const Packet& packet : std::span(packets).first(10)) deliver(packet);
-  panel.controls.matrices = 2;
-  ++panel.controls.revision;
+  shared.controls.matrices = 2;
+  ++shared.controls.revision;
   for (const Packet& packet : std::span(packets).subspan(10, 9)) deliver(packet);
-  EXPECT_EQ(panel.gauges.matrices, 1);
+  EXPECT_EQ(shared.gauges.matrices, 1);
   deliver(packets.back());
-  EXPECT_EQ(panel.gauges.matrices, 2);
+  EXPECT_EQ(shared.gauges.matrices, 2);
   // With R = 0, each frame halves the command.
   const double before = mirror[50];
   frames(3);
   EXPECT_NEAR(mirror[50], before / 8, 1e-6);
-  EXPECT_EQ(panel.gauges.frames, number);
+  EXPECT_EQ(shared.gauges.frames, number);
 }
 
 TEST_F(RtcLoop, ItEndsOnlyWithTheMirrorSafe) {
   start({.mirror = "slew = 0.1\n"});
   frames(20);
-  panel.controls.end = true;
+  shared.controls.end = true;
   EXPECT_NE(turn(), Turn::ended);
   idle(60);
   EXPECT_EQ(turn(), Turn::ended);
@@ -310,7 +310,7 @@ TEST_F(RtcLoop, AStalledDiskCostsTelemetryButNoFrame) {
   frames(699);
   const std::vector<double> command = mirror;
   frames(310);
-  EXPECT_EQ(panel.gauges.frames, 1010);
+  EXPECT_EQ(shared.gauges.frames, 1010);
   EXPECT_EQ(telemetry->dropped(), 10);
   must(telemetry->start());
   telemetry.reset();
