@@ -4,14 +4,15 @@
 #include <memory>
 #include <set>
 
+#include "agent/link/call_runner.h"
+#include "agent/link/local_handlers.h"
 #include "batch/batch_system.h"
 #include "batch/request.h"
 #include "common/configurable.h"
-#include "common/ipc/calls.h"
-#include "common/ipc/local_socket.h"
 #include "common/metrics.h"
 #include "common/model/event.h"
 #include "common/model/launch_files.h"
+#include "rpc/dialer.h"
 
 namespace davit::agent {
 
@@ -22,23 +23,18 @@ struct DomainContext {
   RunDir run_dir;
   batch::BatchSystem& batch;
 
-  std::function<Result<Json>(std::string_view name, const Json& body, Instant)> call_manager;
+  rpc::Dialer& manager;
   // Adds to the cluster's event log.
   std::function<void(Event)> note;
   bool observing = false;  // A domain must then change nothing but what a job asks for itself.
   // Replaces the domain's status, which the manager gets at once, and its features in Slurm. A
-  // status that changes all the time belongs in an errand's answer instead.
-  std::function<void(const Json& status, std::set<std::string> features)> publish;
+  // status that changes all the time belongs in the answer to a call instead.
+  std::function<void(const v1::DomainStatuses& status, std::set<std::string> features)> publish;
 };
 
-// Each call runs on a thread of its own.
 struct Handlers {
-  using Local = std::function<Result<LocalMessage>(const Call&, Fd attachment)>;
-
-  // From processes of this host. The caller has a user.
-  std::map<std::string, Local, std::less<>> local;
-  // From the manager. One that was not answered comes again after the agent restarts.
-  CallTable errands;
+  LocalHandlers local;
+  CallHandlers from_manager;
 };
 
 // Domains do not run on a host that only relays, or has no manager.
@@ -46,7 +42,7 @@ class Domain : public Configurable {
  public:
   virtual std::string name() const = 0;
   // Once, after the settings are read and before any other call.
-  virtual Result<> start(const DomainContext& host, Handlers& handlers) = 0;
+  virtual Result<> start(const DomainContext& context, Handlers& handlers) = 0;
 
   // In the prolog of every job, so it must be quick, and may come twice for one run. A failure
   // that is `unavailable` or `timeout` sends the job back to the queue. Any other fails the job.

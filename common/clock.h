@@ -20,6 +20,20 @@ inline Instant now() { return std::chrono::steady_clock::now(); }
 inline WallTime wall_now() {
   return std::chrono::time_point_cast<Duration>(std::chrono::system_clock::now());
 }
+// What decides by the time is given one of these, so that a test can move it.
+class Clock {
+ public:
+  virtual ~Clock() = default;
+  virtual Instant now() const = 0;
+  virtual WallTime wall_now() const = 0;
+};
+
+class SystemClock final : public Clock {
+ public:
+  Instant now() const override { return davit::now(); }
+  WallTime wall_now() const override { return davit::wall_now(); }
+};
+
 inline std::int64_t unix_ms(WallTime time) { return time.time_since_epoch().count(); }
 inline WallTime from_unix_ms(std::int64_t ms) { return WallTime(Duration(ms)); }
 

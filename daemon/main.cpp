@@ -4,10 +4,11 @@
 #include "common/os/service.h"
 #include "daemon/api/cluster_metrics.h"
 #include "daemon/api/domain_context.h"
-#include "daemon/pki/revocations.h"
+#include "daemon/pki/pki_service.h"
 #include "daemon/store/backup.h"
 #include "daemon/store/event_log.h"
 #include "daemon/store/store_lock.h"
+#include "daemon/usage/usage_service.h"
 #include "rpc/metrics_server.h"
 
 namespace davit::manager {
@@ -58,25 +59,30 @@ Result<> run(const ServiceArguments& arguments) {
   const auto slurm = TRY(fixed.batch_script.empty() ? batch::open_slurm(fixed.slurm_conf)
                                                     : batch::open_script(fixed.batch_script));
 
-  NodeRegistry registry(*database);
+  const SystemClock clock;
+  NodeRegistry registry(*database, clock);
   TRY(registry.load());
   Catalog catalog(*database, private_dir / "images");
   Operations operations(*database, registry);
-  Reconciler reconciler(*database, registry, catalog, operations, *slurm, settings, domains);
+  Reconciler reconciler(*database, registry, catalog, operations, *slurm, settings, domains, clock);
   ShellChanger shells(*database, registry, catalog, *slurm, settings);
   Revocations revocations(*database, registry, credentials);
   TRY(revocations.load());
-  CallTable calls;
-  revocations.add_calls(calls);
+  AgentCalls agent_calls(registry);
   const Manager manager{*database, registry, catalog,  operations, reconciler,
-                        shells,    *slurm,   settings, calls};
-  TRY(start_domains(manager, domains, calls));
+                        shells,    *slurm,   settings, agent_calls};
   History history(*database, settings);
-  history.start(calls);
-  TRY(reconciler.write_snapshot());
+  PkiService pki(*database, revocations, credentials);
+  UsageService usage(*database, history);
+
+  // From here on threads use all of the above, so this function must not return.
+  std::vector<grpc::Service*> services{&pki, &usage};
+  for (const auto& domain : domains) services.push_back(&domain->start(domain_context(manager)));
+  history.start();
+  reconciler.write_snapshot().or_else(abandon_start);
   const rpc::ServerAuth auth{.credentials = [&] { return credentials.current(); },
                              .admit = std::bind_front(&Revocations::admit, &revocations)};
-  const auto server = TRY(start_server(manager, auth));
+  const auto server = start_server(manager, auth, services).or_else(abandon_start);
   credentials.start(3s);
   reconciler.start();
   shells.start();

@@ -99,7 +99,7 @@ struct Card {
   std::vector<DeviceFile> management;  // Never a lessee's.
   std::string management_function;     // Their PCI address, if it is not the card's.
   bool devices_gone = false;           // As during a reset. Their paths may become another card's.
-  TakeoverState custody = TakeoverState::held;
+  TakeoverState custody = TakeoverState::held;  // The name is a stored key.
 
   std::string uuid;            // As last read.
   std::optional<Image> image;  // Set if Davit loaded it and the UUID still agrees.

@@ -6,6 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <csignal>
+
 namespace davit::fpga {
 namespace {
 
@@ -73,13 +75,21 @@ std::vector<Holder> find_holders(const FileTest& wanted) {
   return holders;
 }
 
-std::vector<Holder> find_holders(std::span<const DeviceFile> devices) {
-  return find_holders([&](const struct statx& file) {
-    return S_ISCHR(file.stx_mode) && std::ranges::any_of(devices, [&](const DeviceFile& device) {
+FileTest is_one_of(std::vector<DeviceFile> devices) {
+  return [wanted = std::move(devices)](const struct statx& file) {
+    return S_ISCHR(file.stx_mode) && std::ranges::any_of(wanted, [&](const DeviceFile& device) {
              return device.major_number == file.stx_rdev_major &&
                     device.minor_number == file.stx_rdev_minor;
            });
-  });
+  };
+}
+
+bool kill_holder(const Holder& holder, const FileTest& wanted) {
+  const Path process = fmt::format("/proc/{}", holder.pid);
+  // The descriptor stays with this one process, whoever gets its id later.
+  const Result<Fd> handle = open_file(process, O_RDONLY | O_DIRECTORY);
+  return handle && is_holder(process, wanted) && real_user(process) == holder.user &&
+         ::syscall(SYS_pidfd_send_signal, handle->get(), SIGKILL, nullptr, 0) == 0;
 }
 
 }  // namespace davit::fpga

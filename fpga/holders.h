@@ -17,8 +17,13 @@ struct Holder {
 
 using FileTest = std::function<bool(const struct statx&)>;
 
+FileTest is_one_of(std::vector<DeviceFile> devices);
+
 // The processes that have such a file open or mapped, under whatever path.
 std::vector<Holder> find_holders(const FileTest& wanted);
-std::vector<Holder> find_holders(std::span<const DeviceFile> devices);
+
+// Kills the process only if it is still that user's and still has such a file: its id may be
+// another's by now. Returns whether it did.
+bool kill_holder(const Holder& holder, const FileTest& wanted);
 
 }  // namespace davit::fpga

@@ -1,23 +1,10 @@
-// What the CLI, the manager and the agents ask of each other.
+// What the CLI, the manager and the agents tell each other.
 #pragma once
 
 #include "ib_qos/plan.h"
 #include "ib_qos/reports.h"
 
 namespace davit::ib {
-
-namespace call_name {
-// To the manager. Only the first two are open to all.
-inline constexpr const char* kClasses = "qos.classes";    // {adapter?} gives an Offering.
-inline constexpr const char* kLicenses = "qos.licenses";  // Gives {licenses}, for slurm.conf.
-inline constexpr const char* kPlan = "qos.plan";          // Gives a Proposal.
-inline constexpr const char* kApply = "qos.apply";        // {force} gives a Proposal.
-inline constexpr const char* kVerify = "qos.verify";      // {repair} gives a Verification.
-inline constexpr const char* kPorts = "qos.ports";  // {nodes} gives {nodes}, each a NodePorts.
-// To an agent.
-inline constexpr const char* kLook = "qos.look";      // An Offering gives a NodePorts.
-inline constexpr const char* kFabric = "qos.fabric";  // {verb, order} gives {result}.
-}  // namespace call_name
 
 struct ClassList {
   Classes classes;

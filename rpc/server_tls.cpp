@@ -4,9 +4,35 @@
 #include <grpc/grpc_security.h>
 
 #include <mutex>
+#include "common/log.h"
+#include "rpc/callers.h"
 
 namespace davit::rpc {
 namespace {
+
+std::string_view view_of(const grpc_slice& slice) {
+  return {reinterpret_cast<const char*>(GRPC_SLICE_START_PTR(slice)), GRPC_SLICE_LENGTH(slice)};
+}
+
+Result<> check_method(grpc_auth_context* context, std::span<const grpc_metadata> headers) {
+  const auto header = [&](std::string_view name) -> std::optional<std::string_view> {
+    const auto found =
+        std::ranges::find(headers, name, [](const auto& one) { return view_of(one.key); });
+    return found == headers.end() ? std::nullopt : std::optional(view_of(found->value));
+  };
+  auto names = grpc_auth_context_find_properties_by_name(context, GRPC_X509_SAN_PROPERTY_NAME);
+  while (const grpc_auth_property* name = grpc_auth_property_iterator_next(&names)) {
+    const auto identity = Identity::from_uri({name->value, name->value_length});
+    if (!identity) continue;
+    const Caller caller = TRY(Caller::of(*identity, header(kUserHeader)));
+    Result<> allowed = check_caller(header(":path").value_or(""), caller);
+    if (!allowed && allowed.error().kind == ErrorKind::denied) {
+      log::warning("refused {}: {}", identity->uri(), allowed.error().message);
+    }
+    return allowed;
+  }
+  return fail(ErrorKind::denied, "the certificate names no role; see: davit pki issue");
+}
 
 // gRPC's C++ layer can only watch files by itself, and then serves whatever they hold. Its C layer
 // asks for credentials instead.
@@ -55,14 +81,21 @@ class ReloadingCredentials final : public grpc::ServerCredentials {
     return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
   }
 
-  static void admit(void* opaque, grpc_auth_context* context, const grpc_metadata* /*metadata*/,
-                    std::size_t /*count*/, grpc_process_auth_metadata_done_cb done, void* call) {
+  // Every call passes here before any service sees it, so none can forget to check its caller.
+  static void admit(void* opaque, grpc_auth_context* context, const grpc_metadata* headers,
+                    std::size_t count, grpc_process_auth_metadata_done_cb done, void* call) {
     auto found =
         grpc_auth_context_find_properties_by_name(context, GRPC_X509_PEM_CERT_PROPERTY_NAME);
     const grpc_auth_property* pem = grpc_auth_property_iterator_next(&found);
-    const Result<> admitted = static_cast<State*>(opaque)->admission()(
+    Result<> admitted = static_cast<State*>(opaque)->admission()(
         pem != nullptr ? std::string_view(pem->value, pem->value_length) : "");
-    done(call, nullptr, 0, nullptr, 0, admitted ? GRPC_STATUS_OK : GRPC_STATUS_UNAUTHENTICATED,
+    grpc_status_code refusal = GRPC_STATUS_UNAUTHENTICATED;
+    if (admitted) {
+      admitted = check_method(context, {headers, count});
+      const bool unknown = !admitted && admitted.error().kind == ErrorKind::not_found;
+      refusal = unknown ? GRPC_STATUS_UNIMPLEMENTED : GRPC_STATUS_PERMISSION_DENIED;
+    }
+    done(call, nullptr, 0, nullptr, 0, admitted ? GRPC_STATUS_OK : refusal,
          admitted ? nullptr : admitted.error().message.c_str());
   }
 

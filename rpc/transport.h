@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <memory>
 
+#include "rpc/callers.h"
 #include "rpc/dialer.h"
 #include "rpc/server_auth.h"
 
@@ -15,20 +16,21 @@ namespace davit::rpc {
 inline constexpr Duration kCallTimeout = 30s;
 inline constexpr Duration kTransferTimeout = 1h;
 inline constexpr std::size_t kChunkSize = 256 << 10;
+inline constexpr int kLargestMessage = 64 << 20;
 
 std::shared_ptr<grpc::Channel> connect(const std::string& address, const Credentials& credentials);
 
 // `prepare` can add to the server before it starts.
 Result<std::unique_ptr<grpc::Server>> listen(
-    const std::string& address, const ServerAuth& auth,
-    std::initializer_list<grpc::Service*> services,
+    const std::string& address, const ServerAuth& auth, const std::vector<grpc::Service*>& services,
     const std::function<void(grpc::ServerBuilder&)>& prepare = {});
 
-// Who is calling, if their role is among `allowed`.
-Result<Identity> authorize(const grpc::ServerContext& context, std::initializer_list<Role> allowed);
+// Runs a method's `work` for a caller whom the server has let in already.
+grpc::Status answer(const grpc::ServerContext* context,
+                    const std::function<Result<>(const Caller&)>& work);
 
 grpc::Status to_status(const Result<>& result);
-Result<> from_status(const grpc::Status& status);
+Result<> from_status(const grpc::Status& status, std::string_view method);
 // For an error that travels inside a message.
 Error error_from_code(int code, std::string message);
 
@@ -41,7 +43,8 @@ Result<Response> call(Stub& stub,
   grpc::ClientContext context;
   set_timeout(context, timeout);
   Response response;
-  TRY(from_status((stub.*method)(&context, request, &response)));
+  const grpc::Status status = (stub.*method)(&context, request, &response);
+  if (!status.ok()) TRY(from_status(status, path_of(method_taking(*Request::descriptor()))));
   return response;
 }
 
@@ -53,5 +56,9 @@ Result<Response> call(Dialer& dialer,
   Stub stub(TRY(dialer.channel(std::min(deadline, now() + kCallTimeout))));
   return call(stub, method, request, time_left(deadline));
 }
+
+// Makes a user's call with their uid, if the method is open to users. Messages stay serialized.
+Result<std::string> relay(Dialer& dialer, const std::string& path, const std::string& request,
+                          uid_t user, Instant deadline);
 
 }  // namespace davit::rpc

@@ -77,19 +77,4 @@ Event from_wire(const v1::Event& wire) {
   return event;
 }
 
-v1::NamedCall to_wire(std::string_view name, const Json& body, Instant deadline) {
-  v1::NamedCall wire;
-  wire.set_name(printable(name));
-  wire.set_body(body.is_null() ? "{}" : to_text(body));
-  wire.set_timeout_ms(time_left(deadline).count());
-  return wire;
-}
-
-Result<Call> from_wire(const v1::NamedCall& wire, Caller caller) {
-  constexpr std::uint64_t kLongestMs = Duration(24h).count();
-  const Json body = TRY(parse_json_object(wire.body()));
-  return Call{wire.name(), body, std::move(caller),
-              now() + Duration(std::min(wire.timeout_ms(), kLongestMs))};
-}
-
 }  // namespace davit::rpc

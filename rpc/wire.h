@@ -1,7 +1,6 @@
 // The wire forms of the values that both the agent and the manager have.
 #pragma once
 
-#include "common/ipc/calls.h"
 #include "common/model/event.h"
 #include "common/model/firmware.h"
 #include "davit/v1/types.pb.h"
@@ -19,8 +18,5 @@ Limits from_wire(const v1::Limits& wire);
 
 v1::Event to_wire(const Event& event);
 Event from_wire(const v1::Event& wire);
-
-v1::NamedCall to_wire(std::string_view name, const Json& body, Instant deadline);
-Result<Call> from_wire(const v1::NamedCall& wire, Caller caller);
 
 }  // namespace davit::rpc

@@ -1,4 +1,4 @@
 davit_domain(davit-agent
   SOURCES domain.cpp job_runs.cpp scavenge_notes.cpp worker_process.cpp
-  LINK davit_batch)
+  LINK davit_batch davit_rpc)
 add_dependencies(davit-agent davit-ckpt-worker)

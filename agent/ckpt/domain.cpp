@@ -1,6 +1,5 @@
 // The agent starts a job's workers and its scavenger, as the job's user. It never sees their data.
 #include "agent/ckpt/job_runs.h"
-#include "ckpt/worker/agent_calls.h"
 
 namespace davit::agent {
 namespace checkpoints {
@@ -18,29 +17,30 @@ class CheckpointDomain : public Domain {
     return [this, settings] { settings_.set(settings); };
   }
 
-  Result<> start(const DomainContext& host, Handlers& handlers) override {
-    runs_.emplace(host, settings_).start();
-    const auto serve = [&](const char* name, auto answer) {
-      handlers.local[name] = [answer](const Call& call, Fd) -> Result<LocalMessage> {
-        return answer(call, JobId{TRY(call.member<std::uint32_t>("job"))},
-                      call.caller.user.value());
-      };
+  Result<> start(const DomainContext& context, Handlers& handlers) override {
+    runs_.emplace(context, settings_).start();
+    handlers.local.add(
+        local::kStartWorker,
+        [this](const local::StartWorkerRequest& request, LocalCall& call) -> Result<> {
+          call.response_attachment =
+              TRY(runs_->start_worker(request.job, call.user, request.caches, request.umask));
+          return {};
+        });
+    handlers.local.add(local::kGetJobNews,
+                       [this](const local::JobRequest& request, const LocalCall& call) {
+                         return runs_->news(request.job, call.user);
+                       });
+    handlers.local.add(local::kReadyToMove,
+                       [this](const local::JobRequest& request, const LocalCall& call) {
+                         return runs_->requeue(request.job, call.user);
+                       });
+    handlers.from_manager[v1::AgentCall::kMoveJob] =
+        [this](const v1::AgentCall& call, const CallLimits&, v1::AgentAnswer& answer) -> Result<> {
+      const v1::MoveJob& move = call.move_job();
+      const WallTime until = wall_now() + Duration(move.timeout_ms());
+      answer.set_job_will_move(TRY(runs_->ask_to_move(JobId{move.job()}, move.run(), until)));
+      return {};
     };
-    serve(ckpt::call::kStartWorker,
-          [this](const Call& call, JobId job, uid_t user) -> Result<LocalMessage> {
-            const auto caches = TRY(call.member<Strings>("caches"));
-            const auto umask = TRY(call.member<mode_t>("umask"));
-            return LocalMessage{Json::object(), TRY(runs_->start_worker(job, user, caches, umask))};
-          });
-    serve(ckpt::call::kNews, [this](const Call&, JobId job, uid_t user) -> Result<LocalMessage> {
-      return LocalMessage{TRY(runs_->news(job, user))};
-    });
-    serve(ckpt::call::kReadyToMove,
-          [this](const Call&, JobId job, uid_t user) -> Result<LocalMessage> {
-            TRY(runs_->requeue(job, user));
-            return LocalMessage{Json::object()};
-          });
-    handlers.errands[ckpt::call::kMove] = [this](const Call& call) { return move(call); };
     return {};
   }
 
@@ -48,14 +48,6 @@ class CheckpointDomain : public Domain {
   void measure(Metrics& metrics) override { runs_->measure(metrics); }
 
  private:
-  Result<Json> move(const Call& call) {
-    TRY(call.require_administrator());
-    const JobId job{TRY(call.member<std::uint32_t>("job"))};
-    const auto run = TRY(call.member<std::uint32_t>("run"));
-    const Duration timeout(TRY(call.member<std::int64_t>("timeout_ms")));
-    return Json{{"asked", TRY(runs_->ask_to_move(job, run, wall_now() + timeout))}};
-  }
-
   Shared<Settings> settings_;
   std::optional<JobRuns> runs_;
 };

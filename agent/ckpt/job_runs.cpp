@@ -122,12 +122,11 @@ Result<Fd> JobRuns::start_worker(JobId job, uid_t user, const Strings& caches, m
   return library_end;
 }
 
-Result<Json> JobRuns::news(JobId job, uid_t user) {
+Result<local::JobNews> JobRuns::news(JobId job, uid_t user) {
   std::unique_lock<std::mutex> lock;
   // The time limit can be changed, but seldom is.
   const Run& run = *TRY(find_or_add(job, user, 30s, lock));
-  return Json{{"ends_at_ms", unix_ms(run.ends_at)},
-              {"moving", unix_ms(wall_now()) < run.record.move_until_ms}};
+  return local::JobNews{unix_ms(run.ends_at), unix_ms(wall_now()) < run.record.move_until_ms};
 }
 
 Result<> JobRuns::requeue(JobId job, uid_t user) {

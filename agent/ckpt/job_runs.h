@@ -29,14 +29,14 @@ struct RunRecord {
 // The runs on this node that use the checkpoint library. Thread-safe.
 class JobRuns {
  public:
-  JobRuns(DomainContext host, const Shared<Settings>& settings)
-      : context_(std::move(host)), settings_(settings) {}
+  JobRuns(DomainContext context, const Shared<Settings>& settings)
+      : context_(std::move(context)), settings_(settings) {}
   // Takes up the runs that were stored.
   void start();
 
   // These three are for the job's own user.
   Result<Fd> start_worker(JobId job, uid_t user, const Strings& caches, mode_t umask);
-  Result<Json> news(JobId job, uid_t user);
+  Result<local::JobNews> news(JobId job, uid_t user);
   Result<> requeue(JobId job, uid_t user);
 
   // False if that run does not use the library here.

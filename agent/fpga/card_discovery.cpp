@@ -22,11 +22,11 @@ CardDiscovery::~CardDiscovery() {
   leaving.swap(card_workers_);
 }
 
-void CardDiscovery::start() {
-  update_list();
+void CardDiscovery::start(Duration patience) {
+  update_list(patience);
   device_watch_.emplace("/dev", [this] { rescan(); });
-  thread_.start([this] {
-    update_list();
+  thread_.start([this, patience] {
+    update_list(patience);
     update_workers();
     return context_.settings.get().cards.poll_interval;
   });
@@ -42,19 +42,22 @@ void CardDiscovery::review_wipes() {
   for (const fpga::Card& card : context_.store.cards()) context_.wipe_images.review(card);
 }
 
-void CardDiscovery::update_list() {
+void CardDiscovery::update_list(Duration patience) {
   const Settings settings = context_.settings.get();
   const auto& allow = settings.cards.allow;
   const auto allowed = [&](const fpga::PciAddress& card) {
     return !allow || contains(*allow, card);
   };
   const std::vector<fpga::Card> known = context_.store.cards();
+  std::vector<fpga::PciAddress> fresh;
   for (const fpga::PciAddress& address : context_.driver.discover()) {
     if (allowed(address) &&
         std::ranges::find(known, address, &fpga::Card::address) == known.end()) {
-      add_card(address);
+      fresh.push_back(address);
     }
   }
+  read_new_cards(fresh, patience);
+
   for (const fpga::Card& card : known) {
     if (!settings.fixed.observe && card.custody == fpga::TakeoverState::held)
       remember_access(settings.fixed.state_dir, card);
@@ -69,19 +72,41 @@ void CardDiscovery::update_list() {
   }
 }
 
-void CardDiscovery::add_card(const fpga::PciAddress& address) {
+// Each on a thread of its own, since a driver can block for good. The order gives the indices.
+void CardDiscovery::read_new_cards(const std::vector<fpga::PciAddress>& addresses,
+                                   Duration patience) {
+  std::set<std::string> begun_now;
+  for (const fpga::PciAddress& address : addresses) {
+    auto& reading = first_readings_[address.text()];
+    if (reading.valid()) continue;
+    reading =
+        std::async(std::launch::async, [this, address] { return context_.driver.read(address); });
+    begun_now.insert(address.text());
+  }
+  const Instant deadline = now() + patience;
+  for (const fpga::PciAddress& address : addresses) {
+    auto& pending = first_readings_[address.text()];
+    const bool is_new = begun_now.contains(address.text());
+    if (pending.wait_until(is_new ? deadline : now()) == std::future_status::ready) {
+      if (const Result<fpga::Reading> reading = pending.get()) add_card(address, *reading);
+    } else if (is_new) {
+      log::warning("the driver of {} does not answer; the card is listed once it does",
+                   address.text());
+    }
+  }
+}
+
+void CardDiscovery::add_card(const fpga::PciAddress& address, const fpga::Reading& reading) {
   const Settings settings = context_.settings.get();
-  const auto reading = context_.driver.read(address);
-  if (!reading) return;
   const Path& state_dir = settings.fixed.state_dir;
   std::ignore = context_.store.update([&](NodeState& state) {
     int index = 0;
     while (state.find(index) != nullptr) ++index;
     fpga::Card found{.index = index,
                      .address = address,
-                     .devices = reading->devices,
-                     .management = reading->management,
-                     .management_function = reading->management_function};
+                     .devices = reading.devices,
+                     .management = reading.management,
+                     .management_function = reading.management_function};
     // It changes hands together with the others.
     if (!state.cards.empty() && state.cards[0].custody != fpga::TakeoverState::held) {
       found.custody = state.cards[0].custody;
@@ -95,8 +120,8 @@ void CardDiscovery::add_card(const fpga::PciAddress& address) {
       card.drain = "the manager has not said yet whether it is drained";
     state.note({.kind = "card_found",
                 .card = index,
-                .message = fmt::format("found {} with {}", address.text(), reading->shell.name)});
-    record_reading(state, card, reading, settings.cards);
+                .message = fmt::format("found {} with {}", address.text(), reading.shell.name)});
+    record_reading(state, card, reading, settings.cards, context_.clock);
     std::ranges::sort(state.cards, {}, &fpga::Card::index);
   });
 }
@@ -110,14 +135,17 @@ void CardDiscovery::update_workers() {
     leaving.swap(card_workers_);
     for (const fpga::Card& card : cards) {
       auto& card_worker = card_workers_[card.index] = std::move(leaving[card.index]);
-      if (!card_worker)
+      if (!card_worker) {
         card_worker = std::make_unique<CardWorker>(card.index, card.address, context_);
+        card_worker->start();
+      }
       if (card_worker->stuck()) stuck.push_back(card.index);
     }
   }
   for (const int index : stuck) {
-    context_.store.update_card(index, [](NodeState& state, fpga::Card& card) {
-      if (!card.in_use()) state.fault(card, "the card's driver does not answer");
+    context_.store.update_card(index, [this](NodeState& state, fpga::Card& card) {
+      if (!card.in_use())
+        state.fault(card, "the card's driver does not answer", context_.clock.wall_now());
     });
   }
 }

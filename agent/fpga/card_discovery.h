@@ -1,5 +1,7 @@
 #pragma once
 
+#include <future>
+
 #include <map>
 #include <memory>
 
@@ -14,18 +16,20 @@ class CardDiscovery {
   explicit CardDiscovery(CardContext context);
   ~CardDiscovery();
 
-  // Returns once the cards that are there now are in the store.
-  void start();
+  // Returns once the cards that are there now are in the store, or after `patience` if one hangs.
+  void start(Duration patience);
   void rescan();
   // After a change to the catalog, which can make a card wipeable or end that.
   void review_wipes();
 
  private:
-  void update_list();
-  void add_card(const fpga::PciAddress& address);
+  void update_list(Duration patience);
+  void read_new_cards(const std::vector<fpga::PciAddress>& addresses, Duration patience);
+  void add_card(const fpga::PciAddress& address, const fpga::Reading& reading);
   void update_workers();
 
   const CardContext context_;
+  std::map<std::string, std::future<Result<fpga::Reading>>> first_readings_;  // By address.
   std::mutex mutex_;
   std::map<int, std::unique_ptr<CardWorker>> card_workers_;
   std::optional<DeviceWatch> device_watch_;

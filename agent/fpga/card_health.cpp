@@ -57,7 +57,7 @@ void record_shell(Card& card, const fpga::Reading& reading) {
 }  // namespace
 
 void record_reading(NodeState& state, Card& card, const Result<fpga::Reading>& reading,
-                    const CardSettings& settings) {
+                    const CardSettings& settings, const Clock& clock) {
   card.sensors = reading ? reading->sensors : fpga::Sensors{};
   card.hot =
       card.sensors.celsius.value_or(0) >= settings.max_celsius - (card.hot ? kCoolingDegrees : 0);
@@ -69,7 +69,7 @@ void record_reading(NodeState& state, Card& card, const Result<fpga::Reading>& r
   card.trouble = recovers ? trouble : "";
   // A job may reset its own card as often as it likes.
   card.recovering_since = recovers && !card.in_use()
-                              ? std::optional(card.recovering_since.value_or(now()))
+                              ? std::optional(card.recovering_since.value_or(clock.now()))
                               : std::nullopt;
   card.blind = reading && reading->blind;
   card.uuid = reading && (card.image || !card.blind) ? reading->uuid : "";
@@ -85,11 +85,12 @@ void record_reading(NodeState& state, Card& card, const Result<fpga::Reading>& r
     });
   }
   if (card.hot) {
-    state.fault(card, fmt::format("the card has reached {} C", settings.max_celsius));
+    state.fault(card, fmt::format("the card has reached {} C", settings.max_celsius),
+                clock.wall_now());
   } else if (!card.ready && (!card.in_use() || !reading)) {
     const bool overdue = card.recovery == Recovery::wait && card.recovering_since &&
-                         now() > *card.recovering_since + settings.load_timeout;
-    if (!recovers || overdue) state.fault(card, trouble);
+                         clock.now() > *card.recovering_since + settings.load_timeout;
+    if (!recovers || overdue) state.fault(card, trouble, clock.wall_now());
   }
 }
 
@@ -108,10 +109,10 @@ void CardWorker::follow_unmanaged() {
 void CardWorker::recover(const Card& card) {
   if (yield_to_holder(card)) return;
   const bool resets = card.recovery == Recovery::reset;
-  Result<> done =
-      resets ? reset()
-             : about("its second stage does not load",
-                     context_.driver.load_second_stage(address_, now() + settings().load_timeout));
+  Result<> done = resets ? reset()
+                         : about("its second stage does not load",
+                                 context_.driver.load_second_stage(
+                                     address_, context_.clock.now() + settings().load_timeout));
   observe();
   if (done && context_.store.card(index_).value_or(Card()).recovery == card.recovery) {
     done =
@@ -125,20 +126,20 @@ void CardWorker::recover(const Card& card) {
                 .message = resets ? "reset it, since " + card.trouble
                                   : "loaded the second stage " + record.shell.name});
   });
-  next_recheck_ = now();
+  next_recheck_ = context_.clock.now();
 }
 
 void CardWorker::recheck(const Card& card) {
   // Without such an image, all that can be checked is that the card says it is ready.
   const auto good = known_good(card.shell);
   if (!good || self_test(*good, /*reset_first=*/false)) clear_fault();
-  next_recheck_ = now() + settings().recheck_interval;
+  next_recheck_ = context_.clock.now() + settings().recheck_interval;
 }
 
 Result<> CardWorker::load_or_blame(const Card& card, const fpga::Image& image, Wipe wipe,
                                    Purpose purpose) {
   // An image that has loaded before gets a second try, on a card that has just passed its test.
-  const int tries = contains(context_.store.snapshot().proven, image.digest) ? 2 : 1;
+  const int tries = contains(context_.store.state().proven, image.digest) ? 2 : 1;
   Result<> loaded;
   for (int attempt = 0; attempt < tries; ++attempt) {
     loaded = about("cannot load " + image.label(), program(image, wipe, purpose));
@@ -166,7 +167,7 @@ Result<> CardWorker::reset() {
     card.scrubbed = false;
   });
   const Duration timeout = settings().load_timeout;
-  const Result<> done = context_.driver.reset(address_, now() + timeout);
+  const Result<> done = context_.driver.reset(address_, context_.clock.now() + timeout);
   if (!done && done.error().kind == ErrorKind::timeout) {
     return fail(ErrorKind::timeout, "a reset hung for {}", format_duration(timeout));
   }
@@ -183,11 +184,11 @@ std::optional<fpga::Image> CardWorker::known_good(const fpga::Shell& shell) {
       }
     }
   }
-  const Strings proven = context_.store.snapshot().proven;
+  const Strings proven = context_.store.state().proven;
   for (const CatalogEntry& entry : context_.catalog.entries()) {
     if (!contains(proven, entry.digest) || !shell.runs(entry.platform) || !entry.limits.open())
       continue;
-    if (auto image = context_.cache.find(entry.digest)) {
+    if (auto image = context_.cache.find(entry.digest, pins_)) {
       image->firmware = entry.firmware;
       return *image;
     }
@@ -196,16 +197,18 @@ std::optional<fpga::Image> CardWorker::known_good(const fpga::Shell& shell) {
 }
 
 void CardWorker::fault(const std::string& cause) {
-  next_recheck_ = now() + settings().recheck_interval;
-  update([&](NodeState& state, Card& card) { state.fault(card, cause); });
+  next_recheck_ = context_.clock.now() + settings().recheck_interval;
+  update(
+      [&](NodeState& state, Card& card) { state.fault(card, cause, context_.clock.wall_now()); });
 }
 
 void CardWorker::clear_fault() {
   const CardSettings limits = settings();
   update([&](NodeState& state, Card& card) {
     if (card.fault.empty() || !card.ready || card.flapping) return;
-    std::erase_if(card.fault_times,
-                  [&](WallTime time) { return time < wall_now() - limits.flap_window; });
+    std::erase_if(card.fault_times, [&](WallTime time) {
+      return time < context_.clock.wall_now() - limits.flap_window;
+    });
     card.flapping = std::ssize(card.fault_times) >= limits.flap_limit;
     if (card.flapping) {
       state.note(

@@ -2,30 +2,26 @@
 
 #include <atomic>
 
-#include "agent/fpga/images/catalog.h"
-#include "agent/fpga/images/image_cache.h"
-#include "agent/fpga/images/wipe_images.h"
-#include "agent/settings.h"
-#include "agent/state/node_store.h"
+#include "agent/fpga/card_context.h"
 
 namespace davit::agent {
 
-struct CardContext {
-  NodeStore& store;
-  fpga::Driver& driver;
-  ImageCache& cache;
-  const Catalog& catalog;
-  WipeImages& wipe_images;
-  const Shared<Settings>& settings;
-};
-
-// The only code that touches one card. It reads the card, asks `next_action` what the store wants
-// of it, and does that. With a thread for each card, cards are programmed side by side and a hung
-// one delays no other.
+// One card's thread. It reads the card, asks `next_action` what the node's state wants of it, and
+// does that. So cards are programmed side by side, and a hung one delays no other. Only this class
+// loads, wipes, resets or flashes a card; state capture goes over JTAG, for the card's own job.
+//
+// card_worker.cpp has the loop, card_programming.cpp the loads and wipes, and card_health.cpp the
+// faults and the recovery from them.
 class CardWorker {
  public:
   CardWorker(int index, fpga::PciAddress address, CardContext context);
 
+  // Both threads call each other, so they cannot simply end in the order of the members.
+  ~CardWorker() { thread_.stop(); }
+
+  void start();
+  // One turn of the loop. Returns how long to pause before the next.
+  Duration step();
   void wake() { thread_.wake(); }
   // Whether reading the card has blocked for longer than a load may take.
   bool stuck() const;
@@ -33,7 +29,7 @@ class CardWorker {
  private:
   enum class Purpose { load, scrub };
 
-  Duration step();
+  Duration act(const fpga::Card& card);
   Result<fpga::Reading> read();
   void observe();
 
@@ -44,6 +40,7 @@ class CardWorker {
   void change_lease(const fpga::Card& card, const fpga::Lease& lease_change);
   void prepare_lease(const fpga::Card& card, const fpga::Lease& lease);
   Result<> run_order(const fpga::Card& card, const fpga::Order& order);
+  Duration upgrade(const fpga::Card& card, const CatalogEntry& newer);
   Result<> reprogram(const fpga::Card& card, const FirmwareId& firmware, const std::string& digest);
   Result<> flash(const std::string& shell);
   // For a card that Davit may not touch.
@@ -75,16 +72,21 @@ class CardWorker {
   const int index_;
   const fpga::PciAddress address_;
   const CardContext context_;
+  ImageCache::Pins pins_{context_.cache};  // For one turn.
   Instant next_recheck_;
   Instant next_upgrade_;
   bool waits_for_root_ = false;
-  Instant scrub_paused_since_ = now();
+  Instant scrub_paused_since_ = context_.clock.now();
   std::atomic<Instant> reading_since_{Instant::max()};
+  std::string downloading_;  // The digest of an upgrade.
+  ImageCache::Pins download_pins_{context_.cache};
+  Shared<std::optional<Result<>>> downloaded_;
   PeriodicThread thread_;
+  std::jthread downloader_;
 };
 
 // Copies what a reading says into the card's record.
 void record_reading(NodeState& state, fpga::Card& card, const Result<fpga::Reading>& reading,
-                    const CardSettings& settings);
+                    const CardSettings& settings, const Clock& clock);
 
 }  // namespace davit::agent

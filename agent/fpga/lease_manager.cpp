@@ -42,23 +42,27 @@ Failure too_few_cards(const std::vector<fpga::Card>& cards) {
 
 }  // namespace
 
-LeaseManager::LeaseManager(NodeStore& store, ImageResolver& resolver, FeaturePublisher& publisher,
-                           batch::BatchSystem& batch, const Domains& domains,
-                           const Shared<Settings>& settings)
-    : store_(store),
+LeaseManager::LeaseManager(const CardContext& context, ImageResolver& resolver, ImageAccess& access,
+                           FeaturePublisher& publisher, batch::BatchSystem& batch,
+                           JobOwners& owners, const Domains& domains)
+    : store_(context.store),
+      cache_(context.cache),
       resolver_(resolver),
+      access_(access),
       publisher_(publisher),
       batch_(batch),
+      owners_(owners),
       domains_(domains),
-      settings_(settings),
-      node_(settings.get().fixed.node),
-      run_dir_(settings.get().fixed.run_dir),
+      settings_(context.settings),
+      clock_(context.clock),
+      node_(settings_.get().fixed.node),
+      run_dir_(settings_.get().fixed.run_dir),
       prolog_(batch, run_dir_, node_) {}
 
 void LeaseManager::start() {
   thread_.start([this] {
     release_orphans();
-    log::if_failed(resolver_.share());
+    log::if_failed(access_.share());
     // On a lone host no epilog says that a job has ended.
     const Settings settings = settings_.get();
     return settings.fixed.alone() ? 1s : jittered(settings.sync_interval);
@@ -69,6 +73,7 @@ Result<> LeaseManager::prepare(JobId id, Instant deadline) {
   const std::optional<StartingJob> starting = TRY(prolog_.receive(id, deadline));
   if (!starting) return {};
 
+  owners_.remember(id, starting->job.user);
   const Result<> served = lease_cards(*starting, deadline);
   if (served) return {};
 
@@ -97,7 +102,7 @@ Result<> LeaseManager::lease_cards(const StartingJob& starting, Instant deadline
   preparing_.insert(id);
   lock.unlock();
   Result<> served = serve(starting, deadline);
-  if (!served) drop_leases([&](const fpga::Lease& held) { return held.job == id; });
+  if (!served) drop_leases_of(id);
   lock.lock();
   preparing_.erase(id);
   finished_.notify_all();
@@ -113,7 +118,7 @@ Result<> LeaseManager::serve(StartingJob starting, Instant deadline) {
   const auto already_granted = std::ranges::count_if(
       store_.cards(), [&](const fpga::Card& card) { return is_granted_to(card, starting); });
   if (already_granted == request.cards) return admit(starting);
-  drop_leases([&](const fpga::Lease& lease) { return lease.job == starting.job.id; });
+  drop_leases_of(job.id);
 
   if (job.state != batch::Job::State::running || !job.on_node) {
     return fail("the job is no longer running here");
@@ -124,16 +129,17 @@ Result<> LeaseManager::serve(StartingJob starting, Instant deadline) {
     return fail("the job was submitted with fpga:{}:{} but its GRES was changed; submit it again",
                 request.board, request.cards);
   }
-  const Instant start = now();
+  const Instant start = clock_.now();
   const WallTime controller_started_at = publisher_.controller_started_at();
   fpga::Lease lease{.job = job.id, .run = job.run, .user = job.user, .claim = ++last_claim_};
-  TRY(resolver_.resolve(starting, lease, deadline));
+  ImageCache::Pins pins(cache_);
+  TRY(resolver_.resolve(starting, lease, deadline, pins));
   TRY(gather_cards(request, lease, deadline));
   if (!job.script_host.empty() &&
-      (now() > start + kQuickProlog || wall_now() > job.started_at + 2s)) {
+      (clock_.now() > start + kQuickProlog || clock_.wall_now() > job.started_at + 2s)) {
     TRY(check_launch_is_not_lost(job, controller_started_at, deadline));
   }
-  TRY(grant(lease, job, std::chrono::round<Duration>(now() - start)));
+  TRY(grant(lease, job, std::chrono::round<Duration>(clock_.now() - start)));
   return admit(starting);
 }
 
@@ -197,7 +203,7 @@ Result<> LeaseManager::grant(const fpga::Lease& lease, const batch::Job& job, Du
     state.counters.setup_times.observe(setup);
     // A job of several nodes is one job.
     if (job.nodes.empty() || job.nodes.front() == node_) {
-      state.usage.count_job(lease, job.started_at - job.submitted_at, setup, wall_now());
+      state.usage.count_job(lease, job.started_at - job.submitted_at, setup, clock_.wall_now());
     }
     for (fpga::Card& card : state.cards) {
       if (!card.lease || card.lease->claim != lease.claim) continue;
@@ -205,8 +211,8 @@ Result<> LeaseManager::grant(const fpga::Lease& lease, const batch::Job& job, Du
       card.scrubbed = false;
       card.last_user = lease.user;
       card.holders_checked = false;
-      card.last_used = wall_now();
-      state.usage.follow(card, wall_now());
+      card.last_used = clock_.wall_now();
+      state.usage.follow(card, clock_.wall_now());
       state.note(
           {.kind = "lease",
            .card = card.index,
@@ -226,15 +232,15 @@ Result<> LeaseManager::admit(const StartingJob& starting) {
   });
   if (std::ssize(cards) != starting.request.cards) return too_few_cards(store_.cards());
   JobFile file = Prolog::job_file(starting.request);
-  resolver_.describe(cards, file);
+  access_.describe(cards, file);
   const Result<> written =
-      resolver_.share().and_then([&] { return run_dir_.write_job(starting.job.id, file); });
+      access_.share().and_then([&] { return run_dir_.write_job(starting.job.id, file); });
   if (!written) return fail(ErrorKind::unavailable, "{}", written.error().message);
   return {};
 }
 
 Result<> LeaseManager::renew_job_file(JobId id) {
-  TRY(resolver_.share());
+  TRY(access_.share());
   JobFile file = TRY(run_dir_.read_job(id));
   std::vector<fpga::Card> cards = store_.cards();
   std::erase_if(cards,
@@ -243,12 +249,12 @@ Result<> LeaseManager::renew_job_file(JobId id) {
   if (file.cards.size() != 1 || cards.size() != 1) return {};
   file.cards.clear();
   file.slots.clear();
-  resolver_.describe(cards, file);
+  access_.describe(cards, file);
   return run_dir_.write_job(id, file);
 }
 
 Result<> LeaseManager::abandon(JobId id) {
-  const std::optional<StartingJob> starting = TRY(prolog_.receive(id, now() + 5s));
+  const std::optional<StartingJob> starting = TRY(prolog_.receive(id, clock_.now() + 5s));
   if (!starting) return {};
   log::warning("job {}: slurmd died during its prolog", number(id));
   return prolog_.requeue_job(starting->job, "slurmd died during the prolog");
@@ -256,10 +262,15 @@ Result<> LeaseManager::abandon(JobId id) {
 
 void LeaseManager::release(JobId id) {
   for (const auto& domain : domains_) domain->job_ended(id);
-  const bool dropped = drop_leases([&](const fpga::Lease& lease) { return lease.job == id; });
+  owners_.forget(id);
+  const bool dropped = drop_leases_of(id);
   // Slurm places the next job as soon as the epilog returns. By then it should know if the card is
   // out of service, or has a firmware to prefer.
   if (dropped) publisher_.flush();
+}
+
+bool LeaseManager::drop_leases_of(JobId id) {
+  return drop_leases([&](const fpga::Lease& lease) { return lease.job == id; }, clock_.wall_now());
 }
 
 bool LeaseManager::drop_leases(const std::function<bool(const fpga::Lease&)>& selected,
@@ -273,7 +284,7 @@ bool LeaseManager::drop_leases(const std::function<bool(const fpga::Lease&)>& se
     for (fpga::Card& card : state.cards) {
       if (!is_selected(card)) continue;
       if (card.in_use()) {
-        card.last_used = wall_now();
+        card.last_used = clock_.wall_now();
         state.note(
             {.kind = "release", .card = card.index, .job = card.lease->job, .message = "released"});
       }
@@ -281,7 +292,7 @@ bool LeaseManager::drop_leases(const std::function<bool(const fpga::Lease&)>& se
       state.usage.follow(card, ended);
     }
   });
-  log::if_failed(resolver_.share());
+  log::if_failed(access_.share());
   return true;
 }
 
@@ -306,15 +317,15 @@ void LeaseManager::release_orphans() {
     // A user does not pay for the time that the agent was down after the job.
     const bool end_is_known = job && job->user == held.user && job->state == ended;
     drop_leases([&](const fpga::Lease& lease) { return lease == held; },
-                end_is_known ? std::min(job->ends_at, wall_now()) : WallTime());
+                end_is_known ? std::min(job->ends_at, clock_.wall_now()) : WallTime());
   }
 }
 
 // So that a long job shows in the usage, and a crash of the node loses little of it.
 void LeaseManager::count_time_so_far(const fpga::Card& card) {
   if (settings_.get().fixed.alone()) return;
-  store_.update_card(card.index, [](NodeState& state, const fpga::Card& record) {
-    state.usage.follow(record, wall_now());
+  store_.update_card(card.index, [this](NodeState& state, const fpga::Card& record) {
+    state.usage.follow(record, clock_.wall_now());
   });
 }
 

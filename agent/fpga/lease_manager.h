@@ -1,16 +1,21 @@
 #pragma once
 
 #include "agent/domain.h"
+#include "agent/fpga/card_context.h"
+#include "agent/fpga/images/image_access.h"
 #include "agent/fpga/images/image_resolver.h"
 #include "agent/job/feature_publisher.h"
+#include "agent/job/job_owners.h"
 
 namespace davit::agent {
 
-// Gives jobs their cards and takes them back. Thread-safe.
+// Gives jobs their cards and takes them back. A card has at most one lease, a job gets all its
+// cards or none, and no card opens to a user before the lease is stored. Thread-safe.
 class LeaseManager {
  public:
-  LeaseManager(NodeStore& store, ImageResolver& resolver, FeaturePublisher& publisher,
-               batch::BatchSystem& batch, const Domains& domains, const Shared<Settings>& settings);
+  LeaseManager(const CardContext& context, ImageResolver& resolver, ImageAccess& access,
+               FeaturePublisher& publisher, batch::BatchSystem& batch, JobOwners& owners,
+               const Domains& domains);
 
   // Starts to check the leases against Slurm, now and then.
   void start();
@@ -36,16 +41,20 @@ class LeaseManager {
   Result<> grant(const fpga::Lease& lease, const batch::Job& job, Duration setup);
   Result<> admit(const StartingJob& starting);
   // Returns whether there were any. Their time counts as usage until `ended`.
-  bool drop_leases(const std::function<bool(const fpga::Lease&)>& selected,
-                   WallTime ended = wall_now());
+  bool drop_leases(const std::function<bool(const fpga::Lease&)>& selected, WallTime ended);
+  bool drop_leases_of(JobId id);
   void count_time_so_far(const fpga::Card& card);
 
   NodeStore& store_;
+  ImageCache& cache_;
   ImageResolver& resolver_;
+  ImageAccess& access_;
   FeaturePublisher& publisher_;
   batch::BatchSystem& batch_;
+  JobOwners& owners_;
   const Domains& domains_;
   const Shared<Settings>& settings_;
+  const Clock& clock_;
   const std::string node_;
   const RunDir run_dir_;
   const Prolog prolog_;

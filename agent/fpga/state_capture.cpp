@@ -61,32 +61,25 @@ class StateCapture : public Domain {
     };
   }
 
-  Result<> start(const DomainContext& host, Handlers& handlers) override {
-    context_.emplace(host);
-    for (const Path& left : expand_glob(host.state_dir / "patched-*")) remove_file(left);
-    handlers.local["fpga.state"] = [this](const Call& call, Fd) -> Result<LocalMessage> {
-      const JobFile job = TRY(cards_with_state(JobId{TRY(call.member<std::uint32_t>("job"))}));
-      return LocalMessage{Json{{"cards", job.cards.size()}}};
-    };
-    for (const std::string action : {"snapshot", "restore", "selftest"}) {
-      handlers.local["fpga." + action] = [this, action](const Call& call,
-                                                        Fd file) -> Result<LocalMessage> {
-        return LocalMessage{TRY(serve(action, call, file))};
-      };
+  Result<> start(const DomainContext& context, Handlers& handlers) override {
+    context_.emplace(context);
+    for (const Path& left : expand_glob(context.state_dir / "patched-*")) remove_file(left);
+    handlers.local.add(local::kCountStateCards,
+                       [this](const local::JobRequest& request, const LocalCall&) {
+                         return cards_with_state(request.job).map([](const JobFile& job) {
+                           return local::CardCount{static_cast<std::uint32_t>(job.cards.size())};
+                         });
+                       });
+    handlers.local.add(local::kSnapshotCard, [this](const auto& request, const LocalCall& call) {
+      return serve("snapshot", request, call).and_then(decode<local::CaptureResponse>);
+    });
+    for (const auto& [method, action] :
+         {std::pair(local::kRestoreCard, "restore"), {local::kSelfTestCard, "selftest"}}) {
+      handlers.local.add(method, [this, verb = action](const auto& request, const LocalCall& call) {
+        return serve(verb, request, call);
+      });
     }
     return {};
-  }
-
-  // So that a checkpoint does not depend on the batch system's controller.
-  Result<> job_starting(const batch::Job& job, const batch::Request& /*request*/,
-                        Instant /*deadline*/) override {
-    const std::scoped_lock lock(mutex_);
-    owners_[job.id] = job.user;
-    return {};
-  }
-  void job_ended(JobId job) override {
-    const std::scoped_lock lock(mutex_);
-    owners_.erase(job);
   }
 
  private:
@@ -99,28 +92,6 @@ class StateCapture : public Domain {
     return job;
   }
 
-  Result<uid_t> owner_of(JobId job) {
-    {
-      const std::scoped_lock lock(mutex_);
-      if (owners_.contains(job)) return owners_[job];
-    }
-    return TRY(context_->batch.job(job, context_->node)).user;
-  }
-
-  Result<> check_call(const std::string& action, uid_t user, JobId job, const Fd& file) {
-    if (user != 0 && action == "selftest") {
-      return fail(ErrorKind::denied, "only root may run a self-test");
-    }
-    if (user != 0 && user != TRY(owner_of(job))) {
-      return fail(ErrorKind::denied, "job {} belongs to another user", number(job));
-    }
-    struct stat status{};
-    if (action == "selftest" || (::fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode))) {
-      return {};
-    }
-    return fail(ErrorKind::invalid, "a snapshot must be a regular file");
-  }
-
   Result<Cabling> claim(const std::string& card) {
     const std::scoped_lock lock(mutex_);
     const auto found = cablings_.find(card);
@@ -131,11 +102,14 @@ class StateCapture : public Domain {
     return fail(ErrorKind::conflict, "another capture or restore is under way");
   }
 
-  Result<Json> serve(const std::string& action, const Call& call, const Fd& file) {
-    const JobId id{TRY(call.member<std::uint32_t>("job"))};
-    const auto index = TRY(call.member<std::uint32_t>("card"));
-    const uid_t user = call.caller.user.value();
-    TRY(check_call(action, user, id, file));
+  Result<Json> serve(const std::string& action, const local::CardStateRequest& request,
+                     const LocalCall& call) {
+    const auto& [id, index] = request;
+    struct stat status{};
+    if (action != "selftest" &&
+        (::fstat(call.attachment.get(), &status) != 0 || !S_ISREG(status.st_mode))) {
+      return fail(ErrorKind::invalid, "a snapshot must be a regular file");
+    }
     const JobFile job = TRY(cards_with_state(id));
     if (index >= job.cards.size()) {
       return fail(ErrorKind::not_found, "job {} has {} with state on {}, counted from 0",
@@ -145,8 +119,8 @@ class StateCapture : public Domain {
     const std::string subject = fmt::format("card {} of {}", card, context_->node);
     const Cabling cabling = TRY(about(subject, claim(card)));
     Result<Json> answer = run_helper(
-        {action, card, cabling.cable, cabling.profile, job.image, context_->state_dir, user}, id,
-        file, call.deadline);
+        {action, card, cabling.cable, cabling.profile, job.image, context_->state_dir, call.user},
+        id, call.attachment, call.deadline);
     const std::scoped_lock lock(mutex_);
     busy_.erase(card);
     return about(subject, std::move(answer));
@@ -172,7 +146,7 @@ class StateCapture : public Domain {
   std::optional<DomainContext> context_;
   std::mutex mutex_;
   Cablings cablings_;
-  std::map<JobId, uid_t> owners_;
+
   std::set<std::string> busy_;
 };
 

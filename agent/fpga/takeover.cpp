@@ -1,5 +1,6 @@
 #include "agent/fpga/takeover.h"
 
+#include "common/json.h"
 #include "fpga/device_access.h"
 
 namespace davit::fpga {
@@ -168,21 +169,6 @@ Result<std::vector<JobId>> Takeover::exempt_jobs(WallTime began_by) const {
     TRY(run_dir.write_job(job.id, file));
   }
   return ids;
-}
-
-void Takeover::add_calls(Handlers& handlers) const {
-  handlers.local["agent.describe"] = [this](const Call&, Fd) -> Result<LocalMessage> {
-    Json cards = Json::array();
-    for (const fpga::Card& card : store_.cards()) {
-      cards.push_back({{"index", card.index},
-                       {"bdf", card.address.text()},
-                       {"board", card.shell.board()},
-                       {"fault", printable(card.fault.substr(0, 200))},
-                       {"wipe_obstacle", printable(card.next_wipe.obstacle.substr(0, 1000))},
-                       {"awaited", card.custody == TakeoverState::awaited}});
-    }
-    return LocalMessage{{{"release", version()}, {"observe", fixed_.observe}, {"cards", cards}}};
-  };
 }
 
 void remember_access(const Path& state_dir, const fpga::Card& card) {

@@ -1,8 +1,9 @@
 #pragma once
 
-#include "agent/domain.h"
 #include "agent/settings.h"
 #include "agent/state/node_store.h"
+#include "batch/batch_system.h"
+#include "common/periodic_thread.h"
 
 namespace davit::agent {
 
@@ -15,8 +16,6 @@ class Takeover {
   // Before any other thread uses the store.
   void start();
   void wake() { thread_.wake(); }
-  // What `davit doctor` asks.
-  void add_calls(Handlers& handlers) const;
 
  private:
   Duration step();

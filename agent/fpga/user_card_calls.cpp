@@ -1,49 +1,49 @@
 #include "agent/fpga/user_card_calls.h"
 
-#include "common/model/launch_json.h"
-
 namespace davit::agent {
 
-UserCardCalls::UserCardCalls(NodeStore& store, ImageResolver& resolver, LeaseManager& leases,
-                             batch::BatchSystem& batch, const FixedSettings& settings)
-    : store_(store), resolver_(resolver), leases_(leases), batch_(batch), settings_(settings) {}
+UserCardCalls::UserCardCalls(const CardContext& context, ImageResolver& resolver,
+                             const ImageAccess& access, LeaseManager& leases,
+                             batch::BatchSystem& batch)
+    : store_(context.store),
+      cache_(context.cache),
+      resolver_(resolver),
+      access_(access),
+      leases_(leases),
+      batch_(batch),
+      settings_(context.settings.get().fixed) {}
 
-void UserCardCalls::add_calls(Handlers& handlers) {
-  handlers.local["fpga.module"] = [this](const Call& call, Fd) -> Result<LocalMessage> {
-    return LocalMessage{TRY(request_module(call))};
-  };
-  handlers.local["fpga.run"] = [this](const Call& call, Fd) -> Result<LocalMessage> {
-    const batch::CardRequest lease_change{call.body.value("firmware", ""),
-                                          call.body.value("modules", ""),
-                                          call.body.value("cards", 1)};
-    const JobFile job = TRY(lease_to_process(call, lease_change));
-    return LocalMessage{{{"job", job}}};
-  };
+void UserCardCalls::add_calls(LocalHandlers& handlers) {
+  handlers.add(local::kLoadModule, std::bind_front(&UserCardCalls::request_module, this));
+  handlers.add(local::kLeaseToProcess, [this](const local::RunRequest& request,
+                                              const LocalCall& call) {
+    return lease_to_process(request.job, {request.firmware, request.modules, request.cards}, call)
+        .map([](const JobFile& job) { return local::RunResponse{job}; });
+  });
 }
 
-Result<JobFile> UserCardCalls::lease_to_process(const Call& call,
-                                                const batch::CardRequest& lease_change) {
+Result<JobFile> UserCardCalls::lease_to_process(JobId process, const batch::CardRequest& cards,
+                                                const LocalCall& call) {
   if (!settings_.alone()) {
     return fail(ErrorKind::denied, "on this host, cards are given to batch jobs only");
   }
-  const auto id = TRY(call.member<JobId>("job"));
-  const batch::Job job = TRY(batch_.job(id, settings_.node));
-  if (job.user != call.caller.user) return fail(ErrorKind::denied, "that process is not yours");
-  const batch::Request request = TRY(batch::request_for(lease_change));
+
+  const batch::Job job = TRY(batch_.job(process, settings_.node));
+  if (job.user != call.user) return fail(ErrorKind::denied, "that process is not yours");
+  const batch::Request request = TRY(batch::request_for(cards));
   // The command before this one may have ended a moment ago, on the best card.
   leases_.release_orphans();
   TRY(leases_.lease_cards({job, request}, call.deadline));
   const RunDir run_dir(settings_.run_dir);
-  Result<JobFile> given = run_dir.read_job(id);
-  run_dir.remove_job(id);
+  Result<JobFile> given = run_dir.read_job(process);
+  run_dir.remove_job(process);
   return given;
 }
 
-Result<Json> UserCardCalls::request_module(const Call& call) {
-  const auto job = TRY(call.member<JobId>("job"));
-  const auto module = TRY(call.member<std::string>("module"));
-  const std::string bdf = call.body.value("bdf", "");
-  const uid_t user = call.caller.user.value();
+Result<local::ModuleResponse> UserCardCalls::request_module(const local::ModuleRequest& request,
+                                                            const LocalCall& call) {
+  const auto& [job, module, bdf] = request;
+  const uid_t user = call.user;
   TRY(check_name("module name", module));
 
   fpga::LoadKind way = fpga::LoadKind::loaded;
@@ -51,7 +51,7 @@ Result<Json> UserCardCalls::request_module(const Call& call) {
     way = TRY(change_lease(*card, module, call.deadline));
   } else if (settings_.alone() && bdf.empty()) {
     const std::vector<fpga::Card> before = store_.cards();
-    TRY(lease_to_process(call, {.modules = module, .cards = 1}));
+    TRY(lease_to_process(job, {.modules = module, .cards = 1}, call));
     const auto leased = card_of(job, user, bdf);
     for (const fpga::Card& was : before) {
       if (leased && was.index == leased->index) way = load_needed(was, leased->lease.value());
@@ -63,22 +63,23 @@ Result<Json> UserCardCalls::request_module(const Call& call) {
                 bdf.empty() ? "" : " ", printable(bdf));
   }
   JobFile given;
-  resolver_.describe({&*card, 1}, given);
+  access_.describe({&*card, 1}, given);
   const auto slot =
       std::ranges::find(card->slots, module, [](auto& one) { return one.second.module; });
   constexpr std::array kWays{"loaded", "slot", "image"};
-  return Json{{"bdf", card->address.text()},
-              {"firmware", given.firmware.text()},
-              {"image", given.image},
-              {"files", given.files},
-              {"slot", slot == card->slots.end() ? "" : slot->first},
-              {"way", kWays.at(static_cast<std::size_t>(way))}};
+  return local::ModuleResponse{.bdf = card->address.text(),
+                               .firmware = given.firmware.text(),
+                               .image = given.image,
+                               .files = given.files,
+                               .slot = slot == card->slots.end() ? "" : slot->first,
+                               .way = kWays.at(static_cast<std::size_t>(way))};
 }
 
 Result<fpga::LoadKind> UserCardCalls::change_lease(const fpga::Card& card,
                                                    const std::string& module, Instant deadline) {
   using Phase = fpga::Lease::Phase;
-  fpga::Lease lease_change = TRY(resolver_.resolve_module(card, module, deadline));
+  ImageCache::Pins pins(cache_);
+  fpga::Lease lease_change = TRY(resolver_.resolve_module(card, module, deadline, pins));
   lease_change.phase = Phase::preparing;
   lease_change.claim = ++last_change_;
   const auto is_mine = [&](const fpga::Card& record) {

@@ -9,20 +9,24 @@ namespace davit::agent {
 // without a batch system a lease too. Thread-safe.
 class UserCardCalls {
  public:
-  UserCardCalls(NodeStore& store, ImageResolver& resolver, LeaseManager& leases,
-                batch::BatchSystem& batch, const FixedSettings& settings);
+  UserCardCalls(const CardContext& context, ImageResolver& resolver, const ImageAccess& access,
+                LeaseManager& leases, batch::BatchSystem& batch);
 
-  void add_calls(Handlers& handlers);
+  void add_calls(LocalHandlers& handlers);
 
  private:
-  Result<JobFile> lease_to_process(const Call& call, const batch::CardRequest& lease_change);
-  Result<Json> request_module(const Call& call);
+  Result<JobFile> lease_to_process(JobId process, const batch::CardRequest& cards,
+                                   const LocalCall& call);
+  Result<local::ModuleResponse> request_module(const local::ModuleRequest& request,
+                                               const LocalCall& call);
   Result<fpga::LoadKind> change_lease(const fpga::Card& card, const std::string& module,
                                       Instant deadline);
   std::optional<fpga::Card> card_of(JobId job, uid_t user, const std::string& bdf) const;
 
   NodeStore& store_;
+  ImageCache& cache_;
   ImageResolver& resolver_;
+  const ImageAccess& access_;
   LeaseManager& leases_;
   batch::BatchSystem& batch_;
   const FixedSettings settings_;

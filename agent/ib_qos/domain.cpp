@@ -7,7 +7,10 @@
 #include "common/model/observing.h"
 #include "common/os/layout.h"
 #include "common/periodic_thread.h"
+#include "davit/v1/qos.grpc.pb.h"
 #include "ib_qos/fabric_call.h"
+#include "rpc/qos_wire.h"
+#include "rpc/transport.h"
 
 namespace davit::agent {
 namespace {
@@ -18,6 +21,10 @@ constexpr Duration kLookTimeout = 1min;
 constexpr int kMostFailedLooks = 3;
 // A look costs the node a process, so it is rare unless a class is waiting to be carried.
 constexpr Duration kLongestPauseWhileLacking = 30s;
+
+constexpr std::array kCalls{v1::AgentCall::kReadPorts,     v1::AgentCall::kReadSubnetManager,
+                            v1::AgentCall::kSurveyFabric,  v1::AgentCall::kApplyTables,
+                            v1::AgentCall::kInstallTables, v1::AgentCall::kRepairPorts};
 
 struct QosSettings {
   Strings ports;
@@ -55,21 +62,20 @@ class QosDomain : public Domain {
     };
   }
 
-  Result<> start(const DomainContext& host, Handlers& handlers) override {
-    context_.emplace(host);
-    if (host.observing) {
-      handlers.errands[ib::call_name::kLook] = handlers.errands[ib::call_name::kFabric] =
-          [](const Call&) { return fail("this host is {}", kOnlyObserved); };
+  Result<> start(const DomainContext& context, Handlers& handlers) override {
+    context_.emplace(context);
+    add_calls(handlers.from_manager);
+    if (context.observing) {
+      for (const auto call : kCalls)
+        handlers.from_manager[call] = [](auto&...) {
+          return fail("this host is {}", kOnlyObserved);
+        };
       return {};
     }
     const auto stored = read_versioned_as<Carried>(carried_file(), kCarriedVersion);
     if (!stored && stored.error().kind == ErrorKind::conflict) return fail(stored.error());
     carried_.set(stored.value_or(Carried()));
     publish(std::nullopt);
-    handlers.errands[ib::call_name::kLook] = [this](const Call& call) -> Result<Json> {
-      return look(TRY(decode<ib::ClassList>(call.body)));
-    };
-    handlers.errands[ib::call_name::kFabric] = std::bind_front(&QosDomain::run_errand, this);
     watcher_.start([this] { return watch(); });
     return {};
   }
@@ -87,6 +93,43 @@ class QosDomain : public Domain {
   }
 
  private:
+  void add_calls(CallHandlers& handlers) {
+    for (const auto call : kCalls) handlers[call] = std::bind_front(&QosDomain::answer_call, this);
+  }
+
+  Result<> answer_call(const v1::AgentCall& call, const CallLimits& limits,
+                       v1::AgentAnswer& answer) {
+    namespace verb = ib::fabric_verb;
+    switch (call.call_case()) {
+      case v1::AgentCall::kReadPorts:
+        *answer.mutable_node_ports() =
+            rpc::to_wire(look(rpc::from_wire<ib::ClassList>(call.read_ports())));
+        return {};
+      case v1::AgentCall::kReadSubnetManager:
+        return run_into<ib::ManagerState>(verb::kState, call.read_subnet_manager(), limits,
+                                          *answer.mutable_subnet_manager());
+      case v1::AgentCall::kSurveyFabric:
+        return run_into<ib::Survey>(verb::kSurvey, call.survey_fabric(), limits,
+                                    *answer.mutable_survey());
+      case v1::AgentCall::kApplyTables:
+        return run_into<ib::ApplyReport>(verb::kApply, call.apply_tables(), limits,
+                                         *answer.mutable_apply_report());
+      case v1::AgentCall::kRepairPorts:
+        return run_into<ib::PortIds>(verb::kRepair, call.repair_ports(), limits,
+                                     *answer.mutable_repaired()->mutable_ports());
+      default:
+        TRY(run_on_fabric(verb::kInstall, call.install_tables(), limits));
+        return {};
+    }
+  }
+
+  template <class T, class Field>
+  Result<> run_into(std::string_view verb, const v1::FabricOrder& order, const CallLimits& limits,
+                    Field& field) {
+    rpc::write_field(TRY(run_on_fabric(verb, order, limits).and_then(decode<T>)), field);
+    return {};
+  }
+
   Path carried_file() const { return context_->state_dir / "carried.json"; }
 
   ib::FabricProgram program() const {
@@ -106,7 +149,10 @@ class QosDomain : public Domain {
     const auto levels = settings_.get().fabric_only ? std::set<int>() : carried_.get().levels;
     std::set<std::string> features;
     for (const int sl : levels) features.insert(batch::service_level_feature(sl));
-    context_->publish({{"levels", levels}, {"adapter", adapter}}, features);
+    v1::DomainStatuses status;
+    status.mutable_qos()->mutable_levels()->Assign(levels.begin(), levels.end());
+    if (adapter) *status.mutable_qos()->mutable_adapter() = rpc::to_wire(*adapter);
+    context_->publish(status, features);
   }
 
   void remember(const Carried& carried) {
@@ -146,9 +192,10 @@ class QosDomain : public Domain {
     const std::unique_lock idle(changing_, std::try_to_lock);
     if (!idle) return jittered(std::min<Duration>(interval, 2s));
     std::ignore = resume();
-    const auto fresh = context_->call_manager(ib::call_name::kClasses, Json::object(), now() + 5s)
-                           .and_then(decode<ib::ClassList>);
-    const ib::ClassList class_list = fresh.value_or(carried_.get().offering);
+    const auto fresh = rpc::call(context_->manager, &v1::QosService::Stub::ListClasses,
+                                 v1::ListClassesRequest(), 5s)
+                           .map(rpc::from_wire<ib::ClassList, v1::ClassList>);
+    const ib::ClassList class_list = fresh.value_or(carried_.get().class_list);
     bool lacking = false;
     if (class_list.checks_ports) {
       const ib::NodePorts node = look(class_list);
@@ -182,16 +229,18 @@ class QosDomain : public Domain {
     return report;
   }
 
-  Result<Json> run_errand(const Call& call) {
-    const auto verb = TRY(call.member<std::string>("verb"));
-    const auto order = TRY(call.member<ib::FabricOrder>("order"));
+  Result<Json> run_on_fabric(std::string_view verb, const v1::FabricOrder& order,
+                             const CallLimits& limits) {
     const std::scoped_lock lock(changing_);
     std::ignore = resume();
-    Result<Json> result = program().call(verb, order, call.deadline);
+    // Both waits can be long, and nobody expects a change once they have given it up.
+    if (limits.cancelled()) return fail(ErrorKind::invalid, "it was cancelled before it began");
+    Result<Json> result =
+        program().call(verb, rpc::from_wire<ib::FabricOrder>(order), limits.deadline);
     if (!result && verb == ib::fabric_verb::kApply) {
       if (const auto resumed = resume(); resumed && !resumed->is_null()) result = resumed;
     }
-    return result.map([](const Json& value) { return Json{{"result", value}}; });
+    return result;
   }
 
   Shared<QosSettings> settings_;

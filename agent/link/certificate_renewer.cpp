@@ -1,29 +1,29 @@
 #include "agent/link/certificate_renewer.h"
 
+#include "davit/v1/pki.grpc.pb.h"
 #include "rpc/pki.h"
+#include "rpc/transport.h"
 
 namespace davit::agent {
 
-CertificateRenewer::CertificateRenewer(ManagerClient& manager, const rpc::Credentials& loaded,
+CertificateRenewer::CertificateRenewer(rpc::Dialer& manager, const rpc::Credentials& loaded,
                                        const Shared<Settings>& settings)
     : manager_(manager),
       settings_(settings),
-      watch_(settings.get().fixed.tls, loaded, std::bind_front(&ManagerClient::use, &manager)) {}
+      watch_(settings.get().fixed.tls, loaded, std::bind_front(&rpc::Dialer::use, &manager)) {}
 
 void CertificateRenewer::start() {
   watch_.start(3 * settings_.get().heartbeat);
   thread_.start([this] {
     const auto ask = [&](const rpc::CertificateFacts& own) {
-      return manager_.call("pki.renewal", {{"key", own.key}, {"expires", unix_ms(own.expires)}},
-                           now() + 30s);
+      v1::GetRenewalRequest request;
+      request.set_key(own.key);
+      request.set_expires(unix_ms(own.expires));
+      return rpc::call(manager_, &v1::PkiService::Stub::GetRenewal, request);
     };
     // That the manager is out of reach is logged by those who need it more.
     const auto answer = rpc::describe_certificate(watch_.current().credential).and_then(ask);
-    if (answer && answer->contains("certificate")) {
-      outage_.observe(decode<std::string>(answer->at("certificate")).and_then([&](const auto& pem) {
-        return install(pem);
-      }));
-    }
+    if (answer && answer->has_certificate()) outage_.observe(install(answer->certificate()));
     return jittered(settings_.get().sync_interval);
   });
 }

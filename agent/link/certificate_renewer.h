@@ -1,7 +1,8 @@
 #pragma once
 
-#include "agent/link/manager_link.h"
+#include "agent/settings.h"
 #include "rpc/credential_watch.h"
+#include "rpc/dialer.h"
 
 namespace davit::agent {
 
@@ -9,7 +10,7 @@ namespace davit::agent {
 // certificate of the same key, which it writes there.
 class CertificateRenewer {
  public:
-  CertificateRenewer(ManagerClient& manager, const rpc::Credentials& loaded,
+  CertificateRenewer(rpc::Dialer& manager, const rpc::Credentials& loaded,
                      const Shared<Settings>& settings);
 
   void start();
@@ -19,7 +20,7 @@ class CertificateRenewer {
  private:
   Result<> install(const std::string& certificate);
 
-  ManagerClient& manager_;
+  rpc::Dialer& manager_;
   const Shared<Settings>& settings_;
   rpc::CredentialWatch watch_;
   log::Outage outage_{"renewing the certificate"};

@@ -1,10 +1,7 @@
 #include "agent/link/local_server.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include "common/ipc/agent_calls.h"
 #include "common/log.h"
+#include "common/text.h"
 
 namespace davit::agent {
 namespace {
@@ -14,30 +11,17 @@ constexpr int kMostCallsOfOneUser = 8;
 constexpr std::size_t kMostCallingUsers = 32;
 constexpr Duration kExchangeTimeout = 5s;
 
-Result<Fd> in_memory_file(std::string_view content) {
-  Fd fd(::memfd_create("davit-answer", MFD_CLOEXEC));
-  if (!fd) return fail_errno("cannot create a file in memory");
-  TRY(write_all(fd, content));
-  ::lseek(fd.get(), 0, SEEK_SET);
-  return fd;
-}
-
 template <class T>
 Result<T> member(const Json& request, const char* name) {
   return about(name, decode<T>(request.value(name, Json())));
 }
 
-Result<Call> named_call(const Json& request, uid_t user) {
-  const auto name = TRY(member<std::string>(request, "name"));
-  const Duration budget(TRY(member<std::uint32_t>(request, "budget_ms")));
-  const Json body = request.value("body", Json());
-  return Call{name, body.is_object() ? body : Json::object(), {.user = user}, now() + budget};
-}
-
 }  // namespace
 
-LocalServer::LocalServer(LocalListener listener, Handlers handlers)
-    : listener_(std::move(listener)), handlers_(std::move(handlers)) {
+LocalServer::LocalServer(LocalListener listener, LocalHandlers handlers, CheckOwner check_owner)
+    : listener_(std::move(listener)),
+      handlers_(std::move(handlers)),
+      check_owner_(std::move(check_owner)) {
   thread_.start([this] {
     accept_one();
     return 0ms;
@@ -84,61 +68,46 @@ void LocalServer::accept_one() {
 Result<> LocalServer::answer(LocalConnection& connection, uid_t user) const {
   LocalMessage received = TRY(connection.receive(now() + kExchangeTimeout));
   const Json& request = received.body;
-  const auto call = TRY(member<std::string>(request, "call"));
+  const auto kind = TRY(member<std::string>(request, "call"));
+  const std::string name = kind == "named" ? TRY(member<std::string>(request, "name")) : kind;
+  const Json body = kind == "named" ? request.value("body", Json()) : request;
+  const Duration budget(member<std::uint32_t>(request, "budget_ms").value_or(0));
   // This fails if the caller has given up, so that a call from before a stall is not carried out.
   TRY(connection.send({{"acknowledged", true}}, now() + kExchangeTimeout));
-  LocalMessage reply{Json::object()};
-  if (call == agent_call::kGetCluster) {
-    const bool brief = request.value("brief", Json()) == true;
-    reply.attachment = TRY(handlers_.get_cluster(brief).and_then(in_memory_file));
-  } else if (call == agent_call::kRelay) {
-    const Json relayed = TRY(named_call(request, user).and_then(handlers_.relay));
-    reply.attachment = TRY(in_memory_file(to_text(relayed)));
-  } else if (call == agent_call::kNamed) {
-    reply = TRY(answer_named(request, user, std::move(received.attachment)));
-  } else if (user == 0) {
-    TRY(answer_root(call, request));
-  } else {
-    return fail(ErrorKind::denied, "only root may make this call");
-  }
-  return connection.send(reply.body, now() + kExchangeTimeout, reply.attachment);
+
+  LocalCall call{user, now() + budget, std::move(received.attachment)};
+  const Json response = TRY(dispatch(name, body, call));
+  return connection.send(response, now() + kExchangeTimeout, call.response_attachment);
 }
 
-Result<LocalMessage> LocalServer::answer_named(const Json& request, uid_t user,
-                                               Fd attachment) const {
-  LocalMessage reply;
-  const Call call = TRY(named_call(request, user));
-  if (!handlers_.prepare) {
+Result<Json> LocalServer::dispatch(const std::string& name, const Json& body, LocalCall& call) const
+    try {
+  const auto* method = std::ranges::find(local::kMethods, name, &local::MethodName::name);
+  const LocalHandlers::Handler* handler = handlers_.find(name);
+  if (method != local::kMethods.end() && handler != nullptr) {
+    TRY(check_caller(*method, body, call.user));
+    return (*handler)(body, call);
+  }
+  if (method == local::kMethods.end() || check_owner_) {
     return fail(ErrorKind::invalid,
-                "this is a login node; run this in a job, or on the job's node");
+                R"(this host's agent lacks the call "{}"; after an upgrade, restart davit-agent)",
+                printable(name.substr(0, 80)));
   }
-  const auto handler = handlers_.named.find(call.name);
-  if (handler == handlers_.named.end()) return unknown_call(call.name);
-  const auto run = [&](const Call&) -> Result<Json> {
-    reply = TRY(handler->second(call, std::move(attachment)));
-    return reply.body;
-  };
-  reply.body = TRY(dispatch({{call.name, run}}, call));
-  return reply;
+  if (method->callers == local::Callers::root)
+    return fail("this agent only relays; unset relay_only to run jobs here");
+  return fail(ErrorKind::invalid, "this is a login node; run this in a job, or on the job's node");
+} catch (const Json::exception& error) {
+  // A caller chooses the body, and must not be able to end the agent with it.
+  return fail(ErrorKind::invalid, "{}: unexpected content: {}", printable(name), error.what());
 }
 
-Result<> LocalServer::answer_root(const std::string& call, const Json& request) const {
-  if (!handlers_.prepare) return fail("this agent only relays; unset relay_only to run jobs here");
-  if (call == agent_call::kPrepare) {
-    const auto job = TRY(member<JobId>(request, "job"));
-    const Duration budget(TRY(member<std::uint32_t>(request, "budget_ms")));
-    return handlers_.prepare(job, now() + budget);
-  }
-  if (call == agent_call::kAbandon)
-    return member<JobId>(request, "job").and_then(handlers_.abandon);
-  if (call == agent_call::kRelease) {
-    handlers_.release(TRY(member<JobId>(request, "job")));
-  } else if (call == agent_call::kSlurmdStarted) {
-    handlers_.slurmd_started();
-  } else {
-    return fail(ErrorKind::invalid, R"(unknown call "{}")", printable(call));
-  }
-  return {};
+Result<> LocalServer::check_caller(const local::MethodName& method, const Json& body,
+                                   uid_t user) const {
+  using enum local::Callers;
+  if (method.callers == anybody || (method.callers != nobody && user == 0)) return {};
+  if (method.callers == job_owner && check_owner_)
+    return check_owner_(TRY(decode<local::JobRequest>(body)).job, user);
+  return fail(ErrorKind::denied, "only root may make the call {}", method.name);
 }
 
 }  // namespace davit::agent

@@ -1,39 +1,32 @@
 #pragma once
 
-#include <functional>
-#include <map>
+#include <condition_variable>
 
-#include "agent/domain.h"
+#include "agent/link/local_handlers.h"
 #include "agent/link/rate_limiter.h"
+#include "common/ipc/local_socket.h"
 #include "common/periodic_thread.h"
 
 namespace davit::agent {
 
-// Answers the calls of common/ipc/agent_calls.h, each on a thread of its own.
+// Serves the agent's socket, which every user of the host can connect to.
 class LocalServer {
  public:
-  struct Handlers {
-    // The first four are for root, and are empty on a host that only relays.
-    std::function<Result<>(JobId, Instant deadline)> prepare;
-    std::function<Result<>(JobId)> abandon;
-    std::function<void(JobId)> release;
-    std::function<void()> slurmd_started;
-    std::function<Result<std::string>(bool brief)> get_cluster;
-    CallHandler relay;
-    decltype(agent::Handlers::local) named;
-  };
+  // Fails unless the job is the user's. Empty on a host that runs no jobs.
+  using CheckOwner = std::function<Result<>(JobId, uid_t)>;
 
-  LocalServer(LocalListener listener, Handlers handlers);
+  LocalServer(LocalListener listener, LocalHandlers handlers, CheckOwner check_owner);
   ~LocalServer();
 
  private:
   void accept_one();
   Result<> answer(LocalConnection& connection, uid_t user) const;
-  Result<LocalMessage> answer_named(const Json& request, uid_t user, Fd attachment) const;
-  Result<> answer_root(const std::string& call, const Json& request) const;
+  Result<Json> dispatch(const std::string& name, const Json& body, LocalCall& call) const;
+  Result<> check_caller(const local::MethodName& method, const Json& body, uid_t user) const;
 
   LocalListener listener_;
-  const Handlers handlers_;
+  const LocalHandlers handlers_;
+  const CheckOwner check_owner_;
   std::mutex mutex_;
   std::condition_variable call_ended_;
   std::map<uid_t, int> calls_by_user_;

@@ -12,7 +12,7 @@ namespace davit::agent {
 class DomainStatus {
  public:
   struct Entry {
-    std::string status;  // JSON.
+    std::string status;  // A serialized v1::DomainStatuses.
     std::set<std::string> features;
     bool operator==(const Entry&) const = default;
   };

@@ -102,10 +102,10 @@ void NodeState::note(Event event) {
   if (outbox.size() > kMostQueuedEvents) outbox.pop_front();
 }
 
-void NodeState::fault(fpga::Card& card, const std::string& cause) {
+void NodeState::fault(fpga::Card& card, const std::string& cause, WallTime time) {
   if (!card.in_use()) card.lease.reset();
   if (card.fault == cause) return;
-  if (card.fault.empty()) card.fault_times.push_back(wall_now());
+  if (card.fault.empty()) card.fault_times.push_back(time);
   card.fault = cause;
   note({.level = log::Level::error, .kind = "card_faulty", .card = card.index, .message = cause});
 }

@@ -61,7 +61,7 @@ struct NodeState {
   // Logs the event and queues it for the manager.
   void note(Event event);
   // Takes the card out of service, and away from a job that has not started on it.
-  void fault(fpga::Card& card, const std::string& cause);
+  void fault(fpga::Card& card, const std::string& cause, WallTime time);
   void prove(const std::string& digest);
 };
 

@@ -34,7 +34,7 @@ NodeStore::NodeStore(NodeState state, Path file, RunDir run_dir, Restrict restri
       restrict_(std::move(restrict)),
       state_(std::move(state)) {}
 
-NodeState NodeStore::snapshot() const {
+NodeState NodeStore::state() const {
   const std::scoped_lock lock(mutex_);
   return state_;
 }
@@ -65,7 +65,7 @@ Result<> NodeStore::apply(const std::function<void(NodeState&)>& change, std::op
   }
   // Stored first: a card must not open to a user that a restart would know nothing of.
   const bool idle = is_stored();
-  Result<> stored = idle ? Result<>() : store();
+  Result<> stored = idle ? Result<>() : save();
   store_outage_.observe(stored);
   enforce_access(idle ? only : std::nullopt);
   const std::vector<int> changed = changed_cards(before, state_.cards);
@@ -110,13 +110,13 @@ void NodeStore::enforce_access(std::optional<int> only) {
       const Result<> done =
           restrict_(device.path, contains(card.management, device) ? std::nullopt : user);
       if (!done && done.error().kind != ErrorKind::not_found) {
-        state_.fault(card, done.error().message);
+        state_.fault(card, done.error().message, wall_now());
       }
     }
   }
 }
 
-Result<> NodeStore::store() {
+Result<> NodeStore::save() {
   stored_state_.reset();
   if (NodeFile file = node_file_of(state_); file != node_file_) {
     TRY(run_dir_.write_node(file));

@@ -22,7 +22,7 @@ class NodeStore {
   // Only while no other thread uses the store.
   void listen(Listener listener) { listeners_.push_back(std::move(listener)); }
 
-  NodeState snapshot() const;
+  NodeState state() const;
   std::vector<fpga::Card> cards() const;
   std::optional<fpga::Card> card(int index) const;
 
@@ -38,7 +38,7 @@ class NodeStore {
   Result<> apply(const std::function<void(NodeState&)>& change, std::optional<int> only);
   bool is_stored();
   void enforce_access(std::optional<int> only);
-  Result<> store();
+  Result<> save();
 
   const Path file_;
   const RunDir run_dir_;

@@ -1,11 +1,12 @@
 #include "agent/state/usage_sender.h"
 
-#include "common/model/usage_json.h"
+#include "davit/v1/usage.grpc.pb.h"
+#include "rpc/transport.h"
+#include "rpc/usage_wire.h"
 
 namespace davit::agent {
 
-Result<> send_usage(NodeStore& store,
-                    const std::function<Result<Json>(const Json& batch)>& deliver) {
+Result<> send_usage(NodeStore& store, const std::function<Result<>(const UsageBatch&)>& deliver) {
   const auto has_usage = [](const NodeState& state) {
     return !state.usage.open.empty() || !state.usage.sealed.rows.empty();
   };
@@ -20,10 +21,12 @@ Result<> send_usage(NodeStore& store,
   return store.update([](NodeState& state) { state.usage.sealed.rows.clear(); });
 }
 
-UsageSender::UsageSender(NodeStore& store, CallManager call, const Shared<Settings>& settings) {
-  thread_.start([this, &store, &settings, call = std::move(call)] {
-    outage_.observe(send_usage(store, [&](const Json& batch) {
-      return call ? call(usage_call::kAdd, batch, now() + 30s) : Json();
+UsageSender::UsageSender(NodeStore& store, rpc::Dialer* manager, const Shared<Settings>& settings) {
+  thread_.start([this, &store, &settings, manager] {
+    outage_.observe(send_usage(store, [&](const UsageBatch& batch) -> Result<> {
+      if (manager != nullptr)
+        TRY(rpc::call(*manager, &v1::UsageService::Stub::AddUsage, rpc::to_wire(batch)));
+      return {};
     }));
     return jittered(settings.get().heartbeat);
   });

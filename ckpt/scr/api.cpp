@@ -5,9 +5,9 @@
 #include <cstdarg>
 
 #include "ckpt/include/scr.h"
+#include "ckpt/scr/agent_link.h"
 #include "ckpt/scr/mpi_transport.h"
 #include "ckpt/scr/session.h"
-#include "ckpt/worker/agent_calls.h"
 
 namespace davit::ckpt {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "cli/framework/command_spec.h"
+#include "cli/commands/commands.h"
 #include "common/clock.h"
 
 namespace davit::cli {
@@ -35,10 +35,13 @@ void add_ckpt_commands(CommandSpec root) {
   scavenge.option("-j,--job", options->job, "Only this job's");
   scavenge.flag("--clean", options->clean, "Then remove the caches");
 
-  const CommandSpec drain = root.group("node").extend("drain", [=](Action plain) -> Action {
-    if (!options->migrate) return plain;
-    return [=](const Arguments& arguments) { return drain_and_migrate(arguments, *options); };
-  });
+  const CommandSpec drain =
+      root.group("node").extend("drain", [=](const CommandSpec& parsed, Action plain) -> Action {
+        if (!options->migrate) return plain;
+        options->hostlists = parsed.given("nodes");
+        options->reason = parsed.given("--reason").at(0);
+        return [=](const Arguments& arguments) { return drain_and_migrate(arguments, *options); };
+      });
   drain.flag("--migrate", options->migrate, "Have their jobs checkpoint, and go on elsewhere");
   drain.option("--timeout", options->timeout, "How long jobs have for that")
       .shows_default()

@@ -16,6 +16,8 @@ struct Options {
   bool show = false;
 
   bool migrate = false;
+  Strings hostlists;
+  std::string reason;
   std::string timeout = "10m";
 };
 

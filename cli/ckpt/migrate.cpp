@@ -1,12 +1,16 @@
 #include <thread>
 
-#include "ckpt/worker/agent_calls.h"
 #include "cli/ckpt/commands.h"
-#include "cli/framework/manager_call.h"
+#include "cli/framework/client.h"
 #include "cli/framework/output.h"
 #include "common/hostlist.h"
+#include "davit/v1/checkpoint.grpc.pb.h"
 
 namespace davit::cli::checkpoints {
+
+namespace {
+
+using Stub = v1::CheckpointService::Stub;
 
 struct Migrant {
   std::uint32_t job = 0;
@@ -14,11 +18,8 @@ struct Migrant {
   std::string obstacle;
   std::string state = "running";
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Migrant, job, run, obstacle)
 
-namespace {
-
-void await_migrants(const Arguments& arguments, std::vector<Migrant>& jobs, Instant deadline) {
+void await_migrants(const Connection& manager, std::vector<Migrant>& jobs, Instant deadline) {
   const auto is_awaited = [](const Migrant& job) {
     return job.obstacle.empty() && job.state == "running";
   };
@@ -28,9 +29,11 @@ void await_migrants(const Arguments& arguments, std::vector<Migrant>& jobs, Inst
     const bool last_look = now() >= deadline + 2s;
     for (Migrant& job : jobs) {
       if (!is_awaited(job)) continue;
-      const auto seen =
-          call_manager(arguments, ckpt::call::kProgress, {{"job", job.job}, {"run", job.run}});
-      if (seen) job.state = seen->value("state", job.state);
+      v1::GetMigrationRequest request;
+      request.set_job(job.job);
+      request.set_run(job.run);
+      const auto seen = manager.call(&Stub::GetMigration, request);
+      if (seen) job.state = seen->state();
       if (!last_look || !is_awaited(job)) continue;
       job.obstacle = seen ? "it did not checkpoint in time" : seen.error().message;
     }
@@ -40,14 +43,18 @@ void await_migrants(const Arguments& arguments, std::vector<Migrant>& jobs, Inst
 }  // namespace
 
 Result<> drain_and_migrate(const Arguments& arguments, const Options& options) {
-  const Strings nodes = TRY(expand_hostlist(join(arguments.nodes, ",")));
+  const Strings nodes = TRY(expand_hostlist(join(options.hostlists, ",")));
   const Duration timeout = TRY(parse_duration(options.timeout));
-  Json answer = TRY(call_manager(
-      arguments, ckpt::call::kMigrate,
-      {{"nodes", nodes}, {"reason", printable(arguments.reason)}, {"timeout_ms", timeout.count()}},
-      5min));
-  auto jobs = TRY(decode<std::vector<Migrant>>(answer["jobs"]));
-  await_migrants(arguments, jobs, now() + timeout);
+  v1::MigrateRequest request;
+  request.mutable_nodes()->Assign(nodes.begin(), nodes.end());
+  request.set_reason(printable(options.reason));
+  request.set_timeout_ms(timeout.count());
+  const Connection manager = TRY(Connection::open_as_admin(arguments));
+  const v1::MigrateResponse answer = TRY(manager.call(&Stub::Migrate, request, 5min));
+  std::vector<Migrant> jobs;
+  for (const v1::MigratingJob& job : answer.jobs())
+    jobs.push_back({job.job(), job.run(), job.obstacle()});
+  await_migrants(manager, jobs, now() + timeout);
 
   std::string summary = "drained " + compress_hostlist(nodes);
   Json listed = Json::array();
@@ -60,7 +67,7 @@ Result<> drain_and_migrate(const Arguments& arguments, const Options& options) {
         {{"job", job.job}, {"state", job.state}, {"reason", null_if_empty(job.obstacle)}});
   }
   print_change(arguments, summary, {{"nodes", nodes}, {"jobs", listed}},
-               TRY(decode<Strings>(answer["warnings"])));
+               to_strings(answer.warnings()));
   const auto left = std::ranges::count(jobs, "running", &Migrant::state);
   return left == 0 ? Result<>() : fail("{} could not move", counted(left, "job"));
 }

@@ -1,3 +1,5 @@
+#include "cli/commands/commands.h"
+#include "cli/commands/shared_options.h"
 #include "cli/commands/views.h"
 #include "cli/framework/selection.h"
 #include "common/clock.h"
@@ -19,9 +21,9 @@ std::string card_reason(const v1::Node& node, const v1::Card& card) {
 }
 
 template <class Request>
-Result<Request> request_for_cards(const Arguments& arguments) {
+Result<Request> request_for_cards(const Strings& cards) {
   Request request;
-  for (const CardName& name : TRY(parse_cards(arguments.cards))) {
+  for (const CardName& name : TRY(parse_cards(cards))) {
     v1::CardId& card = *request.add_cards();
     card.set_node(name.node);
     card.set_index(name.index);
@@ -29,15 +31,78 @@ Result<Request> request_for_cards(const Arguments& arguments) {
   return request;
 }
 
-template <class Request>
-Result<> change_cards(const Arguments& arguments, const Request& request, std::string_view done) {
-  const v1::ChangeResponse response = TRY(send_as_admin(arguments, request));
+template <class Method, class Request>
+Result<> change_cards(const Arguments& arguments, Method method, const Request& request,
+                      std::string_view done) {
+  const v1::ChangeResponse response = TRY(call_as_admin(arguments, method, request));
   Strings names;
-  for (const CardName& name : TRY(parse_cards(arguments.cards))) names.push_back(name.text());
+  for (const v1::CardId& card : request.cards())
+    names.push_back(CardName{card.node(), card.index()}.text());
   print_change(arguments, fmt::format("{} {}", done, join(names, ",")), {{"cards", names}},
                to_strings(response.warnings()));
   return {};
 }
+
+struct ListCards {
+  Strings hostlists;
+
+  void declare(const CommandSpec& command) { take_nodes(command, hostlists); }
+
+  Result<> run(const Arguments& arguments) const {
+    const v1::GetClusterResponse cluster = TRY(query_cluster(arguments, hostlists));
+    Json json = Json::array();
+    for (const v1::Node& node : cluster.nodes()) {
+      for (const v1::Card& card : node.cards()) json.push_back(card_json(node, card));
+    }
+    arguments.json ? print_json(json) : card_table(cluster.nodes()).print(arguments);
+    return {};
+  }
+};
+
+struct DrainCards {
+  Strings cards;
+  std::string reason;
+
+  void declare(const CommandSpec& command) {
+    take_cards(command, cards);
+    take_reason(command, reason);
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    auto request = TRY(request_for_cards<v1::DrainCardsRequest>(cards));
+    request.set_reason(printable(reason));
+    return change_cards(arguments, &AdminStub::DrainCards, request, "drained");
+  }
+};
+
+struct ResumeCards {
+  Strings cards;
+
+  void declare(const CommandSpec& command) { take_cards(command, cards); }
+
+  Result<> run(const Arguments& arguments) const {
+    const auto request = TRY(request_for_cards<v1::ResumeCardsRequest>(cards));
+    return change_cards(arguments, &AdminStub::ResumeCards, request, "resumed");
+  }
+};
+
+struct ResetCards {
+  Strings cards;
+  std::string timeout = kOperationTimeout;
+
+  void declare(const CommandSpec& command) {
+    take_cards(command, cards);
+    take_timeout(command, timeout);
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    auto request = TRY(request_for_cards<v1::ResetCardsRequest>(cards));
+    request.set_timeout_ms(TRY(parse_duration(timeout)).count());
+    const Connection admin = TRY(Connection::open_as_admin(arguments));
+    const v1::Operation started = TRY(admin.call(&AdminStub::ResetCards, request));
+    return watch_operations(arguments, admin, {started});
+  }
+};
 
 }  // namespace
 
@@ -79,33 +144,11 @@ Table card_table(const google::protobuf::RepeatedPtrField<v1::Node>& nodes) {
   return table;
 }
 
-Result<> list_cards(const Arguments& arguments) {
-  const v1::GetClusterResponse cluster = TRY(query_cluster(arguments));
-  Json json = Json::array();
-  for (const v1::Node& node : cluster.nodes()) {
-    for (const v1::Card& card : node.cards()) json.push_back(card_json(node, card));
-  }
-  arguments.json ? print_json(json) : card_table(cluster.nodes()).print(arguments);
-  return {};
-}
-
-Result<> drain_cards(const Arguments& arguments) {
-  auto request = TRY(request_for_cards<v1::DrainCardsRequest>(arguments));
-  request.set_reason(printable(arguments.reason));
-  return change_cards(arguments, request, "drained");
-}
-
-Result<> resume_cards(const Arguments& arguments) {
-  const auto request = TRY(request_for_cards<v1::ResumeCardsRequest>(arguments));
-  return change_cards(arguments, request, "resumed");
-}
-
-Result<> reset_cards(const Arguments& arguments) {
-  auto request = TRY(request_for_cards<v1::ResetCardsRequest>(arguments));
-  request.set_timeout_ms(TRY(parse_duration(arguments.timeout)).count());
-  const Admin admin = TRY(Admin::connect(arguments));
-  const v1::Operation started = TRY(admin.send(request));
-  return watch_operations(arguments, admin, {started});
+void add_card_commands(const CommandSpec& card) {
+  add_command<ListCards>(card, "list", "List cards");
+  add_command<DrainCards>(card, "drain", "Keep new jobs off cards");
+  add_command<ResumeCards>(card, "resume", "Lift the drain of cards");
+  add_command<ResetCards>(card, "reset", "Reset and test cards as their jobs end");
 }
 
 }  // namespace davit::cli

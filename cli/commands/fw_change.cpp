@@ -4,6 +4,8 @@
 
 #include <set>
 
+#include "cli/commands/commands.h"
+#include "cli/commands/shared_options.h"
 #include "cli/commands/views.h"
 #include "fpga/package/package.h"
 #include "rpc/wire.h"
@@ -11,7 +13,7 @@
 namespace davit::cli {
 namespace {
 
-Result<> upload_with_progress(const Admin& admin, const Path& file, bool plain) {
+Result<> upload_with_progress(const Connection& admin, const Path& file, bool plain) {
   std::error_code ignored;
   const std::uint64_t size = std::filesystem::file_size(file, ignored);
   const bool terminal = ::isatty(STDERR_FILENO) != 0;
@@ -29,7 +31,7 @@ Result<> upload_with_progress(const Admin& admin, const Path& file, bool plain) 
 }
 
 // Uploads only what is not `present`. The manager checks it all again.
-Result<v1::AddFirmwareResponse> send_package(const Admin& admin, const fpga::Package& package,
+Result<v1::AddFirmwareResponse> send_package(const Connection& admin, const fpga::Package& package,
                                              bool with_limits, std::set<std::string>& present) {
   v1::AddFirmwareRequest request;
   *request.mutable_id() = rpc::to_wire(package.id);
@@ -43,7 +45,7 @@ Result<v1::AddFirmwareResponse> send_package(const Admin& admin, const fpga::Pac
     const bool describes_itself = package.platform.empty() && contains(request.digests(), digest);
     TRY(upload_with_progress(admin, file, /*plain=*/!describes_itself));
   }
-  return admin.send(request);
+  return admin.call(&AdminStub::AddFirmware, request);
 }
 
 std::set<std::string> digests_in(const v1::GetClusterResponse& cluster) {
@@ -55,107 +57,169 @@ std::set<std::string> digests_in(const v1::GetClusterResponse& cluster) {
   return digests;
 }
 
-Limits limits_given(const Arguments& arguments) {
-  return {split(arguments.accounts, ","), split(arguments.groups, ",")};
-}
+struct LimitOptions {
+  std::string accounts;
+  std::string groups;
+
+  void declare(const CommandSpec& command) {
+    command.option("--accounts", accounts, "A[,B]: only for jobs of these accounts");
+    command.option("--groups", groups, "A[,B]: or for members of these groups");
+  }
+  Limits limits() const { return {split(accounts, ","), split(groups, ",")}; }
+};
+
+struct AddFirmware {
+  std::string firmware;
+  Strings files;
+  LimitOptions only_for;
+  std::string modules;
+  std::string platform;
+  std::string description;
+
+  void declare(const CommandSpec& command) {
+    take_firmware(command, firmware);
+    command.option("images", files, "One image for each platform").required();
+    only_for.declare(command);
+    command.option("--modules", modules, "A[,B]: what it offers, if not its kernels");
+    command.option("--platform", platform,
+                   "The shell that it runs on, for an image that names none, such as a .pdi");
+    command.option("--description", description, "A line for fw list");
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    const FirmwareId id = TRY(FirmwareId::parse(firmware));
+    fpga::Package package{
+        .id = id, .description = description, .platform = platform, .limits = only_for.limits()};
+    const Connection admin = TRY(Connection::open_as_admin(arguments));
+    // All are checked before any is sent.
+    for (const std::string& file : files) TRY(package.add_image(file));
+    for (const std::string& name : split(modules, ",")) package.contents.modules.push_back({name});
+    TRY(package.contents.check());
+    std::set<std::string> present;
+    const v1::AddFirmwareResponse response =
+        TRY(send_package(admin, package, !package.limits.open(), present));
+    const std::string added = rpc::from_wire(response.firmware().id()).text();
+    Json json = firmware_json(response.firmware());
+    json["changed"] = response.changed();
+    print_change(arguments,
+                 response.changed() ? "added " + added : added + " is in the catalog already", json,
+                 to_strings(response.warnings()));
+    return {};
+  }
+};
+
+struct SyncFirmware {
+  std::string folder;
+  bool check_only = false;
+
+  void declare(const CommandSpec& command) {
+    command.option("folder", folder, "Such as a git checkout").required();
+    command.flag("--check", check_only, "Only check the packages; needs no cluster");
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    const std::vector<fpga::Package> packages = TRY(fpga::read_packages(folder));
+    if (packages.empty()) return fail("there is no firmware.toml in or below {}", folder);
+    Table table({"FIRMWARE", "RESULT", "PACKAGE"});
+    Json json = Json::array();
+    Strings errors;
+    const auto report = [&](const fpga::Package& package, const FirmwareId& id,
+                            const char* result) {
+      table.add({id.text(), result, package.manifest.parent_path()});
+      json.push_back({{"name", id.name},
+                      {"version", null_if_empty(id.version)},
+                      {"result", result},
+                      {"package", package.manifest.parent_path()}});
+    };
+    if (check_only) {
+      for (const fpga::Package& package : packages) report(package, package.id, "sound");
+    } else {
+      const Connection admin = TRY(Connection::open_as_admin(arguments));
+      const v1::GetClusterResponse before = TRY(query_cluster(arguments));
+      std::set<std::string> present = digests_in(before);
+      for (std::size_t i = 0; i < packages.size(); ++i) {
+        // Limits belong to the name. Those of the newest version count, and only `fw limit` opens.
+        fpga::Package package = packages[i];
+        for (std::size_t later = i;
+             later < packages.size() && packages[later].id.name == package.id.name; ++later) {
+          if (!packages[later].limits.open()) package.limits = packages[later].limits;
+        }
+        const auto response = send_package(admin, package, !package.limits.open(), present);
+        if (!response) {
+          errors.push_back(
+              fmt::format("{}: {}", package.manifest.native(), response.error().message));
+          report(package, package.id, "failed");
+          continue;
+        }
+        const FirmwareId id = rpc::from_wire(response->firmware().id());
+        const bool known = std::ranges::any_of(before.catalog(), [&](const v1::Firmware& listed) {
+          return rpc::from_wire(listed.id()) == id;
+        });
+        report(package, id, !response->changed() ? "unchanged" : known ? "updated" : "added");
+        for (const std::string& warning : response->warnings())
+          fmt::print(stderr, "davit: warning: {}\n", printable(warning));
+      }
+    }
+    arguments.json ? print_json(json) : table.print(arguments);
+    return errors.empty() ? Result<>() : fail("{}", join(errors, "\n"));
+  }
+};
+
+struct LimitFirmware {
+  std::string firmware;
+  LimitOptions only_for;
+  bool everybody = false;
+
+  void declare(const CommandSpec& command) {
+    only_for.declare(command);
+    command.option("name", firmware, "All its versions are meant")
+        .parses_as([](const std::string& name) { return check_name("firmware name", name); })
+        .required();
+    command.flag("--everybody", everybody, "Lift the limits");
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    const Limits limits = only_for.limits();
+    if (limits.open() != everybody)
+      return fail("give --accounts, --groups or both; or --everybody alone");
+    v1::LimitFirmwareRequest request;
+    request.set_name(firmware);
+    *request.mutable_limits() = rpc::to_wire(limits);
+    const v1::ChangeResponse response =
+        TRY(call_as_admin(arguments, &AdminStub::LimitFirmware, request));
+    print_change(arguments,
+                 fmt::format("{} is for {}", firmware, limits.open() ? "everybody" : limits.text()),
+                 {{"name", firmware}, {"accounts", limits.accounts}, {"groups", limits.groups}},
+                 to_strings(response.warnings()));
+    return {};
+  }
+};
+
+struct RemoveFirmware {
+  std::string firmware;
+
+  void declare(const CommandSpec& command) { take_firmware(command, firmware); }
+
+  Result<> run(const Arguments& arguments) const {
+    const FirmwareId id = TRY(FirmwareId::parse(firmware));
+    v1::RemoveFirmwareRequest request;
+    *request.mutable_id() = rpc::to_wire(id);
+    const v1::RemoveFirmwareResponse response =
+        TRY(call_as_admin(arguments, &AdminStub::RemoveFirmware, request));
+    const FirmwareId removed = rpc::from_wire(response.removed());
+    print_change(arguments, "removed " + removed.text(),
+                 {{"name", removed.name}, {"version", removed.version}});
+    return {};
+  }
+};
 
 }  // namespace
 
-Result<> add_firmware(const Arguments& arguments) {
-  const FirmwareId id = TRY(FirmwareId::parse(arguments.firmware));
-  fpga::Package package{.id = id,
-                        .description = arguments.description,
-                        .platform = arguments.platform,
-                        .limits = limits_given(arguments)};
-  const Admin admin = TRY(Admin::connect(arguments));
-  // All are checked before any is sent.
-  for (const std::string& file : arguments.files) TRY(package.add_image(file));
-  for (const std::string& name : split(arguments.modules, ","))
-    package.contents.modules.push_back({name});
-  TRY(package.contents.check());
-  std::set<std::string> present;
-  const v1::AddFirmwareResponse response =
-      TRY(send_package(admin, package, !package.limits.open(), present));
-  const std::string added = rpc::from_wire(response.firmware().id()).text();
-  Json json = firmware_json(response.firmware());
-  json["changed"] = response.changed();
-  print_change(arguments,
-               response.changed() ? "added " + added : added + " is in the catalog already", json,
-               to_strings(response.warnings()));
-  return {};
-}
-
-Result<> sync_firmware(const Arguments& arguments) {
-  const std::vector<fpga::Package> packages = TRY(fpga::read_packages(arguments.folder));
-  if (packages.empty()) return fail("there is no firmware.toml in or below {}", arguments.folder);
-  Table table({"FIRMWARE", "RESULT", "PACKAGE"});
-  Json json = Json::array();
-  Strings errors;
-  const auto report = [&](const fpga::Package& package, const FirmwareId& id, const char* result) {
-    table.add({id.text(), result, package.manifest.parent_path()});
-    json.push_back({{"name", id.name},
-                    {"version", null_if_empty(id.version)},
-                    {"result", result},
-                    {"package", package.manifest.parent_path()}});
-  };
-  if (arguments.check_only) {
-    for (const fpga::Package& package : packages) report(package, package.id, "sound");
-  } else {
-    const Admin admin = TRY(Admin::connect(arguments));
-    const v1::GetClusterResponse before = TRY(query_cluster(arguments));
-    std::set<std::string> present = digests_in(before);
-    for (std::size_t i = 0; i < packages.size(); ++i) {
-      // Limits belong to the name. Those of the newest version count, and only `fw limit` opens.
-      fpga::Package package = packages[i];
-      for (std::size_t later = i;
-           later < packages.size() && packages[later].id.name == package.id.name; ++later) {
-        if (!packages[later].limits.open()) package.limits = packages[later].limits;
-      }
-      const auto response = send_package(admin, package, !package.limits.open(), present);
-      if (!response) {
-        errors.push_back(
-            fmt::format("{}: {}", package.manifest.native(), response.error().message));
-        report(package, package.id, "failed");
-        continue;
-      }
-      const FirmwareId id = rpc::from_wire(response->firmware().id());
-      const bool known = std::ranges::any_of(before.catalog(), [&](const v1::Firmware& listed) {
-        return rpc::from_wire(listed.id()) == id;
-      });
-      report(package, id, !response->changed() ? "unchanged" : known ? "updated" : "added");
-      for (const std::string& warning : response->warnings())
-        fmt::print(stderr, "davit: warning: {}\n", printable(warning));
-    }
-  }
-  arguments.json ? print_json(json) : table.print(arguments);
-  return errors.empty() ? Result<>() : fail("{}", join(errors, "\n"));
-}
-
-Result<> limit_firmware(const Arguments& arguments) {
-  const Limits limits = limits_given(arguments);
-  if (limits.open() != arguments.all)
-    return fail("give --accounts, --groups or both; or --everybody alone");
-  v1::LimitFirmwareRequest request;
-  request.set_name(arguments.firmware);
-  *request.mutable_limits() = rpc::to_wire(limits);
-  const v1::ChangeResponse response = TRY(send_as_admin(arguments, request));
-  print_change(
-      arguments,
-      fmt::format("{} is for {}", arguments.firmware, limits.open() ? "everybody" : limits.text()),
-      {{"name", arguments.firmware}, {"accounts", limits.accounts}, {"groups", limits.groups}},
-      to_strings(response.warnings()));
-  return {};
-}
-
-Result<> remove_firmware(const Arguments& arguments) {
-  const FirmwareId id = TRY(FirmwareId::parse(arguments.firmware));
-  v1::RemoveFirmwareRequest request;
-  *request.mutable_id() = rpc::to_wire(id);
-  const v1::RemoveFirmwareResponse response = TRY(send_as_admin(arguments, request));
-  const FirmwareId removed = rpc::from_wire(response.removed());
-  print_change(arguments, "removed " + removed.text(),
-               {{"name", removed.name}, {"version", removed.version}});
-  return {};
+void add_catalog_commands(const CommandSpec& fw) {
+  add_command<AddFirmware>(fw, "add", "Add a firmware or a version");
+  add_command<RemoveFirmware>(fw, "remove", "Remove a version that no job needs");
+  add_command<SyncFirmware>(fw, "sync", "Add the firmware packages in a folder");
+  add_command<LimitFirmware>(fw, "limit", "Say who may use a firmware");
 }
 
 }  // namespace davit::cli

@@ -1,5 +1,7 @@
 // The commands that show the catalog.
 
+#include "cli/commands/commands.h"
+#include "cli/commands/shared_options.h"
 #include "cli/commands/views.h"
 #include "common/hostlist.h"
 #include "fpga/shell.h"
@@ -79,6 +81,94 @@ Result<> keep_only(v1::GetClusterResponse& cluster, const FirmwareId& id) {
   return {};
 }
 
+struct ListFirmware {
+  bool list_modules = false;
+
+  void declare(const CommandSpec& command) {
+    command.flag("-m,--modules", list_modules, "Show modules in place of descriptions");
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    const v1::GetClusterResponse cluster = TRY(query_cluster(arguments));
+    Table table({"FIRMWARE", "VERSION", "CARDS", "LOADED", "NODELIST",
+                 list_modules ? "MODULES" : "DESCRIPTION"});
+    for (const v1::Firmware& firmware : cluster.catalog()) {
+      const Reach reach = reach_of(firmware, cluster);
+      table.add({firmware.id().name(), firmware.id().version() + (firmware.current() ? "*" : ""),
+                 std::to_string(reach.cards), std::to_string(reach.loaded),
+                 compress_hostlist(reach.nodes),
+                 list_modules ? module_names(firmware) : firmware.description()});
+    }
+    arguments.json ? print_catalog_json(cluster) : table.print(arguments);
+    return {};
+  }
+};
+
+struct ShowFirmware {
+  std::string wanted;
+
+  void declare(const CommandSpec& command) { take_firmware(command, wanted); }
+
+  Result<> run(const Arguments& arguments) const {
+    const FirmwareId id = TRY(FirmwareId::parse(wanted));
+    v1::GetClusterResponse cluster = TRY(query_cluster(arguments));
+    TRY(keep_only(cluster, id));
+    if (arguments.json) {
+      print_catalog_json(cluster);
+      return {};
+    }
+    for (const v1::Firmware& firmware : cluster.catalog()) {
+      const Reach reach = reach_of(firmware, cluster);
+      fmt::print("{}{}\n", rpc::from_wire(firmware.id()).text(),
+                 firmware.current() ? " (current)" : "");
+      print_field("about", firmware.description());
+      print_field("added", fmt::format("{} by {}", format_time(from_unix_ms(firmware.added_at())),
+                                       firmware.added_by()));
+      print_field("runs on",
+                  reach.cards == 0
+                      ? "no card: none has a shell for it"
+                      : fmt::format("{} of {}, loaded on {}", counted(reach.cards, "card"),
+                                    compress_hostlist(reach.nodes), reach.loaded));
+      print_field("only for", rpc::from_wire(firmware.limits()).text());
+      print_contents(rpc::from_wire(firmware.contents()));
+      for (const v1::Image& image : firmware.images()) {
+        print_field("platform", image.platform());
+        print_field("  uuid", image.uuid());
+        print_field("  kernels", join(to_strings(image.kernels()), ", "));
+        print_field("  size", format_bytes(image.size()));
+        print_field("  sha256", image.digest());
+      }
+    }
+    return {};
+  }
+};
+
+struct FindFirmware {
+  std::string wanted;
+  std::string modules;
+
+  void declare(const CommandSpec& command) { take_job_firmware(command, wanted, modules); }
+
+  Result<> run(const Arguments& arguments) const {
+    v1::GetClusterResponse cluster = TRY(query_cluster(arguments));
+    const FirmwareId named = FirmwareId::parse(wanted).value_or(FirmwareId());
+    if (!named.name.empty()) TRY(keep_only(cluster, named));
+    std::multimap<int, std::string, std::greater<>> by_loaded;
+    for (const v1::Firmware& firmware : cluster.catalog()) {
+      const Reach reach = reach_of(firmware, cluster);
+      if ((firmware.current() || !named.version.empty()) && reach.cards > 0 &&
+          rpc::from_wire(firmware.contents()).can_hold(split(modules, ","))) {
+        by_loaded.emplace(reach.loaded, rpc::from_wire(firmware.id()).text());
+      }
+    }
+    Strings ids;
+    for (const auto& [loaded, id] : by_loaded) ids.push_back(id);
+    if (ids.empty()) return fail("no card has a shell for such a firmware; see: davit fw list");
+    arguments.json ? print_json(ids) : fmt::print("{}\n", join(ids, "\n"));
+    return {};
+  }
+};
+
 }  // namespace
 
 Json firmware_json(const v1::Firmware& firmware) {
@@ -108,70 +198,10 @@ Json firmware_json(const v1::Firmware& firmware) {
           {"groups", to_strings(firmware.limits().groups())}};
 }
 
-Result<> list_firmware(const Arguments& arguments) {
-  const v1::GetClusterResponse cluster = TRY(query_cluster(arguments));
-  Table table({"FIRMWARE", "VERSION", "CARDS", "LOADED", "NODELIST",
-               arguments.list_modules ? "MODULES" : "DESCRIPTION"});
-  for (const v1::Firmware& firmware : cluster.catalog()) {
-    const Reach reach = reach_of(firmware, cluster);
-    table.add({firmware.id().name(), firmware.id().version() + (firmware.current() ? "*" : ""),
-               std::to_string(reach.cards), std::to_string(reach.loaded),
-               compress_hostlist(reach.nodes),
-               arguments.list_modules ? module_names(firmware) : firmware.description()});
-  }
-  arguments.json ? print_catalog_json(cluster) : table.print(arguments);
-  return {};
-}
-
-Result<> show_firmware(const Arguments& arguments) {
-  const FirmwareId id = TRY(FirmwareId::parse(arguments.firmware));
-  v1::GetClusterResponse cluster = TRY(query_cluster(arguments));
-  TRY(keep_only(cluster, id));
-  if (arguments.json) {
-    print_catalog_json(cluster);
-    return {};
-  }
-  for (const v1::Firmware& firmware : cluster.catalog()) {
-    const Reach reach = reach_of(firmware, cluster);
-    fmt::print("{}{}\n", rpc::from_wire(firmware.id()).text(),
-               firmware.current() ? " (current)" : "");
-    print_field("about", firmware.description());
-    print_field("added", fmt::format("{} by {}", format_time(from_unix_ms(firmware.added_at())),
-                                     firmware.added_by()));
-    print_field("runs on", reach.cards == 0
-                               ? "no card: none has a shell for it"
-                               : fmt::format("{} of {}, loaded on {}", counted(reach.cards, "card"),
-                                             compress_hostlist(reach.nodes), reach.loaded));
-    print_field("only for", rpc::from_wire(firmware.limits()).text());
-    print_contents(rpc::from_wire(firmware.contents()));
-    for (const v1::Image& image : firmware.images()) {
-      print_field("platform", image.platform());
-      print_field("  uuid", image.uuid());
-      print_field("  kernels", join(to_strings(image.kernels()), ", "));
-      print_field("  size", format_bytes(image.size()));
-      print_field("  sha256", image.digest());
-    }
-  }
-  return {};
-}
-
-Result<> list_suitable_firmware(const Arguments& arguments) {
-  v1::GetClusterResponse cluster = TRY(query_cluster(arguments));
-  const FirmwareId named = FirmwareId::parse(arguments.firmware).value_or(FirmwareId());
-  if (!named.name.empty()) TRY(keep_only(cluster, named));
-  std::multimap<int, std::string, std::greater<>> by_loaded;
-  for (const v1::Firmware& firmware : cluster.catalog()) {
-    const Reach reach = reach_of(firmware, cluster);
-    if ((firmware.current() || !named.version.empty()) && reach.cards > 0 &&
-        rpc::from_wire(firmware.contents()).can_hold(split(arguments.modules, ","))) {
-      by_loaded.emplace(reach.loaded, rpc::from_wire(firmware.id()).text());
-    }
-  }
-  Strings ids;
-  for (const auto& [loaded, id] : by_loaded) ids.push_back(id);
-  if (ids.empty()) return fail("no card has a shell for such a firmware; see: davit fw list");
-  arguments.json ? print_json(ids) : fmt::print("{}\n", join(ids, "\n"));
-  return {};
+void add_firmware_commands(const CommandSpec& fw) {
+  add_command<ListFirmware>(fw, "list", "List the catalog");
+  add_command<ShowFirmware>(fw, "show", "Show a firmware's versions and images");
+  add_command<FindFirmware>(fw, "find", "Print the firmwares that would serve a job");
 }
 
 }  // namespace davit::cli

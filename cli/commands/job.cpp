@@ -4,12 +4,12 @@
 
 #include <thread>
 
-#include "cli/framework/manager_call.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/shared_options.h"
+#include "cli/framework/client.h"
 #include "cli/framework/output.h"
 #include "common/ipc/agent_calls.h"
-#include "common/ipc/domain_calls.h"
 #include "common/model/card_environment.h"
-#include "common/model/launch_json.h"
 #include "common/os/subprocess.h"
 
 namespace davit::cli {
@@ -26,16 +26,12 @@ auto job_variables(const JobFile& job, std::uint32_t id, const RunDir& run_dir) 
   return variables;
 }
 
-Result<JobFile> await_cards(const Arguments& arguments, const RunDir& run_dir) {
-  const Json wish{{"job", ::getpid()},
-                  {"firmware", arguments.firmware},
-                  {"modules", printable(arguments.modules)},
-                  {"cards", arguments.card_count}};
+Result<JobFile> await_cards(const RunDir& run_dir, const local::RunRequest& request, bool no_wait) {
   for (std::string told;; std::this_thread::sleep_for(500ms)) {
-    const auto answer = call_agent(run_dir, "fpga.run", wish, now() + kLeaseTimeout);
-    if (answer) return decode<JobFile>(answer->body.at("job"));
+    const auto answer = call_agent(run_dir, local::kLeaseToProcess, request, now() + kLeaseTimeout);
+    if (answer) return answer->job;
     const auto& [kind, message] = answer.error();
-    if (kind != ErrorKind::unavailable || arguments.no_wait || !path_exists(run_dir.socket())) {
+    if (kind != ErrorKind::unavailable || no_wait || !path_exists(run_dir.socket())) {
       return fail(answer.error());
     }
     if (std::exchange(told, message) != message)
@@ -55,53 +51,106 @@ Result<JobFile> given_to_job(const RunDir& run_dir, JobId id) {
   return job;
 }
 
+// The lease belongs to this process, so it passes to the command and ends with it.
+struct RunWithCards {
+  std::string firmware;
+  std::string modules;
+  int cards = 1;
+  bool no_wait = false;
+  Strings words;
+
+  void declare(const CommandSpec& command) {
+    take_job_firmware(command, firmware, modules);
+    command.option("--cards", cards, "How many").within(1, 256).shows_default();
+    command.flag("--no-wait", no_wait, "Fail if they are taken");
+    command.option("command", words, "Put -- before it").required();
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    const RunDir run_dir = TRY(agent_run_dir(arguments));
+    const JobFile job = TRY(await_cards(
+        run_dir, {static_cast<JobId>(::getpid()), firmware, printable(modules), cards}, no_wait));
+    for (const auto& [name, value] : job_variables(job, ::getpid(), run_dir)) {
+      value ? ::setenv(name, value->c_str(), 1) : ::unsetenv(name);
+    }
+    ::execvp(words.at(0).c_str(), exec_array(words).data());
+    return fail_errno("cannot run {}", words[0]);
+  }
+};
+
+struct BeginJob {
+  std::uint32_t job_number = 0;
+  std::string timeout = "10m";
+
+  void declare(const CommandSpec& command) {
+    command.option("--timeout", timeout, "Send the job back after this long")
+        .parses_as(parse_duration)
+        .shows_default();
+    command.option("id", job_number, "The job's number").required();
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    const RunDir run_dir = TRY(agent_run_dir(arguments));
+    const JobId id{job_number};
+    if (::geteuid() != 0) return fail("only root may do this");
+    run_dir.remove_job(id);
+    TRY(ask_agent_to_prepare(run_dir, id, now() + TRY(parse_duration(timeout))));
+    const JobFile job = TRY(given_to_job(run_dir, id));
+    print_change(arguments,
+                 fmt::format("job {} has {}", number(id), counted(job.cards.size(), "card")),
+                 {{"cards", job.cards}});
+    return {};
+  }
+};
+
+struct EndJob {
+  std::uint32_t job_number = 0;
+
+  void declare(const CommandSpec& command) {
+    command.option("id", job_number, "The job's number").required();
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    const RunDir run_dir = TRY(agent_run_dir(arguments));
+    const JobId id{job_number};
+    TRY(ask_agent_to_release(run_dir, id, now() + 10s));
+    run_dir.remove_job(id);
+    return {};
+  }
+};
+
+struct PrintJobEnvironment {
+  std::uint32_t job_number = 0;
+
+  void declare(const CommandSpec& command) {
+    command.option("id", job_number, "The job's number").required();
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    const RunDir run_dir = TRY(agent_run_dir(arguments));
+    const JobFile job = TRY(given_to_job(run_dir, JobId{job_number}));
+    if (job.cards.empty()) return fail("job {} has no card on this host", job_number);
+    Json json;
+    std::string text;
+    for (const auto& [name, value] : job_variables(job, job_number, run_dir)) {
+      json[name] = value;
+      text += value ? fmt::format("export {}={}\n", name, shell_quoted(*value))
+                    : fmt::format("unset {}\n", name);
+    }
+    arguments.json ? print_json(json) : fmt::print("{}", text);
+    return {};
+  }
+};
+
 }  // namespace
 
-// The lease belongs to this process, so it passes to the command and ends with it.
-Result<> run_with_cards(const Arguments& arguments) {
-  const RunDir run_dir = TRY(agent_run_dir(arguments));
-  const JobFile job = TRY(await_cards(arguments, run_dir));
-  for (const auto& [name, value] : job_variables(job, ::getpid(), run_dir)) {
-    value ? ::setenv(name, value->c_str(), 1) : ::unsetenv(name);
-  }
-  ::execvp(arguments.command.at(0).c_str(), exec_array(arguments.command).data());
-  return fail_errno("cannot run {}", arguments.command[0]);
-}
-
-Result<> begin_job(const Arguments& arguments) {
-  const RunDir run_dir = TRY(agent_run_dir(arguments));
-  const JobId id{arguments.job.value()};
-  if (::geteuid() != 0) return fail("only root may do this");
-  run_dir.remove_job(id);
-  TRY(ask_agent_to_prepare(run_dir, id, now() + TRY(parse_duration(arguments.prolog_timeout))));
-  const JobFile job = TRY(given_to_job(run_dir, id));
-  print_change(arguments,
-               fmt::format("job {} has {}", number(id), counted(job.cards.size(), "card")),
-               {{"cards", job.cards}});
-  return {};
-}
-
-Result<> end_job(const Arguments& arguments) {
-  const RunDir run_dir = TRY(agent_run_dir(arguments));
-  const JobId id{arguments.job.value()};
-  TRY(ask_agent_to_release(run_dir, id, now() + 10s));
-  run_dir.remove_job(id);
-  return {};
-}
-
-Result<> print_job_environment(const Arguments& arguments) {
-  const RunDir run_dir = TRY(agent_run_dir(arguments));
-  const JobFile job = TRY(given_to_job(run_dir, JobId{arguments.job.value()}));
-  if (job.cards.empty()) return fail("job {} has no card on this host", *arguments.job);
-  Json json;
-  std::string text;
-  for (const auto& [name, value] : job_variables(job, *arguments.job, run_dir)) {
-    json[name] = value;
-    text += value ? fmt::format("export {}={}\n", name, shell_quoted(*value))
-                  : fmt::format("unset {}\n", name);
-  }
-  arguments.json ? print_json(json) : fmt::print("{}", text);
-  return {};
+void add_job_commands(const CommandSpec& root) {
+  add_command<RunWithCards>(root, "run",
+                            "Run a command with cards, on a host without a batch system");
+  const CommandSpec job = root.group("job", "For the scripts of a batch system other than Slurm");
+  add_command<BeginJob>(job, "begin", "Lease and program a job's cards");
+  add_command<EndJob>(job, "end", "Release them");
+  add_command<PrintJobEnvironment>(job, "env", "Print the job's variables, for eval");
 }
 
 }  // namespace davit::cli

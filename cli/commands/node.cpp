@@ -1,5 +1,7 @@
 #include <set>
 
+#include "cli/commands/commands.h"
+#include "cli/commands/shared_options.h"
 #include "cli/commands/views.h"
 #include "cli/framework/selection.h"
 #include "common/hostlist.h"
@@ -48,20 +50,178 @@ Strings node_cells(const v1::Node& node) {
 }
 
 template <class Request>
-Result<Request> request_for_nodes(const Arguments& arguments) {
+Result<Request> request_for_nodes(const Strings& hostlists) {
   Request request;
-  for (const std::string& node : TRY(parse_nodes(arguments.nodes))) request.add_nodes(node);
+  for (const std::string& node : TRY(parse_nodes(hostlists))) request.add_nodes(node);
   return request;
 }
 
-template <class Request>
-Result<> change_nodes(const Arguments& arguments, const Request& request, std::string_view done) {
-  const v1::ChangeResponse response = TRY(send_as_admin(arguments, request));
+template <class Method, class Request>
+Result<> change_nodes(const Arguments& arguments, Method method, const Request& request,
+                      std::string_view done) {
+  const v1::ChangeResponse response = TRY(call_as_admin(arguments, method, request));
   const Strings nodes = to_strings(request.nodes());
   print_change(arguments, fmt::format("{} {}", done, compress_hostlist(nodes)), {{"nodes", nodes}},
                to_strings(response.warnings()));
   return {};
 }
+
+struct ListNodes {
+  Strings hostlists;
+  bool node_a_line = false;
+
+  void declare(const CommandSpec& command) {
+    take_nodes(command, hostlists);
+    command.flag("-N,--Node", node_a_line, "One line for each node");
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    const v1::GetClusterResponse cluster = TRY(query_cluster(arguments, hostlists));
+    if (arguments.json) {
+      print_nodes_json(cluster);
+      return {};
+    }
+    struct Group {
+      Strings cells;
+      Strings nodes;
+    };
+    std::vector<Group> groups;
+    for (const v1::Node& node : cluster.nodes()) {
+      Strings cells = node_cells(node);
+      auto alike = node_a_line ? groups.end() : std::ranges::find(groups, cells, &Group::cells);
+      if (alike == groups.end()) alike = groups.insert(alike, {std::move(cells)});
+      alike->nodes.push_back(node.name());
+    }
+    Table table({"NODELIST", "NODES", "STATE", "CARDS(A/I/O/T)", "BOARD", "FIRMWARE", "REASON"});
+    for (auto& [cells, nodes] : groups) {
+      cells.insert(cells.begin(), {compress_hostlist(nodes), std::to_string(nodes.size())});
+      table.add(cells);
+    }
+    table.print(arguments);
+    return {};
+  }
+};
+
+struct ShowNodes {
+  Strings hostlists;
+
+  void declare(const CommandSpec& command) { take_nodes(command, hostlists).required(); }
+
+  Result<> run(const Arguments& arguments) const {
+    const v1::GetClusterResponse cluster = TRY(query_cluster(arguments, hostlists));
+    if (arguments.json) {
+      print_nodes_json(cluster);
+      return {};
+    }
+    for (const v1::Node& node : cluster.nodes()) {
+      fmt::print("{}\n", node.name());
+      print_field("state", node_state(node));
+      print_field("reason", node_reason(node));
+      print_field("in Slurm", node.slurm_state());
+      print_field("zone", node.zone());
+      print_field("agent", fmt::format("{}, last seen {}", node.agent_version(),
+                                       format_time(from_unix_ms(node.last_seen()))));
+      print_field("features", join(to_strings(node.features()), ","));
+      for (const v1::Card& card : node.cards()) {
+        print_field(fmt::format("card {}", card.index()),
+                    fmt::format("{}, {}, {}", card.shell(),
+                                card.uuid().empty() ? "no image" : "image " + card.uuid(),
+                                counted(card.scrubs(), "scrub")));
+        for (const auto& [slot, module] : std::map(card.slots().begin(), card.slots().end()))
+          print_field("  " + slot, module);
+      }
+    }
+    fmt::print("\n");
+    card_table(cluster.nodes()).print(arguments);
+    return {};
+  }
+};
+
+struct DrainNodes {
+  Strings hostlists;
+  std::string reason;
+
+  void declare(const CommandSpec& command) {
+    take_reason(command, reason);
+    take_nodes(command, hostlists).required();
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    auto request = TRY(request_for_nodes<v1::DrainNodesRequest>(hostlists));
+    request.set_reason(printable(reason));
+    return change_nodes(arguments, &AdminStub::DrainNodes, request, "drained");
+  }
+};
+
+struct ResumeNodes {
+  Strings hostlists;
+
+  void declare(const CommandSpec& command) { take_nodes(command, hostlists).required(); }
+
+  Result<> run(const Arguments& arguments) const {
+    const auto request = TRY(request_for_nodes<v1::ResumeNodesRequest>(hostlists));
+    return change_nodes(arguments, &AdminStub::ResumeNodes, request, "resumed");
+  }
+};
+
+struct ForgetNodes {
+  Strings hostlists;
+
+  void declare(const CommandSpec& command) { take_nodes(command, hostlists).required(); }
+
+  Result<> run(const Arguments& arguments) const {
+    const auto request = TRY(request_for_nodes<v1::ForgetNodesRequest>(hostlists));
+    return change_nodes(arguments, &AdminStub::ForgetNodes, request, "forgot");
+  }
+};
+
+struct ReprogramNodes {
+  Strings hostlists;
+  std::string firmware;
+  std::string timeout = kOperationTimeout;
+  std::uint32_t at_once = 8;
+  std::uint32_t max_failures = 0;
+
+  void declare(const CommandSpec& command) {
+    take_firmware(command, firmware, "--fw");
+    take_timeout(command, timeout);
+    take_nodes(command, hostlists).required();
+    command.option("--at-once", at_once, "Nodes at a time; 0 for all").shows_default();
+    command.option("--max-failures", max_failures, "Begin no node after more cards have failed")
+        .shows_default();
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    auto request = TRY(request_for_nodes<v1::ReprogramNodesRequest>(hostlists));
+    const FirmwareId id = TRY(FirmwareId::parse(firmware));
+    *request.mutable_firmware() = rpc::to_wire(id);
+    request.set_at_once(at_once);
+    request.set_max_failures(max_failures);
+    request.set_timeout_ms(TRY(parse_duration(timeout)).count());
+    const Connection admin = TRY(Connection::open_as_admin(arguments));
+    const v1::Operation started = TRY(admin.call(&AdminStub::ReprogramNodes, request));
+    return watch_operations(arguments, admin, {started});
+  }
+};
+
+struct FlashNodes {
+  Strings hostlists;
+  std::string shell;
+
+  void declare(const CommandSpec& command) {
+    take_nodes(command, hostlists).required();
+    command.option("--shell", shell, "One of manager.toml's").required();
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    auto request = TRY(request_for_nodes<v1::FlashNodesRequest>(hostlists));
+    request.set_shell(printable(shell));
+    const Connection admin = TRY(Connection::open_as_admin(arguments));
+    const v1::OperationList started = TRY(admin.call(&AdminStub::FlashNodes, request));
+    return watch_operations(arguments, admin,
+                            {started.operations().begin(), started.operations().end()});
+  }
+};
 
 }  // namespace
 
@@ -79,97 +239,14 @@ std::string node_reason(const v1::Node& node) {
   return join(reasons, "; ");
 }
 
-Result<> list_nodes(const Arguments& arguments) {
-  const v1::GetClusterResponse cluster = TRY(query_cluster(arguments));
-  if (arguments.json) {
-    print_nodes_json(cluster);
-    return {};
-  }
-  struct Group {
-    Strings cells;
-    Strings nodes;
-  };
-  std::vector<Group> groups;
-  for (const v1::Node& node : cluster.nodes()) {
-    Strings cells = node_cells(node);
-    auto alike =
-        arguments.node_a_line ? groups.end() : std::ranges::find(groups, cells, &Group::cells);
-    if (alike == groups.end()) alike = groups.insert(alike, {std::move(cells)});
-    alike->nodes.push_back(node.name());
-  }
-  Table table({"NODELIST", "NODES", "STATE", "CARDS(A/I/O/T)", "BOARD", "FIRMWARE", "REASON"});
-  for (auto& [cells, nodes] : groups) {
-    cells.insert(cells.begin(), {compress_hostlist(nodes), std::to_string(nodes.size())});
-    table.add(cells);
-  }
-  table.print(arguments);
-  return {};
-}
-
-Result<> show_nodes(const Arguments& arguments) {
-  const v1::GetClusterResponse cluster = TRY(query_cluster(arguments));
-  if (arguments.json) {
-    print_nodes_json(cluster);
-    return {};
-  }
-  for (const v1::Node& node : cluster.nodes()) {
-    fmt::print("{}\n", node.name());
-    print_field("state", node_state(node));
-    print_field("reason", node_reason(node));
-    print_field("in Slurm", node.slurm_state());
-    print_field("zone", node.zone());
-    print_field("agent", fmt::format("{}, last seen {}", node.agent_version(),
-                                     format_time(from_unix_ms(node.last_seen()))));
-    print_field("features", join(to_strings(node.features()), ","));
-    for (const v1::Card& card : node.cards()) {
-      print_field(fmt::format("card {}", card.index()),
-                  fmt::format("{}, {}, {}", card.shell(),
-                              card.uuid().empty() ? "no image" : "image " + card.uuid(),
-                              counted(card.scrubs(), "scrub")));
-      for (const auto& [slot, module] : std::map(card.slots().begin(), card.slots().end()))
-        print_field("  " + slot, module);
-    }
-  }
-  fmt::print("\n");
-  card_table(cluster.nodes()).print(arguments);
-  return {};
-}
-
-Result<> drain_nodes(const Arguments& arguments) {
-  auto request = TRY(request_for_nodes<v1::DrainNodesRequest>(arguments));
-  request.set_reason(printable(arguments.reason));
-  return change_nodes(arguments, request, "drained");
-}
-
-Result<> resume_nodes(const Arguments& arguments) {
-  const auto request = TRY(request_for_nodes<v1::ResumeNodesRequest>(arguments));
-  return change_nodes(arguments, request, "resumed");
-}
-
-Result<> forget_nodes(const Arguments& arguments) {
-  const auto request = TRY(request_for_nodes<v1::ForgetNodesRequest>(arguments));
-  return change_nodes(arguments, request, "forgot");
-}
-
-Result<> reprogram_nodes(const Arguments& arguments) {
-  auto request = TRY(request_for_nodes<v1::ReprogramNodesRequest>(arguments));
-  const FirmwareId firmware = TRY(FirmwareId::parse(arguments.firmware));
-  *request.mutable_firmware() = rpc::to_wire(firmware);
-  request.set_at_once(arguments.at_once);
-  request.set_max_failures(arguments.max_failures);
-  request.set_timeout_ms(TRY(parse_duration(arguments.timeout)).count());
-  const Admin admin = TRY(Admin::connect(arguments));
-  const v1::Operation started = TRY(admin.send(request));
-  return watch_operations(arguments, admin, {started});
-}
-
-Result<> flash_nodes(const Arguments& arguments) {
-  auto request = TRY(request_for_nodes<v1::FlashNodesRequest>(arguments));
-  request.set_shell(printable(arguments.shell));
-  const Admin admin = TRY(Admin::connect(arguments));
-  const v1::OperationList started = TRY(admin.send(request));
-  return watch_operations(arguments, admin,
-                          {started.operations().begin(), started.operations().end()});
+void add_node_commands(const CommandSpec& node) {
+  add_command<ListNodes>(node, "list", "List nodes, with those that are alike on a line");
+  add_command<ShowNodes>(node, "show", "Show all that is known of nodes");
+  add_command<DrainNodes>(node, "drain", "Keep new jobs off nodes");
+  add_command<ResumeNodes>(node, "resume", "Lift a drain that Davit made");
+  add_command<ForgetNodes>(node, "forget", "Remove nodes that are gone for good");
+  add_command<ReprogramNodes>(node, "reprogram", "Load a firmware on each card as its job ends");
+  add_command<FlashNodes>(node, "flash", "Change the shell of nodes, with a reboot");
 }
 
 }  // namespace davit::cli

@@ -1,5 +1,7 @@
 #include <thread>
 
+#include "cli/commands/commands.h"
+#include "cli/commands/shared_options.h"
 #include "cli/commands/views.h"
 #include "common/clock.h"
 #include "common/hostlist.h"
@@ -87,7 +89,7 @@ v1::GetOperationRequest request_for_operation(std::uint64_t id) {
   return request;
 }
 
-Result<> await_end(const Admin& admin, std::vector<v1::Operation>& operations) {
+Result<> await_end(const Connection& admin, std::vector<v1::Operation>& operations) {
   Progress progress;
   bool in_touch = true;
   for (Duration pause = 50ms;; pause = std::min<Duration>(pause * 5 / 4, 2s)) {
@@ -99,7 +101,7 @@ Result<> await_end(const Admin& admin, std::vector<v1::Operation>& operations) {
     std::this_thread::sleep_for(pause);
     for (v1::Operation& operation : operations) {
       if (!running(operation)) continue;
-      auto fresh = admin.send(request_for_operation(operation.id()));
+      auto fresh = admin.call(&AdminStub::GetOperation, request_for_operation(operation.id()));
       if (fresh) {
         operation = std::move(*fresh);
       } else if (fresh.error().kind != ErrorKind::unavailable ||
@@ -113,9 +115,77 @@ Result<> await_end(const Admin& admin, std::vector<v1::Operation>& operations) {
   }
 }
 
+struct ListOperations {
+  bool all = false;
+
+  void declare(const CommandSpec& command) {
+    command.flag("-a,--all", all, "Also those that ended in the last week");
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    v1::ListOperationsRequest request;
+    request.set_all(all);
+    const v1::OperationList list =
+        TRY(call_as_admin(arguments, &AdminStub::ListOperations, request));
+    print_operations(arguments, {list.operations().begin(), list.operations().end()});
+    return {};
+  }
+};
+
+struct WatchOperation {
+  std::uint32_t id = 0;
+
+  void declare(const CommandSpec& command) {
+    command.option("id", id, "See: davit op list").required();
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    const Connection admin = TRY(Connection::open_as_admin(arguments));
+    const v1::Operation operation =
+        TRY(admin.call(&AdminStub::GetOperation, request_for_operation(id)));
+    return watch_operations(arguments, admin, {operation});
+  }
+};
+
+struct CancelOperation {
+  std::uint32_t id = 0;
+
+  void declare(const CommandSpec& command) {
+    command.option("id", id, "See: davit op list").required();
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    const Connection admin = TRY(Connection::open_as_admin(arguments));
+    v1::CancelOperationRequest request;
+    request.set_id(id);
+    TRY(admin.call(&AdminStub::CancelOperation, request));
+    print_change(arguments, fmt::format("cancelled operation {}", id), {{"id", id}});
+    return {};
+  }
+};
+
+struct RollBackOperation {
+  std::uint32_t id = 0;
+  std::string timeout = kOperationTimeout;
+
+  void declare(const CommandSpec& command) {
+    take_timeout(command, timeout);
+    command.option("id", id, "See: davit op list").required();
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    v1::RollBackOperationRequest request;
+    request.set_id(id);
+    request.set_timeout_ms(TRY(parse_duration(timeout)).count());
+    const Connection admin = TRY(Connection::open_as_admin(arguments));
+    const v1::Operation started = TRY(admin.call(&AdminStub::RollBackOperation, request));
+    return watch_operations(arguments, admin, {started});
+  }
+};
+
 }  // namespace
 
-Result<> watch_operations(const Arguments& arguments, const Admin& admin,
+Result<> watch_operations(const Arguments& arguments, const Connection& admin,
                           std::vector<v1::Operation> operations) {
   TRY(await_end(admin, operations));
   const bool on_cards = operations.at(0).kind() != "shell";
@@ -134,35 +204,11 @@ Result<> watch_operations(const Arguments& arguments, const Admin& admin,
   return {};
 }
 
-Result<> list_operations(const Arguments& arguments) {
-  v1::ListOperationsRequest request;
-  request.set_all(arguments.all);
-  const v1::OperationList list = TRY(send_as_admin(arguments, request));
-  print_operations(arguments, {list.operations().begin(), list.operations().end()});
-  return {};
-}
-
-Result<> watch_operation(const Arguments& arguments) {
-  const Admin admin = TRY(Admin::connect(arguments));
-  const v1::Operation operation = TRY(admin.send(request_for_operation(arguments.operation)));
-  return watch_operations(arguments, admin, {operation});
-}
-
-Result<> cancel_operation(const Arguments& arguments) {
-  const Admin admin = TRY(Admin::connect(arguments));
-  TRY(admin.cancel(request_for_operation(arguments.operation)));
-  print_change(arguments, fmt::format("cancelled operation {}", arguments.operation),
-               {{"id", arguments.operation}});
-  return {};
-}
-
-Result<> roll_back_operation(const Arguments& arguments) {
-  v1::RollBackOperationRequest request;
-  request.set_id(arguments.operation);
-  request.set_timeout_ms(TRY(parse_duration(arguments.timeout)).count());
-  const Admin admin = TRY(Admin::connect(arguments));
-  const v1::Operation started = TRY(admin.send(request));
-  return watch_operations(arguments, admin, {started});
+void add_operation_commands(const CommandSpec& op) {
+  add_command<ListOperations>(op, "list", "List the running operations");
+  add_command<WatchOperation>(op, "watch", "Follow one to its end");
+  add_command<CancelOperation>(op, "cancel", "Stop one");
+  add_command<RollBackOperation>(op, "rollback", "Undo a reprogramming");
 }
 
 }  // namespace davit::cli

@@ -3,6 +3,7 @@
 #include <map>
 #include <thread>
 
+#include "cli/commands/commands.h"
 #include "cli/commands/views.h"
 #include "common/hostlist.h"
 #include "common/model/observing.h"
@@ -43,7 +44,7 @@ Strings problems_of(const v1::GetClusterResponse& cluster) {
 }
 
 Result<Json> status_json(const Arguments& arguments) {
-  const v1::GetClusterResponse cluster = TRY(query_cluster(arguments, Detail::brief));
+  const v1::GetClusterResponse cluster = TRY(query_cluster(arguments, {}, Detail::brief));
   Tally nodes{{"up", 0}, {"draining", 0}, {"drained", 0}, {"down", 0}};
   Tally cards{{"free", 0}, {"leased", 0}, {"programming", 0}, {"drained", 0}, {"faulty", 0}};
   for (const v1::Node& node : cluster.nodes()) {
@@ -99,8 +100,7 @@ void print_frame(const Arguments& arguments, Json status) {
 
 // Until it is interrupted. An outage is what it is there to show, so only a first look that cannot
 // succeed later either, as with a wrong configuration, ends it.
-Result<> watch_status(const Arguments& arguments) {
-  const Duration interval = TRY(parse_duration(arguments.interval));
+Result<> watch_status(const Arguments& arguments, Duration interval) {
   for (Json shown;; std::this_thread::sleep_for(interval)) {
     const Result<Json> status = status_json(arguments);
     if (!status && shown.is_null() && status.error().kind != ErrorKind::unavailable &&
@@ -114,13 +114,32 @@ Result<> watch_status(const Arguments& arguments) {
   }
 }
 
+struct ShowStatus {
+  bool watch = false;
+  std::string interval = "2s";
+
+  void declare(const CommandSpec& command) {
+    command.flag("--watch", watch, "Show it anew whenever it changes");
+    command.option("--interval", interval, "How often --watch looks")
+        .parses_as([](const std::string& text) -> Result<> {
+          if (TRY(parse_duration(text)) < 100ms) return fail("must be at least 100ms");
+          return {};
+        })
+        .shows_default();
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    if (watch) return watch_status(arguments, TRY(parse_duration(interval)));
+    const Json status = TRY(status_json(arguments));
+    arguments.json ? print_json(status) : print_status(status);
+    return {};
+  }
+};
+
 }  // namespace
 
-Result<> show_status(const Arguments& arguments) {
-  if (arguments.watch) return watch_status(arguments);
-  const Json status = TRY(status_json(arguments));
-  arguments.json ? print_json(status) : print_status(status);
-  return {};
+void add_status_command(const CommandSpec& root) {
+  add_command<ShowStatus>(root, "status", "Sum up the cluster");
 }
 
 }  // namespace davit::cli

@@ -17,7 +17,7 @@ Json firmware_json(const v1::Firmware& firmware);
 
 // Shows progress on standard error until they have ended, then the results. Fails unless all are
 // done. Only shell changes come several at a time.
-Result<> watch_operations(const Arguments& arguments, const Admin& admin,
+Result<> watch_operations(const Arguments& arguments, const Connection& admin,
                           std::vector<v1::Operation> operations);
 
 }  // namespace davit::cli

@@ -5,8 +5,7 @@
 #include "cli/doctor/doctor.h"
 #include "cli/framework/client.h"
 #include "common/hostlist.h"
-#include "common/ipc/calls.h"
-#include "common/ipc/domain_calls.h"
+#include "common/ipc/agent_calls.h"
 #include "common/model/observing.h"
 #include "common/os/layout.h"
 #include "common/os/subprocess.h"
@@ -140,12 +139,11 @@ Findings judge_cluster(const v1::GetClusterResponse& cluster) {
   return found;
 }
 
-// With a call that does not exist: when a thousand nodes ask at once, each answer must be cheap.
 Finding reach_through_agent(const Host& host) {
-  const auto answer =
-      call_manager_through_agent(RunDir(host.agent.run_dir), "doctor.knock", Json::object(),
-                                 now() + time_left(host.deadline) / 2);
-  if (answer || answer.error().message == unknown_call("doctor.knock").value().message) {
+  const std::string ping = rpc::path_of(rpc::method_taking(*v1::PingRequest::descriptor()));
+  const auto answer = relay_through_agent(RunDir(host.agent.run_dir), ping, "",
+                                          now() + time_left(host.deadline) / 2);
+  if (answer) {
     return {Level::ok, "the agent reaches the manager"};
   }
   if (answer.error().kind == ErrorKind::denied) {
@@ -181,8 +179,12 @@ Findings check_agent(const Host& host) {
   Findings found = check_service(host, "davit-agent", "davit-agent", file, host.if_relied_on());
   if (!file.exists) return found;
   constexpr const char* kRestart = "systemctl restart davit-agent";
-  if (!host.running) {
-    // A busy node must not be drained for being slow. The watchdog ends an agent that hangs.
+  if (!host.running && host.running.error().kind == ErrorKind::invalid) {
+    found.push_back({Level::warning,
+                     "davit-agent's answer cannot be read: " + host.running.error().message,
+                     kRestart});
+  } else if (!host.running) {  // A busy node must not be drained for being slow. The watchdog ends
+                               // an agent that hangs.
     const bool slow = host.running.error().kind == ErrorKind::timeout;
     found.push_back({slow ? Level::warning : host.if_relied_on(),
                      slow ? "davit-agent does not answer in time" : "davit-agent is not running",
@@ -193,7 +195,7 @@ Findings check_agent(const Host& host) {
                      fmt::format("the agent began before observe or relay_only changed in {}",
                                  file.path.native()),
                      kRestart});
-  } else if (!file.relay_only && host.running->release != version()) {
+  } else if (host.running->release != version()) {
     found.push_back({Level::warning,
                      fmt::format("the running agent is {}, and {} is installed",
                                  host.running->release, version()),

@@ -5,7 +5,7 @@
 
 #include "cli/framework/arguments.h"
 #include "cli/slurm/needs.h"
-#include "common/model/launch_files.h"
+#include "common/ipc/agent_methods.h"
 #include "rpc/settings.h"
 
 namespace davit::cli::doctor {
@@ -45,22 +45,6 @@ struct ManagerFile : DaemonFile {
   Path snapshot;
 };
 
-// As the running agent describes itself.
-struct RunningAgent {
-  struct Card {
-    int index = 0;
-    std::string bdf;
-    std::string board;
-    std::string fault;
-    std::string wipe_obstacle;
-    bool awaited = false;
-  };
-  bool relay_only = false;
-  bool observe = false;
-  std::string release;
-  std::vector<Card> cards;
-};
-
 struct Host {
   Arguments arguments;
   Instant deadline;
@@ -75,7 +59,7 @@ struct Host {
   AgentFile agent;
   ManagerFile manager;
   DaemonFile client;
-  Result<RunningAgent> running;
+  Result<local::AgentDescription> running;
   Result<SlurmFiles> slurm;
 
   bool uses_slurm() const { return agent.uses_slurm && manager.uses_slurm; }

@@ -4,15 +4,10 @@
 
 #include "cli/doctor/doctor.h"
 #include "common/hostlist.h"
-#include "common/ipc/calls.h"
-#include "common/ipc/domain_calls.h"
+#include "common/ipc/agent_calls.h"
 #include "common/os/layout.h"
 
 namespace davit::cli::doctor {
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunningAgent::Card, index, bdf, board, fault,
-                                                wipe_obstacle, awaited)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunningAgent, observe, release, cards)
 
 namespace {
 
@@ -64,19 +59,14 @@ ManagerFile skim_manager(const Path& folder) {
 }
 
 // With some patience, since systemd takes two seconds to start an agent again.
-Result<RunningAgent> describe_agent(const AgentFile& file, Instant deadline) {
+Result<local::AgentDescription> describe_agent(const AgentFile& file, Instant deadline) {
   const Instant give_up = now() + std::min<Duration>(3s, time_left(deadline) / 3);
   while (true) {
-    const auto answer = call_agent(RunDir(file.run_dir), "agent.describe", Json::object(),
-                                   now() + time_left(deadline) / 3);
-    if (answer) return decode<RunningAgent>(answer->body);
-    const Error& error = answer.error();
-    if (error.message == unknown_call("agent.describe").value().message) {
-      return RunningAgent{.release = "an earlier release"};
-    }
-    if (error.kind == ErrorKind::invalid) return RunningAgent{.relay_only = true};
+    auto answer =
+        call_agent(RunDir(file.run_dir), local::kDescribe, {}, now() + time_left(deadline) / 3);
+    if (answer || answer.error().kind == ErrorKind::invalid) return answer;
     const bool has_run = path_exists(RunDir(file.run_dir).socket());
-    if (!has_run || now() >= give_up) return fail(error);
+    if (!has_run || now() >= give_up) return answer;
     std::this_thread::sleep_for(200ms);
   }
 }

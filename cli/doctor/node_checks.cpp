@@ -93,8 +93,8 @@ Findings check_xrt(const Host& host) {
 Findings check_unclaimed_fpgas(const Host& host) {
   if (!host.is_compute) return {};
   Strings claimed;
-  const RunningAgent agent = host.running.value_or(RunningAgent());
-  for (const RunningAgent::Card& card : agent.cards) claimed.push_back(card.bdf);
+  const local::AgentDescription agent = host.running.value_or(local::AgentDescription());
+  for (const local::CardDescription& card : agent.cards) claimed.push_back(card.bdf);
   Findings found;
   for (const fpga::UnclaimedFpga& fpga : fpga::unclaimed_fpgas("/sys", claimed)) {
     found.push_back({Level::warning, fpga.description, fpga.need});
@@ -105,9 +105,9 @@ Findings check_unclaimed_fpgas(const Host& host) {
 // A broken card costs that card, so it is never the host's fault.
 Findings check_cards(const Host& host) {
   if (!host.is_compute || !host.running) return {};
-  const std::vector<RunningAgent::Card>& cards = host.running->cards;
+  const std::vector<local::CardDescription>& cards = host.running->cards;
   Findings found;
-  for (const RunningAgent::Card& card : cards) {
+  for (const local::CardDescription& card : cards) {
     if (!card.wipe_obstacle.empty()) {
       found.push_back(
           {Level::warning,
@@ -119,7 +119,7 @@ Findings check_cards(const Host& host) {
                      fmt::format("remove the cause, and: davit card reset {}:{}", host.agent.node,
                                  card.index)});
   }
-  if (std::ranges::any_of(cards, &RunningAgent::Card::awaited)) {
+  if (std::ranges::any_of(cards, &local::CardDescription::awaited)) {
     found.push_back({Level::warning,
                      "the cards stay open until the jobs from before Davit have ended",
                      "wait; `davit events` names the jobs"});

@@ -154,7 +154,7 @@ Findings check_gres(const Host& host) {
   }
   if (!host.running) return {};
   BoardCounts cards;
-  for (const RunningAgent::Card& card : host.running->cards) {
+  for (const local::CardDescription& card : host.running->cards) {
     if (!card.board.empty()) ++cards[card.board];
   }
   const auto text = [](const BoardCounts& counts) {

@@ -1,8 +1,8 @@
 #include <memory>
 
+#include "cli/commands/commands.h"
 #include "cli/fpga/inspect.h"
 #include "cli/fpga/state_commands.h"
-#include "cli/framework/command_spec.h"
 
 namespace davit::cli {
 namespace {

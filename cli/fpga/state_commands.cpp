@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 
-#include "cli/framework/manager_call.h"
+#include "cli/framework/client.h"
 #include "cli/framework/output.h"
-#include "common/ipc/domain_calls.h"
+#include "common/ipc/agent_calls.h"
 #include "fpga/state/map_maker.h"
 
 namespace davit::cli {
@@ -16,8 +16,9 @@ struct JobCards {
   std::uint32_t job = 0;
   std::uint32_t count = 0;
 
-  Result<Json> call(std::string_view name, std::uint32_t card, const Fd& file = {}) const {
-    return TRY(call_agent(run_dir, name, {{"job", job}, {"card", card}}, now() + 1h, file)).body;
+  template <class Method>
+  auto call(const Method& method, std::uint32_t card, const Fd& file = {}) const {
+    return call_agent(run_dir, method, {JobId{job}, card}, now() + 1h, file);
   }
 };
 
@@ -27,7 +28,8 @@ Result<JobCards> find_job_cards(const Arguments& arguments, const CardStateOptio
       options.job ? options.job : parse_integer<std::uint32_t>(own_job == nullptr ? "" : own_job);
   if (!job) return fail("run this inside a job, or on its node with --job");
   JobCards cards{TRY(agent_run_dir(arguments)), *job};
-  cards.count = TRY(cards.call("fpga.state", 0)).value("cards", 0U);
+  cards.count =
+      TRY(call_agent(cards.run_dir, local::kCountStateCards, {JobId{*job}}, now() + 1min)).cards;
   if (cards.count > 0) return cards;
   return fail("job {} has no card on this node whose firmware has a state map", *job);
 }
@@ -64,10 +66,10 @@ Result<> snapshot_card(const Arguments& arguments, const CardStateOptions& optio
   const std::uint32_t card = TRY(chosen_card(cards, options));
   // An earlier snapshot of that name stays until this one is whole.
   StagedFile staged = TRY(StagedFile::create(absolute(Path(options.file)).parent_path(), 0600));
-  const Json answer =
-      TRY(cards.call("fpga.snapshot", card, TRY(open_file(staged.path(), O_WRONLY))));
+  const auto answer =
+      TRY(cards.call(local::kSnapshotCard, card, TRY(open_file(staged.path(), O_WRONLY))));
   TRY(staged.commit(options.file, Survives::power_loss));
-  const Duration stopped(answer.value("stopped_ms", 0));
+  const Duration stopped(answer.stopped_ms);
   print_change(arguments,
                fmt::format("wrote {}; the design stood for {}", printable(options.file),
                            format_duration(stopped)),
@@ -79,7 +81,7 @@ Result<> restore_card(const Arguments& arguments, const CardStateOptions& option
   const JobCards cards = TRY(find_job_cards(arguments, options));
   const std::uint32_t card = TRY(chosen_card(cards, options));
   const Fd file = TRY(open_file(options.file, O_RDONLY | O_NONBLOCK));
-  TRY(about(options.file, cards.call("fpga.restore", card, file)));
+  TRY(about(options.file, cards.call(local::kRestoreCard, card, file)));
   print_change(arguments, "restored " + printable(options.file),
                {{"job", cards.job}, {"card", card}});
   return {};
@@ -92,7 +94,7 @@ Result<> self_test_cards(const Arguments& arguments, const CardStateOptions& opt
   std::uint32_t failed = 0;
   const std::uint32_t first = options.card.value_or(0);
   for (std::uint32_t i = 0; i < (options.card ? 1 : cards.count); ++i) {
-    const Result<Json> tested = cards.call("fpga.selftest", first + i);
+    const auto tested = cards.call(local::kSelfTestCard, first + i);
     const std::string cause = tested ? "" : tested.error().message;
     failed += tested ? 0 : 1;
     table.add({std::to_string(first + i), tested ? "passed" : "failed", cause});

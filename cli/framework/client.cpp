@@ -7,20 +7,13 @@
 
 #include <set>
 
-#include "cli/framework/manager_call.h"
 #include "cli/framework/selection.h"
 #include "common/ipc/agent_calls.h"
-#include "common/ipc/domain_calls.h"
 #include "common/sha256.h"
-#include "davit/v1/admin.grpc.pb.h"
 #include "davit/v1/query.grpc.pb.h"
-#include "rpc/transport.h"
-#include "rpc/wire.h"
 
 namespace davit::cli {
 namespace {
-
-using AdminStub = v1::AdminService::Stub;
 
 struct ClientSettings {
   Strings manager{fmt::format("localhost:{}", rpc::kDefaultPort)};
@@ -54,30 +47,46 @@ Result<std::shared_ptr<rpc::Dialer>> dial(const ClientSettings& settings) {
   return std::make_shared<rpc::Dialer>(settings.manager, credentials);
 }
 
-Result<v1::GetClusterResponse> whole_cluster(const ClientSettings& settings, Detail detail) {
-  if (settings.has_credential()) {
-    const auto dialer = TRY(dial(settings));
-    v1::GetClusterRequest request;
-    request.set_brief(detail == Detail::brief);
-    auto cluster = rpc::call(*dialer, &v1::QueryService::Stub::GetCluster, request);
-    if (settings.manager.size() > 1) return cluster;  // Its error names the addresses.
-    return about(settings.manager[0], std::move(cluster));
-  }
-  const std::string bytes =
-      TRY(about("asking through this host's davit-agent",
-                ask_agent_for_cluster(RunDir(settings.run_dir), now() + rpc::kCallTimeout + 5s,
-                                      detail == Detail::brief)));
-  v1::GetClusterResponse cluster;
-  if (!cluster.ParseFromString(bytes)) return fail("the agent's answer cannot be read");
-  return cluster;
-}
-
 }  // namespace
 
-Result<v1::GetClusterResponse> query_cluster(const Arguments& arguments, Detail detail) {
+Result<Connection> Connection::open(const Arguments& arguments) {
   const ClientSettings settings = TRY(load_client_settings(arguments));
-  v1::GetClusterResponse cluster = TRY(whole_cluster(settings, detail));
-  const Strings named = TRY(parse_nodes(arguments.nodes));
+  Connection connection(settings.run_dir);
+  if (!settings.has_credential()) return connection;
+  connection.dialer_ = TRY(dial(settings));
+  // With several, the dialer's own errors name them.
+  if (settings.manager.size() == 1) connection.address_ = settings.manager[0];
+  return connection;
+}
+
+Result<Connection> Connection::open_as_admin(const Arguments& arguments) {
+  const ClientSettings settings = TRY(load_client_settings(arguments));
+  if (settings.has_credential()) return open(arguments);
+  return fail_errno("only an administrator may do this: cannot read the credential {}",
+                    settings.tls.credential.native());
+}
+
+Result<> Connection::relay(const google::protobuf::Message& request,
+                           google::protobuf::Message& response, Duration timeout) const {
+  const std::string path = rpc::path_of(rpc::method_taking(*request.GetDescriptor()));
+  const std::string bytes =
+      TRY(relay_through_agent(run_dir_, path, request.SerializeAsString(), now() + timeout));
+  return response.ParseFromString(bytes) ? Result<>() : fail("the agent's answer cannot be read");
+}
+
+std::string Connection::route() const {
+  return dialer_ ? address_ : "asking through this host's davit-agent";
+}
+
+Result<v1::GetClusterResponse> query_cluster(const Arguments& arguments, const Strings& hostlists,
+                                             Detail detail) {
+  const Connection manager = TRY(Connection::open(arguments));
+  v1::GetClusterRequest request;
+  request.set_brief(detail == Detail::brief);
+  auto answer = manager.call(&v1::QueryService::Stub::GetCluster, request);
+  v1::GetClusterResponse cluster =
+      TRY(manager.route().empty() ? std::move(answer) : about(manager.route(), std::move(answer)));
+  const Strings named = TRY(parse_nodes(hostlists));
   if (named.empty()) return cluster;
 
   std::set<std::string> missing(named.begin(), named.end());
@@ -92,54 +101,14 @@ Result<v1::GetClusterResponse> query_cluster(const Arguments& arguments, Detail 
   return cluster;
 }
 
-Result<Json> call_manager(const Arguments& arguments, std::string_view name, const Json& body,
-                          Duration timeout) {
-  const ClientSettings settings = TRY(load_client_settings(arguments));
-  if (!settings.has_credential()) {
-    return call_manager_through_agent(RunDir(settings.run_dir), name, body, now() + timeout);
-  }
-  const auto dialer = TRY(dial(settings));
-  const v1::NamedAnswer answer = TRY(rpc::call(
-      *dialer, &AdminStub::CallDomain, rpc::to_wire(name, body, now() + timeout), timeout + 1s));
-  return parse_json_object(answer.body());
-}
-
 Result<RunDir> agent_run_dir(const Arguments& arguments) {
   return RunDir(TRY(load_client_settings(arguments)).run_dir);
 }
 
-struct Admin::Stub {
-  std::shared_ptr<rpc::Dialer> dialer;
-
-  // For a stream.
-  Result<rpc::Dialer::Channel> channel() const {
-    return dialer->channel(now() + rpc::kCallTimeout);
-  }
-
-  template <class Request, class Response>
-  Result<Response> call(grpc::Status (AdminStub::*method)(grpc::ClientContext*, const Request&,
-                                                          Response*),
-                        const Request& request) {
-    return rpc::call(*dialer, method, request);
-  }
-};
-
-Result<Admin> Admin::connect(const Arguments& arguments) {
-  const ClientSettings settings = TRY(load_client_settings(arguments));
-  if (!settings.has_credential()) {
-    return fail_errno("only an administrator may do this: cannot read the credential {}",
-                      settings.tls.credential.native());
-  }
-  const auto dialer = TRY(dial(settings));
-  Admin admin;
-  admin.stub_ = std::make_shared<Stub>(Stub{dialer});
-  return admin;
-}
-
-Result<v1::Image> Admin::upload(const Path& file, bool plain,
-                                const std::function<void(std::uint64_t)>& progress) const {
+Result<v1::Image> Connection::upload(const Path& file, bool plain,
+                                     const std::function<void(std::uint64_t)>& progress) const {
   const Fd fd = TRY(open_file(file, O_RDONLY));
-  AdminStub service(TRY(stub_->channel()));
+  AdminStub service(TRY(dialer_->channel(now() + rpc::kCallTimeout)));
   grpc::ClientContext context;
   rpc::set_timeout(context, rpc::kTransferTimeout);
   v1::UploadImageResponse response;
@@ -160,14 +129,14 @@ Result<v1::Image> Admin::upload(const Path& file, bool plain,
     progress(sent += bytes->size());
   }
   stream->WritesDone();
-  const Result<> accepted = rpc::from_status(stream->Finish());
+  const Result<> accepted = rpc::from_status(stream->Finish(), "UploadImage");
   TRY(bytes);
   TRY(accepted);
   return response.image();
 }
 
-Result<> Admin::download_backup(StagedFile& into) const {
-  AdminStub service(TRY(stub_->channel()));
+Result<> Connection::download_backup(StagedFile& into) const {
+  AdminStub service(TRY(dialer_->channel(now() + rpc::kCallTimeout)));
   grpc::ClientContext context;
   rpc::set_timeout(context, 24h);  // For a whole catalog. Keepalives notice a manager that is gone.
   const auto stream = service.Backup(&context, v1::BackupRequest());
@@ -176,57 +145,8 @@ Result<> Admin::download_backup(StagedFile& into) const {
     if (written) written = into.append(piece.chunk());
     if (!written) context.TryCancel();
   }
-  const Result<> received = rpc::from_status(stream->Finish());
+  const Result<> received = rpc::from_status(stream->Finish(), "Backup");
   return written ? received : written;
-}
-
-Result<v1::AddFirmwareResponse> Admin::send(const v1::AddFirmwareRequest& request) const {
-  return stub_->call(&AdminStub::AddFirmware, request);
-}
-Result<v1::RemoveFirmwareResponse> Admin::send(const v1::RemoveFirmwareRequest& request) const {
-  return stub_->call(&AdminStub::RemoveFirmware, request);
-}
-Result<v1::ChangeResponse> Admin::send(const v1::DrainNodesRequest& request) const {
-  return stub_->call(&AdminStub::DrainNodes, request);
-}
-Result<v1::ChangeResponse> Admin::send(const v1::ResumeNodesRequest& request) const {
-  return stub_->call(&AdminStub::ResumeNodes, request);
-}
-Result<v1::ChangeResponse> Admin::send(const v1::ForgetNodesRequest& request) const {
-  return stub_->call(&AdminStub::ForgetNodes, request);
-}
-Result<v1::ChangeResponse> Admin::send(const v1::DrainCardsRequest& request) const {
-  return stub_->call(&AdminStub::DrainCards, request);
-}
-Result<v1::ChangeResponse> Admin::send(const v1::ResumeCardsRequest& request) const {
-  return stub_->call(&AdminStub::ResumeCards, request);
-}
-Result<v1::Operation> Admin::send(const v1::ReprogramNodesRequest& request) const {
-  return stub_->call(&AdminStub::ReprogramNodes, request);
-}
-Result<v1::Operation> Admin::send(const v1::ResetCardsRequest& request) const {
-  return stub_->call(&AdminStub::ResetCards, request);
-}
-Result<v1::Operation> Admin::send(const v1::GetOperationRequest& request) const {
-  return stub_->call(&AdminStub::GetOperation, request);
-}
-Result<v1::ChangeResponse> Admin::send(const v1::LimitFirmwareRequest& request) const {
-  return stub_->call(&AdminStub::LimitFirmware, request);
-}
-Result<v1::OperationList> Admin::send(const v1::FlashNodesRequest& request) const {
-  return stub_->call(&AdminStub::FlashNodes, request);
-}
-Result<v1::Operation> Admin::send(const v1::RollBackOperationRequest& request) const {
-  return stub_->call(&AdminStub::RollBackOperation, request);
-}
-Result<v1::OperationList> Admin::send(const v1::ListOperationsRequest& request) const {
-  return stub_->call(&AdminStub::ListOperations, request);
-}
-Result<v1::Operation> Admin::cancel(const v1::GetOperationRequest& request) const {
-  return stub_->call(&AdminStub::CancelOperation, request);
-}
-Result<v1::ListEventsResponse> Admin::send(const v1::ListEventsRequest& request) const {
-  return stub_->call(&AdminStub::ListEvents, request);
 }
 
 }  // namespace davit::cli

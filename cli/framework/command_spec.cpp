@@ -42,12 +42,16 @@ CommandSpec CommandSpec::command(const char* name, const char* help, Action acti
   return {added, chosen_};
 }
 
-CommandSpec CommandSpec::extend(const char* name, std::function<Action(Action)> wrap) const {
+CommandSpec CommandSpec::extend(const char* name,
+                                std::function<Action(const CommandSpec&, Action)> wrap) const {
   CLI::App* found = app_->get_subcommand(name);
-  found->final_callback(
-      [chosen = chosen_, around = std::move(wrap)] { *chosen = around(*chosen); });
+  found->final_callback([found, chosen = chosen_, around = std::move(wrap)] {
+    *chosen = around({found, chosen}, *chosen);
+  });
   return {found, chosen_};
 }
+
+Strings CommandSpec::given(const char* name) const { return app_->get_option(name)->results(); }
 
 OptionSpec CommandSpec::option(const char* name, std::string& target, const char* help) const {
   return OptionSpec(app_->add_option(name, target, help));
@@ -73,7 +77,7 @@ OptionSpec CommandSpec::flag(const char* name, bool& target, const char* help) c
 }
 
 int run_command_line(const char* program, const char* summary, int argc, char** argv,
-                     const std::function<void(CommandSpec, Arguments&)>& declare) {
+                     const std::function<void(CommandSpec)>& declare) {
   constexpr int kExitUsage = 2;
   CLI::App app(summary, program);
   Arguments arguments;
@@ -88,7 +92,7 @@ int run_command_line(const char* program, const char* summary, int argc, char** 
   app.add_option("--config", arguments.config, "Read this instead of /etc/davit/client.toml")
       ->envname("DAVIT_CONFIG")
       ->type_name("FILE");
-  declare({&app, &chosen}, arguments);
+  declare({&app, &chosen});
   if (describe_if_asked(app, {argv + 1, argv + argc})) return 0;
   try {
     app.parse(argc, argv);

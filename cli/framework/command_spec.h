@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include "cli/framework/arguments.h"
 
@@ -45,7 +46,11 @@ class CommandSpec {
   CommandSpec group(const char* name, const char* help = "") const;
   CommandSpec command(const char* name, const char* help, Action action) const;
   // For adding to a command that another file declared. `wrap` gets that command's action.
-  CommandSpec extend(const char* name, std::function<Action(Action)> wrap) const;
+  CommandSpec extend(const char* name,
+                     std::function<Action(const CommandSpec&, Action)> wrap) const;
+
+  // What the command line gave for an option that another file declared.
+  Strings given(const char* name) const;
 
   OptionSpec option(const char* name, std::string& target, const char* help) const;
   OptionSpec option(const char* name, Strings& target, const char* help) const;
@@ -60,14 +65,17 @@ class CommandSpec {
   Action* chosen_;
 };
 
+// `Command` holds its options, and has `declare(CommandSpec)` and `run(Arguments)`.
+template <class Command>
+void add_command(const CommandSpec& root, const char* name, const char* help) {
+  const auto command = std::make_shared<Command>();
+  command->declare(
+      root.command(name, help, [command](const Arguments& given) { return command->run(given); }));
+}
+
 // Parses the command line, runs the command that it names, and returns the exit status. `declare`
 // gets the root, which has --json, --noheader and --config already.
 int run_command_line(const char* program, const char* summary, int argc, char** argv,
-                     const std::function<void(CommandSpec root, Arguments&)>& declare);
-
-void add_slurm_config_command(CommandSpec root);
-void add_fpga_commands(CommandSpec root);
-void add_ib_qos_commands(CommandSpec root);
-void add_ckpt_commands(CommandSpec root);
+                     const std::function<void(CommandSpec root)>& declare);
 
 }  // namespace davit::cli

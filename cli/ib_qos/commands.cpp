@@ -1,6 +1,6 @@
 #include "cli/ib_qos/commands.h"
 
-#include "cli/framework/command_spec.h"
+#include "cli/commands/commands.h"
 #include "common/clock.h"
 #include "common/hostlist.h"
 

@@ -1,6 +1,8 @@
-#include "cli/framework/manager_call.h"
+#include "cli/framework/client.h"
 #include "cli/ib_qos/commands.h"
 #include "cli/ib_qos/printing.h"
+#include "davit/v1/qos.grpc.pb.h"
+#include "rpc/qos_wire.h"
 
 namespace davit::cli {
 namespace {
@@ -8,11 +10,17 @@ namespace {
 // The manager has the deadlines that matter.
 constexpr Duration kFabricPatience = 2h;
 
-template <class T>
-Result<T> ask_about_fabric(const Arguments& arguments, const char* name, const Json& body) {
-  const Json answer = TRY(call_manager(arguments, name, body, kFabricPatience));
+using QosStub = v1::QosService::Stub;
+
+template <class T, class Method, class Request>
+Result<T> ask_about_fabric(const Arguments& arguments, Method method, const Request& request) {
+  T answer = rpc::from_wire<T>(TRY(call_as_admin(arguments, method, request, kFabricPatience)));
   if (arguments.json) print_json(answer);
-  return decode<T>(answer);
+  return answer;
+}
+
+Result<ib::Proposal> ask_for_plan(const Arguments& arguments) {
+  return ask_about_fabric<ib::Proposal>(arguments, &QosStub::PlanTables, v1::PlanTablesRequest());
 }
 
 std::string shape_text(const ib::PortShape& shape) {
@@ -65,16 +73,18 @@ Result<> conclude_apply(const Arguments& arguments, const ib::Proposal& proposal
 }  // namespace
 
 Result<> plan_tables(const Arguments& arguments, const QosArguments& /*qos*/) {
-  const auto proposal =
-      TRY(ask_about_fabric<ib::Proposal>(arguments, ib::call_name::kPlan, Json::object()));
+  const auto proposal = TRY(ask_for_plan(arguments));
   if (!arguments.json) print_proposal(arguments, proposal);
   return fail_on_errors(proposal.plan.findings, " in the plan");
 }
 
 Result<> apply_tables(const Arguments& arguments, const QosArguments& qos) {
-  const char* call = qos.dry_run || qos.verify_only ? ib::call_name::kPlan : ib::call_name::kApply;
+  v1::ApplyTablesRequest request;
+  request.set_force(qos.force);
   const auto proposal =
-      TRY(ask_about_fabric<ib::Proposal>(arguments, call, {{"force", qos.force}}));
+      TRY(qos.dry_run || qos.verify_only
+              ? ask_for_plan(arguments)
+              : ask_about_fabric<ib::Proposal>(arguments, &QosStub::ApplyTables, request));
   if (!arguments.json) print_proposal(arguments, proposal);
   if (proposal.result) return conclude_apply(arguments, proposal);
   if (!qos.force) {
@@ -88,8 +98,10 @@ Result<> apply_tables(const Arguments& arguments, const QosArguments& qos) {
 }
 
 Result<> verify_tables(const Arguments& arguments, const QosArguments& qos) {
-  const auto result = TRY(ask_about_fabric<ib::Verification>(arguments, ib::call_name::kVerify,
-                                                             {{"repair", qos.repair}}));
+  v1::VerifyTablesRequest request;
+  request.set_repair(qos.repair);
+  const auto result =
+      TRY(ask_about_fabric<ib::Verification>(arguments, &QosStub::VerifyTables, request));
   if (!arguments.json) print_verdict(result.fabric, result.unverified, true);
   if (result.is_clean()) return {};
   Strings lines = result.problems;

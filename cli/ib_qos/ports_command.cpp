@@ -1,7 +1,9 @@
-#include "cli/framework/manager_call.h"
+#include "cli/framework/client.h"
 #include "cli/ib_qos/commands.h"
 #include "cli/ib_qos/printing.h"
 #include "common/hostlist.h"
+#include "davit/v1/qos.grpc.pb.h"
+#include "rpc/qos_wire.h"
 
 namespace davit::cli {
 namespace {
@@ -37,8 +39,11 @@ void add_lanes(Table& table, const std::string& node, const ib::OwnPort& port) {
 
 Result<> list_ports(const Arguments& arguments, const QosArguments& qos) {
   const Strings names = qos.names.empty() ? Strings() : TRY(expand_hostlist(join(qos.names, ",")));
-  const Json answer = TRY(call_manager(arguments, ib::call_name::kPorts, {{"nodes", names}}, 2min));
-  const auto nodes = TRY(decode<std::vector<ib::NodePorts>>(answer.value("nodes", Json())));
+  v1::ListPortsRequest request;
+  rpc::write_field(names, *request.mutable_nodes());
+  const auto answer =
+      TRY(call_as_admin(arguments, &v1::QosService::Stub::ListPorts, request, 125s));
+  const auto nodes = rpc::from_wire<std::vector<ib::NodePorts>>(answer.nodes());
   Table table({"NODE", "PORT", "STATE", "VL", "SL", "HIGH", "LOW", "DATA", "WAIT"});
   Strings errors;
   for (const ib::NodePorts& node : nodes) {

@@ -1,9 +1,11 @@
 // The experiment of the RECIPE report: each class alone, then the first two together, and so on.
-#include "cli/framework/manager_call.h"
+#include "cli/framework/client.h"
 #include "cli/ib_qos/commands.h"
 #include "cli/ib_qos/printing.h"
 #include "common/os/layout.h"
 #include "common/os/subprocess.h"
+#include "davit/v1/qos.grpc.pb.h"
+#include "rpc/qos_wire.h"
 
 namespace davit::cli {
 namespace {
@@ -27,8 +29,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeRun, transport, rows)
 Result<ib::ClassList> choose_flows(const Arguments& arguments, const QosArguments& qos) {
   ib::ClassList class_list;
   if (qos.file.empty()) {
-    class_list = TRY(call_manager(arguments, ib::call_name::kClasses, {{"adapter", true}})
-                         .and_then(decode<ib::ClassList>));
+    v1::ListClassesRequest request;
+    request.set_with_adapter(true);
+    rpc::read_field(TRY(call_manager(arguments, &v1::QosService::Stub::ListClasses, request)),
+                    class_list);
   } else {
     const ib::Explanation read = ib::explain_opensm_conf(TRY(read_file(qos.file)), {});
     class_list.adapter = {.shape = read.shape, .tables = read.programmed[ib::PortKind::adapter]};

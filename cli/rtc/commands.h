@@ -7,14 +7,6 @@
 
 namespace davit::cli {
 
-// `Command` holds its options, and has `declare(CommandSpec)` and `run(Arguments)`.
-template <class Command>
-void add_command(const CommandSpec& root, const char* name, const char* help) {
-  const auto command = std::make_shared<Command>();
-  command->declare(
-      root.command(name, help, [command](const Arguments& given) { return command->run(given); }));
-}
-
 // replay, calibrate, size and bench.
 void add_rtc_tools(CommandSpec root);
 // run, start, stop, status, set and load.

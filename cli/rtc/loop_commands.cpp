@@ -1,10 +1,12 @@
 #include <thread>
 
-#include "cli/framework/manager_call.h"
+#include "cli/framework/client.h"
 #include "cli/framework/output.h"
 #include "cli/rtc/commands.h"
 #include "common/os/layout.h"
 #include "common/os/subprocess.h"
+#include "davit/v1/rtc.grpc.pb.h"
+#include "rpc/rtc_wire.h"
 #include "rtc/io/setup.h"
 #include "rtc/live/control_socket.h"
 #include "rtc/live/engines.h"
@@ -21,6 +23,19 @@ std::string loop_in(const Path& folder) {
   return components.empty() ? folder.native() : components.back();
 }
 
+using Verb = rtc::LoopRequest::Verb;
+
+// What --json prints of a loop in the cluster.
+Json loop_json(const v1::Loop& loop) {
+  Json json{{"state", "unknown"}, {"reason", loop.problem()}};
+  if (loop.has_status()) {
+    json = rpc::from_wire<rtc::LoopStatus>(loop.status());
+    json["user"] = loop.user();
+  }
+  json.update({{"job", loop.job()}, {"name", loop.name()}, {"node", loop.node()}});
+  return json;
+}
+
 // A loop on this host, or else one in the cluster.
 class Target {
  public:
@@ -28,7 +43,7 @@ class Target {
     command.option("loop", name_, "Its name, folder or job; not needed if you have only one");
   }
 
-  Result<Json> ask(const Arguments& arguments, const Json& request) {
+  Result<Json> ask(const Arguments& arguments, const rtc::LoopRequest& request) {
     if (contains(name_, '/')) name_ = loop_in(name_);
     const Strings here = rtc::local_loops();
     if (name_.empty() && here.size() > 1) {
@@ -36,29 +51,33 @@ class Target {
     }
     if (name_.empty() && here.size() == 1) name_ = here[0];
     if (contains(here, name_)) return rtc::ask_local_loop(name_, request);
-    Json status = TRY(ask_cluster(arguments, "rtc.ask", {{"loop", name_}, {"request", request}}));
+    v1::SteerLoopRequest steer;
+    steer.set_loop(printable(name_));
+    *steer.mutable_request() = rpc::to_wire(request);
+    const v1::Loop loop =
+        TRY(explained(call_manager(arguments, &v1::LoopService::Stub::SteerLoop, steer)));
     // Later questions must reach the same loop.
-    name_ = to_text(status["job"]);
-    return status;
+    name_ = std::to_string(loop.job());
+    return loop_json(loop);
   }
 
   static Result<Json> ask_all(const Arguments& arguments) {
     Json all = Json::array();
     for (const std::string& name : rtc::local_loops()) {
-      all.push_back(TRY(rtc::ask_local_loop(name, {{"verb", "status"}})));
+      all.push_back(TRY(rtc::ask_local_loop(name, rtc::LoopRequest())));
     }
-    Result<Json> cluster = ask_cluster(arguments, "rtc.list", Json::object());
-    if (!cluster) return all.empty() ? cluster : all;
-    for (Json& status : (*cluster)["loops"]) all.push_back(std::move(status));
+    const auto cluster = explained(
+        call_manager(arguments, &v1::LoopService::Stub::ListLoops, v1::ListLoopsRequest()));
+    if (!cluster) return all.empty() ? Result<Json>(fail(cluster.error())) : all;
+    for (const v1::Loop& loop : cluster->loops()) all.push_back(loop_json(loop));
     return all;
   }
 
   bool named() const { return !name_.empty(); }
 
  private:
-  static Result<Json> ask_cluster(const Arguments& arguments, std::string_view call,
-                                  const Json& body) {
-    Result<Json> answer = call_manager(arguments, call, body);
+  template <class Response>
+  static Result<Response> explained(Result<Response> answer) {
     if (answer || answer.error().kind != ErrorKind::unavailable) return answer;
     return about("no such loop runs on this host, and the cluster does not answer", answer);
   }
@@ -192,7 +211,7 @@ struct StatusCommand {
 
   Result<> run(const Arguments& arguments) {
     if (target.named()) {
-      const Json status = TRY(target.ask(arguments, {{"verb", "status"}}));
+      const Json status = TRY(target.ask(arguments, {Verb::status}));
       arguments.json ? print_json(status) : print_status(status);
       return {};
     }
@@ -224,10 +243,10 @@ struct SetCommand {
   }
 
   Result<> run(const Arguments& arguments) {
-    Json request{{"verb", "set"}};
-    if (gain >= 0) request["gain"] = gain;
-    if (!state.empty()) request["closed"] = state == "closed";
-    if (request.size() == 1) return fail(ErrorKind::invalid, "give --gain or --state");
+    rtc::LoopRequest request{Verb::set};
+    if (gain >= 0) request.gain = gain;
+    if (!state.empty()) request.closed = state == "closed";
+    if (!request.gain && !request.closed) return fail(ErrorKind::invalid, "give --gain or --state");
     const Json status = TRY(target.ask(arguments, request));
     if (!state.empty() && field(status, "/state") != state) return fail("{}", state_of(status));
     print_change(arguments, fmt::format("{}; gain {}", state_of(status), field(status, "/gain")),
@@ -251,13 +270,13 @@ struct LoadCommand {
     const auto whole = [](const std::string& path) {
       return path.empty() ? path : std::filesystem::absolute(path).native();
     };
-    Json status = TRY(target.ask(arguments, {{"verb", "load"},
-                                             {"reconstructor", whole(reconstructor)},
-                                             {"interaction", whole(interaction)}}));
+    Json status = TRY(target.ask(arguments, {.verb = Verb::load,
+                                             .reconstructor = whole(reconstructor),
+                                             .interaction = whole(interaction)}));
     const std::string id = field(status, "/load/id");
     for (Duration pause = 20ms; field(status, "/load/state") == "loading";) {
       std::this_thread::sleep_for(pause = std::min<Duration>(2 * pause, 1s));
-      status = TRY(target.ask(arguments, {{"verb", "status"}}));
+      status = TRY(target.ask(arguments, {Verb::status}));
       if (field(status, "/load/id") != id)
         return fail("another load or a restart has followed this one");
     }
@@ -276,7 +295,7 @@ struct StopCommand {
   Target target;
   void declare(const CommandSpec& command) { target.declare(command); }
   Result<> run(const Arguments& arguments) {
-    const Json status = TRY(target.ask(arguments, {{"verb", "stop"}}));
+    const Json status = TRY(target.ask(arguments, {Verb::stop}));
     print_change(arguments, state_of(status), status);
     return {};
   }

@@ -22,7 +22,7 @@ const std::atomic<bool>& catch_signals() {
 int main(int argc, char** argv) try {
   using namespace davit::cli;
   return run_command_line("davit-rtc", "The real-time loop of an adaptive optics system", argc,
-                          argv, [](CommandSpec root, Arguments&) {
+                          argv, [](CommandSpec root) {
                             add_loop_commands(root);
                             add_rtc_tools(root);
                           });

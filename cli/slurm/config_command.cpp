@@ -1,14 +1,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "cli/commands/commands.h"
 #include "cli/commands/views.h"
-#include "cli/framework/command_spec.h"
-#include "cli/framework/manager_call.h"
+#include "cli/framework/client.h"
 #include "cli/slurm/needs.h"
 #include "common/hostlist.h"
 #include "common/os/layout.h"
 #include "common/os/subprocess.h"
-#include "ib_qos/calls.h"
+#include "davit/v1/qos.grpc.pb.h"
 
 namespace davit::cli {
 namespace {
@@ -18,9 +18,12 @@ using CardsByNode = std::map<std::string, BoardCounts>;
 // What enforces the classes' job limits. A manager without InfiniBand does not know the call.
 Result<Strings> class_licenses(const Arguments& arguments, const v1::GetClusterResponse& cluster) {
   if (cluster.classes().empty()) return Strings();
-  const auto answer = call_manager(arguments, ib::call_name::kLicenses, Json::object());
-  if (!answer && answer.error().kind == ErrorKind::invalid) return Strings();
-  return TRY(answer).value("licenses", Strings());
+  const auto answer =
+      call_manager(arguments, &v1::QosService::Stub::ListLicenses, v1::ListLicensesRequest());
+  if (answer || answer.error().kind != ErrorKind::invalid)
+    return to_strings(TRY(answer).licenses());
+  fmt::print(stderr, "davit: warning: no licenses are listed, since {}\n", answer.error().message);
+  return Strings();
 }
 
 Result<Resources> reported_resources(const Arguments& arguments) {

@@ -1,12 +1,20 @@
 #include "common/ipc/agent_calls.h"
 
-#include "common/ipc/domain_calls.h"
-
 namespace davit {
 namespace {
 
 // The agent acknowledges a call before it works on it, which tells a busy agent from a stopped one.
 constexpr Duration kAcknowledgeTimeout = 3s;
+
+// Protocol 1 has the members of the plugin's calls beside the name, and those of the others below.
+Json envelope(std::string_view method, Json body, Duration budget) {
+  Json message = contains(method, '.')
+                     ? Json{{"call", "named"}, {"name", method}, {"body", std::move(body)}}
+                     : std::move(body);
+  message.emplace("call", method);
+  message["budget_ms"] = budget.count();
+  return message;
+}
 
 Result<LocalMessage> ask_agent(const RunDir& run_dir, const Json& request, Instant deadline,
                                const Fd& attachment = {}) {
@@ -21,56 +29,41 @@ Result<LocalMessage> ask_agent(const RunDir& run_dir, const Json& request, Insta
 
 }  // namespace
 
+Result<LocalMessage> exchange_with_agent(const RunDir& run_dir, std::string_view method, Json body,
+                                         Instant deadline, const Fd& attachment) {
+  return ask_agent(run_dir, envelope(method, std::move(body), time_left(deadline)), deadline,
+                   attachment);
+}
+
 Result<> ask_agent_to_prepare(const RunDir& run_dir, JobId job, Instant deadline) {
   // The agent needs a moment after its own deadline to requeue the job and answer.
   const Duration left = time_left(deadline);
   const Duration budget = left - std::min<Duration>(left / 4, 5s);
-  TRY(ask_agent(run_dir,
-                {{"call", agent_call::kPrepare}, {"job", job}, {"budget_ms", budget.count()}},
-                deadline));
+  TRY(ask_agent(run_dir, envelope(local::kPrepare.name, local::JobRequest{job}, budget), deadline));
   return {};
 }
 
 Result<> ask_agent_to_abandon(const RunDir& run_dir, JobId job, Instant deadline) {
-  TRY(ask_agent(run_dir, {{"call", agent_call::kAbandon}, {"job", job}}, deadline));
+  TRY(call_agent(run_dir, local::kAbandon, {job}, deadline));
   return {};
 }
 
 Result<> ask_agent_to_release(const RunDir& run_dir, JobId job, Instant deadline) {
-  TRY(ask_agent(run_dir, {{"call", agent_call::kRelease}, {"job", job}}, deadline));
+  TRY(call_agent(run_dir, local::kRelease, {job}, deadline));
   return {};
 }
 
 Result<> tell_agent_slurmd_started(const RunDir& run_dir) {
-  TRY(ask_agent(run_dir, {{"call", agent_call::kSlurmdStarted}}, now() + 1s));
+  TRY(call_agent(run_dir, local::kSlurmdStarted, {}, now() + 1s));
   return {};
 }
 
-Result<std::string> ask_agent_for_cluster(const RunDir& run_dir, Instant deadline, bool brief) {
-  const LocalMessage answer =
-      TRY(ask_agent(run_dir, {{"call", agent_call::kGetCluster}, {"brief", brief}}, deadline));
-  return read_rest(answer.attachment);
-}
-
-Result<LocalMessage> call_agent(const RunDir& run_dir, std::string_view name, Json body,
-                                Instant deadline, const Fd& attachment) {
-  return ask_agent(run_dir,
-                   {{"call", agent_call::kNamed},
-                    {"name", name},
-                    {"body", std::move(body)},
-                    {"budget_ms", time_left(deadline).count()}},
-                   deadline, attachment);
-}
-
-Result<Json> call_manager_through_agent(const RunDir& run_dir, std::string_view name,
-                                        const Json& body, Instant deadline) {
-  const LocalMessage answer = TRY(ask_agent(run_dir,
-                                            {{"call", agent_call::kRelay},
-                                             {"name", name},
-                                             {"body", body},
-                                             {"budget_ms", time_left(deadline).count()}},
-                                            deadline + 1s));
-  return read_rest(answer.attachment).and_then(parse_json_object);
+Result<std::string> relay_through_agent(const RunDir& run_dir, const std::string& path,
+                                        std::string_view request, Instant deadline) {
+  const Json message = envelope(
+      local::kRelay.name, local::RelayRequest{path, percent_encoded(request)}, time_left(deadline));
+  // A moment longer, to hear from the agent that the manager is late.
+  return read_rest(TRY(ask_agent(run_dir, message, deadline + 2s)).attachment);
 }
 
 }  // namespace davit

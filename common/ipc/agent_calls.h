@@ -1,31 +1,38 @@
-// What other processes of a host can ask of its agent.
+// How a process calls its host's agent. common/ipc/agent_methods.h lists the calls.
 #pragma once
 
-#include "common/model/launch_files.h"
+#include "common/ipc/agent_methods.h"
+#include "common/ipc/local_socket.h"
 
 namespace davit {
 
-namespace agent_call {
-inline constexpr std::string_view kPrepare = "prepare";
-inline constexpr std::string_view kAbandon = "abandon";
-inline constexpr std::string_view kRelease = "release";
-inline constexpr std::string_view kSlurmdStarted = "slurmd_started";
-inline constexpr std::string_view kGetCluster = "get_cluster";
-// These two carry a call of common/ipc/calls.h.
-inline constexpr std::string_view kNamed = "named";
-inline constexpr std::string_view kRelay = "relay";
-}  // namespace agent_call
+// Fails quickly if the agent is down or stopped. Either way, one descriptor can go along.
+Result<LocalMessage> exchange_with_agent(const RunDir& run_dir, std::string_view method, Json body,
+                                         Instant deadline, const Fd& attachment = {});
 
-// Success means that the job's file now says what it got, which may be nothing or an error.
-// Fails quickly if the agent is down or stopped.
+template <class Request, class Response>
+Result<Response> call_agent(const RunDir& run_dir, const local::Method<Request, Response>& method,
+                            const std::type_identity_t<Request>& request, Instant deadline,
+                            const Fd& attachment = {}) {
+  return decode<Response>(
+      TRY(exchange_with_agent(run_dir, method.name, request, deadline, attachment)).body);
+}
+
+// For a method that answers with a descriptor.
+template <class Request>
+Result<Fd> fetch_from_agent(const RunDir& run_dir,
+                            const local::Method<Request, local::Nothing>& method,
+                            const std::type_identity_t<Request>& request, Instant deadline) {
+  return TRY(exchange_with_agent(run_dir, method.name, request, deadline)).attachment;
+}
+
 Result<> ask_agent_to_prepare(const RunDir& run_dir, JobId job, Instant deadline);
 Result<> ask_agent_to_abandon(const RunDir& run_dir, JobId job, Instant deadline);
 Result<> ask_agent_to_release(const RunDir& run_dir, JobId job, Instant deadline);
 Result<> tell_agent_slurmd_started(const RunDir& run_dir);
 
-// Open to every user. Returns a serialized davit.v1.GetClusterResponse, which may be
-// `brief` as its request defines that.
-Result<std::string> ask_agent_for_cluster(const RunDir& run_dir, Instant deadline,
-                                          bool brief = false);
+// Calls the manager as this process's user. Both messages are serialized protobuf.
+Result<std::string> relay_through_agent(const RunDir& run_dir, const std::string& path,
+                                        std::string_view request, Instant deadline);
 
 }  // namespace davit

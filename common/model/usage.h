@@ -10,11 +10,6 @@
 
 namespace davit {
 
-namespace usage_call {
-inline constexpr const char* kAdd = "usage.add";
-inline constexpr const char* kList = "usage.list";
-}  // namespace usage_call
-
 struct Usage {
   std::int64_t card_ms = 0;
   std::int64_t loads = 0;

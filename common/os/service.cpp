@@ -100,6 +100,8 @@ int exit_status(const Result<>& started) {
   return 1;
 }
 
+void abandon_start(const Error& error) { std::_Exit(exit_status(fail(error))); }
+
 void serve(const ServiceHooks& hooks) {
   const sigset_t signals = service_signals();
   const timespec period = watchdog_period();

@@ -25,6 +25,9 @@ ServiceArguments begin_service(std::span<char*> arguments, const Path& default_c
 // Logs why a daemon could not start.
 int exit_status(const Result<>& started);
 
+// For a failure after threads have started. Returning would destroy what they still use.
+[[noreturn]] void abandon_start(const Error& error);
+
 // Puts freshly read settings in force, except for their member `fixed`.
 template <class Settings>
 Result<> reload_settings(Result<Settings> fresh, Shared<Settings>& settings) {

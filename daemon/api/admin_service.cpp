@@ -54,7 +54,8 @@ Result<> answer(const Result<Operation>& operation, v1::Operation& response) {
 }
 
 Status as_admin(const Context* context, const std::function<Result<>(const std::string&)>& work) {
-  return guarded(context, {rpc::Role::admin}, work);
+  return rpc::answer(context,
+                     [&](const rpc::Caller& caller) { return work(caller.administrator); });
 }
 
 class AdminService final : public v1::AdminService::Service {
@@ -213,7 +214,7 @@ class AdminService final : public v1::AdminService::Service {
     });
   }
 
-  Status CancelOperation(Context* context, const v1::GetOperationRequest* request,
+  Status CancelOperation(Context* context, const v1::CancelOperationRequest* request,
                          v1::Operation* response) override {
     return as_admin(context, [&](const std::string& actor) {
       return answer(cancel_operation(manager_, static_cast<std::int64_t>(request->id()), actor),
@@ -234,13 +235,6 @@ class AdminService final : public v1::AdminService::Service {
         *response->add_events() = rpc::to_wire(event);
       }
       return {};
-    });
-  }
-
-  Status CallDomain(Context* context, const v1::NamedCall* request,
-                    v1::NamedAnswer* response) override {
-    return as_admin(context, [&](const std::string& actor) {
-      return answer_named_call(manager_, *request, {.administrator = actor}, *response);
     });
   }
 

@@ -33,41 +33,42 @@ Result<Report> report_from_wire(const v1::ReportRequest& wire) {
   for (const auto& feature : wire.possible_features())
     report.node.published.possible.insert(printable(feature));
   report.node.boot_id = printable(wire.boot_id());
-  report.node.statuses.insert(wire.statuses().begin(), wire.statuses().end());
+  report.node.domain_statuses = wire.domains().SerializeAsString();
+  report.node.served_calls.insert(wire.served_calls().begin(), wire.served_calls().end());
   for (const v1::Event& event : wire.events()) report.events.push_back(rpc::from_wire(event));
   return report;
 }
 
-v1::Errand errand_to_wire(std::uint64_t id, const Call& call) {
-  v1::Errand wire;
-  wire.set_id(id);
-  *wire.mutable_call() = rpc::to_wire(call.name, call.body, call.deadline);
-  wire.set_administrator(call.caller.administrator);
-  wire.set_node(call.caller.node);
-  if (call.caller.user) wire.set_user(*call.caller.user);
-  return wire;
+grpc::Status as_agent(const grpc::ServerContext* context,
+                      const std::function<Result<>(const std::string& node)>& work) {
+  return rpc::answer(context, [&](const rpc::Caller& caller) { return work(caller.node); });
 }
 
 class AgentService final : public LongPollQueue::Service, public AsyncAgentService {
  public:
   explicit AgentService(const Manager& manager) : manager_(manager) {}
-  ~AgentService() override { manager_.registry.listen({}); }
+  ~AgentService() override {
+    manager_.registry.listen({});
+    manager_.agent_calls.listen({});
+  }
 
   void join(grpc::ServerBuilder& builder) override {
     builder.RegisterService(this);
-    // Otherwise gRPC would leave all reading to the room's thread, which may wait for the database.
+    // Otherwise gRPC would leave all reading to the queue's thread, which may wait for the
+    // database.
     polls_.emplace(*this, builder.AddCompletionQueue(/*is_frequently_polled=*/false),
                    std::bind_front(&AgentService::tell_news, this));
   }
 
   void open() override {
     manager_.registry.listen(std::bind_front(&LongPollQueue::notify, &*polls_));
+    manager_.agent_calls.listen(std::bind_front(&LongPollQueue::notify, &*polls_));
     polls_->open();
   }
 
   grpc::Status Report(grpc::ServerContext* context, const v1::ReportRequest* request,
                       v1::ReportResponse* response) override {
-    return guarded(context, {rpc::Role::agent}, [&](const std::string& caller) -> Result<> {
+    return as_agent(context, [&](const std::string& caller) -> Result<> {
       TRY(check_speaks_for(caller, request->node()));
       const auto report = TRY(report_from_wire(*request));
       // First, so that it is no longer than what `take` allows for, though nodes are being added.
@@ -84,7 +85,7 @@ class AgentService final : public LongPollQueue::Service, public AsyncAgentServi
 
   grpc::Status FetchImage(grpc::ServerContext* context, const v1::FetchImageRequest* request,
                           grpc::ServerWriter<v1::FetchImageResponse>* stream) override {
-    return guarded(context, {rpc::Role::agent}, [&](const std::string& caller) -> Result<> {
+    return as_agent(context, [&](const std::string& caller) -> Result<> {
       const Fd image = TRY(manager_.catalog.open_image(request->digest()));
       log::info("{} is fetching image {}", caller, request->digest().substr(0, 12));
       std::vector<char> buffer(rpc::kChunkSize);
@@ -97,22 +98,10 @@ class AgentService final : public LongPollQueue::Service, public AsyncAgentServi
     });
   }
 
-  grpc::Status CallDomain(grpc::ServerContext* context, const v1::RelayedCall* request,
-                          v1::NamedAnswer* response) override {
-    return guarded(context, {rpc::Role::agent}, [&](const std::string& node) {
-      Caller caller{.node = node};
-      if (request->has_user()) caller.user = request->user();
-      return answer_named_call(manager_, request->call(), caller, *response);
-    });
-  }
-
-  grpc::Status AnswerErrand(grpc::ServerContext* context, const v1::AnswerErrandRequest* request,
-                            v1::AnswerErrandResponse* /*response*/) override {
-    return guarded(context, {rpc::Role::agent}, [&](const std::string& node) {
-      manager_.registry.answer_errand(
-          node, request->id(),
-          request->code() == 0 ? parse_json_object(request->body())
-                               : fail(rpc::error_from_code(request->code(), request->error())));
+  grpc::Status AnswerErrand(grpc::ServerContext* context, const v1::AgentAnswer* answer,
+                            v1::AnswerReceipt* /*receipt*/) override {
+    return as_agent(context, [&](const std::string& node) {
+      manager_.agent_calls.take_answer(node, *answer);
       return Result<>();
     });
   }
@@ -121,10 +110,10 @@ class AgentService final : public LongPollQueue::Service, public AsyncAgentServi
   grpc::Status tell_news(const grpc::ServerContext& context,
                          const v1::AwaitDirectiveRequest& request,
                          v1::AwaitDirectiveResponse& response) const {
-    return guarded(&context, {rpc::Role::agent}, [&](const std::string& caller) -> Result<> {
+    return as_agent(&context, [&](const std::string& caller) -> Result<> {
       TRY(check_speaks_for(caller, request.node()));
-      const auto [revision, errands] = manager_.registry.news_for(caller, request.last_errand());
-      for (const auto& [id, call] : errands) *response.add_errands() = errand_to_wire(id, call);
+      manager_.agent_calls.add_news(request, response);
+      const std::uint64_t revision = manager_.registry.revision(caller);
       if (revision == request.known_revision()) return {};
       response.mutable_directive()->set_revision(revision);
       return fill_directive(caller, *response.mutable_directive());

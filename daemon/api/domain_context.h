@@ -5,6 +5,6 @@
 
 namespace davit::manager {
 
-Result<> start_domains(const Manager& manager, const Domains& domains, CallTable& calls);
+DomainContext domain_context(const Manager& manager);
 
 }  // namespace davit::manager

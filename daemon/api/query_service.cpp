@@ -48,8 +48,13 @@ class QueryService final : public v1::QueryService::Service {
 
   grpc::Status GetCluster(grpc::ServerContext* context, const v1::GetClusterRequest* request,
                           v1::GetClusterResponse* response) override {
-    return guarded(context, {rpc::Role::admin, rpc::Role::agent},
-                   [&](const std::string&) { return describe(*response, request->brief()); });
+    return rpc::answer(context,
+                       [&](const rpc::Caller&) { return describe(*response, request->brief()); });
+  }
+
+  grpc::Status Ping(grpc::ServerContext* /*context*/, const v1::PingRequest* /*request*/,
+                    v1::PingResponse* /*response*/) override {
+    return grpc::Status::OK;
   }
 
  private:

@@ -16,7 +16,8 @@ void allow_all_descriptors() {
 
 }  // namespace
 
-Result<std::shared_ptr<void>> start_server(const Manager& manager, const rpc::ServerAuth& auth) {
+Result<std::shared_ptr<void>> start_server(const Manager& manager, const rpc::ServerAuth& auth,
+                                           std::vector<grpc::Service*> more) {
   struct Running {
     std::unique_ptr<grpc::Service> admin, query;
     std::unique_ptr<AsyncAgentService> agent;
@@ -31,9 +32,10 @@ Result<std::shared_ptr<void>> start_server(const Manager& manager, const rpc::Se
   running->admin = make_admin_service(manager);
   running->agent = make_agent_service(manager);
   running->query = make_query_service(manager);
-  running->server = TRY(rpc::listen(
-      manager.settings.get().fixed.listen, auth, {running->admin.get(), running->query.get()},
-      [&](grpc::ServerBuilder& builder) { running->agent->join(builder); }));
+  more.insert(more.end(), {running->admin.get(), running->query.get()});
+  running->server =
+      TRY(rpc::listen(manager.settings.get().fixed.listen, auth, more,
+                      [&](grpc::ServerBuilder& builder) { running->agent->join(builder); }));
   running->agent->open();
   return running;
 }

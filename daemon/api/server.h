@@ -16,10 +16,11 @@ struct Manager {
   ShellChanger& shells;
   batch::BatchSystem& batch;
   const Shared<Settings>& settings;
-  const CallTable& calls;
+  AgentCalls& agent_calls;
 };
 
-// Serves for as long as the result lives.
-Result<std::shared_ptr<void>> start_server(const Manager& manager, const rpc::ServerAuth& auth);
+// Serves the core and `more` for as long as the result lives.
+Result<std::shared_ptr<void>> start_server(const Manager& manager, const rpc::ServerAuth& auth,
+                                           std::vector<grpc::Service*> more);
 
 }  // namespace davit::manager

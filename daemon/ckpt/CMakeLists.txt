@@ -1,1 +1,1 @@
-davit_domain(davitd SOURCES domain.cpp LINK davit_batch)
+davit_domain(davitd SOURCES domain.cpp LINK davit_daemon)

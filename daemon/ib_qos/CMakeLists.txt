@@ -1,2 +1,4 @@
-davit_domain(davitd SOURCES fabric_control.cpp domain.cpp settings.cpp submit_rules.cpp
-           LINK davit_batch davit_ib_qos)
+davit_domain(davitd
+  SOURCES domain.cpp fabric_control.cpp fabric_supervisor.cpp qos_service.cpp settings.cpp
+          submit_rules.cpp
+  LINK davit_daemon davit_ib_qos)

@@ -1,12 +1,10 @@
 #include "daemon/ib_qos/fabric_control.h"
 
 #include "common/hostlist.h"
-#include "ib_qos/fabric_call.h"
+#include "rpc/qos_wire.h"
 
 namespace davit::manager {
 namespace {
-
-namespace verb = ib::fabric_verb;
 
 Failure no_subnet_managers() {
   return fail(ErrorKind::invalid,
@@ -30,20 +28,28 @@ std::optional<std::string> first_error(const ib::TableKeys& keys, const ib::Surv
 
 }  // namespace
 
-template <class T>
-Result<T> FabricControl::ask(const std::string& host, std::string_view verb,
-                             ib::FabricOrder order) const {
+Result<v1::AgentAnswer> FabricControl::ask(const std::string& host, Verb verb,
+                                           ib::FabricOrder order,
+                                           const AgentCalls::Cancelled& cancelled) const {
   order.unverifiable = settings_.unverifiable;
   order.timeout_ms = static_cast<int>(settings_.apply_timeout.count());
   // An apply can wait for its turn, for opensm, and twice more to roll back.
   const Duration patience = 4 * settings_.apply_timeout + 5min;
-  const Call call{ib::call_name::kFabric, {{"verb", verb}, {"order", order}}, {}, now() + patience};
-  return decode<T>(TRY(about(host, context_.call_agent(host, call))).value("result", Json()));
+  v1::AgentCall call;
+  *(call.*verb)() = rpc::to_wire(order);
+  return about(host, agents_.call(host, call, now() + patience, cancelled));
+}
+
+Result<ib::Survey> FabricControl::survey_from(const std::string& host) const {
+  return rpc::from_wire<ib::Survey>(TRY(ask(host, &v1::AgentCall::mutable_survey_fabric)).survey());
 }
 
 Result<> FabricControl::find_master() {
   for (const std::string& host : settings_.subnet_managers) {
-    standbys_.push_back({host, ask<ib::ManagerState>(host, verb::kState)});
+    const auto answer = ask(host, &v1::AgentCall::mutable_read_subnet_manager);
+    standbys_.push_back({host, answer.map([](const v1::AgentAnswer& given) {
+                           return rpc::from_wire<ib::ManagerState>(given.subnet_manager());
+                         })});
   }
   const auto best = std::ranges::max_element(standbys_, {}, [](const Standby& one) {
     return one.state ? 1 + (one.state->master ? 2 : 0) + (one.state->running ? 1 : 0) : 0;
@@ -58,12 +64,12 @@ Result<ib::Survey> FabricControl::survey() {
   if (!settings_.verify_only) {
     TRY(find_master());
     if (state_.survey) return std::move(*state_.survey);
-    return ask<ib::Survey>(host_, verb::kSurvey);
+    return survey_from(host_);
   }
   Result<ib::Survey> found = no_subnet_managers();
   for (const std::string& host : settings_.subnet_managers) {
     host_ = host;
-    found = ask<ib::Survey>(host, verb::kSurvey);
+    found = survey_from(host);
     if (found) break;
   }
   return found;
@@ -102,14 +108,14 @@ Result<ib::Proposal> FabricControl::plan() {
 Strings FabricControl::update_standbys(const ib::TableKeys& keys) const {
   Strings problems;
   for (const Standby& standby : standbys_) {
-    const auto installed = ask<bool>(standby.host, verb::kInstall, {keys});
+    const auto installed = ask(standby.host, &v1::AgentCall::mutable_install_tables, {keys});
     if (installed) continue;
     problems.push_back("a standby did not get the tables: " + installed.error().message);
   }
   return problems;
 }
 
-Result<ib::Proposal> FabricControl::apply(bool force) {
+Result<ib::Proposal> FabricControl::apply(bool force, const AgentCalls::Cancelled& cancelled) {
   if (settings_.subnet_managers.empty()) return no_subnet_managers();
   ib::Proposal proposal = TRY(plan());
   if (settings_.verify_only || (ib::has_error(proposal.plan.findings) && !force)) return proposal;
@@ -119,8 +125,11 @@ Result<ib::Proposal> FabricControl::apply(bool force) {
                 "qos.verify_only if UFM or a switch manages the fabric",
                 compress_hostlist(settings_.subnet_managers));
   }
-  proposal.result = TRY(ask<ib::ApplyReport>(
-      host_, verb::kApply, {.keys = proposal.plan.keys, .despite_unread = force}));
+  if (cancelled()) return fail(ErrorKind::invalid, "it was cancelled before it began");
+  const v1::AgentAnswer answer =
+      TRY(ask(host_, &v1::AgentCall::mutable_apply_tables,
+              {.keys = proposal.plan.keys, .despite_unread = force}, cancelled));
+  proposal.result = rpc::from_wire<ib::ApplyReport>(answer.apply_report());
   // An agent that was restarted is asked again, and by then the first call may have done the work.
   if (proposal.result->outcome == ib::ApplyOutcome::unchanged && proposal.fabric &&
       !proposal.fabric->differences.empty()) {
@@ -172,10 +181,10 @@ Result<ib::Verification> FabricControl::verify(bool repair) {
   const bool writes = repair && !flaw;
   // A standby's file is not what the fabric should hold.
   if (writes && state_.master && !result.fabric.differences.empty()) {
-    const ib::PortIds repaired = TRY(ask<ib::PortIds>(host_, verb::kRepair));
-    fabric = TRY(ask<ib::Survey>(host_, verb::kSurvey));
+    const v1::AgentAnswer answer = TRY(ask(host_, &v1::AgentCall::mutable_repair_ports));
+    fabric = TRY(survey_from(host_));
     result.fabric = assess();
-    result.fabric.repaired = repaired;
+    result.fabric.repaired = rpc::from_wire<ib::PortIds>(answer.repaired().ports());
   }
   result.problems = standby_problems(writes);
   if (flaw && !(result.fabric.differences.empty() && result.problems.empty())) {

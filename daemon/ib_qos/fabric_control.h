@@ -1,8 +1,8 @@
 // Plans, applies and verifies, through the agents on the subnet managers' hosts.
 #pragma once
 
-#include "daemon/domain.h"
 #include "daemon/ib_qos/settings.h"
+#include "daemon/nodes/agent_calls.h"
 #include "ib_qos/calls.h"
 
 namespace davit::manager {
@@ -10,12 +10,13 @@ namespace davit::manager {
 // For one request. The caller lets only one run at a time.
 class FabricControl {
  public:
-  FabricControl(const DomainContext& context, QosSettings settings)
-      : context_(context), settings_(std::move(settings)) {}
+  FabricControl(AgentCalls& agents, QosSettings settings)
+      : agents_(agents), settings_(std::move(settings)) {}
 
   Result<ib::Proposal> plan();
-  // Changes nothing if the plan has an error, unless `force`; or if the site only verifies.
-  Result<ib::Proposal> apply(bool force);
+  // Changes nothing if the plan has an error, unless `force`; if the site only verifies; or if
+  // it is cancelled before the agent begins.
+  Result<ib::Proposal> apply(bool force, const AgentCalls::Cancelled& cancelled);
   Result<ib::Verification> verify(bool repair);
 
  private:
@@ -24,15 +25,19 @@ class FabricControl {
     Result<ib::ManagerState> state;
   };
 
-  template <class T>
-  Result<T> ask(const std::string& host, std::string_view verb, ib::FabricOrder order = {}) const;
+  // Which of the calls that take a FabricOrder.
+  using Verb = v1::FabricOrder* (v1::AgentCall::*)();
+
+  Result<v1::AgentAnswer> ask(const std::string& host, Verb verb, ib::FabricOrder order = {},
+                              const AgentCalls::Cancelled& cancelled = {}) const;
+  Result<ib::Survey> survey_from(const std::string& host) const;
   Result<> find_master();
   Result<ib::Survey> survey();
   ib::Findings obstacles(const ib::Survey& fabric) const;
   Strings standby_problems(bool repair) const;
   Strings update_standbys(const ib::TableKeys& keys) const;
 
-  const DomainContext& context_;
+  AgentCalls& agents_;
   QosSettings settings_;
   std::string host_;  // The master's, or failing that one that answers.
   ib::ManagerState state_;

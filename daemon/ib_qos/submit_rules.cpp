@@ -47,14 +47,12 @@ std::string rule_lines(const ib::Classes& classes, Strings& unknown) {
 }
 
 std::string placement_lines(const ib::Classes& classes,
-                            const std::map<std::string, NodeStatus>& statuses) {
+                            const std::map<std::string, v1::DomainStatuses>& statuses) {
   std::set<int> carried;
   bool all_known = !statuses.empty();
-  for (const auto& [node, domain] : statuses) {
-    all_known &= domain.status.is_object();
-    if (!domain.status.is_object()) continue;
-    carried.merge(
-        decode<std::set<int>>(domain.status.value("levels", Json())).value_or(std::set<int>()));
+  for (const auto& [node, status] : statuses) {
+    all_known &= status.has_qos();
+    carried.insert(status.qos().levels().begin(), status.qos().levels().end());
   }
   std::string lines;
   for (const ib::ServiceClass& one : classes) {

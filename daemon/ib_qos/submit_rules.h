@@ -10,6 +10,6 @@ namespace davit::manager {
 std::string rule_lines(const ib::Classes& classes, Strings& unknown);
 
 std::string placement_lines(const ib::Classes& classes,
-                            const std::map<std::string, NodeStatus>& statuses);
+                            const std::map<std::string, v1::DomainStatuses>& statuses);
 
 }  // namespace davit::manager

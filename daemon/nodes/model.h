@@ -66,8 +66,9 @@ struct Node {
   bool agent_up = false;
   batch::Offer published;
   std::string problem;
-  std::map<std::string, std::string> statuses;  // JSON, by domain.
-  std::string boot_id;  // Empty until the agent has read its cards in this boot.
+  std::string domain_statuses;  // A serialized v1::DomainStatuses.
+  std::set<int> served_calls;   // Of v1::AgentCall.
+  std::string boot_id;          // Empty until the agent has read its cards in this boot.
 };
 
 struct NodeDrain {

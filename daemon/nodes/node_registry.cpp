@@ -62,12 +62,12 @@ void store_new_events(Sql& sql, const Report& report) {
           last, report.node.name);
 }
 
-void store_report(Sql& sql, const Report& report, bool arrived) {
+void store_report(Sql& sql, const Report& report, bool arrived, WallTime time) {
   const Node& node = report.node;
   sql.run(
       "INSERT INTO nodes (name, agent_version, last_seen) VALUES (?1, ?2, ?3) "
       "ON CONFLICT (name) DO UPDATE SET agent_version = ?2, last_seen = ?3",
-      node.name, node.agent_version, unix_ms(wall_now()));
+      node.name, node.agent_version, unix_ms(time));
   store_cards(sql, node);
   if (arrived) record_event(sql, {.kind = "agent_up", .node = node.name, .message = "agent is up"});
   store_new_events(sql, report);
@@ -84,9 +84,10 @@ bool NodeRegistry::HostOrder::operator()(const std::string& a, const std::string
   return host_less(a, b);
 }
 
-NodeRegistry::NodeRegistry(Database& database)
+NodeRegistry::NodeRegistry(Database& database, const Clock& clock)
     : database_(database),
-      last_revision_(unix_ms(wall_now()) * 1000),
+      clock_(clock),
+      last_revision_(unix_ms(clock_.wall_now()) * 1000),
       common_revision_(last_revision_) {}
 
 Result<> NodeRegistry::load() {
@@ -122,7 +123,7 @@ Result<> NodeRegistry::take(const Report& report) {
     lock.unlock();
     // With a full disk the cluster should still be seen as it is. The agent keeps its events.
     stored = reports_.transact([&](Sql& sql) {
-      store_report(sql, report, arrived);
+      store_report(sql, report, arrived, clock_.wall_now());
       return Result<>();
     });
     lock.lock();
@@ -130,14 +131,14 @@ Result<> NodeRegistry::take(const Report& report) {
 
   Entry& entry = entries_[fresh.name];
   const bool other_cards = !same_addresses(entry.node.cards, fresh.cards);
-  if (entry.node.name.empty() || entry.node.statuses != fresh.statuses ||
+  if (entry.node.name.empty() || entry.node.domain_statuses != fresh.domain_statuses ||
       !std::ranges::equal(entry.node.cards, fresh.cards, {}, &Card::shell, &Card::shell)) {
     ++generation_;
   }
   entry.node = fresh;
   entry.node.agent_up = true;
-  entry.node.last_seen = wall_now();
-  entry.expires = now() + 3 * stretched(report.heartbeat, entries_.size());
+  entry.node.last_seen = clock_.wall_now();
+  entry.expires = clock_.now() + 3 * stretched(report.heartbeat, entries_.size());
   if (std::exchange(entry.applied, report.applied_revision) != report.applied_revision) {
     applied_.notify_all();
   }
@@ -157,7 +158,7 @@ void NodeRegistry::expire() {
   {
     const std::scoped_lock lock(mutex_);
     for (auto& [name, entry] : entries_) {
-      if (!entry.node.agent_up || now() < entry.expires) continue;
+      if (!entry.node.agent_up || clock_.now() < entry.expires) continue;
       entry.node.agent_up = false;
       lost.push_back(name);
     }
@@ -267,41 +268,14 @@ std::uint64_t NodeRegistry::revision_of(const std::string& node) const {
   return std::max(common_revision_, entry == nullptr ? 0 : entry->revision);
 }
 
-NodeRegistry::News NodeRegistry::news_for(const std::string& node,
-                                          std::uint64_t last_errand) const {
+std::uint64_t NodeRegistry::revision(const std::string& node) const {
   const std::scoped_lock lock(mutex_);
-  News news{revision_of(node)};
-  if (!errands_.contains(node)) return news;
-  for (const auto& [id, errand] : errands_.at(node)) {
-    if (id > last_errand && !errand.answer) news.errands.emplace(id, errand.call);
-  }
-  return news;
+  return revision_of(node);
 }
 
 void NodeRegistry::listen(std::function<void(const Strings&)> listener) {
   const std::scoped_lock lock(mutex_);
   listener_ = std::move(listener);
-}
-
-Result<Json> NodeRegistry::run_errand(const std::string& name, const Call& call) {
-  std::unique_lock lock(mutex_);
-  if (find(name) == nullptr) return unknown_node(name);
-  const std::uint64_t id = ++last_revision_;
-  const Errand& errand = errands_[name][id] = {call};
-  if (is_up(name) && listener_) listener_({name});
-  applied_.wait_until(lock, call.deadline, [&] { return errand.answer || !is_up(name); });
-  auto answer = std::move(errands_[name].extract(id).mapped().answer);
-  if (errands_[name].empty()) errands_.erase(name);
-  if (answer) return std::move(*answer);
-  if (!is_up(name)) return fail(ErrorKind::unavailable, "the agent of {} is down", name);
-  return fail(ErrorKind::timeout, "the agent of {} did not answer in time", name);
-}
-
-void NodeRegistry::answer_errand(const std::string& node, std::uint64_t id, Result<Json> answer) {
-  const std::scoped_lock lock(mutex_);
-  if (!errands_.contains(node) || !errands_[node].contains(id)) return;
-  errands_[node][id].answer = std::move(answer);
-  applied_.notify_all();
 }
 
 Strings NodeRegistry::await_applied(const Strings& nodes, Instant deadline) const {

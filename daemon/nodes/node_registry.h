@@ -4,7 +4,6 @@
 #include <functional>
 #include <map>
 
-#include "common/ipc/calls.h"
 #include "common/model/event.h"
 #include "daemon/nodes/model.h"
 #include "daemon/store/database.h"
@@ -25,7 +24,7 @@ struct Report {
 // under its lock, so they must neither wait nor call it.
 class NodeRegistry {
  public:
-  explicit NodeRegistry(Database& database);
+  NodeRegistry(Database& database, const Clock& clock);
   Result<> load();
 
   Result<> take(const Report& report);
@@ -47,25 +46,14 @@ class NodeRegistry {
   // Say that a directive has changed, after the change is stored.
   void revise(const Strings& nodes);
   void revise_all();
-  struct News {
-    std::uint64_t revision = 0;
-    std::map<std::uint64_t, Call> errands;  // Those after `last_errand`.
-  };
-  News news_for(const std::string& node, std::uint64_t last_errand) const;
-  // Hears which nodes have news. An empty list stands for all. It replaces the last listener.
+  std::uint64_t revision(const std::string& node) const;
+  // Hears which nodes have a new directive. An empty list stands for all. It replaces the last
+  // listener.
   void listen(std::function<void(const Strings& nodes)> listener);
   // Waits for the agents that are up. Returns those of `nodes` that have not caught up.
   Strings await_applied(const Strings& nodes, Instant deadline) const;
 
-  // Has the node's agent make the call, and waits for its answer.
-  Result<Json> run_errand(const std::string& node, const Call& call);
-  void answer_errand(const std::string& node, std::uint64_t id, Result<Json> answer);
-
  private:
-  struct Errand {
-    Call call;
-    std::optional<Result<Json>> answer;
-  };
   struct Entry {
     Node node;
     Instant expires;
@@ -82,11 +70,12 @@ class NodeRegistry {
   std::uint64_t revision_of(const std::string& node) const;
 
   Database& database_;
+  const Clock& clock_;
   GroupCommit reports_{database_};
   mutable std::mutex mutex_;
   mutable std::condition_variable applied_;
   std::map<std::string, Entry, HostOrder> entries_;
-  std::map<std::string, std::map<std::uint64_t, Errand>> errands_;
+
   std::function<void(const Strings&)> listener_;
   std::uint64_t generation_ = 0;
   // Revisions are not stored. They start from the clock, so a restart revises every directive.

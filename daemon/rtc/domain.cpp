@@ -1,113 +1,105 @@
 // Finds the node on which a real-time loop runs, and passes requests to its agent. The agent
-// decides who may make them.
-#include "daemon/domain.h"
-
+// decides whether the user may make them.
 #include <future>
 
+#include "daemon/domain.h"
+#include "davit/v1/rtc.grpc.pb.h"
+#include "rpc/rtc_wire.h"
+#include "rpc/transport.h"
+
 namespace davit::manager {
+
 namespace {
 
-struct KnownLoop {
-  std::uint32_t job = 0;
-  std::string name;
-  uid_t uid = 0;
-  std::string node;
-};
+bool may_steer(const rpc::Caller& caller, const v1::Loop& loop) {
+  return caller.user == loop.uid() || !caller.administrator.empty();
+}
 
-class LoopDomain final : public Domain {
+class LoopDomain final : public Domain, public v1::LoopService::Service {
  public:
-  std::string name() const override { return "rtc"; }
-
-  Result<> start(const DomainContext& context, CallTable& calls) override {
+  grpc::Service& start(const DomainContext& context) override {
     context_.emplace(context);
-    calls["rtc.list"] = [this](const Call& call) { return list(call); };
-    calls["rtc.ask"] = [this](const Call& call) -> Result<Json> {
-      const Json request = TRY(call.member<Json>("request"));
-      const KnownLoop loop = TRY(choose(call));
-      Result<Json> answer = ask(loop, request, call);
-      note_steering(loop, request, call, answer);
-      return answer;
-    };
-    return {};
+    return *this;
+  }
+
+  // Side by side, so that one silent node does not hide the others.
+  grpc::Status ListLoops(grpc::ServerContext* context, const v1::ListLoopsRequest* /*request*/,
+                         v1::ListLoopsResponse* response) override {
+    return rpc::answer(context, [&](const rpc::Caller& caller) {
+      std::vector<std::future<v1::Loop>> answers;
+      for (const v1::Loop& loop : loops()) {
+        if (!may_steer(caller, loop)) continue;
+        answers.push_back(std::async(std::launch::async, [this, &caller, asked = loop]() mutable {
+          if (const Result<> done = ask(asked, {}, caller, now() + 10s); !done)
+            asked.set_problem(done.error().message);
+          return asked;
+        }));
+      }
+      for (auto& answer : answers) *response->add_loops() = answer.get();
+      return Result<>();
+    });
+  }
+
+  grpc::Status SteerLoop(grpc::ServerContext* context, const v1::SteerLoopRequest* request,
+                         v1::Loop* loop) override {
+    return rpc::answer(context, [&](const rpc::Caller& caller) -> Result<> {
+      *loop = TRY(choose(request->loop(), caller));
+      Result<> done = ask(*loop, request->request(), caller, now() + 25s);
+      note_steering(*loop, rpc::from_wire<rtc::LoopRequest>(request->request()), caller, done);
+      return done;
+    });
   }
 
  private:
-  std::vector<KnownLoop> loops() const {
-    std::vector<KnownLoop> found;
-    for (const auto& [node, domain] : context_->statuses()) {
-      if (!domain.status.is_object()) continue;
-      for (const Json& loop : domain.status.value("loops", Json::array())) {
-        found.push_back(
-            {loop.value("job", 0U), loop.value("name", ""), loop.value("uid", 0U), node});
-      }
+  std::vector<v1::Loop> loops() const {
+    std::vector<v1::Loop> found;
+    for (const auto& [node, status] : context_->statuses()) {
+      for (const v1::Loop& loop : status.rtc().loops()) found.emplace_back(loop).set_node(node);
     }
     return found;
   }
 
-  static bool may_steer(const Call& call, const KnownLoop& loop) {
-    return call.caller.user == loop.uid || call.require_administrator();
-  }
-
-  // A number names any job, so that the refusal can say whose it is. Names are each user's own.
-  Result<KnownLoop> choose(const Call& call) const {
-    const auto wanted = TRY(call.member<std::string>("loop"));
-    std::vector<KnownLoop> matches;
+  // A number names any job, so that the agent's refusal can say whose it is. Names are each user's
+  // own.
+  Result<v1::Loop> choose(const std::string& wanted, const rpc::Caller& caller) const {
+    std::vector<v1::Loop> matches;
     Strings described;
-    for (const KnownLoop& loop : loops()) {
-      if (wanted == std::to_string(loop.job)) return loop;
-      if (!may_steer(call, loop) || (!wanted.empty() && wanted != loop.name)) continue;
+    for (const v1::Loop& loop : loops()) {
+      if (wanted == std::to_string(loop.job())) return loop;
+      if (!may_steer(caller, loop) || (!wanted.empty() && wanted != loop.name())) continue;
       matches.push_back(loop);
-      described.push_back(fmt::format("{} ({})", loop.job, loop.name));
+      described.push_back(fmt::format("{} ({})", loop.job(), loop.name()));
     }
     if (matches.size() == 1) return matches[0];
-    if (!matches.empty()) {
+    if (!matches.empty())
       return fail(ErrorKind::invalid, "name one loop by its job: {}", join(described, ", "));
-    }
     return fail(ErrorKind::not_found,
                 "you have no running loop{}; if its job is waiting or loading, squeue shows it",
                 wanted.empty() ? "" : fmt::format(R"( "{}")", printable(wanted)));
   }
 
-  Result<Json> ask(const KnownLoop& loop, const Json& request, const Call& call) const {
-    return context_->call_agent(
-        loop.node,
-        {"rtc.ask", {{"job", loop.job}, {"request", request}}, call.caller, call.deadline});
+  // Fills in the loop's status.
+  Result<> ask(v1::Loop& loop, const v1::LoopRequest& request, const rpc::Caller& caller,
+               Instant deadline) const {
+    v1::AgentCall call;
+    call.mutable_steer_loop()->set_job(loop.job());
+    if (caller.user) call.mutable_steer_loop()->set_user(*caller.user);
+    *call.mutable_steer_loop()->mutable_request() = request;
+    *loop.mutable_status() = TRY(context_->agents.call(loop.node(), call, deadline)).loop();
+    return {};
   }
 
   // Also if it failed, since a loop may act on a request whose answer is lost.
-  void note_steering(const KnownLoop& loop, const Json& request, const Call& call,
-                     const Result<Json>& answer) const {
-    if (call.caller.administrator.empty() || !request.is_object() ||
-        request.value("verb", Json()) == "status")
-      return;
-    context_->note({.level = answer ? log::Level::info : log::Level::warning,
+  void note_steering(const v1::Loop& loop, const rtc::LoopRequest& request,
+                     const rpc::Caller& caller, const Result<>& done) const {
+    if (caller.administrator.empty() || request.verb == rtc::LoopRequest::Verb::status) return;
+    context_->note({.level = done ? log::Level::info : log::Level::warning,
                     .kind = "rtc_steered",
-                    .node = loop.node,
-                    .job = JobId{loop.job},
-                    .actor = call.caller.administrator,
-                    .message = fmt::format("asked the loop {}: {}{}", loop.name, to_text(request),
-                                           answer ? "" : "; " + answer.error().message)});
-  }
-
-  // Side by side, so that one silent node does not hide the others.
-  Result<Json> list(Call call) const {
-    call.deadline = std::min(call.deadline, now() + 10s);
-    std::vector<std::future<Json>> answers;
-    for (const KnownLoop& loop : loops()) {
-      if (!may_steer(call, loop)) continue;
-      answers.push_back(std::async(std::launch::async, [this, loop, &call] {
-        const Result<Json> status = ask(loop, {{"verb", "status"}}, call);
-        if (status) return *status;
-        return Json{{"job", loop.job},
-                    {"name", loop.name},
-                    {"node", loop.node},
-                    {"state", "unknown"},
-                    {"reason", status.error().message}};
-      }));
-    }
-    Json all = Json::array();
-    for (auto& answer : answers) all.push_back(answer.get());
-    return Json{{"loops", all}};
+                    .node = loop.node(),
+                    .job = JobId{loop.job()},
+                    .actor = caller.administrator,
+                    .message = fmt::format("asked the loop {}: {}{}", loop.name(), to_text(request),
+                                           done ? "" : "; " + done.error().message)});
   }
 
   std::optional<DomainContext> context_;

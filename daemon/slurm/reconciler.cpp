@@ -32,14 +32,15 @@ bool supply_changed(const SlurmNodes& slurm, const SlurmNodes& before) {
 
 Reconciler::Reconciler(Database& database, NodeRegistry& registry, Catalog& catalog,
                        Operations& operations, batch::BatchSystem& batch,
-                       const Shared<Settings>& settings, const Domains& domains)
+                       const Shared<Settings>& settings, const Domains& domains, const Clock& clock)
     : database_(database),
       registry_(registry),
       catalog_(catalog),
       operations_(operations),
       batch_(batch),
       settings_(settings),
-      domains_(domains) {}
+      domains_(domains),
+      clock_(clock) {}
 
 void Reconciler::start() {
   slurm_worker_.start([this] { return poll_slurm(); });
@@ -71,14 +72,14 @@ Result<> Reconciler::keep_snapshot() {
   const std::scoped_lock lock(snapshot_mutex_);
   const std::uint64_t generation = registry_.generation();
   const Settings settings = settings_.get();
-  if (generation != snapshot_generation_ || now() >= snapshot_expires_) {
+  if (generation != snapshot_generation_ || clock_.now() >= snapshot_expires_) {
     const std::vector<Firmware> catalog = TRY(catalog_.list());
     snapshot_ = snapshot_text(catalog, registry_.nodes(), settings.classes, settings.zones) +
                 limit_lines(catalog);
     if (!unmanaged_.empty()) snapshot_ += "unmanaged " + compress_hostlist(unmanaged_) + "\n";
     for (const auto& domain : domains_) snapshot_ += domain->snapshot_lines();
     snapshot_generation_ = generation;
-    snapshot_expires_ = now() + settings.job_poll_interval;
+    snapshot_expires_ = clock_.now() + settings.job_poll_interval;
   }
   if (read_file(settings.fixed.snapshot).value_or("") == snapshot_) return {};
   return replace_file(settings.fixed.snapshot, snapshot_, 0644, Survives::power_loss);
@@ -86,9 +87,9 @@ Result<> Reconciler::keep_snapshot() {
 
 // Groups are looked up only now and then, since that may ask a directory server.
 std::string Reconciler::limit_lines(std::span<const Firmware> catalog) {
-  if (now() >= groups_expire_) {
+  if (clock_.now() >= groups_expire_) {
     groups_.clear();
-    groups_expire_ = now() + 1min;
+    groups_expire_ = clock_.now() + 1min;
   }
   return limits_text(catalog, [&](const std::string& name) {
     if (!groups_.contains(name))
@@ -100,9 +101,9 @@ std::string Reconciler::limit_lines(std::span<const Firmware> catalog) {
 Duration Reconciler::housekeep() {
   registry_.expire();
   Result<> done = keep_snapshot();
-  if (const Result<> expired = operations_.expire(wall_now()); !expired) done = expired;
-  if (now() >= next_collection_) {
-    next_collection_ = now() + 1h;
+  if (const Result<> expired = operations_.expire(clock_.wall_now()); !expired) done = expired;
+  if (clock_.now() >= next_collection_) {
+    next_collection_ = clock_.now() + 1h;
     log::if_failed(catalog_.collect_garbage());
   }
   house_outage_.observe(done);
@@ -130,12 +131,12 @@ Result<> Reconciler::reconcile() {
   for (batch::Node& node : TRY(batch_.nodes())) slurm[node.name] = std::move(node);
   republish(slurm, *last_seen_);
   note_unmanaged(slurm);
-  if (supply_changed(slurm, *last_seen_)) next_job_poll_ = now();
+  if (supply_changed(slurm, *last_seen_)) next_job_poll_ = clock_.now();
 
   Result<> drained = node_drains(database_).and_then(
       [&](const std::vector<NodeDrain>& drains) { return repair_drains(drains, slurm); });
   last_seen_ = std::make_shared<SlurmNodes>(std::move(slurm));
-  if (now() >= next_job_poll_) TRY(release_jobs(*last_seen_));
+  if (clock_.now() >= next_job_poll_) TRY(release_jobs(*last_seen_));
   return drained;
 }
 
@@ -157,9 +158,10 @@ void Reconciler::republish(const SlurmNodes& slurm, const SlurmNodes& before) {
   Strings due;
   for (const std::string& node : astray) {
     const auto last = republished_at_.find(node);
-    const bool wait = last != republished_at_.end() && now() < last->second + kRepublishPause &&
+    const bool wait = last != republished_at_.end() &&
+                      clock_.now() < last->second + kRepublishPause &&
                       slurm.at(node) == before.at(node);
-    asked[node] = wait ? last->second : now();
+    asked[node] = wait ? last->second : clock_.now();
     if (!wait) due.push_back(node);
   }
   republished_at_ = std::move(asked);
@@ -188,7 +190,7 @@ Result<> Reconciler::repair_drains(std::span<const NodeDrain> drains, SlurmNodes
 
 Result<> Reconciler::release_jobs(const SlurmNodes& slurm) {
   const std::vector<batch::Job> jobs = TRY(batch_.jobs());
-  next_job_poll_ = now() + settings_.get().job_poll_interval;
+  next_job_poll_ = clock_.now() + settings_.get().job_poll_interval;
   std::set<JobId> released;
   for (const JobId job : jobs_to_release(jobs, slurm)) {
     if (const Result<> done = batch_.release(job); !done) {

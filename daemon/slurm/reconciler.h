@@ -19,9 +19,14 @@ class Reconciler {
   };
 
   Reconciler(Database& database, NodeRegistry& registry, Catalog& catalog, Operations& operations,
-             batch::BatchSystem& batch, const Shared<Settings>& settings, const Domains& domains);
+             batch::BatchSystem& batch, const Shared<Settings>& settings, const Domains& domains,
+             const Clock& clock);
 
+  // Repeats these two, each on a thread of its own. They return how long to pause.
   void start();
+  Duration poll_slurm();
+  Duration housekeep();
+
   // Waits for a whole pass that starts after this call.
   Result<> reconcile_now(Instant deadline);
   // Works it out anew.
@@ -31,8 +36,7 @@ class Reconciler {
  private:
   Result<> keep_snapshot();
   std::string limit_lines(std::span<const Firmware> catalog);
-  Duration poll_slurm();
-  Duration housekeep();
+
   Result<> reconcile();
   void note_unmanaged(const SlurmNodes& slurm);
   void republish(const SlurmNodes& slurm, const SlurmNodes& before);
@@ -46,6 +50,7 @@ class Reconciler {
   batch::BatchSystem& batch_;
   const Shared<Settings>& settings_;
   const Domains& domains_;
+  const Clock& clock_;
   Shared<View> view_;
 
   std::mutex mutex_;

@@ -54,7 +54,7 @@ std::optional<T> optional_column(const SQLite::Column& column) {
 
 class Database {
  public:
-  // Creates or migrates the file. Refuses one that a later release wrote.
+  // Creates the file if there is none. Refuses one that a later release wrote.
   static Result<std::unique_ptr<Database>> open(const Path& file);
 
   // Runs `work`, which takes an Sql& and returns a Result, as one transaction: on disk before this

@@ -1,27 +1,25 @@
 #pragma once
 
-#include "common/ipc/calls.h"
 #include "common/periodic_thread.h"
 #include "daemon/settings.h"
 #include "daemon/usage/usage_store.h"
 
 namespace davit::manager {
 
-// Takes usage from agents and shows it, and keeps it and the event log within their bounds.
+// Takes usage from agents, and keeps it and the event log within their bounds.
 // Thread-safe.
 class History {
  public:
   History(Database& database, const Shared<Settings>& settings)
       : database_(database), settings_(settings) {}
 
-  void start(CallTable& calls);
+  void start();
+  Result<> add_usage(const std::string& node, const UsageBatch& batch);
   void trim_soon() { trimmer_.wake(); }
   // By firmware, since this process started.
   std::map<std::string, Usage> recent_usage() const;
 
  private:
-  Result<Json> add_usage(const Call& call);
-  Result<Json> list_usage(const Call& call) const;
   Result<> trim() const;
 
   Database& database_;

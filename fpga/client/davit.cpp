@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <map>
 
-#include "common/ipc/domain_calls.h"
+#include "common/ipc/agent_calls.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): C's spelling.
 struct davit_answer {
@@ -42,18 +42,16 @@ int status_for(ErrorKind kind) {
 }
 
 int request_module(const char* module, const char* bdf, davit_answer& answer) {
-  const auto reply = call_agent(RunDir::from_environment(), "fpga.module",
-                                {{"job", own_job()},
-                                 {"module", printable(module != nullptr ? module : "")},
-                                 {"bdf", printable(bdf != nullptr ? bdf : "")}},
+  const auto reply = call_agent(RunDir::from_environment(), local::kLoadModule,
+                                {JobId{own_job()}, printable(module != nullptr ? module : ""),
+                                 printable(bdf != nullptr ? bdf : "")},
                                 now() + kModuleTimeout);
   if (!reply) {
     answer.fields["message"] = reply.error().message;
     return status_for(reply.error().kind);
   }
-  for (const auto& [key, value] : reply->body.items()) {
-    if (value.is_string()) answer.fields[key] = value;
-  }
+  const Json members = *reply;
+  for (const auto& [key, value] : members.items()) answer.fields[key] = value;
   return DAVIT_OK;
 }
 

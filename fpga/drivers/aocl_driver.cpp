@@ -81,7 +81,7 @@ class AoclDriver : public Driver {
     return find_devices({places_.dev / board.device.physical_name});
   }
   bool busy(const Board& board) const {
-    return board.programming || !find_holders(devices_of(board)).empty();
+    return board.programming || !find_holders(is_one_of(devices_of(board))).empty();
   }
 
   Result<Board*> find(const PciAddress& card) {

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/ipc/domain_calls.h"
+#include "common/ipc/agent_calls.h"
 #include "common/log.h"
 
 namespace davit::rtc {
@@ -62,7 +62,7 @@ class LocalControlSocket final : public ControlSocket {
 // The loop hands the agent one end of a socket pair, so root opens no path of the user's.
 class AgentControlSocket final : public ControlSocket {
  public:
-  AgentControlSocket(std::string name, std::uint32_t job) : name_(std::move(name)), job_(job) {}
+  AgentControlSocket(std::string name, std::uint32_t job) : name_(std::move(name)), job_{job} {}
 
   void open(RequestHandler handler) override {
     thread_.start([this, handler = std::move(handler)] {
@@ -75,8 +75,8 @@ class AgentControlSocket final : public ControlSocket {
 
   void shut(const Result<>& outcome) override {
     thread_.stop();
-    const Json body{{"job", job_}, {"failure", outcome ? "" : outcome.error().message}};
-    outage_.observe(call_agent(run_dir_, "rtc.detach", body, now() + 2s));
+    const std::string failure = outcome ? "" : outcome.error().message;
+    outage_.observe(call_agent(run_dir_, local::kDetachLoop, {job_, failure}, now() + 2s));
   }
 
  private:
@@ -86,15 +86,14 @@ class AgentControlSocket final : public ControlSocket {
       return fail_errno("cannot create a socket");
     }
     Fd own(ends[0]);
-    TRY(call_agent(run_dir_, "rtc.attach", {{"job", job_}, {"name", name_}}, now() + 10s,
-                   Fd(ends[1])));
+    TRY(call_agent(run_dir_, local::kAttachLoop, {job_, name_}, now() + 10s, Fd(ends[1])));
     connection_.emplace(std::move(own));
     return {};
   }
 
   RunDir run_dir_ = RunDir::from_environment();
   std::string name_;
-  std::uint32_t job_;
+  JobId job_;
   std::optional<LocalConnection> connection_;
   log::Outage outage_{"the link to the node's agent"};
   PeriodicThread thread_;

@@ -1,6 +1,7 @@
 #include "rtc/live/supervisor.h"
 
 #include <cmath>
+#include "rtc/live/messages.h"
 
 namespace davit::rtc {
 
@@ -190,36 +191,30 @@ Json Supervisor::status() const {
   const Opened opened = gauges_.opened;
   const bool stopped = gauges_.ended;
   constexpr std::array kLoadStates{"none", "loading", "loading", "done", "refused"};
-  return {
-      {"name", parts_.setup.name},
-      {"state", stopped                ? "stopped"
-                : opened == Opened::no ? "closed"
-                                       : "open"},
-      {"reason", reason()},
-      {"tripped", !failure_.empty() || (opened >= Opened::no_frames && opened < Opened::ending)},
-      {"gain", controls_.gain.load()},
-      {"engine", engine_name(parts_.setup.engine)},
-      {"precision", precision_name(parts_.setup.precision)},
-      {"ranks", peers_.size()},
-      {"rate", frames > 0 ? frames / seconds : 0},
-      {"frames", gauges_.frames.load()},
-      {"missed", gauges_.missed.load()},
-      {"late", gauges_.late.load()},
-      {"unsent", gauges_.unsent.load()},
-      {"mean_latency_us", frames > 0 ? latency / frames : 0},
-      {"worst_latency_us", microseconds(Nanoseconds(gauges_.worst_latency))},
-      {"residual", std::sqrt(total(&RankReport::squared_slopes) / parts_.setup.model.slopes())},
-      {"matrices", gauges_.matrices.load()},
-      {"load",
-       {{"id", order_.id},
-        {"state", kLoadStates.at(static_cast<int>(load_))},
-        {"cause", refusal_}}},
-      {"packets",
-       {{"late", total(&RankReport::late_packets)},
-        {"doubled", total(&RankReport::doubled_packets)},
-        {"malformed", total(&RankReport::malformed_packets)}}},
-      {"telemetry",
-       {{"written", total(&RankReport::written)}, {"dropped", total(&RankReport::dropped)}}}};
+  return LoopStatus{
+      .name = parts_.setup.name,
+      .state = stopped                ? "stopped"
+               : opened == Opened::no ? "closed"
+                                      : "open",
+      .reason = reason(),
+      .tripped = !failure_.empty() || (opened >= Opened::no_frames && opened < Opened::ending),
+      .gain = controls_.gain.load(),
+      .engine = std::string(engine_name(parts_.setup.engine)),
+      .precision = std::string(precision_name(parts_.setup.precision)),
+      .ranks = peers_.size(),
+      .rate = frames > 0 ? frames / seconds : 0,
+      .frames = gauges_.frames.load(),
+      .missed = gauges_.missed.load(),
+      .late = gauges_.late.load(),
+      .unsent = gauges_.unsent.load(),
+      .mean_latency_us = frames > 0 ? latency / frames : 0,
+      .worst_latency_us = microseconds(Nanoseconds(gauges_.worst_latency)),
+      .residual = std::sqrt(total(&RankReport::squared_slopes) / parts_.setup.model.slopes()),
+      .matrices = gauges_.matrices.load(),
+      .load = {order_.id, kLoadStates.at(static_cast<int>(load_)), refusal_},
+      .packets = {total(&RankReport::late_packets), total(&RankReport::doubled_packets),
+                  total(&RankReport::malformed_packets)},
+      .telemetry = {total(&RankReport::written), total(&RankReport::dropped)}};
 }
 
 Result<> Supervisor::set(const Json& request) {

@@ -60,7 +60,7 @@ Result<> run_bench(const OpticsOptions& options) {
 int main(int argc, char** argv) try {
   using namespace davit;
   sim::OpticsOptions options;
-  const auto declare = [&](cli::CommandSpec root, cli::Arguments&) {
+  const auto declare = [&](cli::CommandSpec root) {
     const auto make = root.command("make", "Write a loop's folder, without matrices",
                                    [&](auto& arguments) { return make_bench(options, arguments); });
     make.option("folder", options.folder, "A new folder").required();

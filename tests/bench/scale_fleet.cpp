@@ -11,6 +11,8 @@
 
 #include "agent/link/manager_link.h"
 #include "batch/slurm.h"
+#include "davit/v1/qos.grpc.pb.h"
+#include "rpc/transport.h"
 #include "tests/support/scratch.h"
 
 namespace davit::test {
@@ -18,8 +20,7 @@ namespace {
 
 using Revision = std::atomic<std::uint64_t>;
 
-// The InfiniBand part of each agent makes this call on a timer.
-constexpr const char* kClassesCall = "qos.classes";
+// The InfiniBand domain of each agent asks for the classes on a timer.
 constexpr Duration kClassesInterval = 2min;
 
 // With thousands of threads in one process, each futex and each of libslurm's calls to sigaction
@@ -34,7 +35,7 @@ struct Model {
   agent::CatalogListing listing;
   std::unique_ptr<batch::BatchSystem> slurm;
   agent::DomainStatus statuses;
-  CallTable errands;
+  agent::CallHandlers handlers;
 };
 
 agent::Settings settings_for(const Model& model, const std::string& node) {
@@ -69,9 +70,9 @@ class SimulatedAgent {
                [](const Path&, auto) { return Result<>(); }),
         catalog_(folder / "catalog.json", model.listing),
         publisher_(store_, catalog_, model.statuses, *model.slurm, settings_),
-        link_(client_, store_, catalog_, publisher_, model.statuses, model.errands, settings_) {}
+        link_(client_, store_, catalog_, publisher_, model.statuses, model.handlers, settings_) {}
 
-  agent::ManagerClient& client() { return client_; }
+  rpc::Dialer& client() { return client_; }
 
   void start(Revision& revision) {
     publisher_.start([&] {
@@ -81,14 +82,15 @@ class SimulatedAgent {
     });
     link_.start([] {});
     class_watcher_.start([this] {
-      std::ignore = client_.call(kClassesCall, Json::object(), now() + 5s);
+      std::ignore =
+          rpc::call(client_, &v1::QosService::Stub::ListClasses, v1::ListClassesRequest(), 5s);
       return jittered(kClassesInterval);
     });
   }
 
  private:
   Shared<agent::Settings> settings_;
-  agent::ManagerClient client_;
+  rpc::Dialer client_;
   agent::NodeStore store_;
   agent::Catalog catalog_;
   agent::FeaturePublisher publisher_;
@@ -115,12 +117,16 @@ void read_model(Model& model) {
     must(make_folder(folder));
     agents.emplace_back(model, node, agents.size(), folder);
   }
-  const Json classes =
-      must(agents.front().client().call(kClassesCall, {{"adapter", true}}, now() + 1min));
-  model.statuses.post("ib_qos",
-                      {to_text({{"levels", {0, 1, 2}}, {"adapter", classes.at("adapter")}}),
-                       {batch::service_level_feature(0), batch::service_level_feature(1),
-                        batch::service_level_feature(2)}});
+  v1::ListClassesRequest request;
+  request.set_with_adapter(true);
+  const v1::ClassList classes =
+      must(rpc::call(agents.front().client(), &v1::QosService::Stub::ListClasses, request));
+  v1::DomainStatuses status;
+  for (const int sl : {0, 1, 2}) status.mutable_qos()->add_levels(sl);
+  *status.mutable_qos()->mutable_adapter() = classes.adapter();
+  model.statuses.post("ib_qos", {status.SerializeAsString(),
+                                 {batch::service_level_feature(0), batch::service_level_feature(1),
+                                  batch::service_level_feature(2)}});
   // Over one heartbeat, as nodes that booted at different times would be.
   auto revision = revisions.begin();
   for (SimulatedAgent& simulated : agents) {

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "common/ipc/agent_calls.h"
 #include "davit/v1/admin.grpc.pb.h"
 #include "davit/v1/agent.grpc.pb.h"
 #include "davit/v1/query.grpc.pb.h"
@@ -34,28 +35,19 @@ class Access : public Cluster {
   }
 
   // Calls a method by name with an empty request, so that every method of a service can be tried.
-  static grpc::StatusCode call(const Channel& channel,
-                               const google::protobuf::MethodDescriptor& method) {
+  static grpc::Status call(const Channel& channel, const std::string& path,
+                           const char* user = nullptr) {
     grpc::ClientContext context;
+    if (user != nullptr) context.AddMetadata(rpc::kUserHeader, user);
     rpc::set_timeout(context, 20s);
     const grpc::Slice nothing;
     grpc::ByteBuffer response;
-    std::promise<grpc::StatusCode> code;
+    std::promise<grpc::Status> outcome;
     const grpc::ByteBuffer request(&nothing, 1);
     grpc::GenericStub(channel).UnaryCall(
-        &context, fmt::format("/{}/{}", method.service()->full_name(), method.name()), {}, &request,
-        &response, [&](const grpc::Status& status) { code.set_value(status.error_code()); });
-    return code.get_future().get();
-  }
-
-  static void expect_every_method_denied(const Channel& channel, const char* service_name) {
-    const auto* service =
-        google::protobuf::DescriptorPool::generated_pool()->FindServiceByName(service_name);
-    ASSERT_NE(service, nullptr);
-    for (int i = 0; i < service->method_count(); ++i) {
-      EXPECT_EQ(call(channel, *service->method(i)), grpc::PERMISSION_DENIED)
-          << service->method(i)->name();
-    }
+        &context, path, {}, &request, &response,
+        [&](const grpc::Status& status) { outcome.set_value(status); });
+    return outcome.get_future().get();
   }
 
   const std::string& address() const { return address_; }
@@ -87,12 +79,55 @@ TEST_F(Access, OnlyACertificateOfTheClustersCaConnects) {
               HasSubstr("the CA does not vouch for it"));
 }
 
-TEST_F(Access, EachRoleIsKeptToItsOwnService) {
-  // Naming a message of each file links that file's descriptors in.
-  std::ignore = v1::DrainNodesRequest::descriptor();
-  std::ignore = v1::ReportRequest::descriptor();
-  expect_every_method_denied(as("agent-n1.pem"), v1::AdminService::service_full_name());
-  expect_every_method_denied(as("admin.pem"), v1::AgentService::service_full_name());
+TEST_F(Access, EachMethodIsRefusedToAllButTheCallersThatItNames) {
+  const Channel admin = as("admin.pem");
+  const Channel agent = as("agent-login.pem");
+  std::map<std::string, Strings> by_callers;
+  for (const rpc::Method* method : rpc::all_methods()) {
+    const std::string path = rpc::path_of(*method);
+    Strings callers;
+    // An agent's empty request speaks for no node, which its methods refuse with the same code.
+    const auto is_let_in = [&](const Channel& channel, const char* user) {
+      const grpc::Status status = call(channel, path, user);
+      return status.error_code() != grpc::PERMISSION_DENIED ||
+             !status.error_message().ends_with("may call " + method->name());
+    };
+    if (is_let_in(admin, nullptr)) callers.emplace_back("admin");
+    if (is_let_in(agent, nullptr)) callers.emplace_back("agent");
+    if (is_let_in(agent, "1")) callers.emplace_back("user");
+    by_callers[join(callers, " ")].push_back(method->name());
+    // The agent refuses by itself too.
+    if (contains(callers, "user")) continue;
+    EXPECT_THAT(error_of(relay_through_agent(RunDir(box() / "n1/run"), path, "", now() + 1min)),
+                HasSubstr("may call " + method->name()));
+  }
+  const std::map<std::string, Strings> expected{
+      {"admin", {"UploadImage",       "AddFirmware",    "RemoveFirmware", "LimitFirmware",
+                 "DrainNodes",        "ResumeNodes",    "ForgetNodes",    "DrainCards",
+                 "ResumeCards",       "ReprogramNodes", "ResetCards",     "FlashNodes",
+                 "RollBackOperation", "GetOperation",   "ListOperations", "CancelOperation",
+                 "ListEvents",        "Backup",         "PlanTables",     "ApplyTables",
+                 "VerifyTables",      "ListPorts",      "Migrate",        "GetMigration",
+                 "RevokeKeys",        "OfferRenewals",  "ListCredentials"}},
+      {"agent",
+       {"Report", "AwaitDirective", "FetchImage", "AnswerErrand", "GetRenewal", "AddUsage"}},
+      {"admin user", {"ListLicenses", "ListLoops", "SteerLoop", "ListUsage"}},
+      {"admin agent user", {"GetCluster", "Ping", "ListClasses"}}};
+  EXPECT_EQ(by_callers, expected);
+}
+
+TEST_F(Access, ACallOfAnotherReleaseIsNamedInTheRefusal) {
+  const grpc::Status status = call(as("admin.pem"), "/davit.v1.AdminService/CallDomain");
+  EXPECT_THAT(status.error_message(), AllOf(HasSubstr("CallDomain"), HasSubstr("upgrade")));
+  EXPECT_THAT(error_of(rpc::from_status(status, "/davit.v1.QosService/PlanTables")),
+              HasSubstr("the manager lacks the call PlanTables; upgrade davitd"));
+}
+
+TEST_F(Access, TheManagerTakesAnAgentsAnswerOfManyMegabytes) {
+  v1::AgentService::Stub stub(as("agent-login.pem"));
+  v1::AgentAnswer answer;
+  answer.mutable_survey()->add_unread()->set_cause(std::string(8 << 20, 'x'));
+  EXPECT_EQ(error_of(rpc::call(stub, &v1::AgentService::Stub::AnswerErrand, answer)), "(no error)");
 }
 
 TEST_F(Access, AnAgentSpeaksOnlyForItsOwnNode) {

@@ -126,38 +126,33 @@ bool run_moment(const std::string& input) {
 
 Strings call_seeds() {
   Strings seeds;
-  const auto add = [&](std::string_view call) {
+  for (const local::MethodName& method : local::kMethods) {
+    if (method.callers == local::Callers::root && ::geteuid() != 0) continue;
+    const Json body{{"job", 1}};
     seeds.push_back(to_text({{"version", kLocalProtocolVersion},
-                             {"call", call},
-                             {"name", "echo"},
+                             {"call", contains(method.name, '.') ? "named" : method.name},
+                             {"name", method.name},
                              {"job", 1},
                              {"budget_ms", 100},
-                             {"body", {{"word", "x"}}}}));
-  };
-  for (const auto call : {agent_call::kGetCluster, agent_call::kNamed, agent_call::kRelay})
-    add(call);
-  if (::geteuid() != 0) return seeds;
-  for (const auto call : {agent_call::kPrepare, agent_call::kRelease}) add(call);
+                             {"body", body}}));
+  }
   return seeds;
 }
 
-agent::LocalServer::Handlers idle_handlers() {
-  const auto echo = [](const Call& call, Fd) -> Result<LocalMessage> {
-    const auto word = TRY(call.member<std::string>("word"));
-    return LocalMessage{{{"word", word}}};
-  };
-  return {.prepare = [](JobId, Instant) { return Result<>(); },
-          .abandon = [](JobId) { return Result<>(); },
-          .release = [](JobId) {},
-          .slurmd_started = [] {},
-          .get_cluster = [](bool) { return Result<std::string>("cluster"); },
-          .relay = [](const Call& call) { return Result<Json>(call.body); },
-          .named = {{"echo", echo}}};
+agent::LocalHandlers idle_handlers() {
+  agent::LocalHandlers handlers;
+  for (const local::MethodName& method : local::kMethods) {
+    handlers.add(method.name, [](const Json& body, agent::LocalCall&) -> Result<Json> {
+      return TRY(decode<local::JobRequest>(body));
+    });
+  }
+  return handlers;
 }
 
 bool run_call(const std::string& input) {
   static const Path path = put("agent.sock", "");
-  static const agent::LocalServer server(must(LocalListener::listen(path)), idle_handlers());
+  static const agent::LocalServer server(must(LocalListener::listen(path)), idle_handlers(),
+                                         [](JobId, uid_t) { return Result<>(); });
   if (::geteuid() != 0) std::this_thread::sleep_for(agent::RateLimiter::kInterval);
   Fd socket(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
   sockaddr_un address{.sun_family = AF_UNIX};

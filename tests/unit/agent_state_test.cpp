@@ -1,13 +1,9 @@
 #include <gmock/gmock.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <future>
 
 #include "agent/fpga/images/image_cache.h"
-#include "agent/link/local_server.h"
 #include "agent/state/node_store.h"
-#include "common/ipc/agent_calls.h"
 #include "common/sha256.h"
 #include "sim/image_builder.h"
 #include "tests/support/scratch.h"
@@ -98,6 +94,11 @@ class Cache : public testing::Test {
     return into.append(served.at(digest));
   }
 
+  Result<fpga::Image> obtain(const std::string& digest) {
+    agent::ImageCache::Pins pins(cache);
+    return cache.obtain(digest, deadline, pins);
+  }
+
   Scratch scratch;
   std::map<std::string, std::string> served;
   std::set<std::string> in_use;
@@ -111,8 +112,7 @@ TEST_F(Cache, FetchesOnceForManyCallers) {
   const std::string digest = offer(100000);
   std::vector<std::future<bool>> callers(8);
   for (auto& caller : callers)
-    caller =
-        std::async(std::launch::async, [&] { return cache.obtain(digest, deadline).has_value(); });
+    caller = std::async(std::launch::async, [&] { return obtain(digest).has_value(); });
   for (auto& caller : callers) EXPECT_TRUE(caller.get());
   EXPECT_EQ(fetches, 1);
 }
@@ -120,75 +120,29 @@ TEST_F(Cache, FetchesOnceForManyCallers) {
 TEST_F(Cache, EvictsTheLeastRecentlyUsedThatNoCardNeeds) {
   const Strings digests{offer(100001), offer(100002), offer(100003), offer(100004)};
   in_use = {digests[0]};
-  for (const int i : {0, 1, 2, 1}) must(cache.obtain(digests[i], deadline));
-  std::this_thread::sleep_for(1100ms);  // What was used just now is never evicted.
-  must(cache.obtain(digests[3], deadline));
-  for (const int i : {0, 1, 2, 3}) EXPECT_EQ(cache.find(digests[i]).has_value(), i != 2) << i;
+  for (const int i : {0, 1, 2, 1}) must(obtain(digests[i]));
+
+  must(obtain(digests[3]));
+  for (const int i : {0, 1, 2, 3}) EXPECT_EQ(!cache.path_of(digests[i]).empty(), i != 2) << i;
+}
+
+TEST_F(Cache, KeepsAFetchedImageForAsLongAsItIsPinned) {
+  const std::string pinned = offer(300000);
+  agent::ImageCache::Pins pins(cache);
+  must(cache.fetch(pinned, deadline, pins));
+  must(obtain(offer(300001)));
+  EXPECT_NE(cache.path_of(pinned), "");
+  pins.clear();
+  must(obtain(offer(300002)));
+  EXPECT_EQ(cache.path_of(pinned), "");
 }
 
 TEST_F(Cache, KeepsNothingThatArrivesDamaged) {
   const std::string digest = offer(8);
   served[digest].back() ^= 1;
-  EXPECT_THAT(error_of(cache.obtain(digest, deadline)), HasSubstr("does not match its digest"));
+  EXPECT_THAT(error_of(obtain(digest)), HasSubstr("does not match its digest"));
   EXPECT_THAT(list_folder(scratch.path()), testing::ElementsAre(scratch / "source"));
-  EXPECT_THAT(error_of(cache.obtain("../source/x", deadline)), HasSubstr("not a SHA-256 digest"));
-}
-
-class AgentSocket : public testing::Test {
- protected:
-  void SetUp() override {
-    if (::geteuid() != 0) GTEST_SKIP() << "needs root, to act as two users";
-  }
-
-  // The kernel notes the peer's user when it connects. The raw call changes this thread alone.
-  template <class Call>
-  static auto as_user(Call call) {
-    return std::async(std::launch::async,
-                      [&] {
-                        ::syscall(SYS_setresuid, -1, 1, -1);
-                        return call();
-                      })
-        .get();
-  }
-
-  Scratch scratch;
-  RunDir run_dir{scratch.path()};
-  std::atomic<int> releases{0};
-  std::string cluster = std::string(1 << 20, 'c');
-  agent::LocalServer server{must(LocalListener::listen(run_dir.socket())),
-                            {.prepare = [](JobId, Instant) { return Result<>(); },
-                             .release = [this](JobId) { ++releases; },
-                             .get_cluster = [this](bool) { return cluster; }}};
-  Instant deadline = now() + 1min;
-};
-
-TEST_F(AgentSocket, AUserCanAskButNotLeaseOrRelease) {
-  EXPECT_TRUE(must(as_user([&] { return ask_agent_for_cluster(run_dir, deadline); })) == cluster);
-  EXPECT_THAT(error_of(as_user([&] { return ask_agent_to_prepare(run_dir, JobId{1}, deadline); })),
-              HasSubstr("only root"));
-  EXPECT_THAT(error_of(as_user([&] { return ask_agent_to_release(run_dir, JobId{1}, deadline); })),
-              HasSubstr("only root"));
-  EXPECT_EQ(releases, 0);
-}
-
-TEST_F(AgentSocket, AUserWhoFloodsItIsToldSoAndRootIsNotHeldUp) {
-  const auto flood = [&] {
-    for (int i = 0; i < 300; ++i)
-      std::ignore = LocalConnection::connect(run_dir.socket(), deadline);
-    return error_of(ask_agent_to_release(run_dir, JobId{1}, deadline));
-  };
-  EXPECT_TRUE(eventually([&] { return as_user(flood) == "too many calls in a second"; }));
-  for (int i = 0; i < 300; ++i) must(ask_agent_to_release(run_dir, JobId{1}, deadline));
-  EXPECT_EQ(releases, 300);
-}
-
-TEST_F(AgentSocket, AUsersIdleConnectionsDoNotKeepRootOut) {
-  const auto connect = [&] { return must(LocalConnection::connect(run_dir.socket(), deadline)); };
-  std::vector<LocalConnection> idle;
-  while (idle.size() < 20) idle.push_back(as_user(connect));
-  EXPECT_EQ(error_of(idle.back().receive(deadline)), "too many calls at once");
-  must(ask_agent_to_release(run_dir, JobId{1}, deadline));
-  EXPECT_EQ(releases, 1);
+  EXPECT_THAT(error_of(obtain("../source/x")), HasSubstr("not a SHA-256 digest"));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "agent/fpga/images/catalog.h"
@@ -231,6 +232,23 @@ TEST(UnclaimedFpgas, AreNamedOnceForEachCardWithWhatTheyNeed) {
   EXPECT_THAT(found, ElementsAre(testing::ContainsRegex("V80 0000:01:00.0 .* ami.*drivers.command"),
                                  testing::ContainsRegex("Arria 10 .*intel-fpga-pci.*dfl-pci"),
                                  testing::ContainsRegex("no driver .*03:00.0.*modprobe")));
+}
+
+TEST(Holders, AProcessThatHasSinceGotAHoldersIdIsNotKilled) {
+  const Scratch scratch;
+  const Fd file = must(open_file(scratch.write("card", "x"), O_RDONLY));
+  struct stat status{};
+  ::fstat(file.get(), &status);
+  const pid_t child = ::fork();
+  if (child == 0) ::_exit(::pause());
+  const auto is_the_card = [&](const struct statx& held) { return held.stx_ino == status.st_ino; };
+  EXPECT_FALSE(fpga::kill_holder({child, ::getuid()}, [](const struct statx&) { return false; }));
+  EXPECT_FALSE(fpga::kill_holder({child, ::getuid() + 1}, is_the_card));
+  EXPECT_EQ(::waitpid(child, nullptr, WNOHANG), 0);
+  ASSERT_TRUE(fpga::kill_holder({child, ::getuid()}, is_the_card));
+  int ending = 0;
+  ::waitpid(child, &ending, 0);
+  EXPECT_EQ(WTERMSIG(ending), SIGKILL);
 }
 
 TEST(Holders, AreFoundByDescriptorAndByMappingAlone) {

@@ -44,7 +44,8 @@ class ManagerStore : public testing::Test {
   Scratch scratch;
   std::unique_ptr<manager::Database> database = must(manager::Database::open(scratch / "db"));
   manager::Catalog catalog{*database, scratch.path()};
-  manager::NodeRegistry registry{*database};
+  SystemClock clock;
+  manager::NodeRegistry registry{*database, clock};
 };
 
 TEST_F(ManagerStore, VersionsCountUpAndTheLastAddedIsCurrent) {
@@ -81,7 +82,7 @@ TEST_F(ManagerStore, OnlyOldUploadsThatNoFirmwareTookAreCollected) {
 
 TEST_F(ManagerStore, NodesComeBackAfterARestartWithTheirAgentsDown) {
   must(registry.take(report()));
-  manager::NodeRegistry restarted(*database);
+  manager::NodeRegistry restarted(*database, clock);
   must(restarted.load());
   EXPECT_EQ(must(restarted.node("n1")).cards, report().node.cards);
   EXPECT_FALSE(must(restarted.node("n1")).agent_up);
@@ -132,7 +133,7 @@ TEST_F(ManagerStore, ReportsThatComeTogetherAreEachStoredOrRefusedAlone) {
     EXPECT_EQ(taken.has_value(), number % 2 == 0) << error_of(taken);
     if (taken) accepted.push_back(fmt::format("n{}", number));
   }
-  manager::NodeRegistry restarted(*database);
+  manager::NodeRegistry restarted(*database, clock);
   must(restarted.load());
   Strings stored;
   restarted.visit([&](const manager::Node& node) { stored.push_back(node.name); });
@@ -151,7 +152,7 @@ TEST_F(ManagerStore, OnlyWhatTheSnapshotShowsStartsANewGeneration) {
   EXPECT_FALSE(is_new());
   next.node.cards[0].shell.name = "other";
   EXPECT_TRUE(is_new());
-  next.node.statuses["part"] = "{}";
+  next.node.domain_statuses = "other";
   EXPECT_TRUE(is_new());
 }
 

@@ -2,7 +2,6 @@
 
 #include "agent/state/usage_sender.h"
 #include "cli/framework/time_argument.h"
-#include "common/model/usage_json.h"
 #include "common/os/subprocess.h"
 #include "daemon/store/event_log.h"
 #include "daemon/usage/history.h"
@@ -67,10 +66,7 @@ TEST(UsageMeter, AMonthWithoutTheManagerKeepsTheSumsInBoundedSpace) {
 
 class UsageBooks : public testing::Test {
  protected:
-  UsageBooks() {
-    restart_agent();
-    history.start(calls);
-  }
+  UsageBooks() { restart_agent(); }
 
   void restart_agent(const std::string& boot = "boot") {
     store.emplace(must(agent::load_node_state(scratch / "agent/state.json", boot)),
@@ -83,11 +79,9 @@ class UsageBooks : public testing::Test {
       state.usage.count_load(card, *card.lease->image, wall_now());
     });
   }
-  Result<Json> deliver(const Json& batch, const Caller& caller = {.node = "n1"}) {
-    return dispatch(calls, {usage_call::kAdd, batch, caller});
-  }
+  Result<> deliver(const UsageBatch& batch) { return history.add_usage("n1", batch); }
   Result<> send() {
-    return send_usage(*store, [&](const Json& batch) { return deliver(batch); });
+    return send_usage(*store, [&](const UsageBatch& batch) { return deliver(batch); });
   }
   std::int64_t loads(const manager::UsageFilter& filter = {}) {
     std::int64_t sum = 0;
@@ -100,31 +94,31 @@ class UsageBooks : public testing::Test {
   std::optional<agent::NodeStore> store;
   std::unique_ptr<manager::Database> database = must(manager::Database::open(scratch / "db"));
   Shared<manager::Settings> settings{{.history = {.usage = 24h * 36500}}};
-  CallTable calls;
+
   manager::History history{*database, settings};
 };
 
 TEST_F(UsageBooks, EachLoadCountsOnceWhateverIsLostOrRestarted) {
   enum Mishap { none, request_lost, answer_lost, agent_killed, node_rebooted, kinds };
   int made = 0;
-  std::vector<Json> sent;
+  std::vector<UsageBatch> sent;
   // Every order of three mishaps.
   for (int story = 0; story < kinds * kinds * kinds; ++story) {
     for (const int mishap : {story % kinds, story / kinds % kinds, story / kinds / kinds}) {
       must(load_once());
       ++made;
-      std::ignore = send_usage(*store, [&](const Json& batch) -> Result<Json> {
+      std::ignore = send_usage(*store, [&](const UsageBatch& batch) -> Result<> {
         if (mishap != request_lost) must(deliver(sent.emplace_back(batch)));
-        return mishap == none ? Result<Json>() : fail("lost");
+        return mishap == none ? Result<>() : fail("lost");
       });
       if (mishap == agent_killed || mishap == node_rebooted) {
-        restart_agent(mishap == node_rebooted ? std::to_string(made) : store->snapshot().boot_id);
+        restart_agent(mishap == node_rebooted ? std::to_string(made) : store->state().boot_id);
       }
     }
   }
   must(send());
   must(send());
-  for (const Json& straggler : sent) must(deliver(straggler));
+  for (const UsageBatch& straggler : sent) must(deliver(straggler));
   EXPECT_EQ(loads(), made);
   EXPECT_EQ(history.recent_usage().at("vadd").loads, made);
 }
@@ -148,14 +142,12 @@ TEST_F(UsageBooks, ANodeThatLostItsStateIsHeardEvenIfItsClockIsBehind) {
   EXPECT_EQ(loads({.user = 7}), 1);
 }
 
-TEST_F(UsageBooks, OnlyAnAgentReportsAndOnlyWhatMakesSense) {
+TEST_F(UsageBooks, ABatchWithARowThatMakesNoSenseIsRefusedWhole) {
   const UsageBatch batch{1, 1, {{.usage = {.loads = 1}}}};
-  EXPECT_THAT(error_of(deliver(batch, {.node = "n1", .user = 0})), HasSubstr("only an agent"));
-  EXPECT_THAT(error_of(deliver(batch, {.administrator = "admin"})), HasSubstr("only an agent"));
   for (const UsageRow& row : {UsageRow{.usage = {.card_ms = -1}}, UsageRow{.firmware = "a\nb"}}) {
     EXPECT_THAT(error_of(deliver(UsageBatch{1, 1, {batch.rows[0], row}})), HasSubstr("range"));
   }
-  EXPECT_THAT(error_of(deliver({{"rows", 3}})), HasSubstr("unexpected content"));
+
   EXPECT_EQ(loads(), 0);
 }
 

@@ -41,11 +41,13 @@ TEST_F(FormatOne, ARunningJobsFilesOpenWhole) {
   EXPECT_EQ(std::tuple(job.firmware.text(), job.service_level), std::tuple("vadd@1", 1));
 }
 
-TEST_F(FormatOne, TheManagersDatabaseOpensWhole) {
+TEST(FormatFour, TheManagersDatabaseOpensWhole) {
+  const Scratch folder;
   SQLite::Database((folder / "db").native(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE)
-      .exec(must(read_file(folder / "davit.sql")));
+      .exec(must(read_file(source_dir() / "tests/unit/formats/4/davit.sql")));
   const auto database = must(manager::Database::open(folder / "db"));
-  manager::NodeRegistry registry(*database);
+  const SystemClock clock;
+  manager::NodeRegistry registry(*database, clock);
   must(registry.load());
   EXPECT_EQ(must(registry.card({"n1", 0})).job, 1);
   EXPECT_EQ(must(manager::Catalog(*database, folder.path()).list()).size(), 3);

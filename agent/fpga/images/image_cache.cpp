@@ -11,9 +11,6 @@
 namespace davit::agent {
 namespace {
 
-// Long enough for a job to get from `obtain` to its lease, which protects the image from then on.
-constexpr Duration kEvictionGrace = 1s;
-
 Result<struct stat> status_of(const Path& path) {
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0) return fail_errno("cannot find {}", path.native());
@@ -39,6 +36,17 @@ Failure mismatch() {
 
 }  // namespace
 
+void ImageCache::Pins::add(const std::string& digest) {
+  const std::scoped_lock lock(cache_.mutex_);
+  if (digests_.insert(digest).second) cache_.pinned_.insert(digest);
+}
+
+void ImageCache::Pins::clear() {
+  const std::scoped_lock lock(cache_.mutex_);
+  for (const std::string& digest : digests_) cache_.pinned_.erase(cache_.pinned_.find(digest));
+  digests_.clear();
+}
+
 ImageCache::ImageCache(Path folder, std::uint64_t capacity, Fetch fetch, InUse in_use)
     : folder_(std::move(folder)),
       capacity_(capacity),
@@ -47,19 +55,23 @@ ImageCache::ImageCache(Path folder, std::uint64_t capacity, Fetch fetch, InUse i
   StagedFile::sweep(folder_);
 }
 
-Result<> ImageCache::fetch(const std::string& digest, Instant deadline) {
+Result<> ImageCache::fetch(const std::string& digest, Instant deadline, Pins& pins) {
+  pins.add(digest);
   return exclusively(digest, deadline, [&]() -> Result<> {
     if (check(digest) || TRY(download(digest, fetch_, deadline))) return {};
     return mismatch();
   });
 }
 
-Result<bool> ImageCache::import(const std::string& digest, const Fetch& source, Instant deadline) {
+Result<bool> ImageCache::import(const std::string& digest, const Fetch& source, Instant deadline,
+                                Pins& pins) {
+  pins.add(digest);
   TRY(check_digest(digest));
   return download(digest, source, deadline);
 }
 
-Result<fpga::Image> ImageCache::find(const std::string& digest) {
+Result<fpga::Image> ImageCache::find(const std::string& digest, Pins& pins) {
+  pins.add(digest);
   Result<fpga::Image> image;
   TRY(exclusively(digest, now() + 1min, [&] {
     return check(digest).map([&](const Checked& checked) { image = checked.image; });
@@ -67,9 +79,9 @@ Result<fpga::Image> ImageCache::find(const std::string& digest) {
   return image;
 }
 
-Result<fpga::Image> ImageCache::obtain(const std::string& digest, Instant deadline) {
-  TRY(fetch(digest, deadline));
-  return find(digest);
+Result<fpga::Image> ImageCache::obtain(const std::string& digest, Instant deadline, Pins& pins) {
+  TRY(fetch(digest, deadline, pins));
+  return find(digest, pins);
 }
 
 Path ImageCache::path_of(const std::string& digest) const {
@@ -156,13 +168,14 @@ Result<bool> ImageCache::download(const std::string& digest, const Fetch& source
     const std::scoped_lock lock(mutex_);
     checked_[digest] = {stamp, image_at(path, digest, info), now()};
   }
-  evict(digest);
+  evict();
   return true;
 }
 
-void ImageCache::evict(const std::string& newest) {
-  const std::set<std::string> in_use = in_use_();
+void ImageCache::evict() {
   const std::scoped_lock lock(mutex_);
+  // Under the lock, so that a file that passes from a pin to a lease shows as one or the other.
+  const std::set<std::string> in_use = in_use_();
   std::uint64_t total = 0;
   // By last use, and by age among those that were not used since the agent started.
   std::multimap<std::pair<Instant, std::int64_t>, std::pair<std::string, std::uint64_t>> victims;
@@ -171,10 +184,7 @@ void ImageCache::evict(const std::string& newest) {
     if (!status) continue;
     total += status->st_size;
     const Instant used = checked_.contains(digest) ? checked_[digest].last_used : Instant();
-    if (digest == newest || in_use.contains(digest) || busy_.contains(digest) ||
-        used > now() - kEvictionGrace) {
-      continue;
-    }
+    if (pinned_.contains(digest) || in_use.contains(digest)) continue;
     victims.insert({{used, status->st_mtime}, {digest, status->st_size}});
   }
   for (const auto& [age, victim] : victims) {

@@ -14,19 +14,34 @@ namespace davit::agent {
 class ImageCache {
  public:
   using Fetch = std::function<Result<>(const std::string& digest, StagedFile& into, Instant)>;
-  // The digests that must not be evicted.
+  // The digests that the node's state names. It runs under the cache's lock.
   using InUse = std::function<std::set<std::string>()>;
   using Readers = std::map<std::string, std::set<uid_t>>;
+
+  // Keeps files from eviction for as long as it lives. Whoever gets a file needs one, until the
+  // node's state names that file. Not thread-safe.
+  class Pins {
+   public:
+    explicit Pins(ImageCache& cache) : cache_(cache) {}
+    Pins(const Pins&) = delete;
+    ~Pins() { clear(); }
+    void add(const std::string& digest);
+    void clear();
+
+   private:
+    ImageCache& cache_;
+    std::set<std::string> digests_;
+  };
 
   ImageCache(Path folder, std::uint64_t capacity, Fetch fetch, InUse in_use);
 
   // Fetches once for any number of callers. A damaged copy is replaced.
-  Result<> fetch(const std::string& digest, Instant deadline);
+  Result<> fetch(const std::string& digest, Instant deadline, Pins& pins);
   // Always reads `source`. Returns whether what it gave has the digest.
-  Result<bool> import(const std::string& digest, const Fetch& source, Instant deadline);
+  Result<bool> import(const std::string& digest, const Fetch& source, Instant deadline, Pins& pins);
   // Checks the digest and the format, so what it returns is fit for a driver.
-  Result<fpga::Image> find(const std::string& digest);
-  Result<fpga::Image> obtain(const std::string& digest, Instant deadline);
+  Result<fpga::Image> find(const std::string& digest, Pins& pins);
+  Result<fpga::Image> obtain(const std::string& digest, Instant deadline, Pins& pins);
   // Empty if it is not here.
   Path path_of(const std::string& digest) const;
   // By digest, and unchecked.
@@ -46,7 +61,7 @@ class ImageCache {
                        const std::function<Result<>()>& work);
   Result<Checked> check(const std::string& digest);
   Result<bool> download(const std::string& digest, const Fetch& source, Instant deadline);
-  void evict(const std::string& newest);
+  void evict();
 
   const Path folder_;
   const std::uint64_t capacity_;
@@ -56,6 +71,7 @@ class ImageCache {
   std::mutex mutex_;
   std::condition_variable released_;
   std::set<std::string> busy_;
+  std::multiset<std::string> pinned_;
   std::map<std::string, Checked> checked_;
 };
 

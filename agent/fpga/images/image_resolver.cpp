@@ -2,13 +2,10 @@
 
 #include <sysexits.h>
 
-#include <unistd.h>
-
 #include "batch/constraint.h"
 #include "common/os/accounts.h"
 #include "common/os/subprocess.h"
 #include "common/retry.h"
-#include "common/sha256.h"
 #include "fpga/allocation.h"
 #include "fpga/package/package.h"
 
@@ -84,12 +81,8 @@ Strings keep_what_fits(const Contents& contents, Strings earlier, const std::str
 }  // namespace
 
 ImageResolver::ImageResolver(const NodeStore& store, ImageCache& cache, const Catalog& catalog,
-                             const Shared<Settings>& settings)
-    : store_(store),
-      cache_(cache),
-      catalog_(catalog),
-      settings_(settings),
-      packages_(settings.get().fixed.state_dir / "packages") {}
+                             const Shared<Settings>& settings, const Clock& clock)
+    : store_(store), cache_(cache), catalog_(catalog), settings_(settings), clock_(clock) {}
 
 Result<batch::Request> ImageResolver::complete(const StartingJob& starting) const {
   batch::Request request = starting.request;
@@ -125,7 +118,8 @@ Result<batch::Request> ImageResolver::complete(const StartingJob& starting) cons
   return request;
 }
 
-Result<> ImageResolver::resolve(const StartingJob& starting, fpga::Lease& lease, Instant deadline) {
+Result<> ImageResolver::resolve(const StartingJob& starting, fpga::Lease& lease, Instant deadline,
+                                ImageCache::Pins& pins) {
   const batch::Request& request = starting.request;
   if (!request.zone.empty() && request.zone != catalog_.zone().name) {
     // With its constraint intact, the job was placed just as the node changed zones.
@@ -137,14 +131,14 @@ Result<> ImageResolver::resolve(const StartingJob& starting, fpga::Lease& lease,
   lease.account = starting.job.account;
   lease.modules = request.modules;
   if (!request.file.empty())
-    return about(printable(request.file), take_own_image(starting, lease, deadline));
-  if (!request.digests.empty()) return take_pinned(starting, lease, deadline);
-  return request.from.empty() ? Result<>() : take_cheapest(starting, lease, deadline);
+    return about(printable(request.file), take_own_image(starting, lease, deadline, pins));
+  if (!request.digests.empty()) return take_pinned(starting, lease, deadline, pins);
+  return request.from.empty() ? Result<>() : take_cheapest(starting, lease, deadline, pins);
 }
 
 // The file is read even if the cache has its digest: knowing a digest gives no right to an image.
 Result<> ImageResolver::take_own_image(const StartingJob& starting, fpga::Lease& lease,
-                                       Instant deadline) {
+                                       Instant deadline, ImageCache::Pins& pins) {
   if (!catalog_.zone().own_images) return fail("this node's zone does not run users' own images");
   const auto copy_as_user = [&](const std::string&, StagedFile& into, Instant) -> Result<> {
     const auto finished = run_command(
@@ -158,10 +152,10 @@ Result<> ImageResolver::take_own_image(const StartingJob& starting, fpga::Lease&
                 finished ? printable(trim(finished->err)) : finished.error().message);
   };
   const std::string& digest = starting.request.digests.at(0);
-  if (!TRY(cache_.import(digest, copy_as_user, deadline))) {
+  if (!TRY(cache_.import(digest, copy_as_user, deadline, pins))) {
     return fail("the file has changed since the job was submitted; submit it again");
   }
-  lease.image = TRY(cache_.find(digest));
+  lease.image = TRY(cache_.find(digest, pins));
   lease.image->is_private = true;
   // The check at submission ran as the user, who can forge its verdict.
   TRY(fpga::read_image(lease.image->path).and_then(fpga::check_own_image));
@@ -170,7 +164,7 @@ Result<> ImageResolver::take_own_image(const StartingJob& starting, fpga::Lease&
 }
 
 Result<> ImageResolver::take_pinned(const StartingJob& starting, fpga::Lease& lease,
-                                    Instant deadline) {
+                                    Instant deadline, ImageCache::Pins& pins) {
   const batch::Request& request = starting.request;
   const std::vector<fpga::Card> cards = store_.cards();
   const std::vector<CatalogEntry> catalog = catalog_.entries();
@@ -181,14 +175,14 @@ Result<> ImageResolver::take_pinned(const StartingJob& starting, fpga::Lease& le
     if (listed != catalog.end() && !any_runs(cards, request.board, listed->platform)) continue;
     // The pin is to be trusted, also where this node has not heard of the firmware yet.
     TRY(take(listed != catalog.end() ? *listed : CatalogEntry{request.firmware, digest}, lease,
-             deadline));
+             deadline, pins));
     if (any_runs(cards, request.board, lease.image->platform)) return {};
   }
   return misplaced(starting);
 }
 
 Result<> ImageResolver::take_cheapest(const StartingJob& starting, fpga::Lease& lease,
-                                      Instant deadline) {
+                                      Instant deadline, ImageCache::Pins& pins) {
   const batch::Request& request = starting.request;
   const std::vector<fpga::Card> cards = store_.cards();
   std::multimap<int, CatalogEntry> by_cost;
@@ -198,10 +192,12 @@ Result<> ImageResolver::take_cheapest(const StartingJob& starting, fpga::Lease& 
       by_cost.emplace(cost_of(cards, request, entry, lease), entry);
     }
   }
-  return by_cost.empty() ? misplaced(starting) : take(by_cost.begin()->second, lease, deadline);
+  return by_cost.empty() ? misplaced(starting)
+                         : take(by_cost.begin()->second, lease, deadline, pins);
 }
 
-Result<> ImageResolver::take(const CatalogEntry& entry, fpga::Lease& lease, Instant deadline) {
+Result<> ImageResolver::take(const CatalogEntry& entry, fpga::Lease& lease, Instant deadline,
+                             ImageCache::Pins& pins) {
   if (!may_use(entry.limits, lease.user, lease.account)) {
     return fail("firmware {} is only for: {}", entry.firmware.name, entry.limits.text());
   }
@@ -211,8 +207,9 @@ Result<> ImageResolver::take(const CatalogEntry& entry, fpga::Lease& lease, Inst
     std::ranges::copy(entry.contents.module(name)->digests, std::back_inserter(digests));
   }
   const std::string subject = "cannot fetch " + entry.firmware.text();
-  for (const std::string& digest : digests) TRY(about(subject, fetch_patiently(digest, deadline)));
-  lease.image = TRY(about(subject, cache_.find(entry.digest)));
+  for (const std::string& digest : digests)
+    TRY(about(subject, fetch_patiently(digest, deadline, pins)));
+  lease.image = TRY(about(subject, cache_.find(entry.digest, pins)));
   lease.image->firmware = entry.firmware;
   if (lease.image->platform.name.empty()) lease.image->platform.name = entry.platform.name;
   lease.image->is_private = !catalog_.public_digests().contains(entry.digest);
@@ -220,10 +217,11 @@ Result<> ImageResolver::take(const CatalogEntry& entry, fpga::Lease& lease, Inst
   return {};
 }
 
-Result<> ImageResolver::fetch_patiently(const std::string& digest, Instant deadline) {
-  const Instant give_up = std::min(deadline, now() + settings_.get().fetch_patience);
+Result<> ImageResolver::fetch_patiently(const std::string& digest, Instant deadline,
+                                        ImageCache::Pins& pins) {
+  const Instant give_up = std::min(deadline, clock_.now() + settings_.get().fetch_patience);
   Result<> fetched =
-      retry_while_unavailable(give_up, 250ms, [&] { return cache_.fetch(digest, deadline); });
+      retry_while_unavailable(give_up, 250ms, [&] { return cache_.fetch(digest, deadline, pins); });
   // This node's own trouble, such as a full disk, is no reason to fail the job.
   if (!fetched && fetched.error().kind == ErrorKind::failed) {
     fetched.error().kind = ErrorKind::unavailable;
@@ -233,7 +231,7 @@ Result<> ImageResolver::fetch_patiently(const std::string& digest, Instant deadl
 
 // If the job still has its constraint, Slurm placed it on old news and will do better next time.
 Failure ImageResolver::misplaced(const StartingJob& starting) const {
-  const batch::Offer offer = catalog_.offer(store_.cards());
+  const batch::Offer offer = catalog_.offer(store_.cards(), clock_.wall_now());
   const bool misled = !batch::meets(starting.job.constraint, [&](const std::string& feature) {
     return !batch::is_firmware_feature(feature) || offer.features.contains(feature);
   });
@@ -245,7 +243,7 @@ Failure ImageResolver::misplaced(const StartingJob& starting) const {
 }
 
 Result<fpga::Lease> ImageResolver::resolve_module(const fpga::Card& card, const std::string& module,
-                                                  Instant deadline) {
+                                                  Instant deadline, ImageCache::Pins& pins) {
   fpga::Lease lease = card.lease.value();
   const Strings earlier = lease.modules;
   // The job's own firmware first, and then the one that lets it keep the most.
@@ -267,66 +265,8 @@ Result<fpga::Lease> ImageResolver::resolve_module(const fpga::Card& card, const 
     return elsewhere.empty() ? unknown_modules({module}) : needs_other_shell(elsewhere);
   const CatalogEntry& chosen = choices.begin()->second;
   lease.modules = keep_what_fits(chosen.contents, earlier, module);
-  TRY(take(chosen, lease, deadline));
+  TRY(take(chosen, lease, deadline, pins));
   return lease;
-}
-
-Result<> ImageResolver::share() {
-  const std::scoped_lock lock(sharing_);
-  ImageCache::Readers readers;
-  std::set<Path> folders;
-  for (const fpga::Card& card : store_.cards()) {
-    if (!card.in_use() || !card.lease->image) continue;
-    const fpga::Lease& lease = *card.lease;
-    readers[lease.image->digest].insert(lease.user);
-    for (const auto& [name, digest] : lease.contents.files) readers[digest].insert(lease.user);
-    if (!lease.contents.files.empty() && folders.insert(folder_for(lease.contents)).second) {
-      TRY(link_files(lease.contents));
-    }
-  }
-  std::error_code ignored;
-  for (const Path& folder : list_folder(packages_)) {
-    if (!folders.contains(folder)) std::filesystem::remove_all(folder, ignored);
-  }
-  return cache_.share(catalog_.public_digests(), readers);
-}
-
-Path ImageResolver::folder_for(const Contents& contents) const {
-  Sha256 hash;
-  for (const auto& [name, digest] : contents.files) hash.add(fmt::format("{} {}\n", name, digest));
-  return packages_ / hash.finish().substr(0, 32);
-}
-
-Result<> ImageResolver::link_files(const Contents& contents) const {
-  const Path folder = folder_for(contents);
-  TRY(make_folder(folder));
-  for (const auto& [name, digest] : contents.files) {
-    if (::symlink(cache_.path_of(digest).c_str(), (folder / name).c_str()) != 0 &&
-        errno != EEXIST) {
-      return fail_errno("cannot create {}", (folder / name).native());
-    }
-  }
-  return {};
-}
-
-void ImageResolver::describe(std::span<const fpga::Card> cards, JobFile& job) const {
-  Strings slots;
-  bool any_slot = false;
-  for (const fpga::Card& card : cards) {
-    const fpga::Lease& lease = card.lease.value();
-    job.cards.push_back(card.address.text());
-    Strings places;
-    for (const auto& [name, slot] : card.slots) {
-      if (contains(lease.modules, slot.module)) places.push_back(slot.module + "=" + name);
-    }
-    any_slot = any_slot || !places.empty();
-    slots.push_back(join(places, ","));
-    if (!lease.image) continue;
-    if (!lease.image->firmware.name.empty()) job.firmware = lease.image->firmware;
-    job.image = lease.image->path;
-    job.files = lease.contents.files.empty() ? Path() : folder_for(lease.contents);
-  }
-  if (any_slot) job.slots = join(slots, ";");
 }
 
 }  // namespace davit::agent

@@ -8,44 +8,41 @@
 
 namespace davit::agent {
 
-// Decides which image a lease gets, fetches all that belongs to it, and lets only those read it
-// who may. An `unavailable` or `timeout` error means that another node, or a later try, may do
+// Decides which image a lease gets, and fetches all that belongs to it.
+// An `unavailable` or `timeout` error means that another node, or a later try, may do
 // better. Thread-safe.
 class ImageResolver {
  public:
   ImageResolver(const NodeStore& store, ImageCache& cache, const Catalog& catalog,
-                const Shared<Settings>& settings);
+                const Shared<Settings>& settings, const Clock& clock);
 
   // Does for a request that names no board what davit.lua does at submission.
   Result<batch::Request> complete(const StartingJob& starting) const;
   // Fills in the image, contents and modules, by the cheapest way.
-  Result<> resolve(const StartingJob& starting, fpga::Lease& lease, Instant deadline);
+  Result<> resolve(const StartingJob& starting, fpga::Lease& lease, Instant deadline,
+                   ImageCache::Pins& pins);
   // The card's lease as it would be with one more module. Fails with `conflict` if that takes
   // another shell, and with `not_found` if nothing would do.
   Result<fpga::Lease> resolve_module(const fpga::Card& card, const std::string& module,
-                                     Instant deadline);
-
-  // Brings the cached files' permissions, and the folders of files, in line with the leases.
-  Result<> share();
-  // What a job is told about its granted cards.
-  void describe(std::span<const fpga::Card> cards, JobFile& job) const;
+                                     Instant deadline, ImageCache::Pins& pins);
 
  private:
-  Result<> take_own_image(const StartingJob& starting, fpga::Lease& lease, Instant deadline);
-  Result<> take_pinned(const StartingJob& starting, fpga::Lease& lease, Instant deadline);
-  Result<> take_cheapest(const StartingJob& starting, fpga::Lease& lease, Instant deadline);
-  Result<> take(const CatalogEntry& entry, fpga::Lease& lease, Instant deadline);
-  Result<> fetch_patiently(const std::string& digest, Instant deadline);
+  Result<> take_own_image(const StartingJob& starting, fpga::Lease& lease, Instant deadline,
+                          ImageCache::Pins& pins);
+  Result<> take_pinned(const StartingJob& starting, fpga::Lease& lease, Instant deadline,
+                       ImageCache::Pins& pins);
+  Result<> take_cheapest(const StartingJob& starting, fpga::Lease& lease, Instant deadline,
+                         ImageCache::Pins& pins);
+  Result<> take(const CatalogEntry& entry, fpga::Lease& lease, Instant deadline,
+                ImageCache::Pins& pins);
+  Result<> fetch_patiently(const std::string& digest, Instant deadline, ImageCache::Pins& pins);
   Failure misplaced(const StartingJob& starting) const;
-  Path folder_for(const Contents& contents) const;
-  Result<> link_files(const Contents& contents) const;
 
   const NodeStore& store_;
   ImageCache& cache_;
   const Catalog& catalog_;
   const Shared<Settings>& settings_;
-  const Path packages_;
-  std::mutex sharing_;
+  const Clock& clock_;
 };
 
 }  // namespace davit::agent

@@ -73,9 +73,10 @@ void WipeImages::review(const fpga::Card& card) {
 
 Result<> WipeImages::fetch(const std::string& digest) {
   const CardSettings settings = settings_.get().cards;
-  Result<> fetched = cache_.fetch(digest, now() + settings.load_timeout);
+  ImageCache::Pins pins(cache_);
+  Result<> fetched = cache_.fetch(digest, clock_.now() + settings.load_timeout, pins);
   const std::scoped_lock lock(mutex_);
-  next_fetch_[digest] = now() + settings.poll_interval;
+  next_fetch_[digest] = clock_.now() + settings.poll_interval;
   return fetched;
 }
 
@@ -117,7 +118,7 @@ void WipeImages::add_from_catalog(const fpga::Shell& shell, Known& known) {
       known.images.push_back(
           {{.firmware = entry.firmware, .digest = entry.digest}, topology->second});
     } else if (known.unfetched.empty() && !cached.contains(entry.digest) &&
-               (!next_fetch_.contains(entry.digest) || now() >= next_fetch_[entry.digest])) {
+               (!next_fetch_.contains(entry.digest) || clock_.now() >= next_fetch_[entry.digest])) {
       known.unfetched = entry.digest;
     }
   }

@@ -15,8 +15,8 @@ namespace davit::agent {
 class WipeImages {
  public:
   WipeImages(NodeStore& store, ImageCache& cache, const Catalog& catalog,
-             const Shared<Settings>& settings)
-      : store_(store), cache_(cache), catalog_(catalog), settings_(settings) {}
+             const Shared<Settings>& settings, const Clock& clock)
+      : store_(store), cache_(cache), catalog_(catalog), settings_(settings), clock_(clock) {}
 
   struct Wipe {
     fpga::WipePlan plan;
@@ -48,6 +48,7 @@ class WipeImages {
   ImageCache& cache_;
   const Catalog& catalog_;
   const Shared<Settings>& settings_;
+  const Clock& clock_;
 
   std::mutex mutex_;
   std::map<Path, Installed> installed_;

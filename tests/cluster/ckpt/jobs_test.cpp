@@ -2,7 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/ipc/domain_calls.h"
+#include "common/ipc/agent_calls.h"
 #include "tests/cluster/cluster.h"
 
 namespace davit::test {
@@ -116,9 +116,9 @@ TEST_F(CheckpointJobs, OneUserCannotReachAnothersCheckpointsEvenAfterTheAgentRes
   const uid_t second = std::stoi(ok("id -u " + kSecondUser));
   const pid_t child = ::fork();
   if (child == 0) {
-    const Json request{{"job", own}, {"caches", {cache}}, {"umask", 0}};
+    const local::StartWorkerRequest request{static_cast<JobId>(own), {cache}, 0};
     ::_exit(::setuid(second) == 0 &&
-                    call_agent(RunDir(box() / "n1/run"), "ckpt.start_worker", request, now() + 1min)
+                    call_agent(RunDir(box() / "n1/run"), local::kStartWorker, request, now() + 1min)
                 ? 0
                 : 1);
   }

@@ -248,6 +248,36 @@ TEST_F(Classes, WithTheManagerDownAnAgentGoesByTheClassesThatItStoredInVersion1)
   await_output("sinfo -h -o'%b.'", "odd,davit_sl_0,davit_sl_1,davit_sl_2.");
 }
 
+TEST_F(Classes, AnApplyThatIsInterruptedWhileItWaitsForItsTurnNeverRuns) {
+  up("--cards 0");
+  const std::string old_conf = opensm_conf();
+  configure("s/^share = .*/share = 40/", R"("asked_percent": 40.0)");
+  signal_opensm(SIGSTOP);
+  auto first = std::async(std::launch::async, [&] { return sh("davit qos apply"); });
+  await("the new file", [&] { return opensm_conf() != old_conf; });
+  const std::string first_conf = opensm_conf();
+  edit("manager.toml", "s/^share = .*/share = 60/");
+  reload("manager");
+  EXPECT_EQ(sh("timeout -s INT 3 davit qos apply").status, 124);
+  signal_opensm(SIGCONT);
+  EXPECT_EQ(first.get().status, 0);
+  // Each waits for its own turn, so the interrupted one has had its chance by the second.
+  for (int time = 0; time < 2; ++time)
+    await_output("davit qos plan --json", R"("asked_percent": 60.0)");
+  EXPECT_EQ(opensm_conf(), first_conf);
+  EXPECT_EQ(ok("davit events --json | grep -c qos_apply"), "1");
+}
+
+TEST_F(Classes, AnAgentThatCannotStartADomainSaysWhyAndExitsWithOne) {
+  up("--nodes 1");
+  sandbox("kill", "agent:n1");
+  ok(R"(echo '{"version": 99}' >$BOX/n1/state/ib_qos/carried.json)");
+  const Finished agent =
+      sh("davit sandbox exec $BOX n1 -- davit-agent --config $BOX/etc/agent-n1.toml");
+  EXPECT_EQ(agent.status, 1);
+  EXPECT_THAT(agent.err, testing::EndsWith("upgrade Davit\n"));
+}
+
 TEST_F(Classes, AnApplyEndsWithTheNewTablesWhicheverProcessIsKilled) {
   up("--cards 0");
   const std::vector<std::array<std::string, 3>> rounds{

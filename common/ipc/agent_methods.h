@@ -1,0 +1,175 @@
+// Every call that a process can make to its host's agent, with its types and who may make it.
+//
+// A running job keeps the copy of libscr or libdavit that it started with, so names and members
+// only ever grow.
+#pragma once
+
+#include <array>
+
+#include "common/model/launch_json.h"
+
+namespace davit::local {
+
+enum class Callers {
+  nobody,
+  root,
+  job_owner,  // The owner of the request's `job`, and root.
+  anybody,
+};
+
+struct MethodName {
+  std::string_view name;
+  Callers callers = Callers::nobody;
+};
+
+template <class RequestType, class ResponseType>
+struct Method : MethodName {
+  using Request = RequestType;
+  using Response = ResponseType;
+};
+
+struct Nothing {};
+inline void to_json(Json& json, Nothing /*nothing*/) { json = Json::object(); }
+inline void from_json(const Json& /*json*/, Nothing& /*nothing*/) {}
+
+struct JobRequest {
+  JobId job{};
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobRequest, job)
+
+struct CardDescription {
+  int index = 0;
+  std::string bdf;
+  std::string board;
+  std::string fault;
+  std::string wipe_obstacle;
+  bool awaited = false;  // It stays open until the jobs from before Davit have ended.
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CardDescription, index, bdf, board, fault, wipe_obstacle,
+                                   awaited)
+
+struct AgentDescription {
+  std::string release;
+  bool relay_only = false;
+  bool observe = false;
+  std::vector<CardDescription> cards;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AgentDescription, release, relay_only, observe, cards)
+
+struct RelayRequest {
+  std::string path;     // As gRPC names the method.
+  std::string message;  // Serialized, and percent-encoded.
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RelayRequest, path, message)
+
+struct RunRequest {
+  JobId job{};  // The process.
+  std::string firmware;
+  std::string modules;
+  int cards = 1;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunRequest, job, firmware, modules, cards)
+
+struct RunResponse {
+  JobFile job;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunResponse, job)
+
+struct ModuleRequest {
+  JobId job{};
+  std::string module;
+  std::string bdf;  // Empty for the job's first card.
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModuleRequest, job, module, bdf)
+
+// The members are the keys of davit_answer_get.
+struct ModuleResponse {
+  std::string bdf;
+  std::string firmware;
+  std::string image;
+  std::string files;
+  std::string slot;
+  std::string way;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModuleResponse, bdf, firmware, image, files, slot, way)
+
+struct CardCount {
+  std::uint32_t cards = 0;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CardCount, cards)
+
+struct CardStateRequest {
+  JobId job{};
+  std::uint32_t card = 0;  // Among the job's cards on this node.
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CardStateRequest, job, card)
+
+struct CaptureResponse {
+  std::int64_t stopped_ms = 0;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CaptureResponse, stopped_ms)
+
+struct StartWorkerRequest {
+  JobId job{};
+  Strings caches;
+  mode_t umask = 077;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StartWorkerRequest, job, caches, umask)
+
+struct JobNews {
+  std::int64_t ends_at_ms = 0;
+  bool moving = false;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobNews, ends_at_ms, moving)
+
+struct AttachRequest {
+  JobId job{};
+  std::string name;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AttachRequest, job, name)
+
+struct DetachRequest {
+  JobId job{};
+  std::string failure;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DetachRequest, job, failure)
+
+// Success means that the job's file says what it got, which may be nothing or an error.
+inline constexpr Method<JobRequest, Nothing> kPrepare{{"prepare", Callers::root}};
+// For a job whose slurmd died during its prolog.
+inline constexpr Method<JobRequest, Nothing> kAbandon{{"abandon", Callers::root}};
+inline constexpr Method<JobRequest, Nothing> kRelease{{"release", Callers::root}};
+inline constexpr Method<Nothing, Nothing> kSlurmdStarted{{"slurmd_started", Callers::root}};
+inline constexpr Method<Nothing, AgentDescription> kDescribe{{"agent.describe", Callers::anybody}};
+// One of the manager's methods that are open to users. The response is the attachment.
+inline constexpr Method<RelayRequest, Nothing> kRelay{{"agent.relay", Callers::anybody}};
+// On a host without a batch system: cards for a process of the caller's own.
+inline constexpr Method<RunRequest, RunResponse> kLeaseToProcess{{"fpga.run", Callers::anybody}};
+inline constexpr Method<ModuleRequest, ModuleResponse> kLoadModule{
+    {"fpga.module", Callers::job_owner}};
+// How many of the job's cards have state that can be captured.
+inline constexpr Method<JobRequest, CardCount> kCountStateCards{{"fpga.state", Callers::job_owner}};
+// These two have the snapshot's file as their attachment.
+inline constexpr Method<CardStateRequest, CaptureResponse> kSnapshotCard{
+    {"fpga.snapshot", Callers::job_owner}};
+inline constexpr Method<CardStateRequest, Nothing> kRestoreCard{
+    {"fpga.restore", Callers::job_owner}};
+inline constexpr Method<CardStateRequest, Nothing> kSelfTestCard{{"fpga.selftest", Callers::root}};
+// The response's attachment is the worker's socket.
+inline constexpr Method<StartWorkerRequest, Nothing> kStartWorker{
+    {"ckpt.start_worker", Callers::job_owner}};
+inline constexpr Method<JobRequest, JobNews> kGetJobNews{{"ckpt.news", Callers::job_owner}};
+// The newest checkpoint is in the prefix, so the job can be requeued.
+inline constexpr Method<JobRequest, Nothing> kReadyToMove{
+    {"ckpt.ready_to_move", Callers::job_owner}};
+// The attachment is the socket on which the loop takes requests.
+inline constexpr Method<AttachRequest, Nothing> kAttachLoop{{"rtc.attach", Callers::job_owner}};
+inline constexpr Method<DetachRequest, Nothing> kDetachLoop{{"rtc.detach", Callers::job_owner}};
+
+// The agent serves no other.
+inline constexpr auto kMethods = std::to_array<MethodName>(
+    {kPrepare, kAbandon, kRelease, kSlurmdStarted, kDescribe, kRelay, kLeaseToProcess, kLoadModule,
+     kCountStateCards, kSnapshotCard, kRestoreCard, kSelfTestCard, kStartWorker, kGetJobNews,
+     kReadyToMove, kAttachLoop, kDetachLoop});
+
+}  // namespace davit::local

@@ -1,0 +1,144 @@
+#include <gmock/gmock.h>
+
+#include "tests/unit/fake_node.h"
+
+namespace davit::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+class Leases : public FakeNode {
+ protected:
+  Leases() { cards.add_calls(handlers); }
+  ~Leases() override { driver.cards[0].reading.open(); }
+
+  void call(std::string_view method, std::uint32_t job) {
+    agent::LocalCall local{.deadline = now() + 1min};
+    must((*handlers.find(method))(local::JobRequest{JobId{job}}, local));
+  }
+  // Runs the prolog of a new job, and gives what its tasks would be told.
+  JobFile start(std::uint32_t job, uid_t user, const batch::CardRequest& request) {
+    std::vector<batch::Job> queue = batch.queue.get();
+    queue.push_back({.id = JobId{job},
+                     .user = user,
+                     .state = batch::Job::State::running,
+                     .on_node = true,
+                     .card_request = request});
+    batch.queue.set(queue);
+    call(local::kPrepare.name, job);
+    return must(run_dir.read_job(JobId{job}));
+  }
+  void end(std::uint32_t job) { call(local::kRelease.name, job); }
+
+  agent::DomainStatus statuses;
+  agent::FeaturePublisher publisher{store, catalog, statuses, batch, settings};
+  agent::JobOwners owners{store, batch, "n1"};
+  agent::Domains domains;
+  agent::LocalHandlers handlers;
+  agent::Cards cards{{store, catalog, driver, std::bind_front(&Leases::fetch, this), publisher,
+                      batch, owners, domains, settings, clock}};
+};
+
+TEST_F(Leases, TheSameUserGetsTheLoadedCardAsItIsAndAnotherGetsItWiped) {
+  add_firmware("vadd@1");
+  cards.start(1min);
+  for (const std::uint32_t job : {1, 2}) {
+    EXPECT_THAT(start(job, 1000, {"vadd", "", 1}).cards, ElementsAre(card(0).address.text()));
+    end(job);
+  }
+  EXPECT_THAT(card_log(0), ElementsAre("vadd1", "wipe"));
+  start(3, 1001, {"vadd", "", 1});
+  EXPECT_THAT(card_log(0), ElementsAre("vadd1", "wipe", "vadd1", "wipe"));
+  EXPECT_THAT(card_log(1), IsEmpty());
+}
+
+TEST_F(Leases, AJobThatCannotHaveAllItsCardsIsRequeuedAndCausesNoLoad) {
+  add_firmware("vadd@1");
+  cards.start(1min);
+  start(1, 1000, {"vadd", "", 1});
+  EXPECT_THAT(start(2, 1000, {"vadd", "", 2}).error, HasSubstr("too few cards are free"));
+  EXPECT_THAT(batch.take_log(), ElementsAre("requeue 2"));
+  EXPECT_THAT(card_log(1), IsEmpty());
+  EXPECT_FALSE(card(1).lease);
+}
+
+TEST_F(Leases, TheCardsOfAJobWhoseEpilogWasMissedGoToTheNext) {
+  add_firmware("vadd@1");
+  cards.start(1min);
+  start(1, 1000, {"vadd", "", 2});
+  batch.queue.set({});
+  EXPECT_EQ(start(2, 1001, {"vadd", "", 2}).cards.size(), 2);
+  EXPECT_THAT(must(run_dir.read_job(JobId{1})).error, HasSubstr("its cards were taken back"));
+}
+
+TEST_F(Leases, ALeaseCountsAsUsageUntilItsEpilog) {
+  add_firmware("vadd@1");
+  cards.start(1min);
+  start(1, 1000, {"vadd", "", 1});
+  clock.skip(3h);
+  end(1);
+  Duration held{};
+  for (const UsageRow& row : store.state().usage.open) held += Duration(row.usage.card_ms);
+  EXPECT_EQ(held / 1h, 3);
+}
+
+TEST_F(Leases, AJobsOwnerIsKnownWhileTheControllerIsDown) {
+  cards.start(1min);
+  start(1, 1000, {});
+  EXPECT_THAT(error_of(owners.check(JobId{1}, 1001)), HasSubstr("belongs to another user"));
+  batch.down = true;
+  EXPECT_TRUE(owners.check(JobId{1}, 1000));
+  EXPECT_FALSE(owners.check(JobId{1}, 1001));
+  end(1);
+  EXPECT_FALSE(owners.check(JobId{1}, 1000));
+}
+
+TEST_F(Leases, ACardThatHangsAtItsFirstReadingHoldsUpNeitherTheStartNorTheOtherCard) {
+  add_firmware("vadd@1");
+  driver.cards[0].reading.close();
+  cards.start(10ms);
+  const auto lists = [&](std::size_t count) {
+    return eventually([&] {
+      cards.rescan();
+      return store.cards().size() == count;
+    });
+  };
+  ASSERT_TRUE(lists(1));
+  EXPECT_THAT(start(1, 1000, {"vadd", "", 1}).cards, ElementsAre(FakeDriver::address(1).text()));
+  driver.cards[0].reading.open();
+  EXPECT_TRUE(lists(2));
+}
+
+using ImageChoice = Leases;
+
+TEST_F(ImageChoice, ANameMeansItsCurrentVersionAndAVersionItself) {
+  add_firmware("vadd@1");
+  add_firmware("vadd@2");
+  cards.start(1min);
+  EXPECT_EQ(start(1, 1000, {"vadd", "", 1}).firmware.text(), "vadd@2");
+  EXPECT_EQ(start(2, 1000, {"vadd@1", "", 1}).firmware.text(), "vadd@1");
+  EXPECT_THAT(start(3, 1000, {"vad", "", 1}).error, HasSubstr(R"(did you mean "vadd")"));
+}
+
+TEST_F(ImageChoice, AModuleComesFromTheFirmwareThatACardHoldsAlready) {
+  add_firmware("first@1", {"fir"});
+  add_firmware("second@1", {"fir", "fft"});
+  cards.start(1min);
+  start(1, 1000, {"second", "", 1});
+  end(1);
+  EXPECT_EQ(start(2, 1000, {"", "fir", 1}).firmware.name, "second");
+  EXPECT_THAT(card_log(0), ElementsAre("second1", "wipe"));
+}
+
+TEST_F(ImageChoice, ALimitedFirmwareServesNobodyElseByNameOrByModule) {
+  add_firmware("secret@1", {"fir"}, {.accounts = {"optics"}});
+  cards.start(1min);
+  EXPECT_THAT(start(1, 1000, {"secret", "", 1}).error, HasSubstr("only for: account optics"));
+  EXPECT_THAT(start(2, 1000, {"", "fir", 1}).error, HasSubstr("no firmware that you may use"));
+  EXPECT_THAT(card_log(0), IsEmpty());
+}
+
+}  // namespace
+}  // namespace davit::test

@@ -1,0 +1,83 @@
+#include <gmock/gmock.h>
+
+#include "daemon/nodes/drains.h"
+#include "daemon/slurm/reconciler.h"
+#include "tests/support/fakes.h"
+#include "tests/support/scratch.h"
+
+namespace davit::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+// The test makes the reconciler's passes itself.
+class Reconciling : public testing::Test {
+ protected:
+  Reconciling() {
+    must(registry.take({.node = {.name = "n1", .published = offer}, .heartbeat = 10s}));
+    batch.shown_nodes.set({{.name = "n1", .offer = offer}});
+  }
+  Strings pass() {
+    reconciler.poll_slurm();
+    return batch.take_log();
+  }
+
+  const batch::Offer offer{.cards = {{"sim", 2}}};
+  Scratch scratch;
+  SkippingClock clock;
+  FakeBatch batch;
+  std::unique_ptr<manager::Database> database = must(manager::Database::open(scratch / "db"));
+  manager::NodeRegistry registry{*database, clock};
+  manager::Catalog catalog{*database, scratch.path()};
+  manager::Operations operations{*database, registry};
+  Shared<manager::Settings> settings{{.fixed = {.snapshot = scratch / "snapshot"}}};
+  manager::Domains domains;
+  manager::Reconciler reconciler{*database, registry, catalog, operations,
+                                 batch,     settings, domains, clock};
+};
+
+TEST_F(Reconciling, ADrainThatSlurmMissedIsMadeWhenItIsBack) {
+  must(change_node_drains(*database, registry, {"n1"}, {"cables"}));
+  batch.down = true;
+  EXPECT_THAT(pass(), IsEmpty());
+  EXPECT_EQ(reconciler.view().problem, "the controller is down");
+  batch.down = false;
+  EXPECT_THAT(pass(), ElementsAre("drain n1: davit: cables"));
+  EXPECT_EQ(reconciler.view().problem, "");
+}
+
+TEST_F(Reconciling, AHeldJobIsLookedForOnlyOnceAnInterval) {
+  pass();
+  batch.queue.set({{.id = JobId{7}, .held_at_submission = true}});
+  clock.skip(10s);
+  EXPECT_THAT(pass(), IsEmpty());
+  clock.skip(20s);
+  EXPECT_THAT(pass(), ElementsAre("release 7"));
+}
+
+TEST_F(Reconciling, ANodeThatSlurmShowsWronglyIsAskedAgainOnlyAfterAPause) {
+  const auto asks = [&] {
+    const std::uint64_t before = registry.revision("n1");
+    pass();
+    return registry.revision("n1") != before;
+  };
+  EXPECT_FALSE(asks());
+  batch.shown_nodes.set({{.name = "n1"}});
+  EXPECT_TRUE(asks());
+  EXPECT_FALSE(asks());
+  clock.skip(3s);
+  EXPECT_TRUE(asks());
+}
+
+TEST_F(Reconciling, AnAgentIsDownAfterThreeMissedHeartbeats) {
+  clock.skip(20s);
+  reconciler.housekeep();
+  EXPECT_TRUE(must(registry.node("n1")).agent_up);
+  clock.skip(10s);
+  reconciler.housekeep();
+  EXPECT_FALSE(must(registry.node("n1")).agent_up);
+}
+
+}  // namespace
+}  // namespace davit::test
