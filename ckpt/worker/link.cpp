@@ -26,7 +26,8 @@ unsigned give_name_and_key(SSL* tls, const char* hint, char* identity, unsigned 
   return give_key(tls, hint, key, room);
 }
 
-// A peer may be busy for any length of time, but a dead node is noticed within about a minute.
+// Keepalive ends an idle link to a dead host in a minute, and `check_peer` one with data to send.
+// TCP_USER_TIMEOUT would not do: it also ends a link whose peer is busy and does not read.
 void tune_socket(const Fd& socket) {
   const auto set = [&](int level, int option, int value) {
     ::setsockopt(socket.get(), level, option, &value, sizeof value);
@@ -36,10 +37,20 @@ void tune_socket(const Fd& socket) {
   set(IPPROTO_TCP, TCP_KEEPIDLE, 20);
   set(IPPROTO_TCP, TCP_KEEPINTVL, 10);
   set(IPPROTO_TCP, TCP_KEEPCNT, 4);
-  set(IPPROTO_TCP, TCP_USER_TIMEOUT, 60'000);
 }
 
 }  // namespace
+
+bool host_is_dead(const tcp_info& link) {
+  constexpr unsigned kSilenceMs = 60'000;
+  constexpr unsigned kRoundTripMs = 1'000;
+  constexpr unsigned kTries = 3;
+  if (link.tcpi_last_ack_recv < kSilenceMs) return false;
+  // Silence alone proves nothing, since the kernel's tries come up to two minutes apart.
+  const bool unanswered = link.tcpi_last_data_sent >= kRoundTripMs &&
+                          link.tcpi_last_data_sent < link.tcpi_last_ack_recv;
+  return link.tcpi_probes >= kTries || (link.tcpi_retransmits >= kTries && unanswered);
+}
 
 Result<> await_event(int descriptor, short events, Instant deadline) {
   pollfd watched{descriptor, events, 0};
@@ -126,6 +137,15 @@ Result<short> Link::advance_receives() {
 Result<short> Link::advance() {
   const short for_sends = TRY(advance_sends());
   return static_cast<short>(for_sends | TRY(advance_receives()));
+}
+
+Result<> Link::check_peer() const {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  if (::getsockopt(descriptor(), IPPROTO_TCP, TCP_INFO, &info, &size) == 0 && host_is_dead(info)) {
+    return fail(ErrorKind::unavailable, "its host has stopped answering");
+  }
+  return {};
 }
 
 Result<> Link::complete(Instant deadline) {

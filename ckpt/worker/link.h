@@ -1,5 +1,6 @@
 #pragma once
 
+#include <netinet/tcp.h>
 #include <openssl/ssl.h>
 
 #include <deque>
@@ -27,6 +28,8 @@ class Link {
   Result<short> advance();
   // Until `advance` is done.
   Result<> complete(Instant deadline);
+  // Fails if the peer's host is dead. Whoever waits without a deadline must ask now and then.
+  Result<> check_peer() const;
 
   int descriptor() const { return socket_.get(); }
   const std::string& key() const { return key_; }
@@ -42,6 +45,10 @@ class Link {
   std::deque<std::span<char>> sends_;
   std::deque<std::span<char>> receives_;
 };
+
+// The kernel of a busy peer answers for it, so only a dead host leaves tries unanswered. That shows
+// after a minute with data in flight, and within six if the peer's window had long been closed.
+bool host_is_dead(const tcp_info& link);
 
 Result<> await_event(int descriptor, short events, Instant deadline);
 

@@ -12,6 +12,8 @@
 namespace davit::ckpt {
 namespace {
 
+constexpr Duration kPeerCheckInterval = 5s;
+
 using Address = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
 
 Result<Address> resolve(const std::string& host, int port) {
@@ -75,11 +77,14 @@ class Mesh : public StarTransport {
     for (const auto& [peer, bytes] : receives) {
       links_.at(*busy.insert(peer).first)->queue_receive(bytes);
     }
-    while (true) {
+    for (Instant next_check = now() + kPeerCheckInterval;;) {
+      const bool checks = now() >= next_check;
+      if (checks) next_check = now() + kPeerCheckInterval;
       std::vector<pollfd> waiting;
       for (auto peer = busy.begin(); peer != busy.end();) {
         Link& link = *links_[*peer];
-        const Result<short> events = link.advance();
+        const Result<> alive = checks ? link.check_peer() : Result<>();
+        const Result<short> events = alive.and_then([&] { return link.advance(); });
         if (!events)
           return fail(ErrorKind::unavailable, "worker {} is gone: {}", *peer,
                       events.error().message);
@@ -87,7 +92,7 @@ class Mesh : public StarTransport {
         peer = *events == 0 ? busy.erase(peer) : std::next(peer);
       }
       if (waiting.empty()) return {};
-      ::poll(waiting.data(), waiting.size(), -1);
+      ::poll(waiting.data(), waiting.size(), static_cast<int>(kPeerCheckInterval.count()));
     }
   }
 
