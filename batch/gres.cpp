@@ -17,7 +17,6 @@ void add_cards(CardCounts& cards, const std::string& board, int count) {
 
 // Without comments, and with continued lines joined.
 Strings logical_lines(std::string_view text) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   Strings lines;
   bool continued = false;
   for (const std::string& raw : split(text, "\n")) {
@@ -54,7 +53,7 @@ Result<> count_line(const Strings& words, const std::string& node, CardCounts& c
 
 Result<> count_file(const Path& file, const std::string& node, int depth, CardCounts& cards) {
   if (depth > 8) return fail(ErrorKind::invalid, "{}: includes nest too deeply", file.native());
-  for (const std::string& line : logical_lines(TRY(read_file(file)))) {
+  for (const std::string& line : logical_lines(TRY(read_text_file(file)))) {
     const Strings words = split(line, " \t");
     if (words.size() == 2 && lowercase(words[0]) == "include") {
       TRY(count_file(file.parent_path() / words[1], node, depth + 1, cards));

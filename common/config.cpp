@@ -16,9 +16,11 @@ constexpr std::size_t kMostMistakes = 100;
 std::ptrdiff_t dots_in_keys(std::string_view text) {
   std::ptrdiff_t dots = 0;
   for (const std::string& line : split(text, "\n")) {
-    const std::size_t start = line.find_first_not_of(" \t\xEF\xBB\xBF");
+    const std::size_t start = line.find_first_not_of(" \t");
     if (start == std::string::npos) continue;
-    const std::size_t end = line[start] == '[' ? line.size() : line.rfind('=') + 1;
+    // toml++ skips a second byte order mark, so a table's header may follow one.
+    const bool header = line[start] == '[' || static_cast<unsigned char>(line[start]) >= 0x80;
+    const std::size_t end = header ? line.size() : line.rfind('=') + 1;
     dots += std::ranges::count(std::string_view(line).substr(0, end), '.');
   }
   return dots;
@@ -28,8 +30,6 @@ Result<> check_config_text(std::string_view text) {
   if (text.size() > kLargestConfig) {
     return fail(ErrorKind::invalid, "larger than {}", format_bytes(kLargestConfig));
   }
-  if (contains(text, '\0'))
-    return fail(ErrorKind::invalid, "not plain text, and perhaps UTF-16; save it as UTF-8");
   if (dots_in_keys(text) > kMostKeyDots) {
     return fail(ErrorKind::invalid, "its keys have more than {} dots", kMostKeyDots);
   }
@@ -83,7 +83,7 @@ struct ConfigTable::Document {
 };
 
 Result<> ConfigTable::load(const Path& file, const std::function<void(ConfigTable&)>& describe) {
-  const std::string text = TRY(read_file(file));
+  const std::string text = TRY(read_text_file(file));
   TRY(about(file.native(), check_config_text(text)));
   Document document{.file = file};
   try {

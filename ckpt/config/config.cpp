@@ -1,6 +1,5 @@
 #include "ckpt/config/config.h"
 
-#include <iconv.h>
 #include <unistd.h>
 
 #include <array>
@@ -79,28 +78,6 @@ void assign(std::map<std::string, Setting>& settings, const std::string& key, Se
   if (!setting.value.empty()) settings[key] = std::move(setting);
 }
 
-// Windows' tools put a byte-order mark first, and some of them write UTF-16.
-Result<std::string> as_plain_text(std::string_view bytes) {
-  std::string text(bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0));
-  bool whole = true;
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    std::string wide = std::exchange(text, std::string(2 * bytes.size(), '\0'));
-    char* in = wide.data();
-    char* out = text.data();
-    std::size_t unread = wide.size();
-    std::size_t room = text.size();
-    iconv_t converter = ::iconv_open("UTF-8", "UTF-16");
-    if (reinterpret_cast<std::intptr_t>(converter) != -1) {
-      ::iconv(converter, &in, &unread, &out, &room);
-      ::iconv_close(converter);
-    }
-    text.resize(text.size() - room);
-    whole = unread == 0;
-  }
-  if (whole && text.find('\0') == std::string::npos) return text;
-  return fail(ErrorKind::invalid, "it is not plain text; save it as UTF-8");
-}
-
 }  // namespace
 
 Environment own_environment() {
@@ -158,10 +135,8 @@ Result<> Config::add_line(std::string_view line, const Setting& where,
   return {};
 }
 
-Result<> Config::add_text(Source source, std::string_view bytes, const std::string& origin,
+Result<> Config::add_text(Source source, std::string_view text, const std::string& origin,
                           const Environment& environment) {
-  const std::string plain = TRY(about(origin, as_plain_text(bytes)));
-  std::string_view text = plain;
   for (int number = 1; !text.empty(); ++number) {
     const std::size_t end = std::min(text.size(), text.find_first_of("\r\n"));
     const Setting where{"", source,

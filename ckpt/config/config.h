@@ -30,7 +30,7 @@ struct Entry {
 class Config {
  public:
   // $NAME and ${NAME} in values come from `environment`.
-  Result<> add_text(Source source, std::string_view bytes, const std::string& origin,
+  Result<> add_text(Source source, std::string_view text, const std::string& origin,
                     const Environment& environment);
   // Takes the variables that start with SCR_.
   void add_environment(const Environment& environment);

@@ -219,7 +219,7 @@ Result<> read_first_of(const std::string& named, const std::vector<Path>& usual,
   const auto found = std::ranges::find_if(usual, path_exists);
   if (named.empty() && found == usual.end()) return {};
   path = named.empty() ? *found : cwd / named;
-  text = TRY(read_file(path));
+  text = TRY(read_text_file(path));
   return {};
 }
 

@@ -59,10 +59,8 @@ void print_explanation(const Arguments& arguments, const ib::Explanation& read) 
 
 Result<> check_opensm_conf(const Arguments& arguments, const QosArguments& qos) {
   const std::string text = TRY(read_file(qos.file));
-  if (contains(text, '\0')) {
-    return fail(ErrorKind::invalid, "{} is not a text file that opensm can read; it may be UTF-16",
-                qos.file);
-  }
+  // opensm does not skip a byte order mark, so the check must see it.
+  TRY(about(qos.file, plain_text(text)));
   const int entries = qos.entries > 0 ? qos.entries : std::max(qos.lanes, 8);
   const ib::Explanation read = ib::explain_opensm_conf(text, {qos.lanes, entries, entries});
   if (arguments.json) {

@@ -44,10 +44,9 @@ Result<> read_with_includes(const Path& path, SlurmFile& into, int& files_left) 
   }
   const auto text = read_file(path);
   if (!text) return text.error().kind == ErrorKind::not_found ? Result<>() : fail(text.error());
-  if (contains(*text, '\0')) {
-    return fail(ErrorKind::invalid, "{} is not plain text; it may be UTF-16", path.native());
-  }
-  for (const SlurmLine& line : parse_slurm_lines(*text, path)) {
+  // The places of words count a byte order mark, since the file is edited with it in place.
+  const std::size_t start = text->size() - TRY(about(path.native(), plain_text(*text))).size();
+  for (const SlurmLine& line : parse_slurm_lines(*text, path, start)) {
     into.lines.push_back(line);
     if (line.words.size() != 2 || !line.words[0].is("include")) continue;
     std::string pattern = line.words[1].key;
@@ -81,11 +80,12 @@ std::string SlurmLine::value(std::string_view key) const {
   return word == nullptr ? "" : word->value;
 }
 
-std::vector<SlurmLine> parse_slurm_lines(std::string_view text, const Path& file) {
+std::vector<SlurmLine> parse_slurm_lines(std::string_view text, const Path& file,
+                                         std::size_t start) {
   std::vector<SlurmLine> lines;
   std::string joined;
   std::vector<std::size_t> places;
-  for (std::size_t start = text.starts_with("\xEF\xBB\xBF") ? 3 : 0; start < text.size();) {
+  while (start < text.size()) {
     const std::size_t end = std::min(text.find('\n', start), text.size());
     std::string_view piece = text.substr(start, end - start);
     piece = piece.substr(0, piece.find('#'));

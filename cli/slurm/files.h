@@ -26,7 +26,8 @@ struct SlurmLine {
   std::string value(std::string_view key) const;
 };
 
-std::vector<SlurmLine> parse_slurm_lines(std::string_view text, const Path& file = {});
+std::vector<SlurmLine> parse_slurm_lines(std::string_view text, const Path& file = {},
+                                         std::size_t start = 0);
 
 // A file with all that it includes.
 struct SlurmFile {

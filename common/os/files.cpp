@@ -58,6 +58,19 @@ Result<std::string> read_file(const Path& path) {
   return about(path.native(), read_rest(fd));
 }
 
+Result<std::string> read_text_file(const Path& path) {
+  const std::string bytes = TRY(read_file(path));
+  return std::string(TRY(about(path.native(), plain_text(bytes))));
+}
+
+Result<std::string_view> plain_text(std::string_view bytes) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (bytes.find('\0') != std::string_view::npos) {
+    return fail(ErrorKind::invalid, "not plain text, and probably UTF-16; save it as UTF-8");
+  }
+  return bytes.substr(bytes.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+}
+
 Result<> write_in_place(const Path& path, std::string_view bytes) {
   const Fd fd = TRY(open_file(path, O_WRONLY | O_TRUNC));
   return about(path.native(), write_all(fd, bytes));

@@ -44,6 +44,10 @@ inline constexpr std::size_t kReadLimit = 64 << 20;
 // Both fail on more than kReadLimit bytes.
 Result<std::string> read_rest(const Fd& fd);
 Result<std::string> read_file(const Path& path);
+// For a file that people write. Drops a UTF-8 byte order mark, and refuses NUL bytes.
+Result<std::string> read_text_file(const Path& path);
+// The same rule, for whoever must keep the file's bytes or reads it in pieces. Gives their tail.
+Result<std::string_view> plain_text(std::string_view bytes);
 // For files that must exist and cannot be replaced, as in /sys.
 Result<> write_in_place(const Path& path, std::string_view bytes);
 

@@ -16,7 +16,6 @@ inline Failure at_line(const Path& file, std::uint64_t line, std::string_view me
 // failure of `take` gets the file and the line in front. Carriage returns are left to it.
 template <class Take>
 Result<> for_each_line(const Path& file, Take take) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   const Fd fd = TRY(open_file(file, O_RDONLY));
   std::vector<char> buffer(1 << 18);
   std::size_t kept = 0;
@@ -31,10 +30,7 @@ Result<> for_each_line(const Path& file, Take take) {
       if (end == std::string_view::npos && more) break;
       std::string_view line = rest.substr(0, end);
       rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-      if (number == 0 && line.find('\0') != std::string_view::npos) {
-        return fail(ErrorKind::invalid, "{} is not plain text; save it as UTF-8", file.native());
-      }
-      if (++number == 1 && line.starts_with(kByteOrderMark)) line.remove_prefix(3);
+      if (++number == 1) line = TRY(about(file.native(), plain_text(line)));
       if (const Result<> taken = take(line, number); !taken) {
         return at_line(file, number, taken.error().message);
       }

@@ -110,7 +110,8 @@ Result<Profile> read_profile(const Path& file) {
     profile.family = family_of(part).value_or(Family::series7);
     read_profile_settings(root, profile);
   }));
-  const Json frames = TRY(about(geometry.native(), parse_json_object(TRY(read_file(geometry)))));
+  const Json frames =
+      TRY(about(geometry.native(), parse_json_object(TRY(read_text_file(geometry)))));
   profile.slrs = TRY(about(geometry.native(), parse_geometry(frames, profile.family)));
 
   Sha256 hash;

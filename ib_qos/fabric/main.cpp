@@ -17,9 +17,8 @@ namespace {
 // A file that holds just the key is read as the value of opensm's m_key would be.
 Result<std::uint64_t> management_key(const FabricHost& host) {
   if (host.m_key_file.empty()) return management_key_in(read_file(host.opensm_conf).value_or(""));
-  const std::string text = TRY(read_file(host.m_key_file));
-  const std::size_t start = text.starts_with("\xEF\xBB\xBF") ? 3 : 0;
-  const std::uint64_t key = management_key_in(fmt::format("m_key {}", trim(text.substr(start))));
+  const std::string text = TRY(read_text_file(host.m_key_file));
+  const std::uint64_t key = management_key_in(fmt::format("m_key {}", trim(text)));
   if (key != 0) return key;
   return fail(ErrorKind::invalid, "{} must hold just the M_Key, such as 0x1234", host.m_key_file);
 }

@@ -21,7 +21,9 @@ Strings scr_seeds() {
 
 bool run_scr(const std::string& input) {
   const ckpt::Environment environment{{"HOME", "home"}};
-  const auto config = ckpt::make_config({.user_text = confined(input)}, {}, environment);
+  const auto text = read_text_file(put("scr.conf", confined(input)));
+  if (!accepted(text)) return false;
+  const auto config = ckpt::make_config({.user_text = *text}, {}, environment);
   if (ckpt::Config::is_query(input)) accepted(config.value_or(ckpt::Config()).query(input));
   if (!accepted(config)) return false;
   const auto settings = ckpt::make_settings(*config, environment, {}, scratch_path("job"));

@@ -209,8 +209,10 @@ TEST(OddInput, ANulIsNoPartOfAPathOrAWord) {
 
 TEST(OddInput, Utf16IsNamedAsTheCause) {
   const std::string text("\xFF\xFE#\0\n\0", 6);
-  EXPECT_THAT(toml_error(text), HasSubstr("save it as UTF-8"));
-  EXPECT_THAT(error_of(fpga::read_cell_list(put("cells", text))), HasSubstr("save it as UTF-8"));
+  const auto names_it = HasSubstr("probably UTF-16; save it as UTF-8");
+  EXPECT_THAT(toml_error(text), names_it);
+  EXPECT_THAT(error_of(fpga::read_cell_list(put("cells", text))), names_it);
+  EXPECT_THAT(error_of(batch::configured_cards(put("gres.conf", text), "n")), names_it);
 }
 
 TEST(OddInput, UnicodeCannotBreakALineOrTurnItRound) {

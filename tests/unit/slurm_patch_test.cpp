@@ -74,7 +74,7 @@ TEST_F(SlurmPatch, TellsTheScriptsOwnReturnFromThoseInBlocksStringsAndComments) 
 TEST_F(SlurmPatch, SeesAKeyBehindAByteOrderMark) {
   given("slurm.conf", "\xEF\xBB\xBFGresTypes=gpu\n");
   must(apply());
-  EXPECT_THAT(text_of("slurm.conf"), testing::HasSubstr("GresTypes=gpu,fpga\n"));
+  EXPECT_THAT(text_of("slurm.conf"), testing::StartsWith("\xEF\xBB\xBFGresTypes=gpu,fpga\n"));
 }
 
 TEST_F(SlurmPatch, RefusesToOverruleTheSitesOwnCardsAndToFollowALoop) {

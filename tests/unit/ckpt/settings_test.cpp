@@ -22,7 +22,7 @@ std::string levels_of(const Settings& settings) {
 
 TEST(CheckpointSettings, ThePapersSpelling) {
   const Settings settings = must(settings_of(
-      "\xEF\xBB\xBF// three stores\r\nSCR_FLUSH=1 // each\r\nSTOREDESC=0 BASE=/tmp COUNT=1\r\n"
+      "// three stores\r\nSCR_FLUSH=1 // each\r\nSTOREDESC=0 BASE=/tmp COUNT=1\r\n"
       "storedesc = 1 base = /a//b/ count = 3\nCKPTDESC=0 BASE=/tmp INTERVAL=1 TYPE=SINGLE \n"
       "CKPTDESC=1 BASE=/a/b INTERVAL=2 TYPE=partner\nCKPTDESC=2 BASE=/c INTERVAL=4 # last"));
   EXPECT_EQ(levels_of(settings), "1 SINGLE /tmp 1, 2 PARTNER /a/b 3, 4 XOR /c 1");
@@ -34,24 +34,23 @@ TEST(CheckpointSettings, ThePapersSpelling) {
   EXPECT_THAT(chosen, ::testing::ElementsAre(0, 0, 1, 0, 2, 0, 1));
 }
 
-TEST(CheckpointSettings, FilesFromWindowsLoad) {
+TEST(CheckpointSettings, FilesFromWindowsLoadUnlessTheyAreUtf16) {
   const std::string text =
       "SCR_FLUSH=7\r\n\r\n# none\r\nSCR_CACHE_BASE='/a b'\r\nSCR_COPY_TYPE=RS\r\n";
-  std::string little = "\xFF\xFE";
-  std::string big = "\xFE\xFF";
-  for (const char c : text) {
-    little += {c, '\0'};
-    big += {'\0', c};
+  const test::Scratch scratch;
+  const auto load = [&](const std::string& bytes) -> Result<Settings> {
+    const Environment environment{{"SCR_CONF_FILE", scratch.write("user", bytes)}};
+    return settings_of(TRY(read_config_files({}, environment, scratch.path())).user_text);
+  };
+  for (const std::string& file : {text, "\xEF\xBB\xBF" + text}) {
+    const Settings settings = must(load(file));
+    EXPECT_EQ(settings.flush, 7);
+    EXPECT_EQ(levels_of(settings), "1 RS /a b 1");
+    EXPECT_THAT(settings.warnings, ::testing::IsEmpty());
   }
-  for (const std::string& file : {text, "\xEF\xBB\xBF" + text, little, big}) {
-    for (const Settings& settings :
-         {must(settings_of(file)), must(settings_of("", {}, {}, file))}) {
-      EXPECT_EQ(settings.flush, 7);
-      EXPECT_EQ(levels_of(settings), "1 RS /a b 1");
-      EXPECT_THAT(settings.warnings, ::testing::IsEmpty());
-    }
-    EXPECT_THAT(error_of(settings_of(file + '\0')), HasSubstr("user: it is not plain text"));
-  }
+  std::string wide = "\xFF\xFE";
+  for (const char c : text) wide += {c, '\0'};
+  EXPECT_THAT(error_of(load(wide)), HasSubstr("user: not plain text, and probably UTF-16"));
   EXPECT_THAT(error_of(settings_of(text + "nonsense\r\n")), HasSubstr("user:6"));
 }
 
