@@ -1,6 +1,7 @@
 #include "batch/gres.h"
 
 #include "common/hostlist.h"
+#include "common/slurm_file.h"
 
 namespace davit::batch {
 namespace {
@@ -13,55 +14,6 @@ bool is_card_entry(const Strings& fields) { return !fields.empty() && fields[0] 
 
 void add_cards(CardCounts& cards, const std::string& board, int count) {
   if (count > 0) cards[board] += std::min(count, std::numeric_limits<int>::max() - cards[board]);
-}
-
-// Without comments, and with continued lines joined.
-Strings logical_lines(std::string_view text) {
-  Strings lines;
-  bool continued = false;
-  for (const std::string& raw : split(text, "\n")) {
-    std::string_view line = trim(std::string_view(raw).substr(0, raw.find('#')));
-    if (!continued) lines.emplace_back();
-    continued = line.ends_with('\\');
-    if (continued) line.remove_suffix(1);
-    lines.back() += fmt::format("{} ", line);
-  }
-  return lines;
-}
-
-Result<> count_line(const Strings& words, const std::string& node, CardCounts& cards) {
-  std::map<std::string, std::string> values{{"count", "1"}};
-  for (const std::string& word : words) {
-    const auto equals = std::min(word.find('='), word.size() - 1);
-    std::string value = word.substr(equals + 1);
-    std::erase(value, '"');
-    values[lowercase(word.substr(0, equals))] = value;
-  }
-  if (lowercase(values["name"]) != kCardGres) return {};
-  if (values.contains("nodename") && !contains(TRY(expand_hostlist(values["nodename"])), node)) {
-    return {};
-  }
-  const auto count = parse_integer<int>(values["count"]);
-  if (!count || values["type"].empty() || values.contains("file")) {
-    return fail(ErrorKind::invalid,
-                "an fpga line needs Type= and Count= and must not have File=; "
-                "see: davit slurm-config");
-  }
-  add_cards(cards, values["type"], *count);
-  return {};
-}
-
-Result<> count_file(const Path& file, const std::string& node, int depth, CardCounts& cards) {
-  if (depth > 8) return fail(ErrorKind::invalid, "{}: includes nest too deeply", file.native());
-  for (const std::string& line : logical_lines(TRY(read_text_file(file)))) {
-    const Strings words = split(line, " \t");
-    if (words.size() == 2 && lowercase(words[0]) == "include") {
-      TRY(count_file(file.parent_path() / words[1], node, depth + 1, cards));
-    } else {
-      TRY(about(file.native(), count_line(words, node, cards)));
-    }
-  }
-  return {};
 }
 
 }  // namespace
@@ -104,8 +56,23 @@ std::string merge_gres(std::string_view gres, const CardCounts& cards,
 }
 
 Result<CardCounts> configured_cards(const Path& gres_conf, const std::string& node) {
+  const SlurmFile file = TRY(SlurmFile::read(gres_conf));
+  if (!file.missing.empty()) {
+    return fail(ErrorKind::not_found, "{} includes {}, which does not exist", gres_conf.native(),
+                file.missing[0].native());
+  }
   CardCounts cards;
-  if (path_exists(gres_conf)) TRY(count_file(gres_conf, node, 0, cards));
+  for (const GresCardLine& line : card_lines(file)) {
+    const std::string& place = line.file.native();
+    if (line.nodes && !contains(TRY(about(place, expand_hostlist(*line.nodes))), node)) continue;
+    if (line.board.empty()) {
+      return fail(ErrorKind::invalid,
+                  "{}: an fpga line needs Type= and Count= and must not have File=; "
+                  "see: davit slurm-config",
+                  place);
+    }
+    add_cards(cards, line.board, line.count);
+  }
   return cards;
 }
 

@@ -1,6 +1,6 @@
 davit_library(davit_common
   SOURCES clock.cpp config.cpp hostlist.cpp json.cpp log.cpp periodic_thread.cpp sha256.cpp
-          text.cpp ipc/agent_calls.cpp  ipc/local_socket.cpp model/firmware.cpp
+          slurm_file.cpp text.cpp ipc/agent_calls.cpp ipc/local_socket.cpp model/firmware.cpp
           model/launch_files.cpp model/names.cpp os/accounts.cpp os/confinement.cpp
           os/device_filter.cpp os/files.cpp os/layout.cpp os/service.cpp os/subprocess.cpp
   LINK fmt::fmt spdlog::spdlog tl::expected nlohmann_json::nlohmann_json PkgConfig::toml

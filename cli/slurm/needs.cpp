@@ -44,7 +44,12 @@ class Splicer {
 };
 
 std::string setting_text(std::string_view key, const std::string& value) {
-  return fmt::format("{0}={2}{1}{2}", key, value, contains(value, ' ') ? "\"" : "");
+  std::string escaped;
+  for (const char c : value) {
+    if (c == '#' || c == '\\') escaped += '\\';
+    escaped += c;
+  }
+  return fmt::format("{0}={2}{1}{2}", key, escaped, contains(value, ' ') ? "\"" : "");
 }
 
 void meet_needs(const SlurmFile& file, std::span<const SlurmNeed> needs, Splicer& splicer) {

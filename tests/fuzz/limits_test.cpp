@@ -172,7 +172,7 @@ TEST(Limit, OfNestingInSlurmsTexts) {
   EXPECT_FALSE(batch::meets(std::string(100000, '(') + "a", has));
   EXPECT_THAT(
       error_of(batch::configured_cards(put("gres.conf", repeated("Include gres.conf\n", 50)), "n")),
-      HasSubstr("nest too deeply"));
+      HasSubstr("includes itself"));
 }
 
 TEST(Limit, OfEventsThatAnAgentKeeps) {

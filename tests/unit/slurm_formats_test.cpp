@@ -2,6 +2,7 @@
 
 #include "batch/gres.h"
 #include "batch/request.h"
+#include "cli/slurm/files.h"
 #include "tests/support/scratch.h"
 
 namespace davit::test {
@@ -35,6 +36,27 @@ TEST(Gres, GresConfIsReadWithIncludesCommentsAndContinuations) {
   EXPECT_EQ(must(batch::configured_cards(conf, "n3")), (CardCounts{{"u250", 2}, {"u280", 1}}));
   EXPECT_THAT(error_of(batch::configured_cards(conf, "n5")), HasSubstr("must not have File="));
   EXPECT_EQ(must(batch::configured_cards(etc / "absent", "n1")), CardCounts());
+}
+
+TEST(Gres, TheAgentAndTheDoctorReadGresConfAsSlurmDoes) {
+  const Scratch etc;
+  etc.write("sub/outer.conf", "Include inner.conf\n");
+  etc.write("sub/inner.conf", "Name=fpga Type=u250 Count=2\n");
+  etc.write("inner.conf", "Name=fpga Type=u280\n");
+  for (const char* text :
+       {"Name = fpga Type= u250 Count =2", "NodeName = \"n[1-2]\" NAME=\"fpga\" type=u250 count=2",
+        "Name=fpga Type=u280 Count=2 Type=u250", "Name=fpga Ty\\\npe=u250 \\ # goes on\r\nCount=2",
+        "Name=fpga Type=u250 Flags=a\\#b Count=2 # Count=3",
+        "Name=gpu File=a\\\\\nName=fpga Type=u250 Count=2",
+        "Name=fpga Type=u250\nName=fpga Type=u250\nName=fpga Type=u280 Count=0",
+        "include sub/outer.conf", "Include sub/inn*.conf"}) {
+    const Path conf = etc.write("gres.conf", text);
+    const CardCounts expected{{"u250", 2}};
+    EXPECT_EQ(batch::configured_cards(conf, "n1").value_or(CardCounts()), expected) << text;
+    EXPECT_EQ(cli::cards_in_gres_conf(must(SlurmFile::read(conf)), {"n1"})["n1"], expected) << text;
+  }
+  EXPECT_THAT(error_of(batch::configured_cards(etc.write("gres.conf", "Include gone"), "n1")),
+              HasSubstr("gone, which does not exist"));
 }
 
 TEST(Features, OnlyDavitsOwnAreReplaced) {
