@@ -4,6 +4,8 @@
 #include <pwd.h>
 #include <unistd.h>
 
+#include "common/os/files.h"
+
 namespace davit {
 namespace {
 
@@ -20,6 +22,11 @@ bool look_up_account(int (*find)(Key, Entry*, char*, std::size_t, Entry**), Key 
     if (find(key, &entry, room.data(), room.size(), &found) != ERANGE) break;
   }
   return found != nullptr;
+}
+
+bool is_local_group(const std::string& name) {
+  const std::string lines = "\n" + read_file("/etc/group").value_or("");
+  return lines.find("\n" + name + ":") != std::string::npos;
 }
 
 }  // namespace
@@ -41,6 +48,7 @@ Result<Group> find_group(const std::string& name) {
   for (char** member = entry.gr_mem; *member != nullptr; ++member) {
     known.members.emplace_back(*member);
   }
+  known.members_known = !known.members.empty() || is_local_group(name);
   return known;
 }
 

@@ -11,6 +11,8 @@ namespace davit {
 struct Group {
   gid_t id = 0;
   Strings members;  // Leaves out those whose primary group it is.
+  // A directory may withhold the members, as sssd can, and then only `groups_of` knows them.
+  bool members_known = false;
 };
 
 Result<uid_t> find_user(const std::string& name);

@@ -156,8 +156,11 @@ std::string limits_text(std::span<const Firmware> catalog,
     }
     for (const std::string& name : firmware.limits.groups) {
       Group group = look_up(name);
-      std::erase_if(group.members,
-                    [](auto& user) { return user.find_first_of(" ,\r\n") != std::string::npos; });
+      const auto unwritable = std::erase_if(group.members, [](auto& user) {
+        return user.find_first_of(" ,\r\n") != std::string::npos;
+      });
+      // There may be others, whom only the agent can judge.
+      if (!group.members_known || unwritable > 0) group.members.emplace_back("*");
       text += fmt::format("limit {} group {} {} {}\n", firmware.id.name, name, group.id,
                           join(group.members, ","));
     }

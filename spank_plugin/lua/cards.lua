@@ -34,19 +34,25 @@ local function may_flash(job_desc, zone)
   return not zone.flash_accounts or contains(split(zone.flash_accounts, ","), account_of(job_desc))
 end
 
--- Nothing if the job may use the firmware, and else who may.
+-- Nothing if the job may use the firmware. Else who may, and whether the user could still be among
+-- them: "*" stands for the members of a group that cannot be listed, and then the agent decides.
 local function limited_to(snapshot, job_desc, name)
-  local allowed = {}
+  local allowed, unsure = {}, false
   for _, line in ipairs(snapshot("limit")) do
     local kind, who = line[2], line[3]
     if line[1] == name then
       if kind == "account" and who == account_of(job_desc) then return nil end
-      if kind == "group" and (tonumber(line[4]) == job_desc.group_id
-        or contains(split(line[5], ","), job_desc.user_name)) then return nil end
+      if kind == "group" then
+        local members = split(line[5], ",")
+        if tonumber(line[4]) == job_desc.group_id or contains(members, job_desc.user_name) then
+          return nil
+        end
+        unsure = unsure or contains(members, "*") or not job_desc.user_name
+      end
       allowed[#allowed + 1] = kind .. " " .. who
     end
   end
-  return #allowed > 0 and listed(allowed) or nil
+  return #allowed > 0 and listed(allowed) or nil, unsure
 end
 
 local function find_firmware(snapshot, job_desc, asked)
@@ -68,8 +74,8 @@ local function find_firmware(snapshot, job_desc, asked)
     refuse("firmware %s has no version %s. Choose from: %s",
       quoted(name), quoted(version), listed(versions))
   end
-  local allowed = limited_to(snapshot, job_desc, name)
-  if allowed then refuse("firmware %s is only for: %s", quoted(name), allowed) end
+  local allowed, unsure = limited_to(snapshot, job_desc, name)
+  if allowed and not unsure then refuse("firmware %s is only for: %s", quoted(name), allowed) end
   return name .. "@" .. version
 end
 
@@ -103,13 +109,17 @@ local function check_modules(snapshot, asked)
 end
 
 local function firmwares_with(snapshot, job_desc, named, modules)
-  local found = {}
+  local found, doubtful = {}, {}
   for _, line in ipairs(snapshot("firmware")) do
     local firmware = line[1] .. "@" .. line[2]
-    local wanted = firmware == named
-      or (not named and line[3] == "current" and not limited_to(snapshot, job_desc, line[1]))
-    if wanted and offers_modules(snapshot, firmware, modules) then found[#found + 1] = firmware end
+    local wanted = firmware == named or (not named and line[3] == "current")
+    if wanted and offers_modules(snapshot, firmware, modules) then
+      local allowed, unsure = limited_to(snapshot, job_desc, line[1])
+      if not allowed or unsure then table.insert(allowed and doubtful or found, firmware) end
+    end
   end
+  -- One that the agent may refuse must not steer the job away from one that it will not.
+  if #found == 0 then found = doubtful end
   if #found == 0 then
     refuse("%s %s at once. See: davit fw list -m", named and named .. " cannot hold"
       or "no firmware that you may use can hold", listed(modules))

@@ -81,6 +81,45 @@ TEST_F(DavitLua, RefusesRatherThanLetsThroughWhenTheSnapshotIsDamaged) {
               testing::HasSubstr("not in a format that this davit.lua knows"));
 }
 
+TEST_F(DavitLua, LeavesToTheAgentAUserWhoseGroupsItCannotKnow) {
+  const std::string open = must(read_file(scratch / "snapshot"));
+  const std::vector<manager::Firmware> catalog{{.id = {"vadd", "1"}, .current = true}};
+  const auto verdict = [&](const Group& group, const std::string& user) {
+    auto limited = catalog;
+    limited[0].limits.groups = {"physics"};
+    scratch.write("snapshot",
+                  open + manager::limits_text(limited, [&](const std::string&) { return group; }));
+    return submit(user, "features");
+  };
+  const std::string passes = "davit_can_vadd@1";
+  const std::string refused = R"(davit: firmware "vadd" is only for: group physics)";
+  const std::string ann = "user_name = 'ann', group_id = 100";
+  EXPECT_EQ(verdict({7, {"ann"}, true}, ann), passes);
+  EXPECT_EQ(verdict({100, {}, true}, ann), passes);
+  EXPECT_EQ(verdict({7, {"bob"}, true}, ann), refused);
+  EXPECT_EQ(verdict({7, {}, true}, ann), refused);
+  EXPECT_EQ(verdict({7, {}, false}, ann), passes);
+  EXPECT_EQ(verdict({7, {"ann lee"}, true}, "user_name = 'ann lee', group_id = 100"), passes);
+  EXPECT_EQ(verdict({7, {"bob"}, true}, "group_id = 100"), passes);
+  EXPECT_TRUE(must(find_group("root")).members_known);
+}
+
+TEST_F(DavitLua, TakesModulesFromAFirmwareInDoubtOnlyIfNoOtherHasThem) {
+  const auto firmware = [](const char* name) {
+    return fmt::format(
+        "firmware {0} 1 current\nmodule {0} 1 fir fixed 0\noffer {0} 1 u250 2 {1} z 1\n", name,
+        digest('a'));
+  };
+  const std::string doubtful =
+      "davit-snapshot 1\nzone z default\nlimit own group physics 7 *\n" + firmware("own");
+  const std::string job =
+      "user_name = 'ann', spank_job_env = { '_SLURM_SPANK_OPTION_davit_fpga_module=fir' }";
+  scratch.write("snapshot", doubtful);
+  EXPECT_EQ(submit(job, "features"), "davit_can_own@1");
+  scratch.write("snapshot", doubtful + firmware("open"));
+  EXPECT_EQ(submit(job, "features"), "davit_can_open@1");
+}
+
 TEST_F(DavitLua, RefusesCardsThatAreNotCountedByNode) {
   EXPECT_THAT(submit("tres_per_task = 'gres:fpga:1'", "features"),
               testing::HasSubstr("counted for each node"));

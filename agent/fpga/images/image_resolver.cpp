@@ -185,11 +185,13 @@ Result<> ImageResolver::take_cheapest(const StartingJob& starting, fpga::Lease& 
                                       Instant deadline, ImageCache::Pins& pins) {
   const batch::Request& request = starting.request;
   const std::vector<fpga::Card> cards = store_.cards();
-  std::multimap<int, CatalogEntry> by_cost;
+  // davit.lua also lists firmwares whose limits it could not judge. Those that refuse go last.
+  std::multimap<std::pair<bool, int>, CatalogEntry> by_cost;
   for (const CatalogEntry& entry : catalog_.entries()) {
     if (contains(request.from, entry.firmware) && entry.contents.can_hold(request.modules) &&
         any_runs(cards, request.board, entry.platform)) {
-      by_cost.emplace(cost_of(cards, request, entry, lease), entry);
+      const bool refuses = !may_use(entry.limits, lease.user, lease.account);
+      by_cost.emplace(std::pair(refuses, cost_of(cards, request, entry, lease)), entry);
     }
   }
   return by_cost.empty() ? misplaced(starting)
