@@ -47,9 +47,9 @@ local function edit_distance(from, to)
 end
 
 function text.did_you_mean(given, choices)
-  local hint, least = ".", 3
+  local hint, least = ".", math.max(2, math.floor(#given / 4)) + 1
   for _, choice in ipairs(choices) do
-    local distance = edit_distance(given:sub(1, 70), choice)
+    local distance = edit_distance(given:sub(1, 128), choice)
     if distance < least then hint, least = '; did you mean "' .. choice .. '"?', distance end
   end
   return hint
