@@ -20,7 +20,7 @@ License:        Apache-2.0
 %global debug_package %{nil}
 %else
 Source0:        davit-%{version}.tar.gz
-BuildRequires:  cmake >= 3.25, gcc-c++ >= 12, ninja-build, grpc-plugins, protobuf-compiler
+BuildRequires:  cmake >= 3.25, gcc-c++ >= 12, ninja-build, grpc-plugins, protobuf-compiler, scdoc
 BuildRequires:  cli11-devel, expected-devel, json-devel, libfdt-devel, libuuid-devel
 BuildRequires:  openmpi-devel, slurm-devel, sqlitecpp-devel
 BuildRequires:  pkgconfig(cfitsio), pkgconfig(fmt), pkgconfig(grpc++), pkgconfig(libacl)

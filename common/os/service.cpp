@@ -1,10 +1,9 @@
 #include "common/os/service.h"
 
-#include <getopt.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
-#include <array>
+#include <CLI/CLI.hpp>
 #include <csignal>
 #include <cstdlib>
 
@@ -22,18 +21,40 @@ sigset_t service_signals() {
   return signals;
 }
 
-[[noreturn]] void exit_with_usage(const std::string& name, const Path& config, bool takes_restore,
-                                  int status) {
-  fmt::print(status == 0 ? stdout : stderr,
-             "Usage: {} [--config FILE] [--check]{}\n"
-             "  --config FILE  read this instead of {}\n"
-             "  --check        check the configuration and exit\n"
-             "  --version      print the version and exit\n{}",
-             name, takes_restore ? " [--restore FILE [--force]]" : "", config.native(),
-             takes_restore ? "  --restore FILE put this backup in the state folder and exit\n"
-                             "  --force        even if there is state, which is then set aside\n"
-                           : "");
-  std::exit(status);
+ServiceArguments parse_service_arguments(std::span<char*> arguments, const Path& default_config,
+                                         bool takes_restore) {
+  const std::string name = Path(arguments[0]).filename();
+  const auto not_empty = [](const std::string& file) {
+    return std::string(file.empty() ? "the file's name is empty" : "");
+  };
+  ServiceArguments parsed;
+  std::string config = default_config;
+  std::string restore;
+  CLI::App app("", name);
+  app.option_defaults()->take_last();
+  app.failure_message(CLI::FailureMessage::help);
+  app.set_version_flag("--version", fmt::format("{} {}", name, version()),
+                       "Print the version and exit");
+  app.add_option("--config", config, "Read this instead of " + config)
+      ->type_name("FILE")
+      ->check(not_empty);
+  CLI::Option* check =
+      app.add_flag("--check", parsed.check_only, "Check the configuration and exit");
+  if (takes_restore) {
+    CLI::Option* backup =
+        app.add_option("--restore", restore, "Put this backup in the state folder and exit");
+    backup->type_name("FILE")->check(not_empty)->excludes(check);
+    app.add_flag("--force", parsed.force, "Even if there is state, which is then set aside")
+        ->needs(backup);
+  }
+  try {
+    app.parse(static_cast<int>(arguments.size()), arguments.data());
+  } catch (const CLI::ParseError& error) {
+    std::exit(app.exit(error) == 0 ? 0 : 2);
+  }
+  parsed.config = std::filesystem::absolute(config);
+  parsed.restore = restore;
+  return parsed;
 }
 
 timespec watchdog_period() {
@@ -57,36 +78,7 @@ void reload_service(const ServiceHooks& hooks) {
 
 ServiceArguments begin_service(std::span<char*> arguments, const Path& default_config,
                                bool takes_restore) {
-  const std::string name = Path(arguments[0]).filename();
-  const std::array<option, 7> options{{{"config", required_argument, nullptr, 'c'},
-                                       {"check", no_argument, nullptr, 'k'},
-                                       {"restore", required_argument, nullptr, 'r'},
-                                       {"force", no_argument, nullptr, 'f'},
-                                       {"version", no_argument, nullptr, 'v'},
-                                       {"help", no_argument, nullptr, 'h'}}};
-  const int count = static_cast<int>(arguments.size());
-  ServiceArguments parsed{.config = default_config};
-  for (int code = 0;
-       (code = getopt_long(count, arguments.data(), "h", options.data(), nullptr)) != -1;) {
-    if (code == 'c') {
-      parsed.config = std::filesystem::absolute(optarg);
-    } else if (code == 'k') {
-      parsed.check_only = true;
-    } else if (code == 'r' && takes_restore && *optarg != '\0') {
-      parsed.restore = optarg;
-    } else if (code == 'f') {
-      parsed.force = true;
-    } else if (code == 'v') {
-      fmt::print("{} {}\n", name, version());
-      std::exit(0);
-    } else {
-      exit_with_usage(name, default_config, takes_restore, code == 'h' ? 0 : 2);
-    }
-  }
-  if (optind != count || (parsed.restore.empty() ? parsed.force : parsed.check_only)) {
-    exit_with_usage(name, default_config, takes_restore, 2);
-  }
-
+  ServiceArguments parsed = parse_service_arguments(arguments, default_config, takes_restore);
   const sigset_t signals = service_signals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
