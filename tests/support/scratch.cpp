@@ -36,7 +36,7 @@ std::string loopback_only() {
 
 Path outside_data() {
   const char* given = std::getenv("DAVIT_TEST_DATA");
-  return given != nullptr ? Path(given) : source_dir() / "../shared/data";
+  return given != nullptr ? Path(given) : Path();
 }
 
 bool eventually(const std::function<bool()>& condition, Duration timeout) {

@@ -5,6 +5,10 @@
 #include "common/clock.h"
 #include "common/os/files.h"
 
+// The only reason to skip: once the variable is set, a file that is missing fails the test.
+#define SKIP_WITHOUT_OUTSIDE_DATA() \
+  if (::davit::test::outside_data().empty()) GTEST_SKIP() << "DAVIT_TEST_DATA is not set"
+
 namespace davit::test {
 
 // A temporary folder that every user can enter.
@@ -27,7 +31,7 @@ Path source_dir();
 Path build_dir();
 // The variable that keeps a program such as mpirun from listening on every address.
 std::string loopback_only();
-// Files that other people made: $DAVIT_TEST_DATA, or ../shared/data. Tests skip without it.
+// $DAVIT_TEST_DATA, which has the files of tests/data/outside.sha256. Empty if it is not set.
 Path outside_data();
 
 // Polls. The timeout is only there to end a failing test.

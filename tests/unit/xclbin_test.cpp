@@ -119,9 +119,7 @@ TEST_F(Xclbin, APartitionedShellIsMatchedByItsInterfaceAndNotItsName) {
 
 class VendorImages : public testing::Test {
  protected:
-  void SetUp() override {
-    if (!path_exists(folder)) GTEST_SKIP() << folder << " is absent";
-  }
+  void SetUp() override { SKIP_WITHOUT_OUTSIDE_DATA(); }
   Json inspect(const char* name) const {
     return Json::parse(must(output_of(
         {{build_dir() / "bin/davit", "fw", "inspect", "--json", folder / name}}, now() + 1min)));

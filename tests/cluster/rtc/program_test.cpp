@@ -68,10 +68,7 @@ class RtcBench : public testing::Test {
 
 class RtcRecording : public RtcBench {
  protected:
-  void SetUp() override {
-    if (!path_exists(data)) GTEST_SKIP() << "no " << data;
-  }
-  const Path data = outside_data() / "rtc/sh10";
+  const Path data = source_dir() / "tests/data/sh10";
 };
 
 TEST_F(RtcRecording, ReplayGivesHcipysSlopesAndTheCommands) {

@@ -56,7 +56,7 @@ TEST(CheckpointSettings, FilesFromWindowsLoadUnlessTheyAreUtf16) {
 
 TEST(CheckpointSettings, SCRsOwnFilesLoad) {
   const Path folder = test::outside_data() / "scr";
-  if (!path_exists(folder)) GTEST_SKIP() << "no " << folder;
+  SKIP_WITHOUT_OUTSIDE_DATA();
   const std::map<std::string, std::string> expected{
       {"scr-1.1-7.scr.conf", "1 XOR /ssd 1"},
       {"scr-1.1-7.scr.user.conf", "1 XOR /tmp 1, 2 XOR /ssd 3, 3 PARTNER /ssd 3"},

@@ -9,9 +9,6 @@
 #include "tests/support/intel_images.h"
 #include "tests/support/scratch.h"
 
-#define SKIP_WITHOUT_OUTSIDE_DATA() \
-  if (!path_exists(outside_data() / "fpga")) GTEST_SKIP() << "needs the outside test data"
-
 namespace davit::test {
 
 using testing::AllOf;

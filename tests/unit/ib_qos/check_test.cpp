@@ -86,7 +86,7 @@ TEST(Check, AByteOrderMarkCostsTheFirstLineAndNoOther) {
 
 TEST(Check, ReadsOtherPeoplesFiles) {
   const Path folder = outside_data() / "ib";
-  if (!path_exists(folder)) GTEST_SKIP() << "no " << folder;
+  SKIP_WITHOUT_OUTSIDE_DATA();
   const std::string repeats = must(read_file(folder / "gillon-opensm.conf"));
   const ib::Tables tables = ib::explain_opensm_conf(repeats, {}).programmed[ib::PortKind::adapter];
   EXPECT_EQ(ib::table_text(tables.low), "1:128,1:128,1:128,1:128,1:128,1:128,2:64,2:64");

@@ -308,7 +308,7 @@ TEST(RealTopology, EveryPortOf582AdaptersAnd40SwitchesTakesThePlan) {
   GTEST_SKIP() << "takes minutes under AddressSanitizer";
 #endif
   const Path file = outside_data() / "ib/topograph-ibnetdiscover.out";
-  if (!path_exists(file)) GTEST_SKIP() << "no " << file;
+  SKIP_WITHOUT_OUTSIDE_DATA();
   const std::string topology = must(read_file(file));
   const PrivateFabric fabric("qos TRUE\n", topology, "H-e09d730300156ff6");
   const ib::QosPolicy policy{{{"usual", 0}, {"bulk", 2, false, 25}}};
