@@ -11,6 +11,7 @@ option(DAVIT_RTC "Build the real-time pipeline" ON)
 option(DAVIT_SANDBOX "Build the sandbox and its simulated cards" ON)
 option(DAVIT_TESTS "Build the tests and benchmarks" ON)
 option(DAVIT_GUEST_TESTS "Give the guest's tests to CTest, as ./dev vm does" OFF)
+option(DAVIT_PCH "Precompile the libraries' headers, for a build that goes file by file" OFF)
 option(DAVIT_WERROR "Treat compiler warnings as errors" OFF)
 set(DAVIT_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 
