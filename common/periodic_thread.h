@@ -1,11 +1,10 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <thread>
 
 #include "common/clock.h"
+#include "common/mutex.h"
 
 namespace davit {
 
@@ -24,10 +23,10 @@ class PeriodicThread {
   void stop();
 
  private:
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  bool woken_ = false;
-  bool stopping_ = false;
+  Mutex mutex_;
+  Condition changed_;
+  bool woken_ DAVIT_GUARDED_BY(mutex_) = false;
+  bool stopping_ DAVIT_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };
 
@@ -39,17 +38,17 @@ class Shared {
   explicit Shared(T value) : value_(std::move(value)) {}
 
   T get() const {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     return value_;
   }
   void set(T value) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     value_ = std::move(value);
   }
 
  private:
-  mutable std::mutex mutex_;
-  T value_{};
+  mutable Mutex mutex_;
+  T value_ DAVIT_GUARDED_BY(mutex_){};
 };
 
 }  // namespace davit

@@ -15,7 +15,7 @@ void CredentialWatch::start(Duration interval) {
 }
 
 bool CredentialWatch::look() {
-  const std::scoped_lock lock(looking_);
+  const MutexLock lock(looking_);
   const Result<> taken = take_up();
   const std::string complaint = taken ? "" : taken.error().message;
   if (!taken && complaint != complaint_) log::error("keeping the old credential: {}", complaint);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/metrics.h"
+#include "common/mutex.h"
 #include "common/periodic_thread.h"
 #include "rpc/settings.h"
 
@@ -27,8 +28,8 @@ class CredentialWatch {
   const TlsFiles files_;
   const Listener on_change_;
   Shared<Credentials> current_;
-  std::mutex looking_;
-  std::string complaint_;
+  Mutex looking_;
+  std::string complaint_ DAVIT_GUARDED_BY(looking_);
   PeriodicThread thread_;
 };
 

@@ -10,13 +10,13 @@ Dialer::Dialer(Strings addresses, Credentials credentials)
       channels_(addresses_.size()) {}
 
 void Dialer::use(Credentials credentials) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   credentials_ = std::move(credentials);
   std::ranges::fill(channels_, nullptr);
 }
 
 std::vector<Dialer::Channel> Dialer::candidates() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const Channel& open : channels_) {
     if (open && open->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY) return {open};
   }
@@ -28,7 +28,7 @@ std::vector<Dialer::Channel> Dialer::candidates() {
 
 // gRPC tries again only while somebody waits, so a channel could stay refused for ever.
 void Dialer::forget_refusals() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (Channel& open : channels_) {
     if (open && open->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_TRANSIENT_FAILURE)
       open.reset();
@@ -36,7 +36,7 @@ void Dialer::forget_refusals() {
 }
 
 void Dialer::keep_only(const Channel& chosen) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!contains(channels_, chosen)) return;
   for (Channel& open : channels_) {
     if (open != chosen) open.reset();

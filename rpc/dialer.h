@@ -2,8 +2,8 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 
+#include "common/mutex.h"
 #include "rpc/settings.h"
 
 namespace grpc {
@@ -32,9 +32,9 @@ class Dialer {
   void keep_only(const Channel& chosen);
 
   const Strings addresses_;
-  std::mutex mutex_;
-  Credentials credentials_;
-  std::vector<Channel> channels_;  // By address. Null where none is open.
+  Mutex mutex_;
+  Credentials credentials_ DAVIT_GUARDED_BY(mutex_);
+  std::vector<Channel> channels_ DAVIT_GUARDED_BY(mutex_);  // By address. Null where none is open.
   std::atomic<int> patient_callers_ = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <prometheus/exposer.h>
 #include <prometheus/metric_family.h>
 
+#include "common/mutex.h"
 #include "common/os/layout.h"
 #include "common/text.h"
 
@@ -46,7 +47,7 @@ class Scraper final : public prometheus::Collectable {
   explicit Scraper(const MetricsServer::Options& options) : options_(options) {}
 
   std::vector<prometheus::MetricFamily> Collect() const override {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (now() < stale_at_) return families_;
     Metrics metrics;
     metrics.gauge("davit_build_info", "Always 1")
@@ -62,9 +63,9 @@ class Scraper final : public prometheus::Collectable {
 
  private:
   const MetricsServer::Options& options_;
-  mutable std::mutex mutex_;
-  mutable std::vector<prometheus::MetricFamily> families_;
-  mutable Instant stale_at_;
+  mutable Mutex mutex_;
+  mutable std::vector<prometheus::MetricFamily> families_ DAVIT_GUARDED_BY(mutex_);
+  mutable Instant stale_at_ DAVIT_GUARDED_BY(mutex_);
 };
 
 }  // namespace

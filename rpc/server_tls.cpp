@@ -3,8 +3,8 @@
 #include <grpc/grpc.h>
 #include <grpc/grpc_security.h>
 
-#include <mutex>
 #include "common/log.h"
+#include "common/mutex.h"
 #include "rpc/callers.h"
 
 namespace davit::rpc {
@@ -45,12 +45,12 @@ class ReloadingCredentials final : public grpc::ServerCredentials {
   // The core owns the state, and deletes it after the last connection and call.
   struct State {
     ServerAuth auth;
-    std::mutex mutex;
-    Credentials served;
+    Mutex mutex;
+    Credentials served DAVIT_GUARDED_BY(mutex);
 
     // The lock shows ThreadSanitizer an order that otherwise only gRPC's own locks give.
     auto admission() {
-      const std::scoped_lock lock(mutex);
+      const MutexLock lock(mutex);
       return auth.admit;
     }
   };
@@ -70,7 +70,7 @@ class ReloadingCredentials final : public grpc::ServerCredentials {
   static grpc_ssl_certificate_config_reload_status fetch(
       void* opaque, grpc_ssl_server_certificate_config** config) {
     State& state = *static_cast<State*>(opaque);
-    const std::scoped_lock lock(state.mutex);
+    const MutexLock lock(state.mutex);
     const Credentials fresh = state.auth.credentials();
     if (fresh.ca == state.served.ca && fresh.credential == state.served.credential) {
       return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;

@@ -38,6 +38,7 @@ void JobRuns::start() {
   StagedFile::sweep(context_.state_dir);
   for (const Path& file : list_folder(context_.state_dir)) {
     auto record = RunRecord::read(file);
+    const MutexLock lock(mutex_);
     if (record) runs_.push_back({std::move(*record)});
     if (!record) log::warning("{}", record.error().message);
   }
@@ -46,8 +47,8 @@ void JobRuns::start() {
     log::warning("{}", made.error().message);
   }
   reaper_.start([this] {
-    const std::scoped_lock lock(mutex_);
-    runs_.remove_if([this](Run& run) { return reap(run); });
+    const MutexLock lock(mutex_);
+    runs_.remove_if([this](Run& run) DAVIT_REQUIRES(mutex_) { return reap(run); });
     return runs_.empty() ? Duration(1h) : 500ms;
   });
   auditor_.start([this] {
@@ -67,23 +68,20 @@ JobRuns::Run* JobRuns::find_live(JobId job) {
   return found == runs_.end() ? nullptr : &*found;
 }
 
-Result<JobRuns::Run*> JobRuns::find_or_add(JobId job, uid_t user, Duration freshness,
-                                           std::unique_lock<std::mutex>& lock) {
+Result<JobRuns::Run*> JobRuns::find_or_add(JobId job, uid_t user, Duration freshness) {
   const auto is_known = [&](const Run* run) {
     return run != nullptr && run->record.account.user == user && run->asked != Instant();
   };
-  lock = std::unique_lock(mutex_);
+
   if (Run* run = find_live(job); is_known(run)) {
     if (now() - run->asked < freshness) return run;
     run->asked = now();
   }
-  lock.unlock();
+  mutex_.unlock();
   const auto found = context_.batch.job(job, context_.node);
   const auto groups = found ? groups_in_job(user, found->group) : std::vector<gid_t>();
-  lock.lock();
-
-  Run* run = find_live(job);
-  // A run that is known goes on while the controller is down.
+  mutex_.lock();
+  Run* run = find_live(job);  // A run that is known goes on while the controller is down.
   if (!found && found.error().kind == ErrorKind::unavailable && is_known(run)) return run;
   if (!found) return fail(found.error());
   if (found->user != user || !runs_here(*found)) {
@@ -99,8 +97,8 @@ Result<JobRuns::Run*> JobRuns::find_or_add(JobId job, uid_t user, Duration fresh
 }
 
 Result<Fd> JobRuns::start_worker(JobId job, uid_t user, const Strings& caches, mode_t umask) {
-  std::unique_lock<std::mutex> lock;
-  Run& run = *TRY(find_or_add(job, user, 0ms, lock));
+  const MutexLock lock(mutex_);
+  Run& run = *TRY(find_or_add(job, user, 0ms));
   RunRecord record = run.record;
   record.account.umask = umask & 0777;
   record.caches.insert(caches.begin(), caches.end());
@@ -123,15 +121,15 @@ Result<Fd> JobRuns::start_worker(JobId job, uid_t user, const Strings& caches, m
 }
 
 Result<local::JobNews> JobRuns::news(JobId job, uid_t user) {
-  std::unique_lock<std::mutex> lock;
+  const MutexLock lock(mutex_);
   // The time limit can be changed, but seldom is.
-  const Run& run = *TRY(find_or_add(job, user, 30s, lock));
+  const Run& run = *TRY(find_or_add(job, user, 30s));
   return local::JobNews{unix_ms(run.ends_at), unix_ms(wall_now()) < run.record.move_until_ms};
 }
 
 Result<> JobRuns::requeue(JobId job, uid_t user) {
-  std::unique_lock<std::mutex> lock;
-  Run* run = TRY(find_or_add(job, user, 0ms, lock));
+  MutexLock lock(mutex_);
+  Run* run = TRY(find_or_add(job, user, 0ms));
   if (unix_ms(wall_now()) >= run->record.move_until_ms) {
     return fail(ErrorKind::timeout, "the migration's deadline has passed");
   }
@@ -146,7 +144,7 @@ Result<> JobRuns::requeue(JobId job, uid_t user) {
 }
 
 Result<bool> JobRuns::ask_to_move(JobId job, std::uint32_t run_number, WallTime until) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   Run* run = find_live(job);
   if (run == nullptr || run->record.run != run_number) return false;
   run->record.move_until_ms = unix_ms(until);
@@ -156,7 +154,7 @@ Result<bool> JobRuns::ask_to_move(JobId job, std::uint32_t run_number, WallTime 
 
 void JobRuns::job_ended(JobId job) {
   if (!list_folder(ckpt::notes_folder(context_.run_dir)).empty()) auditor_.wake();
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   Run* run = find_live(job);
   if (run == nullptr) return;
   run->ended = now();
@@ -164,7 +162,7 @@ void JobRuns::job_ended(JobId job) {
 }
 
 void JobRuns::measure(Metrics& metrics) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   metrics.gauge("davit_checkpoint_jobs", "Jobs that use the library, or are being scavenged")
       .add_count(runs_.size());
   metrics.counter("davit_checkpoint_worker_failures_total", "Workers that ended with an error")
@@ -177,7 +175,7 @@ void JobRuns::measure(Metrics& metrics) {
 void JobRuns::find_missed_ends() {
   std::vector<std::pair<JobId, std::uint32_t>> live;
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const Run& run : runs_) {
       if (!run.ended) live.emplace_back(JobId{run.record.job}, run.record.run);
     }
@@ -186,7 +184,7 @@ void JobRuns::find_missed_ends() {
     const auto found = context_.batch.job(job, context_.node);
     const bool over = found ? !runs_here(*found) || found->run != run_number
                             : found.error().kind == ErrorKind::not_found;
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (Run* run = find_live(job); over && run != nullptr && run->record.run == run_number) {
       run->ended = now();
       reaper_.wake();
@@ -197,7 +195,7 @@ void JobRuns::find_missed_ends() {
 void JobRuns::scavenge_noted() {
   // One scavenger at a time for each user, since notes cost nothing to make.
   const auto is_served = [this](uid_t user) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     return std::ranges::any_of(runs_, [&](const Run& run) {
       return !run.notes.empty() && run.record.account.user == user;
     });
@@ -213,7 +211,7 @@ void JobRuns::scavenge_noted() {
     }
     if (found && runs_here(*found)) continue;
     account.groups = groups_in_job(account.user, account.groups[0]);
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     runs_.push_back({.record = {notes.job, 0, account, {notes.caches.begin(), notes.caches.end()}},
                      .ended = now(),
                      .notes = std::move(notes.files)});
@@ -222,7 +220,7 @@ void JobRuns::scavenge_noted() {
 }
 
 bool JobRuns::reap(Run& run) {
-  run.workers.remove_if([&](const WorkerProcess& worker) {
+  run.workers.remove_if([&](const WorkerProcess& worker) DAVIT_REQUIRES(mutex_) {
     const auto exit = worker.poll();
     if (exit && !exit->success) {
       ++failed_workers_;

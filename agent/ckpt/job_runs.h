@@ -5,6 +5,7 @@
 
 #include "agent/ckpt/scavenge_notes.h"
 #include "agent/domain.h"
+#include "common/mutex.h"
 #include "common/periodic_thread.h"
 
 namespace davit::agent::checkpoints {
@@ -55,25 +56,25 @@ class JobRuns {
     std::vector<Path> notes;  // If it is known only from these, they stand in for its file.
   };
 
-  // Asks the batch system, unless that was done within `freshness`. Returns with the lock held.
-  Result<Run*> find_or_add(JobId job, uid_t user, Duration freshness,
-                           std::unique_lock<std::mutex>& lock);
-  Run* find_live(JobId job);
+  // Asks the batch system, unless that was done within `freshness`. It lets go of the lock
+  // meanwhile.
+  Result<Run*> find_or_add(JobId job, uid_t user, Duration freshness) DAVIT_REQUIRES(mutex_);
+  Run* find_live(JobId job) DAVIT_REQUIRES(mutex_);
   Path file_of(const RunRecord& record) const;
   void find_missed_ends();
   // Has the caches scavenged that jobs which are over have left notes about.
   void scavenge_noted();
   // Returns whether nothing is left to do for it.
-  bool reap(Run& run);
+  bool reap(Run& run) DAVIT_REQUIRES(mutex_);
   void report(const Run& run, log::Level level, const std::string& message) const;
 
   DomainContext context_;
   const Shared<Settings>& settings_;
-  std::mutex mutex_;
-  std::list<Run> runs_;
-  std::uint64_t failed_workers_ = 0;
-  std::uint64_t scavenges_ = 0;
-  std::uint64_t failed_scavenges_ = 0;
+  Mutex mutex_;
+  std::list<Run> runs_ DAVIT_GUARDED_BY(mutex_);
+  std::uint64_t failed_workers_ DAVIT_GUARDED_BY(mutex_) = 0;
+  std::uint64_t scavenges_ DAVIT_GUARDED_BY(mutex_) = 0;
+  std::uint64_t failed_scavenges_ DAVIT_GUARDED_BY(mutex_) = 0;
   PeriodicThread reaper_;
   PeriodicThread auditor_;
 };

@@ -6,7 +6,7 @@ namespace davit::agent {
 
 CardDiscovery::CardDiscovery(CardContext context) : context_(context) {
   context_.store.listen([this](const std::vector<int>& changed) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const int index : changed) {
       if (card_workers_.contains(index)) card_workers_[index]->wake();
     }
@@ -18,7 +18,7 @@ CardDiscovery::~CardDiscovery() {
   device_watch_.reset();
   // Workers call the listener until they stop, so they must stop outside the lock.
   std::map<int, std::unique_ptr<CardWorker>> leaving;
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   leaving.swap(card_workers_);
 }
 
@@ -34,7 +34,7 @@ void CardDiscovery::start(Duration patience) {
 
 void CardDiscovery::rescan() {
   thread_.wake();
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [index, card_worker] : card_workers_) card_worker->wake();
 }
 
@@ -131,7 +131,7 @@ void CardDiscovery::update_workers() {
   std::vector<int> stuck;
   std::map<int, std::unique_ptr<CardWorker>> leaving;
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     leaving.swap(card_workers_);
     for (const fpga::Card& card : cards) {
       auto& card_worker = card_workers_[card.index] = std::move(leaving[card.index]);

@@ -7,6 +7,7 @@
 
 #include "agent/fpga/card_worker.h"
 #include "agent/fpga/device_watch.h"
+#include "common/mutex.h"
 
 namespace davit::agent {
 
@@ -30,8 +31,8 @@ class CardDiscovery {
 
   const CardContext context_;
   std::map<std::string, std::future<Result<fpga::Reading>>> first_readings_;  // By address.
-  std::mutex mutex_;
-  std::map<int, std::unique_ptr<CardWorker>> card_workers_;
+  Mutex mutex_;
+  std::map<int, std::unique_ptr<CardWorker>> card_workers_ DAVIT_GUARDED_BY(mutex_);
   std::optional<DeviceWatch> device_watch_;
   PeriodicThread thread_;
 };

@@ -95,8 +95,9 @@ Result<> LeaseManager::prepare(JobId id, Instant deadline) {
 
 Result<> LeaseManager::lease_cards(const StartingJob& starting, Instant deadline) {
   const JobId id = starting.job.id;
-  std::unique_lock lock(mutex_);
-  if (!finished_.wait_until(lock, deadline, [&] { return !preparing_.contains(id); })) {
+  MutexLock lock(mutex_);
+  if (!finished_.wait_until(lock, deadline,
+                            [&]() DAVIT_REQUIRES(mutex_) { return !preparing_.contains(id); })) {
     return fail(ErrorKind::timeout, "job {} is still being prepared", number(id));
   }
   preparing_.insert(id);

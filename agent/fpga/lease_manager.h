@@ -6,6 +6,7 @@
 #include "agent/fpga/images/image_resolver.h"
 #include "agent/job/feature_publisher.h"
 #include "agent/job/job_owners.h"
+#include "common/mutex.h"
 
 namespace davit::agent {
 
@@ -60,9 +61,9 @@ class LeaseManager {
   const Prolog prolog_;
 
   std::atomic<std::uint64_t> last_claim_{0};
-  std::mutex mutex_;
-  std::condition_variable finished_;
-  std::set<JobId> preparing_;
+  Mutex mutex_;
+  Condition finished_;
+  std::set<JobId> preparing_ DAVIT_GUARDED_BY(mutex_);
   PeriodicThread thread_;
 };
 

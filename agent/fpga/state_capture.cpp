@@ -4,8 +4,7 @@
 
 #include <sys/stat.h>
 
-#include <mutex>
-
+#include "common/mutex.h"
 #include "common/os/layout.h"
 #include "common/os/subprocess.h"
 #include "fpga/jtag/xvc.h"
@@ -56,7 +55,7 @@ class StateCapture : public Domain {
     Cablings all;
     for (ConfigTable& table : root.tables("card_state")) read_cabling(table, all);
     return [this, all] {
-      const std::scoped_lock lock(mutex_);
+      const MutexLock lock(mutex_);
       cablings_ = all;
     };
   }
@@ -93,7 +92,7 @@ class StateCapture : public Domain {
   }
 
   Result<Cabling> claim(const std::string& card) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     const auto found = cablings_.find(card);
     if (found == cablings_.end()) {
       return fail("it has no JTAG cable; an administrator must add a [[card_state]] table");
@@ -121,7 +120,7 @@ class StateCapture : public Domain {
     Result<Json> answer = run_helper(
         {action, card, cabling.cable, cabling.profile, job.image, context_->state_dir, call.user},
         id, call.attachment, call.deadline);
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     busy_.erase(card);
     return about(subject, std::move(answer));
   }
@@ -144,10 +143,10 @@ class StateCapture : public Domain {
   }
 
   std::optional<DomainContext> context_;
-  std::mutex mutex_;
-  Cablings cablings_;
+  Mutex mutex_;
+  Cablings cablings_ DAVIT_GUARDED_BY(mutex_);
 
-  std::set<std::string> busy_;
+  std::set<std::string> busy_ DAVIT_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "agent/ib_qos/port_watch.h"
 #include "common/model/observing.h"
+#include "common/mutex.h"
 #include "common/os/layout.h"
 #include "common/periodic_thread.h"
 #include "davit/v1/qos.grpc.pb.h"
@@ -162,7 +163,7 @@ class QosDomain : public Domain {
   }
 
   ib::NodePorts look(const ib::ClassList& class_list) {
-    const std::scoped_lock lock(looking_);
+    const MutexLock lock(looking_);
     ib::NodePorts node = assess_ports(program()
                                           .call(ib::fabric_verb::kPorts, {}, now() + kLookTimeout)
                                           .and_then(decode<std::vector<ib::OwnPort>>),
@@ -189,13 +190,13 @@ class QosDomain : public Domain {
   Duration watch() {
     const Duration interval = settings_.get().watch_interval;
     // A look reads opensm.conf, which a change would take for opensm's own reading of it.
-    const std::unique_lock idle(changing_, std::try_to_lock);
-    if (!idle) return jittered(std::min<Duration>(interval, 2s));
+    if (!changing_.try_lock()) return jittered(std::min<Duration>(interval, 2s));
+    const MutexLock idle(changing_, std::adopt_lock);
     std::ignore = resume();
     const auto fresh = rpc::call(context_->manager, &v1::QosService::Stub::ListClasses,
                                  v1::ListClassesRequest(), 5s)
                            .map(rpc::from_wire<ib::ClassList, v1::ClassList>);
-    const ib::ClassList class_list = fresh.value_or(carried_.get().class_list);
+    const ib::ClassList class_list = fresh.value_or(carried_.get().offering);
     bool lacking = false;
     if (class_list.checks_ports) {
       const ib::NodePorts node = look(class_list);
@@ -216,7 +217,7 @@ class QosDomain : public Domain {
   }
 
   // Ends an apply whose process was killed. Gives null if there is none.
-  Result<Json> resume() {
+  Result<Json> resume() DAVIT_REQUIRES(changing_) {
     const ib::FabricProgram fabric = program();
     if (!ib::change_is_pending(fabric.host.state_dir)) return Json();
     Result<Json> report = fabric.call(ib::fabric_verb::kResume, {}, now() + 2h);
@@ -231,7 +232,7 @@ class QosDomain : public Domain {
 
   Result<Json> run_on_fabric(std::string_view verb, const v1::FabricOrder& order,
                              const CallLimits& limits) {
-    const std::scoped_lock lock(changing_);
+    const MutexLock lock(changing_);
     std::ignore = resume();
     // Both waits can be long, and nobody expects a change once they have given it up.
     if (limits.cancelled()) return fail(ErrorKind::invalid, "it was cancelled before it began");
@@ -247,12 +248,12 @@ class QosDomain : public Domain {
   std::optional<DomainContext> context_;
   Shared<Carried> carried_;
 
-  std::mutex looking_;
-  PortWatch port_watch_;
+  Mutex looking_;
+  PortWatch port_watch_ DAVIT_GUARDED_BY(looking_);
   std::atomic<int> failed_looks_ = 0;
 
-  std::mutex changing_;
-  std::string last_resumption_;
+  Mutex changing_;
+  std::string last_resumption_ DAVIT_GUARDED_BY(changing_);
 
   PeriodicThread watcher_;
 };

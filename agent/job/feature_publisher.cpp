@@ -62,14 +62,14 @@ void FeaturePublisher::set_watched(bool watched) {
 }
 
 void FeaturePublisher::flush() {
-  const std::scoped_lock lock(writing_);
+  const MutexLock lock(writing_);
   const batch::Offer offer = offer_at(wall_now());
   if (offer != written_ || slurm_forgot()) write(offer);
 }
 
 Duration FeaturePublisher::step() {
   const Settings settings = settings_.get();
-  const std::scoped_lock lock(writing_);
+  const MutexLock lock(writing_);
   const bool due = rewrite_wanted_.exchange(false) || now() >= next_rewrite_;
   if (due) {
     ask_controller();

@@ -5,6 +5,7 @@
 #include "agent/state/domain_status.h"
 #include "agent/state/node_store.h"
 #include "batch/batch_system.h"
+#include "common/mutex.h"
 
 namespace davit::agent {
 
@@ -37,8 +38,8 @@ class FeaturePublisher {
  private:
   Duration step();
   batch::Offer offer_at(WallTime time) const;
-  bool slurm_forgot();
-  void write(const batch::Offer& offer);
+  bool slurm_forgot() DAVIT_REQUIRES(writing_);
+  void write(const batch::Offer& offer) DAVIT_REQUIRES(writing_);
   void ask_controller();
 
   NodeStore& store_;
@@ -55,10 +56,10 @@ class FeaturePublisher {
   std::atomic<WallTime> controller_started_at_;
   Shared<Status> status_;
 
-  std::mutex writing_;
-  std::optional<batch::Offer> written_;
-  std::int64_t slurmd_started_at_ = 0;
-  Instant next_rewrite_;
+  Mutex writing_;
+  std::optional<batch::Offer> written_ DAVIT_GUARDED_BY(writing_);
+  std::int64_t slurmd_started_at_ DAVIT_GUARDED_BY(writing_) = 0;
+  Instant next_rewrite_ DAVIT_GUARDED_BY(writing_);
   log::Outage outage_{"publishing to Slurm"};
   PeriodicThread thread_;
 };

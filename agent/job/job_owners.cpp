@@ -3,12 +3,12 @@
 namespace davit::agent {
 
 void JobOwners::remember(JobId job, uid_t user) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   owners_[job] = user;
 }
 
 void JobOwners::forget(JobId job) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   owners_.erase(job);
 }
 
@@ -32,7 +32,7 @@ bool JobOwners::is_known_owner(JobId job, uid_t user) const {
     return card.in_use() && card.lease->job == job && card.lease->user == user;
   };
   if (std::ranges::any_of(store_.cards(), is_theirs)) return true;
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto owner = owners_.find(job);
   return owner != owners_.end() && owner->second == user;
 }

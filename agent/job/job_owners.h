@@ -1,10 +1,10 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
 #include "agent/state/node_store.h"
 #include "batch/batch_system.h"
+#include "common/mutex.h"
 
 namespace davit::agent {
 
@@ -28,8 +28,8 @@ class JobOwners {
   const NodeStore& store_;
   batch::BatchSystem& batch_;
   const std::string node_;
-  mutable std::mutex mutex_;
-  std::map<JobId, uid_t> owners_;
+  mutable Mutex mutex_;
+  std::map<JobId, uid_t> owners_ DAVIT_GUARDED_BY(mutex_);
 };
 
 }  // namespace davit::agent

@@ -9,13 +9,13 @@
 namespace davit::agent {
 
 CallRunner::~CallRunner() {
-  std::unique_lock lock(mutex_);
-  call_ended_.wait(lock, [this] { return open_.empty(); });
+  MutexLock lock(mutex_);
+  call_ended_.wait(lock, [this]() DAVIT_REQUIRES(mutex_) { return open_.empty(); });
 }
 
 void CallRunner::take(const v1::AgentCall& call) {
   constexpr std::uint64_t kLongestMs = Duration(24h).count();
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto open = open_.find(call.id()); open != open_.end()) {
     open->second = open->second || call.cancelled();
     return;
@@ -27,14 +27,14 @@ void CallRunner::take(const v1::AgentCall& call) {
     v1::AgentAnswer answer = run(call, deadline);
     answer.set_id(call.id());
     deliver(answer, deadline);
-    const std::scoped_lock ending(mutex_);
+    const MutexLock ending(mutex_);
     open_.erase(call.id());
     call_ended_.notify_all();
   }).detach();
 }
 
 void CallRunner::list_open(v1::AwaitDirectiveRequest& request) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   request.mutable_open_calls()->insert(open_.begin(), open_.end());
 }
 
@@ -80,7 +80,7 @@ void CallRunner::deliver(const v1::AgentAnswer& answer, Instant deadline) const 
 }
 
 bool CallRunner::is_cancelled(std::uint64_t id) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return open_.at(id);
 }
 

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
 #include <map>
-#include <mutex>
 
 #include "common/clock.h"
+#include "common/mutex.h"
 #include "davit/v1/agent.pb.h"
 
 namespace davit::agent {
@@ -42,9 +41,9 @@ class CallRunner {
 
   const CallHandlers& handlers_;
   const Send send_;
-  mutable std::mutex mutex_;
-  std::condition_variable call_ended_;
-  std::map<std::uint64_t, bool> open_;  // Whether each is cancelled.
+  mutable Mutex mutex_;
+  Condition call_ended_;
+  std::map<std::uint64_t, bool> open_ DAVIT_GUARDED_BY(mutex_);  // Whether each is cancelled.
 };
 
 }  // namespace davit::agent

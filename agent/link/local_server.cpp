@@ -31,8 +31,8 @@ LocalServer::LocalServer(LocalListener listener, LocalHandlers handlers, CheckOw
 LocalServer::~LocalServer() {
   listener_.hang_up();
   thread_.stop();
-  std::unique_lock lock(mutex_);
-  call_ended_.wait(lock, [this] { return calls_by_user_.empty(); });
+  MutexLock lock(mutex_);
+  call_ended_.wait(lock, [this]() DAVIT_REQUIRES(mutex_) { return calls_by_user_.empty(); });
 }
 
 void LocalServer::accept_one() {
@@ -44,7 +44,7 @@ void LocalServer::accept_one() {
   const auto peer = connection->peer_user();
   if (!peer) return;
   const uid_t user = *peer;
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const bool crowded = calls_by_user_.contains(user) ? calls_by_user_[user] >= kMostCallsOfOneUser
                                                      : calls_by_user_.size() >= kMostCallingUsers;
   const bool too_fast = user != 0 && !rate_.admit(user, now());
@@ -59,7 +59,7 @@ void LocalServer::accept_one() {
       log::debug("call from uid {}: {}", user, answered.error().message);
       std::ignore = open.send_error(answered.error(), now() + kExchangeTimeout);
     }
-    const std::scoped_lock ending(mutex_);
+    const MutexLock ending(mutex_);
     if (--calls_by_user_[user] == 0) calls_by_user_.erase(user);
     call_ended_.notify_all();
   }).detach();

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <condition_variable>
-
 #include "agent/link/local_handlers.h"
 #include "agent/link/rate_limiter.h"
 #include "common/ipc/local_socket.h"
+#include "common/mutex.h"
 #include "common/periodic_thread.h"
 
 namespace davit::agent {
@@ -27,10 +26,10 @@ class LocalServer {
   LocalListener listener_;
   const LocalHandlers handlers_;
   const CheckOwner check_owner_;
-  std::mutex mutex_;
-  std::condition_variable call_ended_;
-  std::map<uid_t, int> calls_by_user_;
-  RateLimiter rate_;
+  Mutex mutex_;
+  Condition call_ended_;
+  std::map<uid_t, int> calls_by_user_ DAVIT_GUARDED_BY(mutex_);
+  RateLimiter rate_ DAVIT_GUARDED_BY(mutex_);
   PeriodicThread thread_;
 };
 

@@ -3,9 +3,8 @@
 // A loop attaches itself, and again whenever the link breaks, so nothing is stored. What it says
 // is a user's word: it is only ever shown.
 
-#include <mutex>
-
 #include "agent/rtc/watched_loop.h"
+#include "common/mutex.h"
 #include "common/os/layout.h"
 #include "rpc/rtc_wire.h"
 
@@ -43,7 +42,7 @@ class LoopDomain final : public Domain {
   void measure(Metrics& metrics) override {
     auto& loops =
         metrics.gauge("davit_loops", "Real-time loops; tripped ones opened by themselves");
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const std::string state : {"open", "closed", "tripped"}) {
       const auto is_so = [&](const auto& entry) { return entry.second->state() == state; };
       loops.add_count(std::ranges::count_if(loops_, is_so), {{"state", state}});
@@ -66,7 +65,7 @@ class LoopDomain final : public Domain {
       return fail(ErrorKind::denied, "job {} is not a running job of yours on this node",
                   number(id));
     }
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     keeper_.wake();
     if (loops_.contains(id))
       return fail(ErrorKind::conflict, "job {} has a loop already", number(id));
@@ -79,7 +78,7 @@ class LoopDomain final : public Domain {
 
   // No user stands for an administrator.
   Result<Loop> find(JobId job, std::optional<uid_t> user) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     const auto found = loops_.find(job);
     if (found == loops_.end()) return fail(ErrorKind::not_found, "job {} has no loop", number(job));
     if (!user || user == found->second->user()) return found->second;
@@ -92,7 +91,7 @@ class LoopDomain final : public Domain {
     v1::DomainStatuses status;
     auto& entries = *status.mutable_rtc()->mutable_loops();
     {
-      const std::scoped_lock lock(mutex_);
+      const MutexLock lock(mutex_);
       for (auto at = loops_.begin(); at != loops_.end();) {
         if (at->second->linked()) {
           *entries.Add() = at++->second->entry();
@@ -107,8 +106,8 @@ class LoopDomain final : public Domain {
 
   std::optional<DomainContext> context_;
   FrameCounts counts_;
-  std::mutex mutex_;
-  std::map<JobId, Loop> loops_;
+  Mutex mutex_;
+  std::map<JobId, Loop> loops_ DAVIT_GUARDED_BY(mutex_);
 
   PeriodicThread keeper_;
 };

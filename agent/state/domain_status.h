@@ -1,10 +1,11 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <set>
 #include <string>
 #include <utility>
+
+#include "common/mutex.h"
 
 namespace davit::agent {
 
@@ -19,17 +20,17 @@ class DomainStatus {
 
   // Returns whether it is news.
   bool post(const std::string& domain, const Entry& entry) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     return std::exchange(entries_[domain], entry) != entry;
   }
   std::map<std::string, Entry> entries() const {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     return entries_;
   }
 
  private:
-  mutable std::mutex mutex_;
-  std::map<std::string, Entry> entries_;
+  mutable Mutex mutex_;
+  std::map<std::string, Entry> entries_ DAVIT_GUARDED_BY(mutex_);
 };
 
 }  // namespace davit::agent

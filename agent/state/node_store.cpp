@@ -35,17 +35,17 @@ NodeStore::NodeStore(NodeState state, Path file, RunDir run_dir, Restrict restri
       state_(std::move(state)) {}
 
 NodeState NodeStore::state() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return state_;
 }
 
 std::vector<fpga::Card> NodeStore::cards() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return state_.cards;
 }
 
 std::optional<fpga::Card> NodeStore::card(int index) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = std::ranges::find(state_.cards, index, &fpga::Card::index);
   return found == state_.cards.end() ? std::nullopt : std::optional(*found);
 }
@@ -55,7 +55,7 @@ Result<> NodeStore::update(const std::function<void(NodeState&)>& change) {
 }
 
 Result<> NodeStore::apply(const std::function<void(NodeState&)>& change, std::optional<int> only) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const std::vector<fpga::Card> before = state_.cards;
   const std::uint64_t last_event = state_.last_event;
   change(state_);
@@ -86,8 +86,9 @@ void NodeStore::update_card(int index, const std::function<void(NodeState&, fpga
 
 bool NodeStore::await(const std::function<bool(const NodeState&)>& condition,
                       Instant deadline) const {
-  std::unique_lock lock(mutex_);
-  return changed_.wait_until(lock, deadline, [&] { return condition(state_); });
+  MutexLock lock(mutex_);
+  return changed_.wait_until(lock, deadline,
+                             [&]() DAVIT_REQUIRES(mutex_) { return condition(state_); });
 }
 
 // Most updates are polls that find nothing new, and comparing costs far less than serializing.

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
-#include <mutex>
 
 #include "agent/state/node_state.h"
+#include "common/mutex.h"
 
 namespace davit::agent {
 
@@ -36,21 +35,21 @@ class NodeStore {
  private:
   // With `only`, a change that comes to nothing checks the access to no other card.
   Result<> apply(const std::function<void(NodeState&)>& change, std::optional<int> only);
-  bool is_stored();
-  void enforce_access(std::optional<int> only);
-  Result<> save();
+  bool is_stored() DAVIT_REQUIRES(mutex_);
+  void enforce_access(std::optional<int> only) DAVIT_REQUIRES(mutex_);
+  Result<> save() DAVIT_REQUIRES(mutex_);
 
   const Path file_;
   const RunDir run_dir_;
   const Restrict restrict_;
   std::vector<Listener> listeners_;
 
-  mutable std::mutex mutex_;
-  mutable std::condition_variable changed_;
-  NodeState state_;
-  std::optional<NodeState> stored_state_;
-  std::string stored_;
-  std::optional<NodeFile> node_file_;
+  mutable Mutex mutex_;
+  mutable Condition changed_;
+  NodeState state_ DAVIT_GUARDED_BY(mutex_);
+  std::optional<NodeState> stored_state_ DAVIT_GUARDED_BY(mutex_);
+  std::string stored_ DAVIT_GUARDED_BY(mutex_);
+  std::optional<NodeFile> node_file_ DAVIT_GUARDED_BY(mutex_);
   log::Outage store_outage_{"storing the node's state"};
 };
 

@@ -118,7 +118,7 @@ Result<> examine(const Arguments& arguments, Duration timeout, Check opensm) {
 
 void add_doctor_command(CommandSpec root, doctor::Check opensm) {
   const auto timeout = std::make_shared<std::string>("10s");
-  root.command("doctor", "Check this host's set-up, and say how to mend each fault",
+  root.command("doctor", "Check this host's set-up, and say how to fix each fault",
                [=](const Arguments& arguments) {
                  return doctor::examine(arguments, parse_duration(*timeout).value(), opensm);
                })

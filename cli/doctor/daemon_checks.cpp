@@ -94,7 +94,7 @@ Findings check_service(const Host& host, const std::string& daemon, const char* 
     found.push_back(
         {level,
          fmt::format("{} would not start: {}", daemon, join(split(checked->err, "\n"), "; ")),
-         fmt::format("mend that until `{} --check` passes", daemon)});
+         fmt::format("fix that until `{} --check` passes", daemon)});
   }
   const auto enabled = run_command({{"systemctl", "is-enabled", daemon}}, host.deadline);
   if (enabled && trim(enabled->out) == "disabled") {

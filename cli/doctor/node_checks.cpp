@@ -65,7 +65,7 @@ Findings check_cgroups(const Host& host) {
   if (!unified && !is_mounted(root / "devices", CGROUP_SUPER_MAGIC)) {
     return {{host.if_relied_on(),
              fmt::format("{} has neither cgroup v2 nor v1's devices", root.native()),
-             "mount one, or mend CgroupMountpoint in cgroup.conf"}};
+             "mount one, or correct CgroupMountpoint in cgroup.conf"}};
   }
   const SlurmLine* line = plugin_line(host.slurm->plugstack);
   std::error_code ignored;

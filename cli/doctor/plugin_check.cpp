@@ -126,7 +126,7 @@ Findings check_plugin(const Host& host) {
   if (!built) {
     return {{Level::fault,
              fmt::format("Slurm cannot load {}: {}", plugin.native(), built.error().message),
-             fmt::format("install the package davit-slurm, or mend {}", line->file.native())}};
+             fmt::format("install the package davit-slurm, or correct {}", line->file.native())}};
   }
   const std::string release = slurm_release(host);
   if (!release.empty() && release != *built) {

@@ -50,7 +50,7 @@ void LongPollQueue::open() {
 }
 
 void LongPollQueue::notify(const Strings& nodes) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (closed_) return;
   const bool alarm_set = all_notified_ || !notified_.empty();
   all_notified_ = all_notified_ || nodes.empty();
@@ -111,7 +111,7 @@ bool LongPollQueue::try_to_answer(std::unique_ptr<PendingCall>& call) {
 }
 
 void LongPollQueue::answer_notified() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const std::set<std::string> nodes = std::exchange(notified_, {});
   const bool all = std::exchange(all_notified_, false);
   lock.unlock();
@@ -133,7 +133,7 @@ void LongPollQueue::answer_overdue(Instant due_by) {
 
 void LongPollQueue::close() {
   answer_overdue(Instant::max());
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   closed_ = true;
   queue_->Shutdown();
 }

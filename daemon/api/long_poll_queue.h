@@ -3,11 +3,11 @@
 #include <grpcpp/alarm.h>
 
 #include <map>
-#include <mutex>
 #include <set>
 #include <thread>
 
 #include "common/clock.h"
+#include "common/mutex.h"
 #include "common/text.h"
 #include "davit/v1/agent.grpc.pb.h"
 
@@ -49,11 +49,11 @@ class LongPollQueue {
   const Answer answer_;
   std::multimap<std::string, std::unique_ptr<PendingCall>> waiting_;  // By node, the oldest first.
 
-  std::mutex mutex_;
+  Mutex mutex_;
   grpc::Alarm alarm_;
-  std::set<std::string> notified_;
-  bool all_notified_ = false;
-  bool closed_ = false;
+  std::set<std::string> notified_ DAVIT_GUARDED_BY(mutex_);
+  bool all_notified_ DAVIT_GUARDED_BY(mutex_) = false;
+  bool closed_ DAVIT_GUARDED_BY(mutex_) = false;
 
   std::thread thread_;
 };

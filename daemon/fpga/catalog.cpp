@@ -187,7 +187,7 @@ Result<Image> Catalog::finish_upload(Upload upload, const std::string& digest, b
   }
   Image image =
       plain ? Image{digest, upload.size_} : TRY(describe_file(upload.file_.path(), digest));
-  const std::scoped_lock lock(files_);
+  const MutexLock lock(files_);
   TRY(upload.file_.commit(path_of(digest), Survives::power_loss));
   return image;
 }
@@ -202,7 +202,7 @@ Result<Fd> Catalog::open_image(const std::string& digest) const {
 }
 
 Result<std::map<std::string, Fd>> Catalog::open_all(const std::function<Result<>()>& meanwhile) {
-  const std::scoped_lock lock(files_);
+  const MutexLock lock(files_);
   if (meanwhile) TRY(meanwhile());
   std::map<std::string, Fd> files;
   for (const Firmware& firmware : TRY(list())) {
@@ -234,7 +234,7 @@ Result<Catalog::Added> Catalog::add(const Addition& addition) {
   }
   TRY(addition.contents.check());
   if (addition.limits) TRY(addition.limits->check());
-  const std::scoped_lock lock(files_);
+  const MutexLock lock(files_);
   for (const std::string& digest : addition.contents.digests()) TRY(open_image(digest));
   std::vector<Image> images;
   for (const std::string& digest : addition.digests) {
@@ -282,7 +282,7 @@ Result<> Catalog::limit(const std::string& name, const Limits& limits, const std
 }
 
 Result<> Catalog::remove(const FirmwareId& id, const std::string& actor) {
-  const std::scoped_lock lock(files_);
+  const MutexLock lock(files_);
   const auto unused = TRY(database_.transact([&](Sql& sql) -> Result<std::set<std::string>> {
     const Firmware removed = TRY(find_firmware(read_catalog(sql), id));
     sql.run("DELETE FROM firmware WHERE name = ? AND version = ?", removed.id.name,
@@ -302,7 +302,7 @@ Result<> Catalog::remove(const FirmwareId& id, const std::string& actor) {
 }
 
 Result<> Catalog::collect_garbage() {
-  const std::scoped_lock lock(files_);
+  const MutexLock lock(files_);
   std::set<std::string> used;
   for (const Firmware& firmware : TRY(list())) used.merge(digests_of(firmware));
   // An empty catalog beside images may be a lost database, and those files are the way back.

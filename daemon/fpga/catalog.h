@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 
+#include "common/mutex.h"
 #include "common/sha256.h"
 #include "daemon/nodes/model.h"
 #include "daemon/store/database.h"
@@ -66,7 +67,7 @@ class Catalog {
 
   Database& database_;
   const Path folder_;
-  std::mutex files_;  // Keeps a file from being deleted while a firmware takes it up.
+  Mutex files_;  // Keeps a file from being deleted while a firmware takes it up.
 };
 
 }  // namespace davit::manager

@@ -247,7 +247,7 @@ Result<std::map<std::string, fpga::Order>> Operations::orders_for(const std::str
 
 Result<> Operations::take_results(const std::string& node,
                                   std::span<const fpga::OrderResult> results) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (results.empty() || std::ranges::equal(results, results_taken_[node])) return {};
   lock.unlock();
   Strings nodes;

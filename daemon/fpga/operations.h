@@ -3,6 +3,7 @@
 #include <map>
 #include <span>
 
+#include "common/mutex.h"
 #include "daemon/fpga/operation_steps.h"
 #include "daemon/nodes/node_registry.h"
 
@@ -61,8 +62,8 @@ class Operations {
   Database& database_;
   NodeRegistry& registry_;
   // Every heartbeat repeats a node's last results. Those that are stored need no look at the store.
-  std::mutex mutex_;
-  std::map<std::string, std::vector<fpga::OrderResult>> results_taken_;
+  Mutex mutex_;
+  std::map<std::string, std::vector<fpga::OrderResult>> results_taken_ DAVIT_GUARDED_BY(mutex_);
 };
 
 }  // namespace davit::manager

@@ -1,4 +1,5 @@
 // The InfiniBand domain of the manager: its settings, its service, and its lines for davit.lua.
+#include "common/mutex.h"
 #include "daemon/ib_qos/qos_service.h"
 #include "daemon/ib_qos/submit_rules.h"
 
@@ -37,7 +38,7 @@ class QosDomain final : public Domain {
 
  private:
   void resolve_rules() {
-    const std::scoped_lock lock(resolving_);
+    const MutexLock lock(resolving_);
     Strings unknown;
     rules_.set(rule_lines(settings_.get().policy.classes, unknown));
     if (std::exchange(unknown_, unknown) != unknown && !unknown.empty()) {
@@ -49,9 +50,9 @@ class QosDomain final : public Domain {
   decltype(DomainContext::statuses) statuses_;
   std::optional<FabricSupervisor> fabric_;
   std::optional<QosService> service_;
-  std::mutex resolving_;
+  Mutex resolving_;
   Shared<std::string> rules_;
-  Strings unknown_;
+  Strings unknown_ DAVIT_GUARDED_BY(resolving_);
   PeriodicThread resolver_;
 };
 

@@ -71,13 +71,13 @@ Result<std::vector<ib::NodePorts>> FabricSupervisor::read_ports(const Strings& n
 }
 
 Result<ib::Proposal> FabricSupervisor::plan() {
-  const std::scoped_lock lock(fabric_);
+  const MutexLock lock(fabric_);
   return FabricControl(context_.agents, settings_.get()).plan();
 }
 
 Result<ib::Proposal> FabricSupervisor::apply(bool force, const std::string& actor,
                                              const AgentCalls::Cancelled& cancelled) {
-  const std::scoped_lock lock(fabric_);
+  const MutexLock lock(fabric_);
   if (cancelled()) return given_up();
   Result<ib::Proposal> proposal =
       FabricControl(context_.agents, settings_.get()).apply(force, cancelled);
@@ -104,7 +104,7 @@ Result<ib::Proposal> FabricSupervisor::apply(bool force, const std::string& acto
 // Events mark changes, so a fault that stays is logged once.
 Result<ib::Verification> FabricSupervisor::verify(bool repair, const std::string& actor,
                                                   const AgentCalls::Cancelled& cancelled) {
-  const std::scoped_lock lock(fabric_);
+  const MutexLock lock(fabric_);
   if (cancelled()) return given_up();
   const QosSettings settings = settings_.get();
   auto result = FabricControl(context_.agents, settings).verify(repair);

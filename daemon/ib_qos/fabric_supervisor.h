@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "common/mutex.h"
 #include "common/periodic_thread.h"
 #include "daemon/domain.h"
 #include "daemon/ib_qos/settings.h"
@@ -37,8 +38,8 @@ class FabricSupervisor {
 
   const DomainContext context_;
   const Shared<QosSettings>& settings_;
-  std::mutex fabric_;
-  Strings troubles_;
+  Mutex fabric_;
+  Strings troubles_ DAVIT_GUARDED_BY(fabric_);
   Instant last_verified_ = now();
   std::atomic<bool> drifted_ = false;
   std::atomic<WallTime> verified_at_;

@@ -9,15 +9,16 @@ Result<v1::AgentAnswer> AgentCalls::call(const std::string& node, v1::AgentCall 
                                          Instant deadline, const Cancelled& cancelled) {
   constexpr Duration kLookInterval = 100ms;
   TRY(check_agent(node, call));
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const std::uint64_t id = ++last_id_;
   call.set_id(id);
   Pending& pending = pending_[node][id] = {std::move(call), deadline};
   announce(node);
 
   Result<> waiting;
-  while (waiting && !answered_.wait_until(lock, std::min(deadline, now() + kLookInterval),
-                                          [&] { return pending.answer.has_value(); })) {
+  while (waiting && !answered_.wait_until(
+                        lock, std::min(deadline, now() + kLookInterval),
+                        [&]() DAVIT_REQUIRES(mutex_) { return pending.answer.has_value(); })) {
     if (cancelled && !pending.call.cancelled() && cancelled()) {
       pending.call.set_cancelled(true);
       announce(node);
@@ -41,7 +42,7 @@ Result<v1::AgentAnswer> AgentCalls::call(const std::string& node, v1::AgentCall 
 
 void AgentCalls::add_news(const v1::AwaitDirectiveRequest& request,
                           v1::AwaitDirectiveResponse& response) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::map<std::uint64_t, bool> open(request.open_calls().begin(), request.open_calls().end());
   if (const auto calls = pending_.find(request.node()); calls != pending_.end()) {
     for (const auto& [id, pending] : calls->second) {
@@ -60,14 +61,14 @@ void AgentCalls::add_news(const v1::AwaitDirectiveRequest& request,
 }
 
 void AgentCalls::take_answer(const std::string& node, const v1::AgentAnswer& answer) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!pending_.contains(node) || !pending_[node].contains(answer.id())) return;
   pending_[node][answer.id()].answer = answer;
   answered_.notify_all();
 }
 
 void AgentCalls::listen(std::function<void(const Strings&)> listener) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   listener_ = std::move(listener);
 }
 

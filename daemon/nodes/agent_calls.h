@@ -1,8 +1,6 @@
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
-
+#include "common/mutex.h"
 #include "daemon/nodes/node_registry.h"
 #include "davit/v1/agent.pb.h"
 
@@ -37,15 +35,16 @@ class AgentCalls {
   };
 
   Result<> check_agent(const std::string& name, const v1::AgentCall& call) const;
-  void announce(const std::string& node) const;
+  void announce(const std::string& node) const DAVIT_REQUIRES(mutex_);
 
   const NodeRegistry& registry_;
-  mutable std::mutex mutex_;
-  std::condition_variable answered_;
-  std::map<std::string, std::map<std::uint64_t, Pending>> pending_;  // By node and id.
-  std::function<void(const Strings&)> listener_;
+  mutable Mutex mutex_;
+  Condition answered_;
+  std::map<std::string, std::map<std::uint64_t, Pending>> pending_
+      DAVIT_GUARDED_BY(mutex_);  // By node and id.
+  std::function<void(const Strings&)> listener_ DAVIT_GUARDED_BY(mutex_);
   // From the clock, since an agent may still be working on a call from before a restart.
-  std::uint64_t last_id_ = unix_ms(wall_now()) * 1000;
+  std::uint64_t last_id_ DAVIT_GUARDED_BY(mutex_) = unix_ms(wall_now()) * 1000;
 };
 
 }  // namespace davit::manager

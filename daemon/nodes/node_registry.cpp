@@ -105,14 +105,14 @@ Result<> NodeRegistry::load() {
     }
     return Result<>();
   }));
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   entries_ = std::move(stored);
   return {};
 }
 
 Result<> NodeRegistry::take(const Report& report) {
   const Node& fresh = report.node;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const Entry* known = find(fresh.name);
   const bool arrived = known == nullptr || !known->node.agent_up;
   const bool news = arrived || !report.events.empty() ||
@@ -149,14 +149,14 @@ Result<> NodeRegistry::take(const Report& report) {
 }
 
 Duration NodeRegistry::heartbeat_for(Duration wished) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return stretched(wished, entries_.size());
 }
 
 void NodeRegistry::expire() {
   Strings lost;
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     for (auto& [name, entry] : entries_) {
       if (!entry.node.agent_up || clock_.now() < entry.expires) continue;
       entry.node.agent_up = false;
@@ -178,7 +178,7 @@ void NodeRegistry::expire() {
 
 Result<> NodeRegistry::forget(const Strings& nodes, const std::string& actor) {
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const std::string& name : nodes) {
       if (find(name) == nullptr) return unknown_node(name);
       if (!is_up(name)) continue;
@@ -200,7 +200,7 @@ Result<> NodeRegistry::forget(const Strings& nodes, const std::string& actor) {
     return Result<>();
   }));
   // An agent that came back just now is a new node with its next report.
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const std::string& name : nodes) entries_.erase(name);
   ++generation_;
   applied_.notify_all();
@@ -218,7 +218,7 @@ bool NodeRegistry::is_up(const std::string& node) const {
 }
 
 void NodeRegistry::visit(const std::function<void(const Node&)>& look) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [name, entry] : entries_) look(entry.node);
 }
 
@@ -229,7 +229,7 @@ std::vector<Node> NodeRegistry::nodes() const {
 }
 
 Result<Node> NodeRegistry::node(const std::string& name) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const Entry* entry = find(name)) return entry->node;
   return unknown_node(name);
 }
@@ -243,13 +243,13 @@ Result<Card> NodeRegistry::card(const CardId& id) const {
 }
 
 std::uint64_t NodeRegistry::generation() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return generation_;
 }
 
 void NodeRegistry::revise(const Strings& nodes) {
   if (nodes.empty()) return;
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const std::string& name : nodes) {
     if (entries_.contains(name)) entries_[name].revision = ++last_revision_;
   }
@@ -257,7 +257,7 @@ void NodeRegistry::revise(const Strings& nodes) {
 }
 
 void NodeRegistry::revise_all() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   common_revision_ = ++last_revision_;
   ++generation_;
   if (listener_) listener_({});
@@ -269,27 +269,29 @@ std::uint64_t NodeRegistry::revision_of(const std::string& node) const {
 }
 
 std::uint64_t NodeRegistry::revision(const std::string& node) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return revision_of(node);
 }
 
 void NodeRegistry::listen(std::function<void(const Strings&)> listener) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   listener_ = std::move(listener);
 }
 
 Strings NodeRegistry::await_applied(const Strings& nodes, Instant deadline) const {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   std::map<std::string, std::uint64_t> wanted;
   for (const std::string& name : nodes) wanted[name] = revision_of(name);
   Strings behind;
-  for (const auto& wish : wanted) {
-    const auto caught_up = [&] {
-      const Entry* entry = find(wish.first);
-      return entry == nullptr || entry->applied >= wish.second;
+  for (const auto& awaited : wanted) {
+    const auto caught_up = [&]() DAVIT_REQUIRES(mutex_) {
+      const Entry* entry = find(awaited.first);
+      return entry == nullptr || entry->applied >= awaited.second;
     };
-    applied_.wait_until(lock, deadline, [&] { return caught_up() || !is_up(wish.first); });
-    if (!caught_up()) behind.push_back(wish.first);
+    applied_.wait_until(lock, deadline, [&]() DAVIT_REQUIRES(mutex_) {
+      return caught_up() || !is_up(awaited.first);
+    });
+    if (!caught_up()) behind.push_back(awaited.first);
   }
   return behind;
 }

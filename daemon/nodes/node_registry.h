@@ -1,10 +1,10 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
 #include <map>
 
 #include "common/model/event.h"
+#include "common/mutex.h"
 #include "daemon/nodes/model.h"
 #include "daemon/store/database.h"
 #include "daemon/store/group_commit.h"
@@ -65,22 +65,22 @@ class NodeRegistry {
   };
 
   // Null if there is none. It is good only until the lock is next released.
-  const Entry* find(const std::string& node) const;
-  bool is_up(const std::string& node) const;
-  std::uint64_t revision_of(const std::string& node) const;
+  const Entry* find(const std::string& node) const DAVIT_REQUIRES(mutex_);
+  bool is_up(const std::string& node) const DAVIT_REQUIRES(mutex_);
+  std::uint64_t revision_of(const std::string& node) const DAVIT_REQUIRES(mutex_);
 
   Database& database_;
   const Clock& clock_;
   GroupCommit reports_{database_};
-  mutable std::mutex mutex_;
-  mutable std::condition_variable applied_;
-  std::map<std::string, Entry, HostOrder> entries_;
+  mutable Mutex mutex_;
+  mutable Condition applied_;
+  std::map<std::string, Entry, HostOrder> entries_ DAVIT_GUARDED_BY(mutex_);
 
-  std::function<void(const Strings&)> listener_;
-  std::uint64_t generation_ = 0;
+  std::function<void(const Strings&)> listener_ DAVIT_GUARDED_BY(mutex_);
+  std::uint64_t generation_ DAVIT_GUARDED_BY(mutex_) = 0;
   // Revisions are not stored. They start from the clock, so a restart revises every directive.
-  std::uint64_t last_revision_;
-  std::uint64_t common_revision_;
+  std::uint64_t last_revision_ DAVIT_GUARDED_BY(mutex_);
+  std::uint64_t common_revision_ DAVIT_GUARDED_BY(mutex_);
 };
 
 }  // namespace davit::manager

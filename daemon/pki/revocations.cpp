@@ -24,13 +24,13 @@ Event revocation_event(const std::string& key, const Json& record) {
 
 Result<> Revocations::load() {
   const auto records = TRY(key_records(database_, kRevokedPart));
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [key, record] : records) revoked_.insert(key);
   return {};
 }
 
 Result<> Revocations::admit(std::string_view certificate) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   auto found = seen_.find(certificate);
   if (found == seen_.end()) {
     const rpc::CertificateFacts facts = TRY(rpc::describe_certificate(std::string(certificate)));
@@ -91,7 +91,7 @@ Result<Revocations::Outcome> Revocations::revoke(const Order& order) {
     return Result<>();
   }));
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const auto& [key, record] : added) revoked_.insert(key);
   }
   // This ends the waits for a directive, which were admitted earlier.
@@ -100,7 +100,7 @@ Result<Revocations::Outcome> Revocations::revoke(const Order& order) {
 }
 
 bool Revocations::is_revoked(const std::string& key) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return revoked_.contains(key);
 }
 
@@ -109,7 +109,7 @@ std::map<std::string, Revocations::Seen> Revocations::seen_keys() const {
   if (const auto own = rpc::describe_certificate(own_.current().credential)) {
     keys[own->key] = {*own, wall_now()};
   }
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [certificate, seen] : seen_) {
     if (Seen& latest = keys[seen.facts.key]; seen.last >= latest.last) latest = seen;
   }

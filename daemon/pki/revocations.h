@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "common/mutex.h"
 #include "daemon/nodes/node_registry.h"
 #include "rpc/credential_watch.h"
 #include "rpc/pki.h"
@@ -45,9 +46,10 @@ class Revocations {
   Database& database_;
   NodeRegistry& registry_;
   const rpc::CredentialWatch& own_;
-  mutable std::mutex mutex_;
-  std::map<std::string, Seen, std::less<>> seen_;  // By certificate, since the start.
-  std::set<std::string> revoked_;
+  mutable Mutex mutex_;
+  std::map<std::string, Seen, std::less<>> seen_
+      DAVIT_GUARDED_BY(mutex_);  // By certificate, since the start.
+  std::set<std::string> revoked_ DAVIT_GUARDED_BY(mutex_);
 };
 
 // Adds those of another database file.

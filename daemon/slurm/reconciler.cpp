@@ -48,10 +48,11 @@ void Reconciler::start() {
 }
 
 Result<> Reconciler::reconcile_now(Instant deadline) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const std::uint64_t wanted = passes_started_ + 1;
   slurm_worker_.wake();
-  if (!pass_ended_.wait_until(lock, deadline, [&] { return passes_ended_ >= wanted; })) {
+  if (!pass_ended_.wait_until(lock, deadline,
+                              [&]() DAVIT_REQUIRES(mutex_) { return passes_ended_ >= wanted; })) {
     return fail(ErrorKind::timeout, "Slurm does not answer");
   }
   const std::string problem = view_.get().problem;
@@ -60,7 +61,7 @@ Result<> Reconciler::reconcile_now(Instant deadline) {
 
 Result<> Reconciler::write_snapshot() {
   {
-    const std::scoped_lock lock(snapshot_mutex_);
+    const MutexLock lock(snapshot_mutex_);
     snapshot_expires_ = {};
   }
   return keep_snapshot();
@@ -69,7 +70,7 @@ Result<> Reconciler::write_snapshot() {
 // Working it out takes every card times every firmware, so that waits for a change. The timer is
 // for what the registry cannot know of, such as the members of a group.
 Result<> Reconciler::keep_snapshot() {
-  const std::scoped_lock lock(snapshot_mutex_);
+  const MutexLock lock(snapshot_mutex_);
   const std::uint64_t generation = registry_.generation();
   const Settings settings = settings_.get();
   if (generation != snapshot_generation_ || clock_.now() >= snapshot_expires_) {
@@ -91,7 +92,7 @@ std::string Reconciler::limit_lines(std::span<const Firmware> catalog) {
     groups_.clear();
     groups_expire_ = clock_.now() + 1min;
   }
-  return limits_text(catalog, [&](const std::string& name) {
+  return limits_text(catalog, [&](const std::string& name) DAVIT_REQUIRES(snapshot_mutex_) {
     if (!groups_.contains(name))
       groups_[name] = find_group(name).value_or(Group{static_cast<gid_t>(-1)});
     return groups_[name];
@@ -112,14 +113,14 @@ Duration Reconciler::housekeep() {
 
 Duration Reconciler::poll_slurm() {
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     ++passes_started_;
   }
   const Result<> done = reconcile();
   slurm_outage_.observe(done);
   const bool unreachable = !done && done.error().kind == ErrorKind::unavailable;
   view_.set({unreachable ? View().nodes : last_seen_, done ? "" : done.error().message});
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   ++passes_ended_;
   pass_ended_.notify_all();
   const auto stretch = std::max<std::size_t>(1, last_seen_->size() / kNodesAPollInterval);
@@ -144,7 +145,7 @@ void Reconciler::note_unmanaged(const SlurmNodes& slurm) {
   std::map<std::string, bool> observing;
   registry_.visit([&](const Node& node) { observing[node.name] = only_observes(node); });
   Strings nodes = unmanaged_nodes(observing, slurm);
-  const std::scoped_lock lock(snapshot_mutex_);
+  const MutexLock lock(snapshot_mutex_);
   if (nodes != unmanaged_) snapshot_expires_ = {};
   unmanaged_ = std::move(nodes);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/mutex.h"
 #include "common/os/accounts.h"
 #include "common/periodic_thread.h"
 #include "daemon/domain.h"
@@ -35,7 +36,7 @@ class Reconciler {
 
  private:
   Result<> keep_snapshot();
-  std::string limit_lines(std::span<const Firmware> catalog);
+  std::string limit_lines(std::span<const Firmware> catalog) DAVIT_REQUIRES(snapshot_mutex_);
 
   Result<> reconcile();
   void note_unmanaged(const SlurmNodes& slurm);
@@ -53,18 +54,18 @@ class Reconciler {
   const Clock& clock_;
   Shared<View> view_;
 
-  std::mutex mutex_;
-  std::condition_variable pass_ended_;
-  std::uint64_t passes_started_ = 0;
-  std::uint64_t passes_ended_ = 0;
+  Mutex mutex_;
+  Condition pass_ended_;
+  std::uint64_t passes_started_ DAVIT_GUARDED_BY(mutex_) = 0;
+  std::uint64_t passes_ended_ DAVIT_GUARDED_BY(mutex_) = 0;
 
-  std::mutex snapshot_mutex_;
-  std::string snapshot_;
-  Strings unmanaged_;  // It outlasts an outage of Slurm.
-  std::uint64_t snapshot_generation_ = 0;
-  Instant snapshot_expires_;
-  std::map<std::string, Group> groups_;
-  Instant groups_expire_;
+  Mutex snapshot_mutex_;
+  std::string snapshot_ DAVIT_GUARDED_BY(snapshot_mutex_);
+  Strings unmanaged_ DAVIT_GUARDED_BY(snapshot_mutex_);  // It outlasts an outage of Slurm.
+  std::uint64_t snapshot_generation_ DAVIT_GUARDED_BY(snapshot_mutex_) = 0;
+  Instant snapshot_expires_ DAVIT_GUARDED_BY(snapshot_mutex_);
+  std::map<std::string, Group> groups_ DAVIT_GUARDED_BY(snapshot_mutex_);
+  Instant groups_expire_ DAVIT_GUARDED_BY(snapshot_mutex_);
 
   std::shared_ptr<const SlurmNodes> last_seen_ = View().nodes;
   std::map<std::string, Instant> republished_at_;

@@ -3,9 +3,9 @@
 #include <SQLiteCpp/SQLiteCpp.h>
 
 #include <memory>
-#include <mutex>
 #include <optional>
 
+#include "common/mutex.h"
 #include "common/os/files.h"
 
 namespace davit::manager {
@@ -61,7 +61,7 @@ class Database {
   // returns success, and undone otherwise. Thread-safe; do not nest it.
   template <class Work>
   auto transact(Work work) -> std::invoke_result_t<Work, Sql&> {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     try {
       SQLite::Transaction transaction(database_);
       Sql sql(database_);
@@ -78,7 +78,7 @@ class Database {
 
  private:
   explicit Database(const Path& file);
-  std::mutex mutex_;
+  Mutex mutex_;
   SQLite::Database database_;
 };
 

@@ -24,9 +24,9 @@ Result<> run_apart(Sql& sql, const GroupCommit::Work& work) {
 
 Result<> GroupCommit::transact(const Work& work) {
   Writer writer{work};
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   waiting_.push_back(&writer);
-  committed_.wait(lock, [&] { return writer.done || !committing_; });
+  committed_.wait(lock, [&]() DAVIT_REQUIRES(mutex_) { return writer.done || !committing_; });
   if (writer.done) return writer.outcome;
 
   committing_ = true;

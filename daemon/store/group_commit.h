@@ -1,9 +1,9 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
 #include <vector>
 
+#include "common/mutex.h"
 #include "daemon/store/database.h"
 
 namespace davit::manager {
@@ -28,10 +28,10 @@ class GroupCommit {
   void commit(const std::vector<Writer*>& group);
 
   Database& database_;
-  std::mutex mutex_;
-  std::condition_variable committed_;
-  std::vector<Writer*> waiting_;
-  bool committing_ = false;
+  Mutex mutex_;
+  Condition committed_;
+  std::vector<Writer*> waiting_ DAVIT_GUARDED_BY(mutex_);
+  bool committing_ DAVIT_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace davit::manager

@@ -18,13 +18,13 @@ void History::start() {
 }
 
 std::map<std::string, Usage> History::recent_usage() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return recent_;
 }
 
 Result<> History::add_usage(const std::string& node, const UsageBatch& batch) {
   if (!TRY(store_usage(database_, node, batch))) return {};
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const UsageRow& row : batch.rows) {
     const bool fits = recent_.size() < kMostMeasuredFirmwares || recent_.contains(row.firmware);
     recent_[fits ? row.firmware : "(other)"] += row.usage;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/mutex.h"
 #include "common/periodic_thread.h"
 #include "daemon/settings.h"
 #include "daemon/usage/usage_store.h"
@@ -24,8 +25,8 @@ class History {
 
   Database& database_;
   const Shared<Settings>& settings_;
-  mutable std::mutex mutex_;
-  std::map<std::string, Usage> recent_;
+  mutable Mutex mutex_;
+  std::map<std::string, Usage> recent_ DAVIT_GUARDED_BY(mutex_);
   log::Outage outage_{"trimming the history"};
   PeriodicThread trimmer_;
 };

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include <map>
-#include <mutex>
 
+#include "common/mutex.h"
 #include "fpga/drivers/aocl_output.h"
 #include "fpga/drivers/vendors.h"
 #include "fpga/formats/intel_images.h"
@@ -20,7 +20,7 @@ class AoclDriver : public Driver {
       : settings_(std::move(settings)), places_(std::move(places)) {}
 
   std::vector<PciAddress> discover() override {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     diagnose_if_due();
     std::vector<PciAddress> cards;
     cards.reserve(boards_.size());
@@ -29,7 +29,7 @@ class AoclDriver : public Driver {
   }
 
   Result<Reading> read(const PciAddress& card) override {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     diagnose_if_due();
     const Board& board = *TRY(find(card));
     Reading reading{.shell = shell(),
@@ -50,7 +50,7 @@ class AoclDriver : public Driver {
     Result<> done = program(name, image, deadline);
     if (done) done = wipe_if_asked(settings_.tool, card, wipe, deadline);
 
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     boards_.at(card).programming = false;
     TRY(done);
     Board& board = *TRY(check(card, deadline));
@@ -61,7 +61,7 @@ class AoclDriver : public Driver {
 
   // aocl has no reset, but the next load does as much.
   Result<> reset(const PciAddress& card, Instant deadline) override {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     TRY(find(card))->loaded.clear();
     TRY(check(card, deadline));
     return {};
@@ -84,7 +84,7 @@ class AoclDriver : public Driver {
     return board.programming || !find_holders(is_one_of(devices_of(board))).empty();
   }
 
-  Result<Board*> find(const PciAddress& card) {
+  Result<Board*> find(const PciAddress& card) DAVIT_REQUIRES(mutex_) {
     const auto found = boards_.find(card);
     if (found != boards_.end() && path_exists(places_.sysfs / "bus/pci/devices" / card.text())) {
       return &found->second;
@@ -102,7 +102,7 @@ class AoclDriver : public Driver {
 
   // The names shift when a board drops out, so an old one could mean another job's board.
   Result<std::string> begin_programming(const PciAddress& card) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     TRY(diagnose(now() + kReadPatience));
     Board& board = *TRY(find(card));
     if (board.device.name.empty()) return fail("{}", board.trouble);
@@ -126,7 +126,7 @@ class AoclDriver : public Driver {
   }
 
   // A board takes one process at a time, so routine looks wait until all are idle.
-  void diagnose_if_due() {
+  void diagnose_if_due() DAVIT_REQUIRES(mutex_) {
     if (now() < next_diagnosis_) return;
     next_diagnosis_ = now() + settings_.diagnose_interval;
     for (auto& [card, board] : boards_) board.device.sensors = {};
@@ -137,7 +137,7 @@ class AoclDriver : public Driver {
   }
 
   // Its exit status can be 1 for healthy boards, and its last line a pass for unusable ones.
-  Result<> diagnose(Instant deadline) {
+  Result<> diagnose(Instant deadline) DAVIT_REQUIRES(mutex_) {
     const Finished finished = TRY(run_tool(settings_.tool, {"diagnose"}, deadline));
     const std::vector<AoclDevice> devices = parse_aocl_diagnose(finished.out);
     if (devices.empty()) return tool_failure(settings_.tool.program, finished);
@@ -165,9 +165,9 @@ class AoclDriver : public Driver {
 
   AoclSettings settings_;
   DriverPlaces places_;
-  std::mutex mutex_;
-  std::map<PciAddress, Board> boards_;
-  Instant next_diagnosis_;
+  Mutex mutex_;
+  std::map<PciAddress, Board> boards_ DAVIT_GUARDED_BY(mutex_);
+  Instant next_diagnosis_ DAVIT_GUARDED_BY(mutex_);
   log::Outage outage_{"aocl diagnose"};
 };
 

@@ -1,9 +1,9 @@
 // Cards that a site's own program handles. docs/drivers.md gives the contract.
 
 #include <map>
-#include <mutex>
 
 #include "common/json.h"
+#include "common/mutex.h"
 #include "fpga/drivers/vendors.h"
 
 namespace davit::fpga {
@@ -45,7 +45,7 @@ class CommandDriver : public Driver {
     const std::string answer = TRY(call({"read", card.text()}, now() + kReadPatience));
     Reading reading = TRY(about(fmt::format("the answer of {} read", settings_.command[0]),
                                 parse_site_reading(answer)));
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!reading.trouble.empty()) opaque_.erase(card);
     if (reading.uuid.empty() && opaque_.contains(card)) {
       reading.uuid = opaque_[card];
@@ -58,7 +58,7 @@ class CommandDriver : public Driver {
     forget(card);
     TRY(act({"load", card.text(), image}, deadline));
     if (const auto info = read_any_image(image); info && info->format == ImageFormat::opaque) {
-      const std::scoped_lock lock(mutex_);
+      const MutexLock lock(mutex_);
       opaque_[card] = info->uuid;
     }
     return wipe == Wipe::yes ? act({"wipe", card.text()}, deadline) : Result<>();
@@ -88,14 +88,14 @@ class CommandDriver : public Driver {
   }
 
   void forget(const PciAddress& card) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     opaque_.erase(card);
   }
 
   CommandSettings settings_;
-  std::mutex mutex_;
+  Mutex mutex_;
   // An opaque image has no UUID that a card could show, so the command need not print one.
-  std::map<PciAddress, std::string> opaque_;
+  std::map<PciAddress, std::string> opaque_ DAVIT_GUARDED_BY(mutex_);
 };
 
 }  // namespace

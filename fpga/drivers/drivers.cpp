@@ -1,8 +1,8 @@
 #include "fpga/drivers/drivers.h"
 
 #include <map>
-#include <mutex>
 
+#include "common/mutex.h"
 #include "fpga/drivers/vendors.h"
 
 namespace davit::fpga {
@@ -18,7 +18,7 @@ class Router : public Driver {
       for (const PciAddress& card : driver->discover()) {
         if (contains(cards, card)) continue;
         cards.push_back(card);
-        const std::scoped_lock lock(mutex_);
+        const MutexLock lock(mutex_);
         owners_[card] = driver.get();
       }
     }
@@ -45,7 +45,7 @@ class Router : public Driver {
 
  private:
   Driver* known_owner(const PciAddress& card) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     const auto found = owners_.find(card);
     return found == owners_.end() ? nullptr : found->second;
   }
@@ -58,8 +58,8 @@ class Router : public Driver {
   }
 
   std::vector<std::unique_ptr<Driver>> drivers_;
-  std::mutex mutex_;
-  std::map<PciAddress, Driver*> owners_;
+  Mutex mutex_;
+  std::map<PciAddress, Driver*> owners_ DAVIT_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -77,7 +77,7 @@ Supervisor::Supervisor(const LoopParts& parts, Ranks& ranks, Loader& loader)
       samples_{{now(), 0, 0}} {}
 
 std::optional<Result<>> Supervisor::tick(bool signalled) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   peers_[0].report = own_report(parts_, loader_, signalled);
   watch_ranks();
   advance_load();
@@ -124,7 +124,8 @@ void Supervisor::watch_ranks() {
 }
 
 void Supervisor::advance_load() {
-  const auto answered = [&](const Peer& peer) { return peer.report.load == order_.id; };
+  const auto answered = [&](const Peer& peer)
+                            DAVIT_REQUIRES(mutex_) { return peer.report.load == order_.id; };
   if (load_ == Load::loading && std::ranges::all_of(peers_, answered)) {
     for (const Peer& peer : peers_) {
       if (refusal_.empty()) refusal_ = peer.report.refusal;
@@ -177,8 +178,8 @@ std::string Supervisor::reason() const {
 }
 
 Json Supervisor::status() const {
-  const std::scoped_lock lock(mutex_);
-  const auto total = [&](auto member) {
+  const MutexLock lock(mutex_);
+  const auto total = [&](auto member) DAVIT_REQUIRES(mutex_) {
     auto sum = RankReport().*member;
     for (const Peer& peer : peers_) sum += peer.report.*member;
     return sum;
@@ -221,7 +222,7 @@ Result<> Supervisor::set(const Json& request) {
   const auto gain = TRY(decode<std::optional<double>>(request.value("gain", Json())));
   const auto closed = TRY(decode<std::optional<bool>>(request.value("closed", Json())));
   if (gain && (*gain < 0 || *gain > 1)) return fail(ErrorKind::invalid, "the gain must be 0 to 1");
-  const std::scoped_lock lock(setting_);
+  const MutexLock lock(setting_);
   if (controls_.end) return fail(ErrorKind::conflict, "the loop is stopping");
   if (closed == true && !gauges_.flowing) {
     return fail(ErrorKind::conflict, "the loop cannot close while no whole frames arrive");
@@ -240,7 +241,7 @@ Result<> Supervisor::load(const Json& request) {
     return decode<std::string>(request.value(key, Json()));
   };
   MatrixFiles files{TRY(file("reconstructor")), TRY(file("interaction"))};
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (load_ == Load::loading || load_ == Load::swapping) {
     return fail(ErrorKind::conflict, "the loop is still loading {}",
                 order_.files.reconstructor.native());

@@ -3,9 +3,9 @@
 #pragma once
 
 #include <deque>
-#include <mutex>
 
 #include "common/json.h"
+#include "common/mutex.h"
 #include "rtc/live/loader.h"
 #include "rtc/live/loop.h"
 
@@ -49,11 +49,11 @@ class Supervisor {
   };
   enum class Load { none, loading, swapping, done, refused };
 
-  void watch_ranks();
-  void fail_with(const std::string& cause);
-  void advance_load();
-  void tell_of_changes();
-  std::string reason() const;
+  void watch_ranks() DAVIT_REQUIRES(mutex_);
+  void fail_with(const std::string& cause) DAVIT_REQUIRES(mutex_);
+  void advance_load() DAVIT_REQUIRES(mutex_);
+  void tell_of_changes() DAVIT_REQUIRES(mutex_);
+  std::string reason() const DAVIT_REQUIRES(mutex_);
   Json status() const;
   Result<> set(const Json& request);
   Result<> load(const Json& request);
@@ -64,16 +64,16 @@ class Supervisor {
   Ranks& ranks_;
   Loader& loader_;
 
-  std::mutex setting_;  // Held through a whole `set`, which waits for the loop.
-  mutable std::mutex mutex_;
-  std::vector<Peer> peers_;  // By rank, with this one first.
-  std::string failure_;
+  Mutex setting_;  // Held through a whole `set`, which waits for the loop.
+  mutable Mutex mutex_;
+  std::vector<Peer> peers_ DAVIT_GUARDED_BY(mutex_);  // By rank, with this one first.
+  std::string failure_ DAVIT_GUARDED_BY(mutex_);
   Path interaction_;  // The D in use before `order_`.
-  LoadOrder order_;
-  Load load_ = Load::none;
-  std::string refusal_;
+  LoadOrder order_ DAVIT_GUARDED_BY(mutex_);
+  Load load_ DAVIT_GUARDED_BY(mutex_) = Load::none;
+  std::string refusal_ DAVIT_GUARDED_BY(mutex_);
   Opened told_ = Opened::at_start;
-  std::deque<Sample> samples_;
+  std::deque<Sample> samples_ DAVIT_GUARDED_BY(mutex_);
 };
 
 // On every other rank.

@@ -7,7 +7,7 @@
 namespace davit::agent {
 
 Result<> ImageAccess::share() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   ImageCache::Readers readers;
   std::set<Path> folders;
   for (const fpga::Card& card : store_.cards()) {

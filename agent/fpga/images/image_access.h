@@ -1,10 +1,9 @@
 #pragma once
 
-#include <mutex>
-
 #include "agent/fpga/images/catalog.h"
 #include "agent/fpga/images/image_cache.h"
 #include "agent/state/node_store.h"
+#include "common/mutex.h"
 
 namespace davit::agent {
 
@@ -30,7 +29,7 @@ class ImageAccess {
   const ImageCache& cache_;
   const Catalog& catalog_;
   const Path packages_;
-  std::mutex mutex_;
+  Mutex mutex_;
 };
 
 }  // namespace davit::agent

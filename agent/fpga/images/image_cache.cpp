@@ -37,12 +37,12 @@ Failure mismatch() {
 }  // namespace
 
 void ImageCache::Pins::add(const std::string& digest) {
-  const std::scoped_lock lock(cache_.mutex_);
+  const MutexLock lock(cache_.mutex_);
   if (digests_.insert(digest).second) cache_.pinned_.insert(digest);
 }
 
 void ImageCache::Pins::clear() {
-  const std::scoped_lock lock(cache_.mutex_);
+  const MutexLock lock(cache_.mutex_);
   for (const std::string& digest : digests_) cache_.pinned_.erase(cache_.pinned_.find(digest));
   digests_.clear();
 }
@@ -116,8 +116,9 @@ Result<> ImageCache::share(const std::set<std::string>& for_all, const Readers& 
 Result<> ImageCache::exclusively(const std::string& digest, Instant deadline,
                                  const std::function<Result<>()>& work) {
   TRY(check_digest(digest));
-  std::unique_lock lock(mutex_);
-  if (!released_.wait_until(lock, deadline, [&] { return !busy_.contains(digest); })) {
+  MutexLock lock(mutex_);
+  if (!released_.wait_until(lock, deadline,
+                            [&]() DAVIT_REQUIRES(mutex_) { return !busy_.contains(digest); })) {
     return fail(ErrorKind::timeout, "the image is still being fetched");
   }
   busy_.insert(digest);
@@ -134,7 +135,7 @@ Result<ImageCache::Checked> ImageCache::check(const std::string& digest) {
   if (path.empty()) return fail(ErrorKind::not_found, "the image is not in the cache");
   const std::string stamp = TRY(stamp_of(path));
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (const auto known = checked_.find(digest);
         known != checked_.end() && known->second.stamp == stamp) {
       known->second.last_used = now();
@@ -147,7 +148,7 @@ Result<ImageCache::Checked> ImageCache::check(const std::string& digest) {
     return mismatch();
   }
   const Checked checked{stamp, image_at(path, digest, fpga::read_any_image(path)), now()};
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return checked_[digest] = checked;
 }
 
@@ -165,7 +166,7 @@ Result<bool> ImageCache::download(const std::string& digest, const Fetch& source
   TRY(file.commit(path, Survives::kill));
   const std::string stamp = TRY(stamp_of(path));
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     checked_[digest] = {stamp, image_at(path, digest, info), now()};
   }
   evict();
@@ -173,7 +174,7 @@ Result<bool> ImageCache::download(const std::string& digest, const Fetch& source
 }
 
 void ImageCache::evict() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   // Under the lock, so that a file that passes from a pin to a lease shows as one or the other.
   const std::set<std::string> in_use = in_use_();
   std::uint64_t total = 0;

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
 #include <map>
-#include <mutex>
 #include <set>
 
+#include "common/mutex.h"
 #include "fpga/card.h"
 
 namespace davit::agent {
@@ -68,11 +67,11 @@ class ImageCache {
   const Fetch fetch_;
   const InUse in_use_;
 
-  std::mutex mutex_;
-  std::condition_variable released_;
-  std::set<std::string> busy_;
-  std::multiset<std::string> pinned_;
-  std::map<std::string, Checked> checked_;
+  Mutex mutex_;
+  Condition released_;
+  std::set<std::string> busy_ DAVIT_GUARDED_BY(mutex_);
+  std::multiset<std::string> pinned_ DAVIT_GUARDED_BY(mutex_);
+  std::map<std::string, Checked> checked_ DAVIT_GUARDED_BY(mutex_);
 };
 
 }  // namespace davit::agent

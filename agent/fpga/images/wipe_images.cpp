@@ -75,7 +75,7 @@ Result<> WipeImages::fetch(const std::string& digest) {
   const CardSettings settings = settings_.get().cards;
   ImageCache::Pins pins(cache_);
   Result<> fetched = cache_.fetch(digest, clock_.now() + settings.load_timeout, pins);
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   next_fetch_[digest] = clock_.now() + settings.poll_interval;
   return fetched;
 }
@@ -88,7 +88,7 @@ void WipeImages::add_installed(const fpga::Shell& shell, const CardSettings& set
       std::ranges::copy(expand_glob(pattern), std::inserter(paths, paths.end()));
     }
   }
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const Path& path : paths) {
     std::error_code ignored;
     const auto written = std::filesystem::last_write_time(path, ignored);
@@ -107,7 +107,7 @@ void WipeImages::add_installed(const fpga::Shell& shell, const CardSettings& set
 
 void WipeImages::add_from_catalog(const fpga::Shell& shell, Known& known) {
   const std::map<std::string, Path> cached = cache_.files();
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const CatalogEntry& entry : catalog_.entries()) {
     if (!shell.runs(entry.platform)) continue;
     if (!topologies_.contains(entry.digest) && cached.contains(entry.digest)) {

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <mutex>
-
 #include "agent/fpga/images/catalog.h"
 #include "agent/fpga/images/image_cache.h"
 #include "agent/settings.h"
 #include "agent/state/node_store.h"
+#include "common/mutex.h"
 #include "fpga/wipe_plan.h"
 
 namespace davit::agent {
@@ -50,10 +49,11 @@ class WipeImages {
   const Shared<Settings>& settings_;
   const Clock& clock_;
 
-  std::mutex mutex_;
-  std::map<Path, Installed> installed_;
-  std::map<std::string, fpga::MemoryTopology> topologies_;  // By digest. Eviction does not end one.
-  std::map<std::string, Instant> next_fetch_;
+  Mutex mutex_;
+  std::map<Path, Installed> installed_ DAVIT_GUARDED_BY(mutex_);
+  std::map<std::string, fpga::MemoryTopology> topologies_
+      DAVIT_GUARDED_BY(mutex_);  // By digest. Eviction does not end one.
+  std::map<std::string, Instant> next_fetch_ DAVIT_GUARDED_BY(mutex_);
 };
 
 }  // namespace davit::agent

@@ -78,10 +78,10 @@ xocl::CardShells XrtDriver::shells_of(const PciAddress& card) const {
 // A library that works is taken on trust until a helper fails.
 Result<> XrtDriver::check_library() {
   const XrtRelease driver = driver_release(places_.sysfs);
-  const auto verdict = [&] {
+  const auto verdict = [&]() DAVIT_REQUIRES(mutex_) {
     return library_.and_then([&](XrtRelease library) { return check_releases(library, driver); });
   };
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (next_library_check_ == Instant() || (!verdict() && now() >= next_library_check_)) {
     library_ = library_release(places_.helper, now() + kReadPatience);
     next_library_check_ = now() + 10s;
@@ -95,7 +95,7 @@ Result<> XrtDriver::run_helper(const Strings& arguments, Instant deadline) {
   const Finished finished = TRY(run_command(command, deadline));
   if (finished.status == 0) return {};
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     next_library_check_ = {};
   }
   if (finished.status > 128) return fail("XRT crashed with signal {}", finished.status - 128);

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <mutex>
-
+#include "common/mutex.h"
 #include "fpga/drivers/xrt/release.h"
 #include "fpga/drivers/xrt/shells.h"
 
@@ -37,9 +36,9 @@ class XrtDriver : public Driver {
   Result<> await_online(const PciAddress& card, Instant deadline);
 
   Places places_;
-  std::mutex mutex_;
-  Result<XrtRelease> library_;
-  Instant next_library_check_;
+  Mutex mutex_;
+  Result<XrtRelease> library_ DAVIT_GUARDED_BY(mutex_);
+  Instant next_library_check_ DAVIT_GUARDED_BY(mutex_);
 };
 
 }  // namespace davit::fpga

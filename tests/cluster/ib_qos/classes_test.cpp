@@ -272,8 +272,9 @@ TEST_F(Classes, AnAgentThatCannotStartADomainSaysWhyAndExitsWithOne) {
   up("--nodes 1");
   sandbox("kill", "agent:n1");
   ok(R"(echo '{"version": 99}' >$BOX/n1/state/ib_qos/carried.json)");
+  const std::string bin = test_prefix() / "bin";
   const Finished agent =
-      sh("davit sandbox exec $BOX n1 -- davit-agent --config $BOX/etc/agent-n1.toml");
+      sh("davit sandbox exec $BOX n1 -- " + bin + "/davit-agent --config $BOX/etc/agent-n1.toml");
   EXPECT_EQ(agent.status, 1);
   EXPECT_THAT(agent.err, testing::EndsWith("upgrade Davit\n"));
 }
