@@ -11,7 +11,7 @@ davit_library(davit_agent
   LINK davit_prolog davit_metrics davit_package davit_rpc)
 davit_program(davit-agent INTO bin PACKAGE davit-agent SOURCES main.cpp LINK davit_agent)
 davit_program(davit-stand-in INTO ${DAVIT_PRIVATE_DIR} PACKAGE davit-slurm
-  SOURCES job/stand_in_main.cpp
+  SOURCES job/agentless_prolog_main.cpp
   LINK davit_prolog)
 
 davit_program(davit-own-image INTO ${DAVIT_PRIVATE_DIR} SOURCES fpga/images/own_image_main.cpp

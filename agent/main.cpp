@@ -9,7 +9,7 @@
 #include "agent/state/node_metrics.h"
 #include "agent/state/usage_sender.h"
 #include "batch/lone_host.h"
-#include "batch/script.h"
+#include "batch/site_adapter.h"
 #include "batch/slurm.h"
 #include "common/os/service.h"
 #include "fpga/device_access.h"

@@ -7,7 +7,8 @@ davit_library(davit_cli
           commands/status.cpp commands/usage.cpp doctor/command.cpp doctor/daemon_checks.cpp
           doctor/host.cpp doctor/node_checks.cpp doctor/plugin_check.cpp doctor/slurm_checks.cpp
           framework/client.cpp framework/selection.cpp framework/time_argument.cpp
-          slurm/config_command.cpp slurm/files.cpp slurm/lua_script.cpp slurm/needs.cpp
+          slurm/config_command.cpp slurm/config_edits.cpp slurm/config_reader.cpp
+          slurm/lua_script.cpp
   LINK davit_command_line davit_package davit_rpc)
 davit_program(davit INTO bin SOURCES main.cpp LINK davit_cli)
 set_target_properties(davit PROPERTIES DAVIT_STATIC_GRPC ON)

@@ -3,7 +3,7 @@ davit_library(davit_daemon
   SOURCES settings.cpp api/administration.cpp api/cluster_metrics.cpp api/domain_context.cpp
           fpga/catalog.cpp fpga/operation_steps.cpp fpga/operations.cpp fpga/shells/change.cpp
           fpga/shells/changer.cpp fpga/shells/cluster_view.cpp fpga/shells/policy.cpp
-          fpga/shells/store.cpp fpga/zones.cpp nodes/agent_calls.cpp nodes/drains.cpp
+          fpga/shells/store.cpp fpga/zones.cpp nodes/agent_calls.cpp store/drain_tables.cpp
           nodes/node_registry.cpp pki/key_records.cpp pki/renewals.cpp pki/revocations.cpp
           slurm/reconciler.cpp slurm/repair_policy.cpp slurm/submit_snapshot.cpp store/backup.cpp
           store/database.cpp store/event_log.cpp store/group_commit.cpp store/store_lock.cpp

@@ -1,4 +1,4 @@
-#include "batch/script.h"
+#include "batch/site_adapter.h"
 #include "batch/slurm.h"
 #include "common/os/layout.h"
 #include "common/os/service.h"

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "cli/framework/arguments.h"
-#include "cli/slurm/needs.h"
+#include "cli/slurm/config_edits.h"
 #include "common/ipc/agent_methods.h"
 #include "rpc/settings.h"
 

@@ -4,7 +4,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/views.h"
 #include "cli/framework/client.h"
-#include "cli/slurm/needs.h"
+#include "cli/slurm/config_edits.h"
 #include "common/hostlist.h"
 #include "common/os/layout.h"
 #include "common/os/subprocess.h"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "daemon/api/server.h"
-#include "daemon/nodes/drains.h"
+#include "daemon/store/drain_tables.h"
 
 namespace davit::manager {
 

@@ -1,7 +1,7 @@
 #include "daemon/api/long_poll_queue.h"
 #include "daemon/api/services.h"
 #include "daemon/api/wire.h"
-#include "daemon/nodes/drains.h"
+#include "daemon/store/drain_tables.h"
 
 namespace davit::manager {
 namespace {

@@ -1,6 +1,6 @@
 #include "daemon/api/cluster_metrics.h"
 
-#include "daemon/nodes/drains.h"
+#include "daemon/store/drain_tables.h"
 #include "daemon/store/event_log.h"
 
 namespace davit::manager {

@@ -1,7 +1,7 @@
 #include "common/os/layout.h"
 #include "daemon/api/services.h"
 #include "daemon/api/wire.h"
-#include "daemon/nodes/drains.h"
+#include "daemon/store/drain_tables.h"
 #include "davit/v1/query.grpc.pb.h"
 
 namespace davit::manager {

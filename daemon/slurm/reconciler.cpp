@@ -1,8 +1,8 @@
 #include "daemon/slurm/reconciler.h"
 
 #include "common/hostlist.h"
-#include "daemon/nodes/drains.h"
 #include "daemon/slurm/submit_snapshot.h"
+#include "daemon/store/drain_tables.h"
 #include "daemon/store/event_log.h"
 
 namespace davit::manager {

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "daemon/nodes/drains.h"
 #include "daemon/slurm/reconciler.h"
+#include "daemon/store/drain_tables.h"
 #include "tests/support/fakes.h"
 #include "tests/support/scratch.h"
 

@@ -4,7 +4,7 @@
 
 #include "batch/gres.h"
 #include "batch/request.h"
-#include "cli/slurm/files.h"
+#include "cli/slurm/config_reader.h"
 #include "common/os/subprocess.h"
 #include "daemon/slurm/submit_snapshot.h"
 #include "tests/support/scratch.h"

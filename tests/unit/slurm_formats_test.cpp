@@ -2,7 +2,7 @@
 
 #include "batch/gres.h"
 #include "batch/request.h"
-#include "cli/slurm/files.h"
+#include "cli/slurm/config_reader.h"
 #include "tests/support/scratch.h"
 
 namespace davit::test {

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "cli/slurm/needs.h"
+#include "cli/slurm/config_edits.h"
 #include "tests/support/scratch.h"
 
 namespace davit::test {

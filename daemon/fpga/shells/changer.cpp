@@ -2,7 +2,7 @@
 
 #include "common/model/observing.h"
 #include "daemon/fpga/shells/store.h"
-#include "daemon/nodes/drains.h"
+#include "daemon/store/drain_tables.h"
 #include "daemon/store/event_log.h"
 
 namespace davit::manager {

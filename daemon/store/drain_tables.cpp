@@ -1,4 +1,4 @@
-#include "daemon/nodes/drains.h"
+#include "daemon/store/drain_tables.h"
 
 #include "daemon/store/event_log.h"
 

@@ -1,4 +1,4 @@
-#include "batch/script_lines.h"
+#include "batch/site_adapter_output.h"
 
 #include "batch/gres.h"
 #include "common/hostlist.h"

@@ -1,8 +1,8 @@
-#include "batch/script.h"
+#include "batch/site_adapter.h"
 
 #include <unistd.h>
 
-#include "batch/script_lines.h"
+#include "batch/site_adapter_output.h"
 #include "common/os/subprocess.h"
 
 namespace davit::batch {

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "cli/slurm/files.h"
+#include "cli/slurm/config_reader.h"
 
 namespace davit::cli {
 

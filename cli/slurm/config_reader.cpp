@@ -1,4 +1,4 @@
-#include "cli/slurm/files.h"
+#include "cli/slurm/config_reader.h"
 
 #include <cstdlib>
 

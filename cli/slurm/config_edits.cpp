@@ -1,4 +1,4 @@
-#include "cli/slurm/needs.h"
+#include "cli/slurm/config_edits.h"
 
 #include "cli/slurm/lua_script.h"
 #include "common/hostlist.h"
