@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(davit VERSION 0.1.0 LANGUAGES C CXX)
+project(davit VERSION 0.2.0 LANGUAGES C CXX)
 
 include(CMakeDependentOption)
 option(DAVIT_CLUSTER "Build the manager, the agent, the CLI and the Slurm plugin" ON)

@@ -3,7 +3,7 @@
 #   --define 'prebuilt DIR'       packs a build tree that is ready, and needs no source
 
 Name:           davit
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        FPGAs and InfiniBand service levels in Slurm: command and manual
 License:        Apache-2.0
