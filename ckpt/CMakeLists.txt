@@ -11,7 +11,7 @@ davit_library(davit_ckpt_engine
           scr/halt_monitor.cpp scr/interval.cpp scr/routing.cpp scr/session.cpp
           scr/session_output.cpp scr/shared_files.cpp store/archive.cpp store/block_stream.cpp
           store/cache.cpp store/dataset_folder.cpp store/deferred_close.cpp store/inventory.cpp
-          store/model.cpp store/prefix.cpp store/scavenge_notice.cpp worker/pool.cpp
+          store/model.cpp store/prefix.cpp store/pending_scavenge.cpp worker/pool.cpp
           worker/protocol.cpp
   LINK tl::expected PkgConfig::isal Threads::Threads)
 target_link_libraries(davit_ckpt_engine PRIVATE fmt::fmt-header-only)

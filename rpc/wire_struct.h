@@ -60,7 +60,7 @@ const T* if_present(const std::optional<T>& value) {
 }
 
 template <class T>
-typename Wire<T>::Message to_wire(const T& value) {
+Wire<T>::Message to_wire(const T& value) {
   typename Wire<T>::Message message;
   write_field(value, message);
   return message;

@@ -77,10 +77,9 @@ Result<local::ModuleResponse> UserCardCalls::request_module(const local::ModuleR
 
 Result<fpga::LoadKind> UserCardCalls::change_lease(const fpga::Card& card,
                                                    const std::string& module, Instant deadline) {
-  using Phase = fpga::Lease::Phase;
   ImageCache::Pins pins(cache_);
   fpga::Lease lease_change = TRY(resolver_.resolve_module(card, module, deadline, pins));
-  lease_change.phase = Phase::preparing;
+  lease_change.phase = fpga::Lease::Phase::preparing;
   lease_change.claim = ++last_change_;
   const auto is_mine = [&](const fpga::Card& record) {
     return record.index == card.index && record.lease_change &&
@@ -94,7 +93,7 @@ Result<fpga::LoadKind> UserCardCalls::change_lease(const fpga::Card& card,
   store_.await(
       [&](const NodeState& state) {
         return std::ranges::none_of(state.cards, [&](const fpga::Card& record) {
-          return is_mine(record) && record.lease_change->phase == Phase::preparing;
+          return is_mine(record) && record.lease_change->phase == fpga::Lease::Phase::preparing;
         });
       },
       deadline);
@@ -102,8 +101,8 @@ Result<fpga::LoadKind> UserCardCalls::change_lease(const fpga::Card& card,
     if (!is_mine(record)) return;
     const fpga::Lease served = *std::exchange(record.lease_change, std::nullopt);
     outcome = record.way_of_change;
-    if (served.phase == Phase::failed) outcome = fail("{}", served.error);
-    if (served.phase == Phase::preparing)
+    if (served.phase == fpga::Lease::Phase::failed) outcome = fail("{}", served.error);
+    if (served.phase == fpga::Lease::Phase::preparing)
       outcome = fail(ErrorKind::timeout, "the load takes too long");
   });
   TRY(outcome);

@@ -22,7 +22,7 @@ class LocalHandlers {
   // `serve(request, call)` gives a Result of the response, or a plain one where that is Nothing. It
   // runs on a thread of its own, and only for the callers that the method names.
   template <class Request, class Response, class Serve>
-  void add(const local::Method<Request, Response>& method, Serve serve) {
+  void add(const local::Method<Request, Response>& method, const Serve& serve) {
     add(method.name, [serve](const Json& body, LocalCall& call) -> Result<Json> {
       const Request request = TRY(decode<Request>(body));
       if constexpr (std::is_same_v<Response, local::Nothing>) {

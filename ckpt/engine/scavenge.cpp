@@ -7,7 +7,7 @@
 #include "ckpt/engine/flush.h"
 #include "ckpt/redundancy/restore.h"
 #include "ckpt/store/cache.h"
-#include "ckpt/store/scavenge_notice.h"
+#include "ckpt/store/pending_scavenge.h"
 
 namespace davit::ckpt {
 namespace {
@@ -176,9 +176,9 @@ Result<std::vector<Scavenged>> scavenge_caches(const std::vector<Path>& caches, 
     keep_first(outcome, outcome_of(origin));
     if (origin) caches_of[origin->prefix].push_back(cache);
   }
-  std::list<ScavengeNotice> notices;
+  std::list<PendingScavenge> pending;
   for (const auto& [prefix, own] : caches_of) {
-    if (!std::ranges::all_of(own, is_empty_cache)) notices.emplace_back(Prefix(prefix));
+    if (!std::ranges::all_of(own, is_empty_cache)) pending.emplace_back(Prefix(prefix));
   }
 
   std::vector<Scavenged> reports;

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "ckpt/store/cache.h"
-#include "ckpt/store/scavenge_notice.h"
+#include "ckpt/store/pending_scavenge.h"
 
 namespace davit::ckpt {
 namespace {

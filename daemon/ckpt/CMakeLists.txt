@@ -1,1 +1,1 @@
-davit_domain(davitd SOURCES domain.cpp LINK davit_daemon)
+davit_domain(davitd SOURCES migration_service.cpp LINK davit_daemon)

@@ -93,7 +93,7 @@ class AoclDriver : public Driver {
     return fail(ErrorKind::not_found, "the card has vanished from the PCI bus");
   }
 
-  Result<Board*> check(const PciAddress& card, Instant deadline) {
+  Result<Board*> check(const PciAddress& card, Instant deadline) DAVIT_REQUIRES(mutex_) {
     TRY(diagnose(deadline));
     Board* board = TRY(find(card));
     if (!board->trouble.empty()) return fail("{}", board->trouble);

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "fpga/state/lines.h"
+#include "fpga/state/line_reader.h"
 
 namespace davit::fpga {
 namespace {

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "fpga/state/bitstream.h"
-#include "fpga/state/lines.h"
+#include "fpga/state/line_reader.h"
 #include "fpga/state/logic_locations.h"
 
 namespace davit::fpga {

@@ -52,6 +52,7 @@ std::vector<Board> all_boards() {
 
 std::vector<SimulatedBank> Board::banks(std::string_view used) const {
   std::vector<SimulatedBank> all;
+  all.reserve(bank_count);
   for (unsigned i = 0; i < bank_count; ++i) {
     all.push_back(
         {fmt::format(fmt::runtime(bank_name), i), memory_address + (i * bank_size), bank_size});

@@ -6,7 +6,7 @@
 #include "batch/constraint.h"
 #include "batch/gres.h"
 #include "batch/request.h"
-#include "ckpt/config/config.h"
+#include "ckpt/config/settings.h"
 #include "ckpt/store/model.h"
 #include "common/config.h"
 #include "common/json.h"
@@ -130,9 +130,9 @@ TEST(Property, FilesReadAlikeHoweverTheyWereSaved) {
                 std::vector{fpga::Extent{std::uint64_t(count), std::uint64_t(count) << 10}},
             "a list of windows does");
 
-    ckpt::Config config;
-    must(
-        config.add_text(ckpt::Source::user_file, saved({"SCR_JOB_ID = " + name, "#"}), "file", {}));
+    const Path folder = put(".scrconf", saved({"SCR_JOB_ID = " + name, "#"})).parent_path();
+    const ckpt::Config config =
+        must(ckpt::make_config(must(ckpt::read_config_files({}, {}, folder)), {}, {}));
     require(must(config.query("SCR_JOB_ID")) == name, "SCR's configuration does");
   });
 }

@@ -45,9 +45,10 @@ TEST_P(WipeOn, TheNextUserReadsNothingThroughAnyOrderOfImages) {
 
   // Each user looks through the wide image, whatever the job was given, and leaves the card full.
   std::array users{kSecondUser, kFirstUser};
+  const std::string search_and_fill = kSearch + "; " + kFill;
   for (const char* given : {"--fpga-fw=vadd", "--fpga-fw=./own.xclbin", "--fpga-fw=./wide.xclbin",
                             "--gres=fpga:1", "--fpga-fw=wide"}) {
-    EXPECT_EQ(run(given, kSearch + "; " + kFill, users[0]), "none") << given;
+    EXPECT_EQ(run(given, search_and_fill, users[0]), "none") << given;
     std::swap(users[0], users[1]);
   }
   // A narrow job in between must not leave the other banks for its user's next one.

@@ -20,7 +20,7 @@ class SkippingClock final : public Clock {
   void skip(Duration time) { skipped_ = skipped_.load() + time; }
 
  private:
-  std::atomic<Duration> skipped_{};
+  std::atomic<Duration> skipped_;
 };
 
 // Holds up whoever passes, while it is closed.

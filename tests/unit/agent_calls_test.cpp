@@ -24,7 +24,7 @@ class CallsToAnAgent : public testing::Test {
     };
     report(runner.served());
   }
-  ~CallsToAnAgent() override { turn.open(); }
+  void TearDown() override { turn.open(); }
 
   void report(const std::vector<int>& served) {
     must(registry.take(

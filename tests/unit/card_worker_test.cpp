@@ -16,7 +16,7 @@ class OneCard : public FakeNode {
     }));
     settle();
   }
-  ~OneCard() override { downloads.open(); }
+  void TearDown() override { downloads.open(); }
 
   void settle() {
     while (worker.step() == 0ms) {

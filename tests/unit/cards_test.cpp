@@ -213,7 +213,8 @@ TEST_F(Xocl, AVersalCardHasItsSensorsElsewhere) {
 
 TEST(UnclaimedFpgas, AreNamedOnceForEachCardWithWhatTheyNeed) {
   const Scratch root;
-  const auto add = [&](const char* address, const char* vendor, const char* device, Path driver) {
+  const auto add = [&](const char* address, const char* vendor, const char* device,
+                       const Path& driver) {
     const Path folder = Path("bus/pci/devices") / address;
     root.write(folder / "vendor", vendor);
     root.write(folder / "device", device);

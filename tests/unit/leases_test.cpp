@@ -12,7 +12,7 @@ using testing::IsEmpty;
 class Leases : public FakeNode {
  protected:
   Leases() { cards.add_calls(handlers); }
-  ~Leases() override { driver.cards[0].reading.open(); }
+  void TearDown() override { driver.cards[0].reading.open(); }
 
   void call(std::string_view method, std::uint32_t job) {
     agent::LocalCall local{.deadline = now() + 1min};

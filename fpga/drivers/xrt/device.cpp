@@ -70,7 +70,8 @@ std::string explain_load_error(int number) {
 Failure card_in_use() { return fail(ErrorKind::conflict, "another process is using the card"); }
 
 ::xocl::shim& shim_of(const xrt::device& device) {
-  return *static_cast<::xocl::shim*>(static_cast<xclDeviceHandle>(device));
+  void* const handle = static_cast<xclDeviceHandle>(device);
+  return *static_cast<::xocl::shim*>(handle);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "fpga/drivers/xrt/shells.h"
 
 #include <cstring>
+#include <ranges>
 
 #include "common/json.h"
 #include "common/os/subprocess.h"
@@ -48,8 +49,10 @@ std::vector<Shell> CardShells::second_stages() const {
   }
   if (stages.size() < 2) return stages;
   const Strings chosen = choices();
-  std::ranges::stable_sort(
-      stages, {}, [&](const Shell& stage) { return std::ranges::find(chosen, stage.name); });
+  for (const std::string& name : chosen | std::views::reverse) {
+    const auto stage = std::ranges::find(stages, name, &Shell::name);
+    if (stage != stages.end()) std::rotate(stages.begin(), stage, stage + 1);
+  }
   return stages;
 }
 

@@ -7,7 +7,7 @@
 
 #include "agent/ckpt/job_runs.h"
 #include "ckpt/engine/scavenge.h"
-#include "ckpt/store/scavenge_notice.h"
+#include "ckpt/store/pending_scavenge.h"
 #include "ckpt/worker/mesh.h"
 #include "ckpt/worker/scavenge_note.h"
 #include "ckpt/worker/serve.h"

@@ -6,11 +6,11 @@
 namespace davit::ckpt {
 
 // Tells the next run, for as long as it lives, that more may still arrive in the prefix.
-class ScavengeNotice {
+class PendingScavenge {
  public:
-  explicit ScavengeNotice(const Prefix& prefix);
-  ScavengeNotice(const ScavengeNotice&) = delete;
-  ~ScavengeNotice();
+  explicit PendingScavenge(const Prefix& prefix);
+  PendingScavenge(const PendingScavenge&) = delete;
+  ~PendingScavenge();
 
  private:
   Path path_;

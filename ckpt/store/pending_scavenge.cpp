@@ -1,4 +1,4 @@
-#include "ckpt/store/scavenge_notice.h"
+#include "ckpt/store/pending_scavenge.h"
 
 #include "common/os/layout.h"
 
@@ -11,7 +11,7 @@ constexpr Duration kSilenceOfTheDead = 15s;
 
 }  // namespace
 
-ScavengeNotice::ScavengeNotice(const Prefix& prefix)
+PendingScavenge::PendingScavenge(const Prefix& prefix)
     : path_(prefix.own() /
             fmt::format("{}{}.{:08x}", kNoticeStem, short_host_name(), random_token())) {
   // If the prefix cannot be written, the scavenge itself will say so.
@@ -24,7 +24,7 @@ ScavengeNotice::ScavengeNotice(const Prefix& prefix)
   heartbeat_.start(beat);
 }
 
-ScavengeNotice::~ScavengeNotice() {
+PendingScavenge::~PendingScavenge() {
   heartbeat_.stop();
   remove_file(path_);
 }
