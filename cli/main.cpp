@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 #include "cli/commands/commands.h"
@@ -38,11 +39,15 @@ void declare(CommandSpec root) {
 #ifdef DAVIT_HAS_CKPT
   add_ckpt_commands(root);
 #endif
-  for (const auto& other : kOtherPrograms) {
-    root.command(other.first, other.second, [&other](const Arguments&) -> Result<> {
-      return fail("put options after the word {}", other.first);
-    });
-  }
+  // Only for the help: main() hands them over before the line is parsed.
+  for (const auto& [name, help] : kOtherPrograms) root.group(name, help);
+}
+
+// Skips the options that all commands share.
+int first_word(int argc, char** argv) {
+  int at = 1;
+  while (at < argc && argv[at][0] == '-') at += std::string_view(argv[at]) == "--config" ? 2 : 1;
+  return at;
 }
 
 int hand_over(char** arguments) {
@@ -58,8 +63,11 @@ int hand_over(char** arguments) {
 
 int main(int argc, char** argv) try {
   using namespace davit::cli;
+  const int word = first_word(argc, argv);
   for (const auto& [name, help] : kOtherPrograms) {
-    if (argc > 1 && std::string_view(argv[1]) == name) return hand_over(argv + 1);
+    if (word >= argc || std::string_view(argv[word]) != name) continue;
+    std::rotate(argv + 1, argv + word, argv + word + 1);
+    return hand_over(argv + 1);
   }
   return run_command_line("davit",
                           "FPGAs, service levels, checkpoints and control loops in a Slurm cluster",

@@ -20,6 +20,7 @@ install(FILES agent.toml client.toml manager.toml DESTINATION share/davit/exampl
 install(DIRECTORY pbs DESTINATION share/davit USE_SOURCE_PERMISSIONS)
 install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME davit)
 install(DIRECTORY ../docs/ DESTINATION share/doc/davit)
+install(FILES ../CHANGELOG.md DESTINATION share/doc/davit)
 davit_manual(davit 1 $<TARGET_FILE:davit> __manual)
 set(respell ${CMAKE_CURRENT_SOURCE_DIR}/man/davit-config.5.sed)
 set(settings ${PROJECT_SOURCE_DIR}/docs/configuration.md)

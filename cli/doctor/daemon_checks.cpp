@@ -218,6 +218,10 @@ Findings check_manager(const Host& host) {
   const auto cluster = query_cluster(host.arguments);
   if (cluster) {
     std::ranges::move(judge_cluster(*cluster), std::back_inserter(found));
+  } else if (cluster.error().kind == ErrorKind::denied) {
+    found.push_back({host.is_manager ? host.if_head() : Level::warning, cluster.error().message,
+                     fmt::format("davit pki issue DIR admin NAME, and name that credential in {}",
+                                 host.client.path.native())});
   } else if (host.is_manager) {
     found.push_back({host.if_head(), cluster.error().message,
                      "systemctl enable --now davitd; journalctl -u davitd"});

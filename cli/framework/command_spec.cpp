@@ -6,6 +6,19 @@
 #include "common/os/layout.h"
 
 namespace davit::cli {
+namespace {
+
+// CLI11 reports a mistyped command as a missing one, and lists stray words backwards.
+std::string explain(const CLI::App& app, const CLI::Error& error) {
+  Strings stray = app.remaining(true);
+  std::erase(stray, "--");
+  if (stray.empty()) return error.what();
+  return fmt::format(
+      "{} was not expected{}", stray[0],
+      stray[0].starts_with('-') ? "; a command's own options go after its name" : "");
+}
+
+}  // namespace
 
 OptionSpec OptionSpec::required() const { return OptionSpec(option_->required()); }
 
@@ -83,8 +96,8 @@ int run_command_line(const char* program, const char* summary, int argc, char** 
   Arguments arguments;
   Action chosen;
   app.set_version_flag("--version", fmt::format("davit {}", version()));
-  app.failure_message([](const CLI::App*, const CLI::Error& error) {
-    return printable(error.what()) + "\nRun with --help for more information.\n";
+  app.failure_message([](const CLI::App* root, const CLI::Error& error) {
+    return printable(explain(*root, error)) + "\nRun with --help for more information.\n";
   });
   app.require_subcommand(1)->fallthrough();
   app.add_flag("--json", arguments.json, "Print JSON");

@@ -26,8 +26,6 @@ class Domain {
  public:
   virtual ~Domain() = default;
 
-  // What `davit sandbox up --with` can add through this domain. See `Sandbox::with`.
-  virtual Strings extras() const { return {}; }
   // Runs before the files are written, and may change them.
   virtual Result<> populate(const Sandbox&, const Layout&, ConfigFiles&) const { return {}; }
   // Started in this order, after Slurm and before the manager and the agents.

@@ -136,12 +136,7 @@ class SandboxCommandLine {
         ->check([](const std::string& line) {
           return contains(line, '=') ? "" : "expected KEY=VALUE";
         });
-    Strings extras;
-    for (const auto& part : plan_.parts)
-      std::ranges::move(part->extras(), std::back_inserter(extras));
-    up->add_option("--with", plan_.with, "Add this to it; may be repeated")
-        ->allow_extra_args(false)
-        ->check(CLI::IsMember(extras));
+
     up->add_flag("!--without-davit", plan_.with_davit, "Only Slurm and the cards, for comparison");
   }
 

@@ -25,7 +25,6 @@ struct Sandbox {
   int slot = 0;    // Gives its ports and device numbers. No other running sandbox has it.
   std::string id;  // Names its cgroups. No other sandbox ever has it.
 
-  Strings with;                                // The extras that were asked for.
   std::vector<std::shared_ptr<Domain>> parts;  // Not stored.
 
   static Result<Sandbox> load(const Path& dir);

@@ -110,6 +110,7 @@ TEST_F(Credential, ARevocationHoldsOnOpenConnectionsAndAfterAFailover) {
   ok("davit pki revoke lost.pem; davit pki renew ca admin alice --days 999");
   sandbox("failover", "");
   EXPECT_THAT(refused("davit --config alice.toml status"), HasSubstr("is revoked"));
+  EXPECT_THAT(sh("davit --config alice.toml doctor").out, HasSubstr("pki issue DIR admin NAME"));
   EXPECT_EQ(listed("n1")["revoked_by"], "alice");
 
   ok("davit pki issue ca agent n1 --force; cp ca/agent-n1.pem $BOX/pki/");

@@ -237,6 +237,15 @@ TEST_F(Monitoring, AJobThatEndsWhileItsAgentIsDownIsCountedUntilItsOwnEnd) {
               AllOf(testing::Ge(at_least), testing::Le(at_most)));
 }
 
+TEST_F(Monitoring, AMistypedCommandOrAMisplacedOptionIsNamed) {
+  up("--nodes 1 --cards 1");
+  EXPECT_THAT(refused("davit stauts"), HasSubstr("stauts was not expected"));
+  EXPECT_THAT(refused("davit card lsit"), HasSubstr("lsit was not expected"));
+  EXPECT_THAT(refused("davit --since 1d usage"),
+              HasSubstr("--since was not expected; a command's"));
+  EXPECT_EQ(ok("davit --help sandbox"), ok("davit sandbox --help"));
+}
+
 TEST_F(Monitoring, WatchPrintsEachChangeAndOutlivesTheManager) {
   up("--nodes 1 --cards 1");
   EXPECT_EQ(sh("davit status --watch --interval 1ms").status, 2);
