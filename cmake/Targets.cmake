@@ -45,6 +45,12 @@ function(davit_precompile name)
   endif()
 endfunction()
 
+# In every kind of build. GCC refuses a header that was precompiled without optimization.
+function(davit_optimize name level)
+  target_compile_options(${name} PRIVATE ${level})
+  set_target_properties(${name} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+endfunction()
+
 function(davit_library name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LINK" ${ARGN})
   add_library(${name} STATIC ${ARG_SOURCES})

@@ -27,7 +27,7 @@ if(DAVIT_SANITIZE)
 else()
   set(fast -O2)
 endif()
-target_compile_options(davit_rtc_core PRIVATE ${fast})
+davit_optimize(davit_rtc_core ${fast})
 
 if(CUDAToolkit_FOUND)
   # nvcc is called by hand because Debian 12's CMake knows no C++20 for it. The PTX serves later GPUs.
@@ -54,7 +54,7 @@ endif()
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy)
 davit_library(davit_rtc_cpu SOURCES cpu/cpu_engine.cpp cpu/kernels.cpp
               LINK davit_rtc_core PkgConfig::hwy)
-target_compile_options(davit_rtc_cpu PRIVATE ${fast})
+davit_optimize(davit_rtc_cpu ${fast})
 # Highway includes this file once for each instruction set.
 set_source_files_properties(cpu/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

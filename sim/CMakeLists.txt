@@ -7,7 +7,7 @@ davit_library(davit_sim_fpga
           fpga/fabric.cpp fpga/jtag_controller.cpp fpga/silicon.cpp fpga/xvc_server.cpp
   LINK davit_fpga_state davit_sim_images)
 # Real bitstreams go through it bit by bit.
-target_compile_options(davit_sim_fpga PRIVATE -O2)
+davit_optimize(davit_sim_fpga -O2)
 
 davit_program(davit-example-vadd INTO ${DAVIT_PRIVATE_DIR} SOURCES examples/vadd.cpp LINK xrt)
 if(DAVIT_TESTS)

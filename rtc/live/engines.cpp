@@ -3,6 +3,7 @@
 #include <cblas.h>
 
 #include "common/log.h"
+#include "common/text.h"
 #include "rtc/cpu/cpu_engine.h"
 #include "rtc/gpu/gpu_engine.h"
 

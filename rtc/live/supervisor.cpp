@@ -1,6 +1,7 @@
 #include "rtc/live/supervisor.h"
 
 #include <cmath>
+#include "common/text.h"
 #include "rtc/live/messages.h"
 
 namespace davit::rtc {
