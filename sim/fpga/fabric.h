@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <mutex>
+#include <optional>
 
 #include "common/clock.h"
 #include "sim/card/designs.h"

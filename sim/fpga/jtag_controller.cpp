@@ -1,5 +1,7 @@
 #include "sim/fpga/jtag_controller.h"
 
+#include <algorithm>
+
 namespace davit::sim {
 namespace {
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "sim/fpga/fabric.h"
 
 namespace davit::sim {
