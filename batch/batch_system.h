@@ -67,6 +67,9 @@ struct Job {
   std::string comment;  // The user's, which squeue shows.
   JobRequirements needs;
   CardRequest card_request;
+  std::string state_name;  // These two in the batch system's words: "FAILED", "NonZeroExitCode".
+  std::string reason;
+  std::string dependency;
 };
 
 struct Node {
@@ -88,6 +91,7 @@ struct Controller {
   WallTime started_at;
   Duration prolog_limit{};  // After this long it kills a prolog. Zero if never.
   bool can_reboot = false;
+  bool hides_nodes = false;  // From ordinary users.
 };
 
 // Any thread may call any of these. They fail with `unavailable` if the controller does not
@@ -97,11 +101,17 @@ class BatchSystem {
   virtual ~BatchSystem() = default;
 
   virtual Result<Job> job(JobId id, const std::string& node) = 0;
+  // The record that stands for one task of an array.
+  virtual Result<JobId> array_task(JobId, std::uint32_t) { return cannot("look into an array"); }
   virtual Result<std::vector<Job>> jobs() = 0;
   // Does nothing to a job that is no longer running.
   virtual Result<> requeue(JobId id) = 0;
   // Ends the job as failed, and leaves the cause where its user can find it.
   virtual Result<> abort(const Job& job, const std::string& cause) = 0;
+  // Writes to a running job's output.
+  virtual Result<> notify(JobId, const std::string&) { return cannot("write to a job's output"); }
+  // Adds to what the job's record says, where its user cannot change it.
+  virtual Result<> add_remark(const Job&, const std::string&) { return cannot("remark on a job"); }
   // Also undoes `move_to_top`.
   virtual Result<> release(JobId id) = 0;
   // Puts a pending job at the head of the queue.

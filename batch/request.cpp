@@ -13,6 +13,29 @@ Result<int> bounded_number(std::string_view key, std::string_view text, int most
   return fail(ErrorKind::invalid, R"({} is "{}")", key, printable(text));
 }
 
+// COUNT:NAME@VERSION:DIGEST[,DIGEST...]
+Result<FirmwareShare> parse_share(std::string_view text) {
+  const Strings fields = split(text, ":");
+  if (fields.size() != 3) return fail(ErrorKind::invalid, R"(share is "{}")", printable(text));
+  const int cards = TRY(bounded_number("share", fields[0], 1024));
+  const FirmwareId firmware = TRY(FirmwareId::parse(fields[1]));
+  const Strings digests = split(fields[2], ",");
+  for (const std::string& digest : digests) TRY(check_digest(digest));
+  return FirmwareShare{cards, firmware, digests};
+}
+
+bool is_complete(const Request& request) {
+  int in_mix = 0;
+  for (const FirmwareShare& share : request.mix) {
+    if (share.cards == 0 || share.digests.empty()) return false;
+    in_mix += share.cards;
+  }
+  return (!request.file.empty() || request.firmware.name.empty() == request.digests.empty()) &&
+         request.modules.empty() == request.from.empty() &&
+         (request.mix.empty() || in_mix == request.cards) &&
+         (request.cards > 0 ? !request.board.empty() : !request.programs());
+}
+
 Result<> read_pin_field(Request& request, std::string_view field) {
   const std::string_view key = field.substr(0, field.find('='));
   const std::string_view value = field.substr(std::min(key.size() + 1, field.size()));
@@ -25,6 +48,13 @@ Result<> read_pin_field(Request& request, std::string_view field) {
   } else if (key == "image") {
     TRY(check_digest(value));
     request.digests.emplace_back(value);
+  } else if (key == "share") {
+    const FirmwareShare share = TRY(parse_share(value));
+    request.mix.push_back(share);
+  } else if (key == "per_task") {
+    request.cards_per_task = TRY(bounded_number(key, value, 1024));
+  } else if (key == "fresh") {
+    request.fresh = true;
   } else if (key == "sl") {
     request.service_level = TRY(bounded_number(key, value, 15));
   } else if (key == "class") {
@@ -56,15 +86,28 @@ Result<Request> parse_pin(std::string_view pin) {
   }
   Request request;
   for (std::size_t i = 1; i < fields.size(); ++i) TRY(read_pin_field(request, fields[i]));
-  const bool names_images = !request.firmware.name.empty() || !request.file.empty();
-  if (names_images == request.digests.empty() || request.modules.empty() != request.from.empty() ||
-      (request.programs() && request.cards == 0) || (request.cards > 0 && request.board.empty())) {
-    return fail(ErrorKind::invalid, "it is incomplete");
-  }
+  if (!is_complete(request)) return fail(ErrorKind::invalid, "it is incomplete");
   return request;
 }
 
 }  // namespace
+
+std::vector<FirmwareId> Request::firmwares() const {
+  std::vector<FirmwareId> all = firmware.name.empty() ? from : std::vector{firmware};
+  for (const FirmwareShare& share : mix) all.push_back(share.firmware);
+  return all;
+}
+
+std::vector<Request> Request::by_firmware() const {
+  std::vector<Request> requests(std::max<std::size_t>(mix.size(), 1), *this);
+  for (std::size_t i = 0; i < mix.size(); ++i) {
+    requests[i].mix.clear();
+    requests[i].cards = mix[i].cards;
+    requests[i].firmware = mix[i].firmware;
+    requests[i].digests = mix[i].digests;
+  }
+  return requests;
+}
 
 Result<Request> request_for(const CardRequest& card_request) {
   Request request{.cards = card_request.cards, .modules = split(card_request.modules, ",")};

@@ -6,6 +6,13 @@
 
 namespace davit::batch {
 
+// The cards of a request that hold one of its several firmwares.
+struct FirmwareShare {
+  int cards = 0;
+  FirmwareId firmware;
+  Strings digests;
+};
+
 // What davit.lua pinned in a job's AdminComment at submission. Users can edit a job's features
 // and GRES and can forge its options, so nothing else is trusted.
 struct Request {
@@ -20,15 +27,24 @@ struct Request {
   // In place of `firmware`: modules, and the firmwares that offer them all.
   Strings modules;
   std::vector<FirmwareId> from;
-  // Or the user's own image, whose digest is in `digests`, and the shells that run it.
+  // Or the user's own image, and the shells that run it. Its digest is in `digests`, unless the
+  // file is to be read only when the job starts.
   std::string file;
   Strings shells;
 
-  bool programs() const { return !digests.empty() || !from.empty(); }
-  // Any one of them serves it.
-  std::vector<FirmwareId> firmwares() const {
-    return firmware.name.empty() ? from : std::vector{firmware};
+  // Or several firmwares, in the order of the cards.
+  std::vector<FirmwareShare> mix;
+
+  int cards_per_task = 0;
+  bool fresh = false;
+
+  bool programs() const {
+    return !digests.empty() || !from.empty() || !file.empty() || !mix.empty();
   }
+  // All that it may be given.
+  std::vector<FirmwareId> firmwares() const;
+  // A request for each firmware of the mix, or else this one.
+  std::vector<Request> by_firmware() const;
 };
 
 // It has no board and no version yet: the node finds those.

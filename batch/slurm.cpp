@@ -100,6 +100,19 @@ class Slurm : public BatchSystem {
     return read_job(id, [&](const slurm_job_info_t& info) { return to_job_on(info, node); });
   }
 
+  Result<JobId> array_task(JobId array, std::uint32_t task) override {
+    job_info_msg_t* message = nullptr;
+    if (slurm_load_job(&message, compat::argument(array), SHOW_ALL) != SLURM_SUCCESS) {
+      return slurm_failure(fmt::format("show job {}", number(array)));
+    }
+    const Owned<job_info_msg_t> owned(message, slurm_free_job_info_msg);
+    for (const auto& info : std::span(message->job_array, message->record_count)) {
+      if (info.array_task_id == task) return compat::id_of(info);
+    }
+    // The tasks that have not started share one record, which has the array's id.
+    return array;
+  }
+
   Result<std::vector<Job>> jobs() override {
     job_info_msg_t* message = nullptr;
     if (slurm_load_jobs(0, &message, SHOW_ALL | SHOW_LOCAL) != SLURM_SUCCESS) {
@@ -121,14 +134,24 @@ class Slurm : public BatchSystem {
 
   Result<> abort(const Job& job, const std::string& cause) override {
     // The first reaches a waiting srun or salloc. A script that never starts has no output file.
-    std::string message = "davit: " + cause;
-    if (job.script_host.empty()) slurm_notify_job(compat::argument(job.id), message.data());
-    std::string comment = job.admin_comment + " " + message;
-    job_desc_msg_t update = job_update(job.id);
-    update.admin_comment = comment.data();
-    slurm_update_job(&update);
+    if (job.script_host.empty()) std::ignore = notify(job.id, cause);
+    std::ignore = add_remark(job, cause);
     if (compat::complete_job(job.id, W_EXITCODE(1, 0)) == SLURM_SUCCESS) return {};
     return slurm_failure("end the job");
+  }
+
+  Result<> notify(JobId id, const std::string& text) override {
+    std::string message = "davit: " + text;
+    if (slurm_notify_job(compat::argument(id), message.data()) == SLURM_SUCCESS) return {};
+    return slurm_failure(fmt::format("write to the output of job {}", number(id)));
+  }
+
+  Result<> add_remark(const Job& job, const std::string& text) override {
+    std::string comment = fmt::format("{} davit: {}", job.admin_comment, text);
+    job_desc_msg_t update = job_update(job.id);
+    update.admin_comment = comment.data();
+    if (slurm_update_job(&update) == SLURM_SUCCESS) return {};
+    return slurm_failure(fmt::format("update job {}", number(job.id)));
   }
 
   Result<> release(JobId id) override {
@@ -239,7 +262,8 @@ class Slurm : public BatchSystem {
     const std::uint16_t seconds = compat::prolog_timeout(*conf);
     return Controller{WallTime(std::chrono::seconds(conf->boot_time)),
                       std::chrono::seconds(seconds >= NO_VAL16 ? 0 : seconds),
-                      conf->reboot_program != nullptr};
+                      conf->reboot_program != nullptr,
+                      (conf->private_data & PRIVATE_DATA_NODES) != 0};
   }
 
  private:

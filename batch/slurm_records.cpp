@@ -92,7 +92,10 @@ Job to_job(const slurm_job_info_t& info) {
           .eligible = is_eligible(info),
           .at_top = info.priority == kTopPriority,
           .comment = text_of(info.comment),
-          .needs = needs_of(info)};
+          .needs = needs_of(info),
+          .state_name = text_of(slurm_job_state_string(info.job_state & JOB_STATE_BASE)),
+          .reason = text_of(compat::reason_name(info.state_reason)),
+          .dependency = printable(text_of(info.dependency))};
 }
 
 Job to_job_on(const slurm_job_info_t& info, const std::string& node) {

@@ -8,6 +8,16 @@
 
 static_assert(SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(22, 5, 0), "Davit needs Slurm 22.05");
 
+// Every release exports these, and none declares them.
+extern "C" {
+char* slurm_job_state_string(std::uint32_t state);
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 5, 0)
+const char* slurm_job_state_reason_string(job_state_reason reason);
+#else
+char* slurm_job_reason_string(job_state_reason reason);
+#endif
+}
+
 namespace davit::batch::compat {
 
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(25, 11, 0)
@@ -36,6 +46,14 @@ inline void free_conf(slurm_conf_t* conf) { slurm_free_conf(conf); }
 inline std::uint32_t argument(JobId id) { return number(id); }
 inline void free_conf(slurm_conf_t* conf) { slurm_free_ctl_conf(conf); }
 #endif
+
+inline const char* reason_name(std::uint32_t reason) {
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 5, 0)
+  return slurm_job_state_reason_string(static_cast<job_state_reason>(reason));
+#else
+  return slurm_job_reason_string(static_cast<job_state_reason>(reason));
+#endif
+}
 
 inline std::uint16_t prolog_timeout(const slurm_conf_t& conf) {
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(25, 5, 0)

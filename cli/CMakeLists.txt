@@ -4,11 +4,11 @@ davit_library(davit_command_line
 davit_library(davit_cli
   SOURCES commands/backup.cpp commands/card.cpp commands/events.cpp commands/fw_change.cpp
           commands/fw_show.cpp commands/job.cpp commands/node.cpp commands/op.cpp commands/pki.cpp
-          commands/status.cpp commands/usage.cpp doctor/command.cpp doctor/daemon_checks.cpp
-          doctor/host.cpp doctor/node_checks.cpp doctor/plugin_check.cpp doctor/slurm_checks.cpp
-          framework/client.cpp framework/selection.cpp framework/time_argument.cpp
-          slurm/config_command.cpp slurm/config_edits.cpp slurm/config_reader.cpp
-          slurm/lua_script.cpp
+          commands/status.cpp commands/usage.cpp commands/why.cpp commands/zone.cpp
+          doctor/command.cpp doctor/daemon_checks.cpp doctor/host.cpp doctor/node_checks.cpp
+          doctor/plugin_check.cpp doctor/slurm_checks.cpp framework/client.cpp
+          framework/selection.cpp framework/time_argument.cpp slurm/config_command.cpp
+          slurm/config_edits.cpp slurm/config_reader.cpp slurm/lua_script.cpp
   LINK davit_command_line davit_package davit_rpc)
 davit_program(davit INTO bin SOURCES main.cpp LINK davit_cli)
 set_target_properties(davit PROPERTIES DAVIT_STATIC_GRPC ON)

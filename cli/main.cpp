@@ -18,10 +18,12 @@ constexpr std::array<std::pair<const char*, const char*>, 2> kOtherPrograms{{
 
 void declare(CommandSpec root) {
   add_status_command(root);
+  add_why_command(root);
   add_node_commands(root.group("node", "List, drain and reprogram nodes"));
   add_card_commands(root.group("card", "List, drain and reset cards"));
   add_firmware_commands(root.group("fw", "Manage the firmware catalog"));
   add_catalog_commands(root.group("fw"));
+  add_zone_commands(root);
   add_operation_commands(root.group("op", "Follow and stop long work on cards"));
   add_job_commands(root);
   add_event_command(root);

@@ -34,7 +34,8 @@ std::vector<int> choose_cards(std::span<const Card> cards, const std::string& bo
                               const Lease& lease, std::size_t count) {
   std::vector<const Card*> candidates;
   for (const Card& card : cards) {
-    const bool fits = !lease.image || card.shell.runs(lease.image->platform);
+    const bool fits = (!lease.image || card.shell.runs(lease.image->platform)) &&
+                      (!lease.fresh || card.scrubbed || card.next_wipe.obstacle.empty());
     if (card.in_service() && !card.lease && card.shell.board() == board && fits) {
       candidates.push_back(&card);
     }
@@ -42,9 +43,9 @@ std::vector<int> choose_cards(std::span<const Card> cards, const std::string& bo
   std::ranges::sort(candidates, {}, [&](const Card* card) {
     const LoadKind way = load_needed(*card, lease);
     const bool ready_now =
-        way != LoadKind::image && card->clean_for(lease.user) && card->activity == Activity::idle;
+        way != LoadKind::image && card->clean_for(lease) && card->activity == Activity::idle;
     const bool has_firmware = card->image && !card->image->firmware.name.empty();
-    const bool barred = !card->next_wipe.obstacle.empty() && !card->clean_for(lease.user);
+    const bool barred = !card->next_wipe.obstacle.empty() && !card->clean_for(lease);
     return std::tuple(barred, card->recovery != Recovery::none, !ready_now, way, has_firmware,
                       card->last_used, card->index);
   });
@@ -52,6 +53,23 @@ std::vector<int> choose_cards(std::span<const Card> cards, const std::string& bo
   for (const Card* card : candidates) {
     if (chosen.size() < count) chosen.push_back(card->index);
   }
+  return chosen;
+}
+
+std::vector<int> choose_cards_in_order(std::vector<Card> cards, const std::string& board,
+                                       std::span<const Lease> leases, bool downwards) {
+  std::map<PciAddress, int> by_address;
+  for (const Lease& lease : leases) {
+    const std::vector<int> best = choose_cards(cards, board, lease, 1);
+    if (best.empty()) return {};
+    Card& card = *std::ranges::find(cards, best[0], &Card::index);
+    card.lease = lease;
+    by_address[card.address] = card.index;
+  }
+  std::vector<int> chosen;
+  chosen.reserve(by_address.size());
+  for (const auto& [address, index] : by_address) chosen.push_back(index);
+  if (downwards) std::ranges::reverse(chosen);
   return chosen;
 }
 

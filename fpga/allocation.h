@@ -18,6 +18,11 @@ LoadKind load_needed(const Card& card, const Lease& lease);
 std::vector<int> choose_cards(std::span<const Card> cards, const std::string& board,
                               const Lease& lease, std::size_t count);
 
+// A card for each of `leases`, or none at all. Their addresses rise, or fall if `downwards`, so
+// that the vendor's library numbers them as the leases are listed.
+std::vector<int> choose_cards_in_order(std::vector<Card> cards, const std::string& board,
+                                       std::span<const Lease> leases, bool downwards);
+
 enum class CardAction {
   none,
   change_lease,

@@ -49,8 +49,9 @@ struct Lease {
   std::string error;
   std::uint64_t claim = 0;  // Tells this lease from an earlier one of the same job.
   std::string account;
-  Contents contents;  // Of the image's firmware.
-  Strings modules;    // That the job has asked for, the latest last.
+  Contents contents;   // Of the image's firmware.
+  Strings modules;     // That the job has asked for, the latest last.
+  bool fresh = false;  // It trusts nothing that its own user left.
   bool operator==(const Lease&) const = default;
 };
 
@@ -121,6 +122,8 @@ struct Card {
   std::optional<Lease> lease;
   std::optional<Lease> lease_change;  // What the running job wants its lease to become.
   LoadKind way_of_change = LoadKind::loaded;
+  std::optional<std::string> last_trip;  // The driver's mark, as the lease began.
+  Strings troubles_told;                 // What has befallen it under this lease.
   std::string fault;
   std::vector<WallTime> fault_times;  // When it left service, lately.
   bool flapping = false;              // Only an administrator's reset brings it back.
@@ -144,10 +147,11 @@ struct Card {
            (next_wipe.obstacle.empty() || scrubbed || last_user);
   }
   std::vector<DeviceFile> all_devices() const;
-  bool clean_for(uid_t user) const { return scrubbed || last_user == user; }
+  bool is_own(const Lease& wanted) const { return last_user == wanted.user && !wanted.fresh; }
+  bool clean_for(const Lease& wanted) const { return scrubbed || is_own(wanted); }
   // For a job that programs the card itself, and so gets whatever it holds.
-  bool bare_for(uid_t user) const {
-    return last_user == user || (scrubbed && !(image && image->is_private));
+  bool bare_for(const Lease& wanted) const {
+    return is_own(wanted) || (scrubbed && !(image && image->is_private));
   }
   bool holds(const Image& wanted) const { return image && image->digest == wanted.digest; }
   bool in_use() const { return lease && lease->phase == Lease::Phase::granted; }

@@ -59,6 +59,13 @@ class Driver {
   virtual Result<> load(const PciAddress& card, const Path& image, Wipe wipe, Instant deadline) = 0;
   virtual Result<> reset(const PciAddress& card, Instant deadline) = 0;
 
+  // These two are cheap, and may be called at any time, also during another call.
+  // A mark that differs after each trip of the card's firewall. Empty if no trip is known. It fails
+  // if the card is gone.
+  virtual Result<std::string> last_trip(const PciAddress& /*card*/) { return ""; }
+  // Whether the vendor's library gives the number 0 to the highest address.
+  virtual bool numbers_downwards(const PciAddress& /*card*/) { return false; }
+
   // Loads a partial image into one slot of the loaded image, and leaves the rest running.
   virtual Result<> load_slot(const PciAddress& /*card*/, const Path& /*image*/, Instant) {
     return fail(ErrorKind::invalid, "this card's driver cannot load part of an image");

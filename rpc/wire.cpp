@@ -59,6 +59,7 @@ v1::Event to_wire(const Event& event) {
   wire.set_node(event.node);
   if (event.card) wire.set_card(*event.card);
   if (event.job) wire.set_job(number(*event.job));
+  if (event.user) wire.set_user(*event.user);
   wire.set_actor(event.actor);
   wire.set_message(printable(event.message));
   return wire;
@@ -74,6 +75,7 @@ Event from_wire(const v1::Event& wire) {
               .message = printable(wire.message())};
   if (wire.has_card()) event.card = static_cast<int>(wire.card());
   if (wire.has_job()) event.job = JobId{wire.job()};
+  if (wire.has_user()) event.user = wire.user();
   return event;
 }
 

@@ -7,7 +7,7 @@
 --
 --   local davit = dofile("/usr/share/davit/davit.lua")
 --   function slurm_job_submit(job_desc, part_list, submit_uid)
---     return davit.submit(job_desc)
+--     return davit.submit(job_desc, part_list)
 --   end
 --   function slurm_job_modify(job_desc, job_rec, part_list, modify_uid)
 --     return davit.modify(job_desc, job_rec)
@@ -32,24 +32,10 @@ end
 
 local cards, classes, gres = import("cards"), import("classes"), import("gres")
 local placement, read_snapshot, text = import("placement"), import("snapshot"), import("text")
-local given = import("given")
+local given, options = import("given"), import("options")
+local layouts_for, nodes_for = import("layout"), import("nodes")
 
 local HOLD_MARK = "davit: needs a shell change"
-
-local function plugin_variable(job_desc, name)
-  for _, entry in pairs(job_desc.spank_job_env or {}) do
-    if entry:sub(1, #name + 1) == name .. "=" then return entry:sub(#name + 2) end
-  end
-end
-
-local function options(job_desc)
-  local function option(name)
-    return plugin_variable(job_desc, "_SLURM_SPANK_OPTION_davit_" .. name)
-  end
-  return { firmware = option("fpga_fw"), modules = option("fpga_module"),
-    zone = option("fpga_zone"), class = option("ib_sl"),
-    own_image = plugin_variable(job_desc, "DAVIT_OWN_IMAGE") }
-end
 
 -- Returns the pin in an AdminComment, if any, and the comment without it.
 local function take_pin(comment)
@@ -70,21 +56,49 @@ local function fields_of(pin)
 end
 
 local function place(job_desc, job_rec, pin, class_feature)
-  local terms, preferred = cards.features(fields_of(pin))
+  local terms, preferred = cards.features(fields_of(pin), pin)
   terms[#terms + 1] = class_feature
   placement.set(job_desc, job_rec, terms, davit.prefer_loaded and preferred)
 end
 
-local function submit(job_desc)
+-- Returns the cards' part of the pin.
+local function ask_for_cards(job_desc, part_list, snapshot, asked)
+  local stated, others = gres.take_cards(job_desc.tres_per_node)
+  stated = stated or {}
+  local function pin_layout(layout)
+    local board, fields, needs_shell = cards.pin(snapshot, job_desc, { board = stated.board,
+      count = layout.count, nodes = nodes_for(snapshot, job_desc, part_list, layout.nodes) }, asked)
+    gres.set_cards(job_desc, others, board, layout.count)
+    if layout.tasks then job_desc.ntasks_per_node = layout.tasks end
+    if layout.nodes then job_desc.min_nodes = layout.nodes end
+    return fields, needs_shell
+  end
+  local fields, needs_shell =
+    text.first_that_serves(layouts_for(snapshot, job_desc, asked, stated.count), pin_layout)
+  if not asked.firmware and not asked.modules then
+    placement.exclude(job_desc, (snapshot("unmanaged")[1] or {})[1])
+  end
+  -- Slurm refuses a job that no node can serve yet, unless it is held. davitd lets it go again.
+  if needs_shell and job_desc.priority ~= 0 then
+    job_desc.priority = 0
+    local own = job_desc.comment or ""
+    job_desc.comment = own == "" and HOLD_MARK or own .. " (" .. HOLD_MARK .. ")"
+  end
+  return fields
+end
+
+local function submit(job_desc, part_list)
   classes.drop_licenses(job_desc)
   local forged, comment = take_pin(job_desc.admin_comment)
   if forged then job_desc.admin_comment = comment end
   gres.refuse_other_card_requests(job_desc)
-  local asked = options(job_desc)
-  local wanted, others = gres.take_cards(job_desc.tres_per_node)
-  local needs_cards = asked.firmware or asked.modules or (wanted and wanted.count > 0)
-  if asked.zone and not needs_cards then
-    text.refuse("--fpga-zone needs --fpga-fw, --fpga-module or --gres=fpga:COUNT")
+  local asked = options.of(job_desc)
+  local wanted = gres.take_cards(job_desc.tres_per_node)
+  local needs_cards = asked.firmware or asked.modules or asked.per_task
+    or (wanted and wanted.count > 0)
+  if (asked.zone or asked.fresh) and not needs_cards then
+    text.refuse("--fpga-%s needs --fpga-fw, --fpga-module or --gres=fpga:COUNT",
+      asked.zone and "zone" or "fresh")
   end
   if not needs_cards and not asked.class then return end
 
@@ -92,22 +106,7 @@ local function submit(job_desc)
   local pin, class, class_feature = "davit:1", nil, nil
   if asked.class then class, class_feature = classes.submit(job_desc, snapshot, asked.class) end
   if class then pin = pin .. string.format(";sl=%d;class=%s", class.level, class.name) end
-  if needs_cards then
-    wanted = wanted or { count = 1 }
-    if wanted.count == 0 then text.refuse_gres("--fpga-fw needs at least one card") end
-    local board, fields, needs_shell = cards.pin(snapshot, job_desc, wanted, asked)
-    gres.set_cards(job_desc, others, board, wanted.count)
-    if not asked.firmware and not asked.modules then
-      placement.exclude(job_desc, (snapshot("unmanaged")[1] or {})[1])
-    end
-    pin = pin .. fields
-    -- Slurm refuses a job that no node can serve yet, unless it is held. davitd lets it go again.
-    if needs_shell and job_desc.priority ~= 0 then
-      job_desc.priority = 0
-      local own = job_desc.comment or ""
-      job_desc.comment = own == "" and HOLD_MARK or own .. " (" .. HOLD_MARK .. ")"
-    end
-  end
+  if needs_cards then pin = pin .. ask_for_cards(job_desc, part_list, snapshot, asked) end
   place(job_desc, nil, pin, class_feature)
   job_desc.admin_comment = with_pin(comment, pin)
 end

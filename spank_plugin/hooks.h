@@ -28,16 +28,23 @@ struct Options {
   std::optional<std::string> service_level;
   std::optional<std::string> modules;
   std::optional<std::string> zone;
+  std::optional<std::string> cards_per_task;
+  bool fresh = false;
 };
 
 Result<> register_options(spank_t spank);
 Options given_options(spank_t spank);
-// Where a job is submitted. Slurm gives it only to a callback, which has no place for it.
-std::string& typed_firmware();
+// For the hooks in which Slurm does not answer that. It calls back with them earlier.
+Options remembered_options();
 // Keeps an sbatch inside the job from inheriting the job's options.
 void hide_options_from_task(spank_t spank);
 
 Result<JobId> job_of(spank_t spank);
+Result<StepId> step_of(spank_t spank);
+// Empty if it is unset or long.
+std::string task_variable(spank_t spank, const char* name);
+// srun sends the options of a heterogeneous step's last part to all of its parts.
+bool is_heterogeneous(spank_t spank);
 
 Result<Path> program_beside_plugin(const char* name);
 
@@ -47,10 +54,15 @@ Result<> examine_own_image(spank_t spank, const Arguments& arguments);
 Result<> run_prolog(spank_t spank, const Arguments& arguments);
 Result<> run_epilog(spank_t spank, const Arguments& arguments);
 
-// These two run in slurmstepd, as root, while the step's tasks wait to start.
+// In each task, as root, before its cards are known.
+Result<> isolate_task(spank_t spank, const Arguments& arguments);
+// These two run in slurmstepd, as root, for each task while all wait to start.
 Result<> make_up_for_prolog(spank_t spank, const Arguments& arguments);
-Result<> confine_step(spank_t spank, const Arguments& arguments);
+Result<> give_cards_to_step(spank_t spank, const Arguments& arguments);
 // In each task, as the user. An error fails the task.
 Result<> start_task(spank_t spank, const Arguments& arguments);
+// In slurmstepd again: for each task, while the step's output is open, and then once.
+Result<> end_task(spank_t spank, const Arguments& arguments);
+Result<> end_step(spank_t spank, const Arguments& arguments);
 
 }  // namespace davit::plugin

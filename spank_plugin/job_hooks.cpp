@@ -56,7 +56,7 @@ Result<> run_prolog(spank_t spank, const Arguments& arguments) {
   // With --export=NONE the tasks will not see the options, so this is the last chance to notice
   // that the job asked for something and got nothing.
   const Options asked = given_options(spank);
-  if (!asked.firmware && !asked.modules && !asked.service_level) {
+  if (!asked.firmware && !asked.modules && !asked.cards_per_task && !asked.service_level) {
     return prepared.and_then([&] { return mark_as_prepared(run_dir, job); });
   }
   const JobFile given = run_dir.read_job(job).value_or(JobFile());

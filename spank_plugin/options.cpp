@@ -4,45 +4,71 @@
 #include <cstdlib>
 
 #include "spank_plugin/hooks.h"
+#include "spank_plugin/task_environment.h"
 
 namespace davit::plugin {
 namespace {
 
-enum OptionIndex { kFirmware, kServiceLevel, kModules, kZone };
+enum OptionIndex { kFirmware, kModules, kZone, kCardsPerTask, kFresh, kServiceLevel };
 
-// How sbatch and salloc pass an option on to the commands that run under them.
-constexpr std::array kInheritedAs{"SLURM_SPANK__SLURM_SPANK_OPTION_davit_fpga_fw",
-                                  "SLURM_SPANK__SLURM_SPANK_OPTION_davit_ib_sl",
-                                  "SLURM_SPANK__SLURM_SPANK_OPTION_davit_fpga_module",
-                                  "SLURM_SPANK__SLURM_SPANK_OPTION_davit_fpga_zone"};
+struct OptionText {
+  const char* name;
+  const char* argument;  // Null for a flag.
+  const char* help;
+};
 
-// Values are judged by davit.lua, which knows the valid choices.
-int option_given(int index, const char* value, int remote) {
-  if (remote == 0 && index == kFirmware) typed_firmware() = value != nullptr ? value : "";
-  // sbatch reads the variable after a script's #SBATCH lines. Left alone, it would give the second
-  // part of a heterogeneous job the first part's value in place of its own.
-  if (remote == 0) ::unsetenv(kInheritedAs.at(index));
-  return 0;
+constexpr auto kOptions = std::to_array<OptionText>(
+    {{"fpga-fw", "NAME[@VERSION][:N],...",
+      "Run on FPGA cards that hold this firmware, or your ./FILE. See: davit fw list"},
+     {"fpga-module", "A[,B]", "Run on FPGA cards that hold all of these modules"},
+     {"fpga-zone", "ZONE", "Run on the FPGA cards of this zone. See: davit zone list"},
+     {"fpgas-per-task", "N", "Give each task N FPGA cards of its own"},
+     {"fpga-fresh", nullptr, "Reload and wipe the FPGA cards, even after a job of your own"},
+     {"ib-sl", "N|CLASS", "Send on this InfiniBand service level. See: davit status"}});
+
+// The two ways in which sbatch and salloc pass an option on to the commands that run under them.
+std::array<std::string, 2> variables_of(const OptionText& option) {
+  std::string name = fmt::format("_SLURM_SPANK_OPTION_davit_{}", option.name);
+  std::ranges::replace(name, '-', '_');
+  return {"SLURM_SPANK_" + name, name};
 }
 
-spank_option option_at(OptionIndex index) {
-  const auto make = [&](const char* name, const char* argument, const char* help) {
-    return spank_option{const_cast<char*>(name),
-                        const_cast<char*>(argument),
-                        const_cast<char*>(help),
-                        1,
-                        index,
-                        option_given};
-  };
-  if (index == kFirmware) {
-    return make("fpga-fw", "NAME[@VERSION]",
-                "Run on FPGA cards that hold this firmware, or your ./FILE. See: davit fw list");
-  }
-  if (index == kModules) {
-    return make("fpga-module", "A[,B]", "Run on FPGA cards that hold all of these modules");
-  }
-  if (index == kZone) return make("fpga-zone", "ZONE", "Run on the FPGA cards of this zone");
-  return make("ib-sl", "N|CLASS", "Send on this InfiniBand service level. See: davit status");
+// Slurm's callback has no place for them.
+auto& remembered() {
+  static std::array<std::optional<std::string>, kOptions.size()> values;
+  return values;
+}
+
+// Values are judged by davit.lua, which knows the valid choices.
+int option_given(int index, const char* text, int remote) {
+  const OptionText& option = kOptions.at(index);
+  const std::string value = text != nullptr && option.argument != nullptr ? text : "";
+  const std::optional<std::string> earlier = std::exchange(remembered().at(index), value);
+  if (remote != 0) return 0;
+  // sbatch reads the variable after a script's #SBATCH lines. Left alone, it would give the second
+  // part of a heterogeneous job the first part's value in place of its own.
+  ::unsetenv(variables_of(option)[0].c_str());
+  if (!earlier || *earlier == value) return 0;
+  const std::string command_line = read_file("/proc/self/cmdline").value_or("");
+  if (!gives_both(split(command_line, {"\0", 1}), option.name, *earlier, value)) return 0;
+  slurm_error("davit: --%s is given twice, with different values%s", option.name,
+              index == kFirmware ? "; for a card of each, write --fpga-fw=A,B" : "");
+  return -1;
+}
+
+spank_option option_at(int index) {
+  const OptionText& text = kOptions.at(index);
+  return {const_cast<char*>(text.name),
+          const_cast<char*>(text.argument),
+          const_cast<char*>(text.help),
+          text.argument != nullptr ? 1 : 0,
+          index,
+          option_given};
+}
+
+Options gather(const std::function<std::optional<std::string>(OptionIndex)>& value) {
+  return {value(kFirmware), value(kServiceLevel), value(kModules),
+          value(kZone),     value(kCardsPerTask), value(kFresh).has_value()};
 }
 
 std::optional<std::string> value_of(spank_t spank, OptionIndex index) {
@@ -83,7 +109,13 @@ Arguments parse_arguments(std::span<char*> words) {
 }
 
 Result<> register_options(spank_t spank) {
-  for (const OptionIndex index : {kFirmware, kModules, kZone, kServiceLevel}) {
+  // A new job that is submitted from salloc's shell asks only for what it names.
+  const bool is_new_job =
+      spank_context() == S_CTX_ALLOCATOR && std::getenv("SLURM_JOB_ID") != nullptr;
+  for (int index = 0; index < std::ssize(kOptions); ++index) {
+    for (const std::string& name : variables_of(kOptions.at(index))) {
+      if (is_new_job) ::unsetenv(name.c_str());
+    }
     spank_option option = option_at(index);
     if (spank_option_register(spank, &option) != ESPANK_SUCCESS) {
       return fail("cannot register --{}", option.name);
@@ -92,23 +124,19 @@ Result<> register_options(spank_t spank) {
   return {};
 }
 
-Options given_options(spank_t spank) {
-  return {value_of(spank, kFirmware), value_of(spank, kServiceLevel), value_of(spank, kModules),
-          value_of(spank, kZone)};
+Options given_options(spank_t spank) { return gather(std::bind_front(value_of, spank)); }
+
+Options remembered_options() {
+  return gather([](OptionIndex index) { return remembered().at(index); });
 }
 
 void hide_options_from_task(spank_t spank) {
-  for (const char* name : kInheritedAs) spank_unsetenv(spank, name);
-}
-
-std::string& typed_firmware() {
-  static std::string value;
-  return value;
+  for (const OptionText& option : kOptions) spank_unsetenv(spank, variables_of(option)[0].c_str());
 }
 
 Result<Path> program_beside_plugin(const char* name) {
   Dl_info self{};
-  if (::dladdr(&kInheritedAs, &self) == 0) return fail("{} cannot be found", name);
+  if (::dladdr(&kOptions, &self) == 0) return fail("{} cannot be found", name);
   std::error_code ignored;
   return std::filesystem::weakly_canonical(self.dli_fname, ignored).parent_path() / name;
 }
@@ -118,5 +146,19 @@ Result<JobId> job_of(spank_t spank) {
   if (spank_get_item(spank, S_JOB_ID, &id) != ESPANK_SUCCESS) return fail("Slurm gave no job id");
   return JobId{id};
 }
+
+Result<StepId> step_of(spank_t spank) {
+  StepId id{TRY(job_of(spank))};
+  if (spank_get_item(spank, S_JOB_STEPID, &id.step) == ESPANK_SUCCESS) return id;
+  return fail("Slurm gave no step id");
+}
+
+std::string task_variable(spank_t spank, const char* name) {
+  std::array<char, 64> value{};
+  const bool found = spank_getenv(spank, name, value.data(), value.size()) == ESPANK_SUCCESS;
+  return found ? value.data() : "";
+}
+
+bool is_heterogeneous(spank_t spank) { return !task_variable(spank, "SLURM_HET_SIZE").empty(); }
 
 }  // namespace davit::plugin

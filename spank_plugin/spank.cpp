@@ -1,4 +1,4 @@
-// Slurm's entry points. An error from any hook on a node but task_init drains that node, so the
+// Slurm's entry points. An error from any hook on a node but a task's two drains that node, so the
 // others log it and return 0, and task_init is what stops a job that must not run.
 
 #include <slurm/slurm_version.h>
@@ -57,15 +57,29 @@ int slurm_spank_job_prolog(spank_t spank, int count, char** words) {
   return 0;
 }
 
+int slurm_spank_task_init_privileged(spank_t spank, int count, char** words) {
+  return run_hook(davit::plugin::isolate_task, spank, count, words) ? 0 : -1;
+}
+
 // The extern step, which adopts ssh sessions, runs this hook but not task_init.
 int slurm_spank_task_post_fork(spank_t spank, int count, char** words) {
   run_hook(davit::plugin::make_up_for_prolog, spank, count, words);
-  run_hook(davit::plugin::confine_step, spank, count, words);
+  run_hook(davit::plugin::give_cards_to_step, spank, count, words);
   return 0;
 }
 
 int slurm_spank_task_init(spank_t spank, int count, char** words) {
   return run_hook(davit::plugin::start_task, spank, count, words) ? 0 : -1;
+}
+
+int slurm_spank_task_exit(spank_t spank, int count, char** words) {
+  run_hook(davit::plugin::end_task, spank, count, words);
+  return 0;
+}
+
+int slurm_spank_exit(spank_t spank, int count, char** words) {
+  run_hook(davit::plugin::end_step, spank, count, words);
+  return 0;
 }
 
 int slurm_spank_job_epilog(spank_t spank, int count, char** words) {

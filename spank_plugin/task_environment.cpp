@@ -1,5 +1,6 @@
 #include "spank_plugin/task_environment.h"
 
+#include "common/model/card_environment.h"
 #include "common/model/service_level.h"
 
 namespace davit::plugin {
@@ -14,12 +15,43 @@ Failure not_the_jobs(std::string_view option, const std::string& asked, const st
 
 }  // namespace
 
+bool gives_both(const Strings& words, std::string_view option, const std::string& one,
+                const std::string& other) {
+  const std::string spelled = fmt::format("--{}", option);
+  Strings values;
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    if (*word == ":") values.clear();
+    if (*word == spelled && word + 1 != words.end()) values.push_back(word[1]);
+    if (word->starts_with(spelled + "=")) values.push_back(word->substr(spelled.size() + 1));
+    if (contains(values, one) && contains(values, other)) return true;
+  }
+  return false;
+}
+
+Result<Strings> cards_named(const JobFile& job, const std::string& firmware) {
+  Strings names = split(firmware, ",");
+  for (std::string& name : names) name.erase(std::min(name.find(':'), name.size()));
+  if (firmware.find('/') != std::string::npos) names = {Path(firmware).filename()};
+
+  Strings cards;
+  Strings held;
+  for (std::size_t position = 0; position < job.cards.size(); ++position) {
+    const FirmwareId id = image_on(job, position).firmware;
+    if (contains(names, id.name) || contains(names, id.text()))
+      cards.push_back(job.cards[position]);
+    if (!id.name.empty() && !contains(held, id.text())) held.push_back(id.text());
+  }
+  const auto is_held = [&](const std::string& name) {
+    return std::ranges::any_of(
+        held, [&](const std::string& one) { return one == name || one.starts_with(name + "@"); });
+  };
+  if (!cards.empty() && std::ranges::all_of(names, is_held)) return cards;
+  return not_the_jobs("fpga-fw", firmware, join(held, ","));
+}
+
 Result<> check_step_options(const JobFile& job, const std::optional<std::string>& firmware,
                             const std::optional<std::string>& service_level) {
-  if (firmware &&
-      (firmware->empty() || (*firmware != job.firmware.name && *firmware != job.firmware.text()))) {
-    return not_the_jobs("fpga-fw", *firmware, job.firmware.text());
-  }
+  if (firmware) TRY(cards_named(job, *firmware));
   if (service_level &&
       !(job.service_level && (*service_level == job.service_class ||
                               parse_integer<int>(*service_level) == job.service_level))) {

@@ -1,8 +1,9 @@
+// The hooks that run in a task's own process, before it becomes the user's program.
+
 #include <unistd.h>
 
-#include <array>
-
 #include "common/model/card_environment.h"
+#include "common/os/card_view.h"
 #include "common/os/confinement.h"
 #include "spank_plugin/hooks.h"
 #include "spank_plugin/task_environment.h"
@@ -10,25 +11,25 @@
 namespace davit::plugin {
 namespace {
 
-// slurmstepd is inside its step's cgroup too.
-Result<std::optional<StepCgroup>> own_step_cgroup(const Arguments& arguments) {
-  const std::string membership = TRY(read_file("/proc/self/cgroup"));
-  return find_step_cgroup(membership, arguments.cgroup_root);
+Result<int> local_rank(spank_t spank) {
+  int rank = 0;
+  if (spank_get_item(spank, S_TASK_ID, &rank) == ESPANK_SUCCESS) return rank;
+  return fail("Slurm gave no task id");
 }
 
-// confine_step cannot report a failure without draining the node, so each task looks for itself.
-Result<> check_confined(const JobFile& job, const Arguments& arguments) {
+// slurmstepd cannot report a failure without draining the node, so each task looks for itself.
+Result<> check_confined(const StepFile& step, const Arguments& arguments) {
   const NodeFile node = TRY(arguments.run_dir.read_node());
-  for (const DeviceFile& device : foreign_devices(node, job)) {
-    if (::access(device.path.c_str(), R_OK) == 0 && TRY(own_step_cgroup(arguments))) {
+  for (const DeviceFile& device : foreign_devices(node, step.cards)) {
+    if (::access(device.path.c_str(), R_OK) == 0 &&
+        find_step_cgroup(TRY(read_file("/proc/self/cgroup")), arguments.cgroup_root)) {
       return fail("the job could not be kept away from {}; see slurmd's log", device.path);
     }
   }
   return {};
 }
 
-Result<> check_step(const JobFile& job, Options asked) {
-  if (asked.firmware) asked.firmware = Path(*asked.firmware).filename();
+Result<> check_step(const JobFile& job, const Options& asked) {
   for (const std::string& module : split(asked.modules.value_or(""), ",")) {
     if (contains(job.modules, module)) continue;
     return fail(
@@ -39,51 +40,53 @@ Result<> check_step(const JobFile& job, Options asked) {
   if (asked.zone && !job.zone.empty() && asked.zone != job.zone) {
     return fail("this step asks for another zone than its job's, {}", job.zone);
   }
+  if (asked.fresh && !job.fresh) {
+    return fail("cards are made fresh for a whole job; give --fpga-fresh to sbatch or salloc");
+  }
   return check_step_options(job, asked.firmware, asked.service_level);
-}
-
-std::string task_variable(spank_t spank, const char* name) {
-  std::array<char, 64> value{};
-  const bool found = spank_getenv(spank, name, value.data(), value.size()) == ESPANK_SUCCESS;
-  return found ? value.data() : "";
 }
 
 }  // namespace
 
-Result<> confine_step(spank_t spank, const Arguments& arguments) {
-  // The hook runs for each task, in a slurmstepd that serves one step.
-  static bool confined = false;
-  if (confined) return {};
-  const JobId id = TRY(job_of(spank));
-  if (TRY(arguments.run_dir.read_node()).cards.empty()) return {};
-  if (const auto cgroup = TRY(own_step_cgroup(arguments))) {
-    TRY(confine_new_step(arguments.run_dir, id, *cgroup));
-  }
-  confined = true;
-  return {};
+Result<> isolate_task(spank_t spank, const Arguments& arguments) {
+  const RunDir& run_dir = arguments.run_dir;
+  if (TRY(run_dir.read_node()).cards.empty()) return {};
+  const StepId id = TRY(step_of(spank));
+  const Result<> entered =
+      enter_card_view(run_dir.tasks(id.text()) / std::to_string(TRY(local_rank(spank))));
+  // A job without cards loses nothing by seeing those that it cannot open.
+  return TRY(run_dir.read_job(id.job)).cards.empty() ? Result<>() : entered;
 }
 
 Result<> start_task(spank_t spank, const Arguments& arguments) {
-  const JobId id = TRY(job_of(spank));
-  const JobFile job = TRY(arguments.run_dir.read_job(id));
+  const StepId id = TRY(step_of(spank));
+  const JobFile job = TRY(arguments.run_dir.read_job(id.job));
   if (!job.error.empty()) return fail("{}", job.error);
-  // srun sends the options of a heterogeneous step's last part to all of its parts.
-  if (task_variable(spank, "SLURM_HET_SIZE").empty()) {
-    TRY(check_step(job, given_options(spank)));
+  if (!is_heterogeneous(spank)) TRY(check_step(job, given_options(spank)));
+  const Result<StepFile> written = arguments.run_dir.read_step(id);
+  if (!written && !job.cards.empty()) {
+    return fail("the step could not be given its cards; see slurmd's log");
   }
-  TRY(check_confined(job, arguments));
+  const StepFile step = written.value_or(StepFile());
+  if (!step.error.empty()) return fail("{}", step.error);
+  TRY(check_confined(step, arguments));
 
   hide_options_from_task(spank);
-  const auto inherited = [&](const char* name) { return task_variable(spank, name); };
-  std::vector<Variable> variables = task_environment(job, inherited);
-  for (const auto& [name, value] : card_variables(job)) variables.push_back({name, value});
+  std::vector<Variable> variables = task_environment(job, std::bind_front(task_variable, spank));
+  for (const auto& [name, value] : card_variables(job, step.cards_of(TRY(local_rank(spank))))) {
+    variables.push_back({name, value});
+  }
   if (arguments.run_dir.path() != kDefaultRunDir) {
     variables.push_back({"DAVIT_RUN_DIR", arguments.run_dir.path()});
   }
   for (const auto& [name, value] : variables) {
-    const spank_err_t status =
-        value ? spank_setenv(spank, name, value->c_str(), 1) : spank_unsetenv(spank, name);
-    if (status != ESPANK_SUCCESS) return fail("cannot set {}", name);
+    // Apptainer hands on the second even with --cleanenv.
+    for (const std::string& spelled : {std::string(name), fmt::format("APPTAINERENV_{}", name)}) {
+      const spank_err_t status = value ? spank_setenv(spank, spelled.c_str(), value->c_str(), 1)
+                                       : spank_unsetenv(spank, spelled.c_str());
+      if (status != ESPANK_SUCCESS) return fail("cannot set {}", spelled);
+      if (!spelled.starts_with("DAVIT_")) break;
+    }
   }
   return {};
 }

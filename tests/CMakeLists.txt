@@ -35,13 +35,18 @@ target_compile_definitions(davit_test_support PRIVATE DAVIT_SOURCE_DIR="${PROJEC
 davit_test_program(card-probe SOURCES support/card_probe.cpp LINK xrt)
 target_include_directories(card-probe PRIVATE ${PROJECT_SOURCE_DIR})
 
-davit_library(davit_cluster_test SOURCES support/cluster_test.cpp LINK davit_test_support GTest::gmock)
+find_library(XRT_OPENCL_LIBRARY xilinxopencl HINTS ${XRT_ROOT}/lib ${XRT_ROOT}/lib64 REQUIRED)
+davit_test_program(opencl-probe SOURCES support/opencl_probe.cpp LINK ${XRT_OPENCL_LIBRARY})
+
+davit_library(davit_cluster_test
+  SOURCES support/cluster_test.cpp
+  LINK davit_test_support GTest::gmock)
 file(GLOB guest CONFIGURE_DEPENDS guest/*.cpp)
 davit_test_program(guest-tests SOURCES ${guest} LINK davit_cluster_test GTest::gmock_main)
 foreach(target davit_cluster_test guest-tests)
   target_compile_options(${target} PRIVATE -O0 -U_FORTIFY_SOURCE)
 endforeach()
-add_custom_target(guest DEPENDS product card-probe davit-alveo guest-tests)
+add_custom_target(guest DEPENDS product card-probe opencl-probe davit-alveo guest-tests)
 # They need QEMU and the driver, which ./dev vm has in a root of their own.
 if(DAVIT_GUEST_TESTS)
   gtest_discover_tests(guest-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
@@ -66,7 +71,7 @@ add_dependencies(unit-tests davit)
 davit_library(davit_cluster_fixture SOURCES cluster/cluster.cpp LINK davit_cluster_test)
 file(GLOB cluster CONFIGURE_DEPENDS cluster/*_test.cpp)
 davit_tests(cluster-tests LABEL cluster SOURCES ${cluster} LINK davit_cluster_fixture davit_rpc)
-add_dependencies(davit_cluster_fixture card-probe module-probe)
+add_dependencies(davit_cluster_fixture card-probe module-probe opencl-probe)
 
 davit_test_program(launch-bench SOURCES bench/launch_bench.cpp LINK davit_batch davit_test_support)
 davit_test_program(placement-bench SOURCES bench/placement_bench.cpp LINK davit_test_support)

@@ -10,8 +10,8 @@ using fpga::Wipe;
 
 // A card goes to a user only if that user was its last, or if it has been wiped since.
 Result<> CardWorker::prepare_card(const Card& card, const Lease& lease) {
-  if (!lease.image) return card.bare_for(lease.user) ? Result<>() : scrub(card);
-  const bool clean = card.clean_for(lease.user);
+  if (!lease.image) return card.bare_for(lease) ? Result<>() : scrub(card);
+  const bool clean = card.clean_for(lease);
   if (!card.holds(*lease.image)) {
     TRY(load_or_blame(card, *lease.image, clean ? Wipe::no : Wipe::yes, Purpose::load));
   } else if (!clean) {

@@ -202,15 +202,18 @@ bool CardWorker::yield_to_holder(const Card& card) {
 
 void CardWorker::prepare_lease(const Card& card, const Lease& lease) {
   const Result<> done = prepare_card(card, lease);
+  const std::string last_trip = context_.driver.last_trip(address_).value_or("");
   update([&](NodeState&, Card& record) {
     if (!record.lease || record.lease->claim != lease.claim) return;
     // No user gets another's data: after a wipe that fell short, the job must find another card.
-    if (done && !record.clean_for(lease.user)) {
+    if (done && !record.clean_for(lease)) {
       record.lease.reset();
       return;
     }
     record.lease->phase = done ? Lease::Phase::ready : Lease::Phase::failed;
     record.lease->error = done ? "" : done.error().message;
+    record.last_trip = last_trip;
+    record.troubles_told.clear();
     // Two firmwares can share an image.
     if (done && lease.image) record.image = lease.image;
   });

@@ -49,6 +49,7 @@ Cards::Cards(const Dependencies& given)
       leases_(context_, resolver_, access_, given.publisher, given.batch, given.owners,
               given.domains),
       user_calls_(context_, resolver_, access_, leases_, given.batch),
+      troubles_(context_, given.batch),
       takeover_(given.store, given.batch, given.settings),
       discovery_(context_) {}
 
@@ -63,6 +64,9 @@ void Cards::add_calls(LocalHandlers& handlers) {
   });
   handlers.add(local::kAbandon, [this](const local::JobRequest& request, const LocalCall&) {
     return leases_.abandon(request.job);
+  });
+  handlers.add(local::kStepEnds, [this](const local::StepEndRequest& request, const LocalCall&) {
+    return Result<local::StepEndResponse>(troubles_.step_ends(request));
   });
   handlers.add(local::kRelease, [this](const local::JobRequest& request, const LocalCall&) {
     leases_.release(request.job);

@@ -3,6 +3,7 @@
 #include "agent/fpga/card_discovery.h"
 #include "agent/fpga/lease_manager.h"
 #include "agent/fpga/takeover.h"
+#include "agent/fpga/trouble_reporter.h"
 #include "agent/fpga/user_card_calls.h"
 
 namespace davit::agent {
@@ -29,7 +30,10 @@ class Cards {
   // Returns once the cards are listed, or after `patience` if one hangs.
   void start(Duration patience);
   // Once the domains have started. It looks for leases whose jobs ended while the agent was down.
-  void watch_leases() { leases_.start(); }
+  void watch_leases() {
+    leases_.start();
+    troubles_.start();
+  }
   void add_calls(LocalHandlers& handlers);
 
   void catalog_changed();
@@ -43,6 +47,7 @@ class Cards {
   ImageAccess access_;
   LeaseManager leases_;
   UserCardCalls user_calls_;
+  TroubleReporter troubles_;
   Takeover takeover_;
   CardDiscovery discovery_;
 };

@@ -23,11 +23,15 @@ bool is_granted_to(const fpga::Card& card, const StartingJob& starting) {
   if (!card.in_use()) return false;
   const fpga::Lease& lease = *card.lease;
   const batch::Request& request = starting.request;
+  const auto asks_for_image = [&](const batch::Request& part) {
+    return !lease.image || contains(part.digests, lease.image->digest) ||
+           contains(part.from, lease.image->firmware) ||
+           (!part.file.empty() && part.digests.empty());
+  };
   return lease.job == starting.job.id && lease.run == starting.job.run &&
          lease.user == starting.job.user && lease.modules == request.modules &&
          lease.image.has_value() == request.programs() &&
-         (!lease.image || contains(request.digests, lease.image->digest) ||
-          contains(request.from, lease.image->firmware));
+         std::ranges::any_of(request.by_firmware(), asks_for_image);
 }
 
 Failure too_few_cards(const std::vector<fpga::Card>& cards) {
@@ -40,12 +44,27 @@ Failure too_few_cards(const std::vector<fpga::Card>& cards) {
   return fail(ErrorKind::unavailable, "too few cards are free{}", causes);
 }
 
+// Another try would find the same cards.
+Result<> check_cards_can_be_fresh(const std::vector<fpga::Card>& cards,
+                                  const batch::Request& request) {
+  int able = 0;
+  std::string obstacle;
+  for (const fpga::Card& card : cards) {
+    if (card.shell.board() != request.board) continue;
+    able += static_cast<int>(card.next_wipe.obstacle.empty());
+    if (obstacle.empty()) obstacle = card.next_wipe.obstacle;
+  }
+  if (!request.fresh || able >= request.cards || obstacle.empty()) return {};
+  return fail("--fpga-fresh needs a card that can be wiped in full: {}", obstacle);
+}
+
 }  // namespace
 
 LeaseManager::LeaseManager(const CardContext& context, ImageResolver& resolver, ImageAccess& access,
                            FeaturePublisher& publisher, batch::BatchSystem& batch,
                            JobOwners& owners, const Domains& domains)
     : store_(context.store),
+      driver_(context.driver),
       cache_(context.cache),
       resolver_(resolver),
       access_(access),
@@ -84,6 +103,7 @@ Result<> LeaseManager::prepare(JobId id, Instant deadline) {
     state.note({.level = log::Level::warning,
                 .kind = passing ? "job_turned_away" : "job_failed",
                 .job = id,
+                .user = starting->job.user,
                 .message = message});
   });
   if (!passing) return prolog_.fail_job(starting->job, cause);
@@ -132,26 +152,34 @@ Result<> LeaseManager::serve(StartingJob starting, Instant deadline) {
   }
   const Instant start = clock_.now();
   const WallTime controller_started_at = publisher_.controller_started_at();
-  fpga::Lease lease{.job = job.id, .run = job.run, .user = job.user, .claim = ++last_claim_};
+  TRY(check_cards_can_be_fresh(store_.cards(), request));
+  const std::uint64_t claim = ++last_claim_;
   ImageCache::Pins pins(cache_);
-  TRY(resolver_.resolve(starting, lease, deadline, pins));
-  TRY(gather_cards(request, lease, deadline));
+  std::vector<fpga::Lease> leases;
+  for (const batch::Request& part : request.by_firmware()) {
+    fpga::Lease lease{
+        .job = job.id, .run = job.run, .user = job.user, .claim = claim, .fresh = request.fresh};
+    TRY(resolver_.resolve({job, part}, lease, deadline, pins));
+    leases.insert(leases.end(), part.cards, lease);
+  }
+  TRY(gather_cards(request, leases, deadline));
   if (!job.script_host.empty() &&
       (clock_.now() > start + kQuickProlog || clock_.wall_now() > job.started_at + 2s)) {
     TRY(check_launch_is_not_lost(job, controller_started_at, deadline));
   }
-  TRY(grant(lease, job, std::chrono::round<Duration>(clock_.now() - start)));
+  TRY(grant(leases[0], job, std::chrono::round<Duration>(clock_.now() - start)));
   return admit(starting);
 }
 
 // A card that turns out faulty drops its lease, and is replaced by another while there is one.
-Result<> LeaseManager::gather_cards(const batch::Request& request, const fpga::Lease& lease,
+Result<> LeaseManager::gather_cards(const batch::Request& request, std::vector<fpga::Lease>& leases,
                                     Instant deadline) {
-  const auto wanted = static_cast<std::size_t>(request.cards);
+  const std::size_t wanted = leases.size();
+  const fpga::Lease& lease = leases[0];
   while (true) {
-    if (claim_cards(request, lease) < wanted) {
+    if (claim_cards(request, leases) < wanted) {
       release_orphans();
-      if (claim_cards(request, lease) < wanted) return too_few_cards(store_.cards());
+      if (claim_cards(request, leases) < wanted) return too_few_cards(store_.cards());
     }
     std::size_t ready = 0;
     std::string error;
@@ -172,18 +200,38 @@ Result<> LeaseManager::gather_cards(const batch::Request& request, const fpga::L
   }
 }
 
-std::size_t LeaseManager::claim_cards(const batch::Request& request, const fpga::Lease& lease) {
+std::size_t LeaseManager::claim_cards(const batch::Request& request,
+                                      std::vector<fpga::Lease>& leases) {
+  const std::vector<fpga::Card> cards = store_.cards();
+  const auto one =
+      std::ranges::find(cards, request.board, [](const auto& card) { return card.shell.board(); });
+  const bool downwards = one != cards.end() && driver_.numbers_downwards(one->address);
   std::size_t claimed = 0;
   std::ignore = store_.update([&](NodeState& state) {
-    const std::size_t missing = request.cards - count_claimed(state, lease);
-    const std::vector<int> chosen = choose_cards(state.cards, request.board, lease, missing);
-    // All or none, so that a job that cannot start causes no load.
-    if (chosen.size() == missing) {
-      for (const int index : chosen) state.find(index)->lease = lease;
+    // Each card of a mix has its place, so the loss of one means choosing them all again.
+    if (!request.mix.empty()) {
+      for (fpga::Card& card : state.cards) {
+        if (card.lease && card.lease->claim == leases[0].claim) card.lease.reset();
+      }
+      const std::uint64_t claim = ++last_claim_;
+      for (fpga::Lease& lease : leases) lease.claim = claim;
     }
-    claimed = count_claimed(state, lease);
+    const std::size_t missing = leases.size() - count_claimed(state, leases[0]);
+    const std::vector<int> chosen =
+        request.mix.empty() ? choose_cards(state.cards, request.board, leases[0], missing)
+                            : choose_cards_in_order(state.cards, request.board, leases, downwards);
+    // All or none, so that a job that cannot start causes no load.
+    for (std::size_t i = 0; chosen.size() == missing && i < missing; ++i) {
+      state.find(chosen[i])->lease = leases[i];
+    }
+    claimed = count_claimed(state, leases[0]);
   });
   return claimed;
+}
+
+void LeaseManager::sort_by_number(std::vector<fpga::Card>& cards) const {
+  std::ranges::sort(cards, {}, &fpga::Card::address);
+  if (cards.size() > 1 && driver_.numbers_downwards(cards[0].address)) std::ranges::reverse(cards);
 }
 
 // With DeferBatch, slurmctld launches a script after the prolog, and forgets to if it is restarted
@@ -214,12 +262,12 @@ Result<> LeaseManager::grant(const fpga::Lease& lease, const batch::Job& job, Du
       card.holders_checked = false;
       card.last_used = clock_.wall_now();
       state.usage.follow(card, clock_.wall_now());
-      state.note(
-          {.kind = "lease",
-           .card = card.index,
-           .job = lease.job,
-           .message = fmt::format("leased to uid {} {}", lease.user,
-                                  lease.image ? "with " + lease.image->label() : "unprogrammed")});
+      state.note({.kind = "lease",
+                  .card = card.index,
+                  .job = lease.job,
+                  .message = fmt::format(
+                      "leased to uid {} {}", lease.user,
+                      card.lease->image ? "with " + card.lease->image->label() : "unprogrammed")});
     }
   });
   if (!stored) return fail(ErrorKind::unavailable, "{}", stored.error().message);
@@ -232,7 +280,10 @@ Result<> LeaseManager::admit(const StartingJob& starting) {
     return !is_granted_to(card, starting) || !card.fault.empty();
   });
   if (std::ssize(cards) != starting.request.cards) return too_few_cards(store_.cards());
+  sort_by_number(cards);
   JobFile file = Prolog::job_file(starting.request);
+  file.leased = true;
+  file.several_nodes = starting.job.node_count > 1;
   access_.describe(cards, file);
   const Result<> written =
       access_.share().and_then([&] { return run_dir_.write_job(starting.job.id, file); });
@@ -246,9 +297,12 @@ Result<> LeaseManager::renew_job_file(JobId id) {
   std::vector<fpga::Card> cards = store_.cards();
   std::erase_if(cards,
                 [&](const fpga::Card& card) { return !card.in_use() || card.lease->job != id; });
-  // The file has room for one image, so that of a job with several cards keeps its first.
-  if (file.cards.size() != 1 || cards.size() != 1) return {};
+  if (cards.empty() || cards.size() != file.cards.size()) return {};
+  std::ranges::sort(cards, {}, [&](const fpga::Card& card) {
+    return std::ranges::find(file.cards, card.address.text());
+  });
   file.cards.clear();
+  file.mixed.clear();
   file.slots.clear();
   access_.describe(cards, file);
   return run_dir_.write_job(id, file);

@@ -36,8 +36,12 @@ class LeaseManager {
  private:
   // An `unavailable` or `timeout` error means that another node, or a later try, may do better.
   Result<> serve(StartingJob starting, Instant deadline);
-  Result<> gather_cards(const batch::Request& request, const fpga::Lease& lease, Instant deadline);
-  std::size_t claim_cards(const batch::Request& request, const fpga::Lease& lease);
+  // These two take a lease for each card, all with one claim.
+  Result<> gather_cards(const batch::Request& request, std::vector<fpga::Lease>& leases,
+                        Instant deadline);
+  std::size_t claim_cards(const batch::Request& request, std::vector<fpga::Lease>& leases);
+  // As the vendor's library numbers them.
+  void sort_by_number(std::vector<fpga::Card>& cards) const;
   Result<> check_launch_is_not_lost(const batch::Job& job, WallTime known_start, Instant deadline);
   Result<> grant(const fpga::Lease& lease, const batch::Job& job, Duration setup);
   Result<> admit(const StartingJob& starting);
@@ -47,6 +51,7 @@ class LeaseManager {
   void count_time_so_far(const fpga::Card& card);
 
   NodeStore& store_;
+  fpga::Driver& driver_;
   ImageCache& cache_;
   ImageResolver& resolver_;
   ImageAccess& access_;

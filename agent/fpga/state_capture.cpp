@@ -4,6 +4,7 @@
 
 #include <sys/stat.h>
 
+#include "common/model/card_environment.h"
 #include "common/mutex.h"
 #include "common/os/layout.h"
 #include "common/os/subprocess.h"
@@ -82,13 +83,18 @@ class StateCapture : public Domain {
   }
 
  private:
-  // The job's file, without its cards if its firmware has no state map.
+  // The job's file, with only the cards whose firmware has a state map.
   Result<JobFile> cards_with_state(JobId id) const {
-    JobFile job = TRY(context_->run_dir.read_job(id));
-    if (job.image.empty() || !TRY(fpga::find_state_map(TRY(fpga::ImageFile::open(job.image))))) {
-      job.cards.clear();
+    const JobFile job = TRY(context_->run_dir.read_job(id));
+    JobFile kept;
+    for (std::size_t position = 0; position < job.cards.size(); ++position) {
+      const CardImage held = image_on(job, position);
+      if (held.image.empty() || !TRY(fpga::find_state_map(TRY(fpga::ImageFile::open(held.image)))))
+        continue;
+      kept.cards.push_back(job.cards[position]);
+      kept.mixed.push_back(held);
     }
-    return job;
+    return kept;
   }
 
   Result<Cabling> claim(const std::string& card) {
@@ -117,9 +123,9 @@ class StateCapture : public Domain {
     const std::string& card = job.cards[index];
     const std::string subject = fmt::format("card {} of {}", card, context_->node);
     const Cabling cabling = TRY(about(subject, claim(card)));
-    Result<Json> answer = run_helper(
-        {action, card, cabling.cable, cabling.profile, job.image, context_->state_dir, call.user},
-        id, call.attachment, call.deadline);
+    Result<Json> answer = run_helper({action, card, cabling.cable, cabling.profile,
+                                      image_on(job, index).image, context_->state_dir, call.user},
+                                     id, call.attachment, call.deadline);
     const MutexLock lock(mutex_);
     busy_.erase(card);
     return about(subject, std::move(answer));

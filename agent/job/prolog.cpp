@@ -28,7 +28,9 @@ JobFile Prolog::job_file(const batch::Request& request) {
           .service_level = request.service_level,
           .service_class = request.service_class,
           .modules = request.modules,
-          .zone = request.zone};
+          .zone = request.zone,
+          .cards_per_task = request.cards_per_task,
+          .fresh = request.fresh};
 }
 
 Result<> Prolog::fail_job(const batch::Job& job, const std::string& cause) const {

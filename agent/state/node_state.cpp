@@ -25,7 +25,8 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Level, {{Level::info, "info"},
 }
 
 namespace davit {
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Event, id, time, level, kind, card, job, message)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Event, id, time, level, kind, card, job, user,
+                                                message)
 }
 
 namespace davit::fpga {
@@ -52,7 +53,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Card, index, address, shell, dev
                                                 image, scrubbed, last_user, last_used, loads,
                                                 scrubs, lease, fault, drain, last_order, slots,
                                                 slot_loads, ordered, fault_times, flapping, custody,
-                                                management, management_function, wiped)
+                                                management, management_function, wiped, last_trip,
+                                                troubles_told)
 }  // namespace davit::fpga
 
 namespace davit::agent {
@@ -97,6 +99,9 @@ void NodeState::note(Event event) {
   log::write(event.level, (event.card ? fmt::format("card {}: ", *event.card) : "") +
                               (event.job ? fmt::format("job {}: ", number(*event.job)) : "") +
                               event.message);
+  for (const fpga::Card& card : cards) {
+    if (card.lease && card.lease->job == event.job) event.user = card.lease->user;
+  }
   event.id = ++last_event;
   outbox.push_back(std::move(event));
   if (outbox.size() > kMostQueuedEvents) outbox.pop_front();

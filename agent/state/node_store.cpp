@@ -123,7 +123,7 @@ Result<> NodeStore::save() {
     TRY(run_dir_.write_node(file));
     node_file_ = std::move(file);
     // Before a new file is opened to its user, who may have other jobs here.
-    log::if_failed(reconfine_steps(run_dir_));
+    log::if_failed(StepTable::lock(run_dir_).and_then(&StepTable::renew_all));
   }
   if (std::string text = stored_form(state_); text != stored_) {
     // Leases end with the boot, so there is no need to wait for the disk.

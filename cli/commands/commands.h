@@ -13,6 +13,8 @@ void add_catalog_commands(const CommandSpec& fw);
 void add_operation_commands(const CommandSpec& op);
 void add_job_commands(const CommandSpec& root);
 void add_event_command(const CommandSpec& root);
+void add_why_command(const CommandSpec& root);
+void add_zone_commands(const CommandSpec& root);
 void add_usage_command(const CommandSpec& root);
 void add_pki_commands(const CommandSpec& pki);
 void add_backup_command(const CommandSpec& root);

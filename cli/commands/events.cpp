@@ -35,7 +35,7 @@ struct ListEvents {
     request.set_actor(printable(by));
     request.set_limit(limit);
     const v1::ListEventsResponse response =
-        TRY(call_as_admin(arguments, &AdminStub::ListEvents, request));
+        TRY(call_manager(arguments, &AdminStub::ListEvents, request));
 
     Json json = Json::array();
     Table table({"TIME", "LEVEL", "WHERE", "JOB", "BY", "EVENT"});

@@ -10,6 +10,7 @@
 #include "cli/framework/output.h"
 #include "common/ipc/agent_calls.h"
 #include "common/model/card_environment.h"
+#include "common/os/card_view.h"
 #include "common/os/subprocess.h"
 
 namespace davit::cli {
@@ -18,7 +19,7 @@ namespace {
 constexpr Duration kLeaseTimeout = 10min;
 
 auto job_variables(const JobFile& job, std::uint32_t id, const RunDir& run_dir) {
-  auto variables = card_variables(job);
+  auto variables = card_variables(job, job.cards);
   variables.emplace_back("DAVIT_JOB_ID", std::to_string(id));
   if (run_dir.path() != kDefaultRunDir) {
     variables.emplace_back("DAVIT_RUN_DIR", std::filesystem::absolute(run_dir.path()));
@@ -36,6 +37,17 @@ Result<JobFile> await_cards(const RunDir& run_dir, const local::RunRequest& requ
     }
     if (std::exchange(told, message) != message)
       fmt::print(stderr, "davit: waiting: {}\n", printable(message));
+  }
+}
+
+// The cards are the command's even if it must then open them by address.
+void hide_other_cards(const JobFile& job) {
+  Strings others = cards_in_view();
+  std::erase_if(others, [&](const std::string& card) { return contains(job.cards, card); });
+  if (others.empty()) return;
+  if (const Result<> hidden = hide_cards_from_self(others); !hidden) {
+    fmt::print(stderr, "davit: warning: device 0 may not be yours, so open $DAVIT_FPGA_BDF: {}\n",
+               hidden.error().message);
   }
 }
 
@@ -73,6 +85,7 @@ struct RunWithCards {
     for (const auto& [name, value] : job_variables(job, ::getpid(), run_dir)) {
       value ? ::setenv(name, value->c_str(), 1) : ::unsetenv(name);
     }
+    hide_other_cards(job);
     ::execvp(words.at(0).c_str(), exec_array(words).data());
     return fail_errno("cannot run {}", words[0]);
   }

@@ -35,14 +35,18 @@ class Progress {
     for (const v1::Operation::Step& step : operation.steps()) {
       tell(card_name(step), step.state() == "pending" ? step.detail() : step.state(), count);
     }
+    bar_.show(total - count_steps(operation, "pending"), total,
+              fmt::format("{} to go", counted(count_steps(operation, "pending"), "card")));
   }
 
  private:
   void tell(const std::string& subject, const std::string& news, const std::string& prefix) {
     if (news.empty() || std::exchange(shown_[subject], news) == news) return;
+    bar_.clear();
     fmt::print(stderr, "{}{} {}\n", prefix, subject, printable(news));
   }
   std::map<std::string, std::string> shown_;
+  ProgressBar bar_;
 };
 
 void print_steps(const Arguments& arguments, const v1::Operation& operation) {
@@ -187,6 +191,13 @@ struct RollBackOperation {
 
 Result<> watch_operations(const Arguments& arguments, const Connection& admin,
                           std::vector<v1::Operation> operations) {
+  for (const v1::Operation& operation : operations) {
+    if (operation.state() != "running") continue;
+    fmt::print(
+        stderr,
+        "operation {0} is under way, and goes on after Ctrl-C; to stop it: davit op cancel {0}\n",
+        operation.id());
+  }
   TRY(await_end(admin, operations));
   const bool on_cards = operations.at(0).kind() != "shell";
   on_cards ? print_steps(arguments, operations[0]) : print_operations(arguments, operations);

@@ -107,6 +107,10 @@ int run_command_line(const char* program, const char* summary, int argc, char** 
       ->type_name("FILE");
   declare({&app, &chosen});
   if (describe_if_asked(app, {argv + 1, argv + argc})) return 0;
+  if (argc == 1) {
+    fmt::print("{}", app.help());
+    return 0;
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -11,11 +11,27 @@ class Table {
  public:
   explicit Table(Strings header) : rows_{std::move(header)} {}
   void add(Strings row);
-  std::string text(bool with_header) const;
+  std::string text(bool with_header, bool coloured = false) const;
   void print(const Arguments& arguments) const;
 
  private:
   std::vector<Strings> rows_;
+};
+
+// On a terminal, a bar on standard error that is redrawn in place. Elsewhere it prints nothing.
+class ProgressBar {
+ public:
+  ProgressBar() = default;
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar() { clear(); }
+
+  void show(std::uint64_t done, std::uint64_t total, const std::string& text);
+  // Before anything else is printed.
+  void clear();
+
+ private:
+  bool shown_ = false;
 };
 
 void print_json(const Json& json);

@@ -78,7 +78,7 @@ std::vector<ConfigFile> config_files(const Resources& resources) {
        "if you have these functions, end them with these calls",
        {fmt::format(R"(local davit = dofile("{}"))", layout.data_file("davit.lua").native()),
         "function slurm_job_submit(job_desc, part_list, submit_uid)",
-        "  return davit.submit(job_desc)", "end",
+        "  return davit.submit(job_desc, part_list)", "end",
         "function slurm_job_modify(job_desc, job_rec, part_list, modify_uid)",
         "  return davit.modify(job_desc, job_rec)", "end"}}};
 }

@@ -37,6 +37,17 @@ struct JobRequest {
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobRequest, job)
 
+struct StepEndRequest {
+  JobId job{};
+  bool completes_job = false;  // It is the batch script, and has succeeded.
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepEndRequest, job, completes_job)
+
+struct StepEndResponse {
+  Strings messages;  // For the step's output.
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepEndResponse, messages)
+
 struct CardDescription {
   int index = 0;
   std::string bdf;
@@ -138,6 +149,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DetachRequest, job, failure)
 inline constexpr Method<JobRequest, Nothing> kPrepare{{"prepare", Callers::root}};
 // For a job whose slurmd died during its prolog.
 inline constexpr Method<JobRequest, Nothing> kAbandon{{"abandon", Callers::root}};
+// Looks at the job's cards once more, so that a job whose card has just failed does not complete.
+inline constexpr Method<StepEndRequest, StepEndResponse> kStepEnds{{"step_ends", Callers::root}};
 inline constexpr Method<JobRequest, Nothing> kRelease{{"release", Callers::root}};
 inline constexpr Method<Nothing, Nothing> kSlurmdStarted{{"slurmd_started", Callers::root}};
 inline constexpr Method<Nothing, AgentDescription> kDescribe{{"agent.describe", Callers::anybody}};
@@ -168,8 +181,8 @@ inline constexpr Method<DetachRequest, Nothing> kDetachLoop{{"rtc.detach", Calle
 
 // The agent serves no other.
 inline constexpr auto kMethods = std::to_array<MethodName>(
-    {kPrepare, kAbandon, kRelease, kSlurmdStarted, kDescribe, kRelay, kLeaseToProcess, kLoadModule,
-     kCountStateCards, kSnapshotCard, kRestoreCard, kSelfTestCard, kStartWorker, kGetJobNews,
-     kReadyToMove, kAttachLoop, kDetachLoop});
+    {kPrepare, kAbandon, kStepEnds, kRelease, kSlurmdStarted, kDescribe, kRelay, kLeaseToProcess,
+     kLoadModule, kCountStateCards, kSnapshotCard, kRestoreCard, kSelfTestCard, kStartWorker,
+     kGetJobNews, kReadyToMove, kAttachLoop, kDetachLoop});
 
 }  // namespace davit::local

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <optional>
 #include <string>
 
@@ -18,6 +20,7 @@ struct Event {
   std::string node;
   std::optional<int> card;
   std::optional<JobId> job;
+  std::optional<uid_t> user;  // The job's, who may read the event.
   std::string actor;
   std::string message;
   bool operator==(const Event&) const = default;

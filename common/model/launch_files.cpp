@@ -8,6 +8,7 @@ namespace davit {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeFile::Card, bdf, devices)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeFile, cards, prolog_limit_ms)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepFile, error, cards, tasks)
 
 namespace {
 
@@ -39,6 +40,15 @@ Result<> RunDir::write_job(JobId job, const JobFile& content) const {
   const Path path = job_path(job);
   TRY(make_folder(path.parent_path()));
   return write_versioned(path, kLaunchFileVersion, content);
+}
+
+Result<StepFile> RunDir::read_step(StepId step) const {
+  return read_versioned_as<StepFile>(tasks(step.text()) / "step.json", kLaunchFileVersion);
+}
+
+Result<> RunDir::write_step(StepId step, const StepFile& content) const {
+  TRY(make_folder(tasks(step.text())));
+  return write_versioned(tasks(step.text()) / "step.json", kLaunchFileVersion, content);
 }
 
 void RunDir::remove_job(JobId job) const { remove_file(job_path(job)); }

@@ -8,8 +8,10 @@ namespace davit {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FirmwareId, name, version)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceFile, path, major_number, minor_number)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CardImage, firmware, image, files)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobFile, error, cards, firmware, image,
                                                 service_level, service_class, modules, slots, files,
-                                                zone)
+                                                zone, mixed, cards_per_task, fresh, leased,
+                                                several_nodes)
 
 }  // namespace davit

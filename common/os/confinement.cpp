@@ -3,41 +3,44 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include <csignal>
+
 #include "common/model/launch_json.h"
 #include "common/os/device_filter.h"
 
 namespace davit {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunningStep::Task, cgroup, cards)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunningStep, job, pid, cards, tasks, cgroup, filter)
+
 namespace {
 
-constexpr int kStepFileVersion = 1;
+constexpr int kRunningStepVersion = 1;
 
-struct StepFile {
-  JobId job{};
-  std::string cgroup;
-  std::optional<std::uint32_t> filter;  // Its id, under cgroup v2.
-};
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepFile, job, cgroup, filter)
-
-// So that no step is confined by an old node file and then missed by `reconfine_steps`.
-Result<Fd> lock_steps(const RunDir& run_dir) {
-  TRY(make_folder(run_dir.steps(), 0700));
-  Fd folder = TRY(open_file(run_dir.steps(), O_RDONLY | O_DIRECTORY));
-  if (::flock(folder.get(), LOCK_EX) != 0) return fail_errno("cannot lock the steps' files");
-  return folder;
+bool is_running(const RunningStep& step) {
+  return step.cgroup.empty() ? ::kill(step.pid, 0) == 0 || errno == EPERM
+                             : path_exists(step.cgroup);
 }
 
-// Also removes the files of steps that have ended.
-std::map<Path, StepFile> running_steps(const RunDir& run_dir) {
-  std::map<Path, StepFile> steps;
-  for (const Path& file : list_folder(run_dir.steps())) {
-    const auto step = read_versioned_as<StepFile>(file, kStepFileVersion);
-    if (step && path_exists(step->cgroup)) {
-      steps.emplace(file, *step);
-    } else {
-      remove_file(file);
+std::vector<DeviceFile> devices_of(const NodeFile& node, const Strings& cards) {
+  std::vector<DeviceFile> devices;
+  for (const NodeFile::Card& card : node.cards) {
+    if (contains(cards, card.bdf)) std::ranges::copy(card.devices, std::back_inserter(devices));
+  }
+  return devices;
+}
+
+// Slurm's own filter on a task's cgroup allows no second, so the step's tells its tasks apart.
+std::vector<DeviceRule> v2_rules(const NodeFile& node, const Strings& cards,
+                                 std::span<const RunningStep::Task> tasks) {
+  std::vector<DeviceRule> rules;
+  for (const DeviceFile& device : foreign_devices(node, cards)) rules.push_back({device});
+  for (const RunningStep::Task& task : tasks) {
+    for (const DeviceFile& device : devices_of(node, task.cards)) {
+      rules.push_back({device, task.cgroup});
     }
   }
-  return steps;
+  return rules;
 }
 
 Result<> write_v1_rules(const Path& file, std::span<const DeviceFile> devices) {
@@ -47,49 +50,45 @@ Result<> write_v1_rules(const Path& file, std::span<const DeviceFile> devices) {
   return {};
 }
 
+Result<> deny_v1(const Path& cgroup, const NodeFile& node, const Strings& own) {
+  return write_v1_rules(cgroup / "devices.deny", foreign_devices(node, own));
+}
+
 // Under v1 a denial reaches the cgroups below by itself, and its end does not.
-Result<> allow_in_and_below(const Path& cgroup, std::span<const DeviceFile> devices) {
-  TRY(write_v1_rules(cgroup / "devices.allow", devices));
+Result<> renew_v1(const Path& cgroup, const NodeFile& node, const Strings& own,
+                  std::span<const RunningStep::Task> tasks) {
+  TRY(deny_v1(cgroup, node, own));
+  TRY(write_v1_rules(cgroup / "devices.allow", devices_of(node, own)));
   for (const Path& child : list_folder(cgroup)) {
-    if (path_exists(child / "devices.allow")) TRY(allow_in_and_below(child, devices));
+    if (!path_exists(child / "devices.allow")) continue;
+    const auto task = std::ranges::find(tasks, child.native(), &RunningStep::Task::cgroup);
+    TRY(renew_v1(child, node, task != tasks.end() ? task->cards : own, tasks));
   }
   return {};
 }
 
-Result<> reconfine(const Path& file, StepFile step, const NodeFile& node, const JobFile& job) {
-  const std::vector<DeviceFile> foreign = foreign_devices(node, job);
-  if (step.filter) {
-    step.filter = TRY(replace_device_filter(step.cgroup, *step.filter, foreign));
-    return write_versioned(file, kStepFileVersion, step);
-  }
-  TRY(write_v1_rules(Path(step.cgroup) / "devices.deny", foreign));
-  for (const NodeFile::Card& card : node.cards) {
-    if (contains(job.cards, card.bdf)) TRY(allow_in_and_below(step.cgroup, card.devices));
-  }
-  return {};
-}
-
-// The part of a cgroup's path up to and including Slurm's step_X.
-std::optional<Path> up_to_step(std::string_view cgroup) {
-  Path step;
+std::optional<StepCgroup> below(const Path& hierarchy, std::string_view cgroup) {
+  constexpr std::string_view kTask = "task_";
+  StepCgroup found;
+  Path path = hierarchy;
   for (const std::string& part : split(cgroup, "/")) {
-    step /= part;
-    if (part.starts_with("step_")) return step;
+    path /= part;
+    if (found.path.empty() && part.starts_with("step_")) found.path = path;
+    if (part.starts_with(kTask) && parse_integer<int>(part.substr(kTask.size()))) found.task = path;
   }
-  return std::nullopt;
+  return found.path.empty() ? std::nullopt : std::optional(found);
 }
 
 }  // namespace
 
-std::vector<DeviceFile> foreign_devices(const NodeFile& node, const JobFile& job) {
-  std::vector<DeviceFile> own;
+std::vector<DeviceFile> foreign_devices(const NodeFile& node, const Strings& own) {
+  const std::vector<DeviceFile> allowed = devices_of(node, own);
   std::vector<DeviceFile> foreign;
   for (const NodeFile::Card& card : node.cards) {
-    auto& side = contains(job.cards, card.bdf) ? own : foreign;
-    side.insert(side.end(), card.devices.begin(), card.devices.end());
+    // A card that has vanished is listed with its last devices, which may be another's by now.
+    std::ranges::copy_if(card.devices, std::back_inserter(foreign),
+                         [&](const DeviceFile& device) { return !contains(allowed, device); });
   }
-  // A card that has vanished is listed with its last devices, which may be another's by now.
-  std::erase_if(foreign, [&](const DeviceFile& device) { return contains(own, device); });
   return foreign;
 }
 
@@ -100,41 +99,85 @@ std::optional<StepCgroup> find_step_cgroup(std::string_view membership, const Pa
     const auto second = line.find(':', first + 1);
     if (second == std::string::npos) continue;
     const std::string controllers = line.substr(first + 1, second - first - 1);
-    const auto step = up_to_step(line.substr(second + 1));
-    if (!step) continue;
+    const std::string cgroup = line.substr(second + 1);
     if (contains(split(controllers, ","), "devices")) {
-      return StepCgroup{cgroup_root / "devices" / *step};
+      if (auto found = below(cgroup_root / "devices", cgroup)) return found;
     }
-    if (controllers.empty()) unified = {cgroup_root / *step, true};
+    if (controllers.empty()) unified = below(cgroup_root, cgroup);
   }
+  if (unified) unified->unified = true;
   return unified;
 }
 
-Result<> confine_new_step(const RunDir& run_dir, JobId job, const StepCgroup& cgroup) {
-  const Fd lock = TRY(lock_steps(run_dir));
-  const NodeFile node = TRY(run_dir.read_node());
-  const auto foreign = foreign_devices(node, run_dir.read_job(job).value_or(JobFile()));
-  StepFile step{job, cgroup.path};
-  if (cgroup.unified) {
-    step.filter = TRY(attach_device_filter(cgroup.path, foreign));
-  } else {
-    TRY(write_v1_rules(cgroup.path / "devices.deny", foreign));
-  }
-  running_steps(run_dir);
-  const std::string name = fmt::format("{}.{}", number(job), cgroup.path.filename().native());
-  return write_versioned(run_dir.steps() / name, kStepFileVersion, step);
+Result<StepTable> StepTable::lock(const RunDir& run_dir) {
+  TRY(make_folder(run_dir.steps(), 0700));
+  Fd folder = TRY(open_file(run_dir.steps(), O_RDONLY | O_DIRECTORY));
+  if (::flock(folder.get(), LOCK_EX) != 0) return fail_errno("cannot lock the steps' files");
+  return StepTable(run_dir, std::move(folder));
 }
 
-Result<> reconfine_steps(const RunDir& run_dir) {
-  const Fd lock = TRY(lock_steps(run_dir));
-  const NodeFile node = TRY(run_dir.read_node());
+std::map<std::string, RunningStep> StepTable::running() const {
+  std::map<std::string, RunningStep> steps;
+  for (const Path& file : list_folder(run_dir_.steps())) {
+    const auto step = read_versioned_as<RunningStep>(file, kRunningStepVersion);
+    if (step && is_running(*step)) {
+      steps.emplace(file.filename(), *step);
+    } else {
+      remove(file.filename());
+    }
+  }
+  return steps;
+}
+
+Result<> StepTable::confine(StepId id, RunningStep step,
+                            const std::optional<StepCgroup>& cgroup) const {
+  const NodeFile node = TRY(run_dir_.read_node());
+  const Strings cards = cards_of(step);
+  if (cgroup) step.cgroup = cgroup->path;
+  if (cgroup && cgroup->unified) {
+    step.filter = TRY(attach_device_filter(step.cgroup, v2_rules(node, cards, step.tasks)));
+  } else if (cgroup) {
+    TRY(deny_v1(step.cgroup, node, cards));
+    for (const RunningStep::Task& task : step.tasks) TRY(deny_v1(task.cgroup, node, task.cards));
+  }
+  return write_versioned(run_dir_.steps() / id.text(), kRunningStepVersion, step);
+}
+
+Result<> StepTable::renew_all() const {
+  const NodeFile node = TRY(run_dir_.read_node());
   Result<> all;
-  for (const auto& [file, step] : running_steps(run_dir)) {
-    Result<> done = reconfine(file, step, node, run_dir.read_job(step.job).value_or(JobFile()));
+  for (const auto& [name, step] : running()) {
+    if (step.cgroup.empty()) continue;
+    Result<> done = renew(name, step, node);
     // A step may end at any moment.
-    if (!done && path_exists(step.cgroup)) all = std::move(done);
+    if (!done && is_running(step)) all = std::move(done);
   }
   return all;
+}
+
+void StepTable::remove(const std::string& name) const {
+  std::error_code ignored;
+  std::filesystem::remove_all(run_dir_.tasks(name), ignored);
+  remove_file(run_dir_.steps() / name);
+}
+
+// A step never has a card that its job has lost.
+Strings StepTable::cards_of(const RunningStep& step) const {
+  Strings cards = run_dir_.read_job(step.job).value_or(JobFile()).cards;
+  std::erase_if(cards,
+                [&](const auto& card) { return step.cards && !contains(*step.cards, card); });
+  return cards;
+}
+
+Result<> StepTable::renew(const std::string& name, RunningStep step, const NodeFile& node) const {
+  const Strings cards = cards_of(step);
+  for (RunningStep::Task& task : step.tasks) {
+    std::erase_if(task.cards, [&](const std::string& card) { return !contains(cards, card); });
+  }
+  if (!step.filter) return renew_v1(step.cgroup, node, cards, step.tasks);
+  step.filter =
+      TRY(replace_device_filter(step.cgroup, *step.filter, v2_rules(node, cards, step.tasks)));
+  return write_versioned(run_dir_.steps() / name, kRunningStepVersion, step);
 }
 
 }  // namespace davit

@@ -224,8 +224,9 @@ class AdminService final : public v1::AdminService::Service {
 
   Status ListEvents(Context* context, const v1::ListEventsRequest* request,
                     v1::ListEventsResponse* response) override {
-    return as_admin(context, [&](const std::string&) -> Result<> {
+    return rpc::answer(context, [&](const rpc::Caller& caller) -> Result<> {
       EventFilter filter{.nodes = strings_of(request->nodes()),
+                         .user = caller.user,
                          .since = from_unix_ms(request->since()),
                          .limit = std::min<std::size_t>(request->limit(), kMostEventsInAnAnswer),
                          .changes = request->changes(),

@@ -1,7 +1,9 @@
 #include "common/os/layout.h"
 #include "daemon/api/services.h"
 #include "daemon/api/wire.h"
+#include "daemon/slurm/job_explanation.h"
 #include "daemon/store/drain_tables.h"
+#include "daemon/store/event_log.h"
 #include "davit/v1/query.grpc.pb.h"
 
 namespace davit::manager {
@@ -52,12 +54,70 @@ class QueryService final : public v1::QueryService::Service {
                        [&](const rpc::Caller&) { return describe(*response, request->brief()); });
   }
 
+  grpc::Status ExplainJob(grpc::ServerContext* context, const v1::ExplainJobRequest* request,
+                          v1::ExplainJobResponse* response) override {
+    return rpc::answer(context, [&](const rpc::Caller& caller) -> Result<> {
+      JobId id{request->job()};
+      if (request->has_array_task())
+        id = manager_.batch.array_task(id, request->array_task()).value_or(id);
+      const Explanation found = explain(TRY(facts_about(id, caller.user)));
+      response->set_cause(found.cause);
+      response->set_summary(printable(found.summary));
+      for (const std::string& detail : found.details) response->add_details(printable(detail));
+      response->set_remedy(found.remedy);
+      return {};
+    });
+  }
+
   grpc::Status Ping(grpc::ServerContext* /*context*/, const v1::PingRequest* /*request*/,
                     v1::PingResponse* /*response*/) override {
     return grpc::Status::OK;
   }
 
  private:
+  // `user` is none for an administrator. Another's job is answered like one that never was.
+  Result<JobFacts> facts_about(JobId id, std::optional<uid_t> user) const {
+    JobFacts facts;
+    const Result<batch::Job> job = manager_.batch.job(id, "");
+    if (!job && job.error().kind != ErrorKind::not_found) return fail(job.error());
+    if (job && user.value_or(job->user) == job->user) facts.job = *job;
+    const bool is_user = user.has_value();
+
+    facts.events = TRY(list_events(manager_.database, {.job = id, .user = user, .limit = 1000}));
+    if (!facts.job && facts.events.empty()) {
+      return fail(ErrorKind::not_found,
+                  "job {} is not yours, or neither Slurm nor Davit remembers it", number(id));
+    }
+    if (!facts.job || job->state != batch::Job::State::pending) return facts;
+    facts.hides_nodes = is_user && TRY(manager_.batch.controller()).hides_nodes;
+    facts.shell_note = manager_.shells.note_for(id);
+    facts.nodes = manager_.registry.nodes();
+
+    facts.slurm = *manager_.reconciler.view().nodes;
+    auto partitions = TRY(manager_.batch.partitions());
+    for (auto& [name, node] : facts.slurm) node.capacity.partitions = partitions[name];
+    return facts;
+  }
+
+  void add_zones_and_shells(const Zones& zones, v1::GetClusterResponse& cluster) const {
+    const std::vector<Node> nodes = manager_.registry.nodes();
+    for (const Zone& zone : zones.list) {
+      v1::ZoneRules& wire = *cluster.add_zones();
+      wire.set_name(zone.name);
+      wire.set_is_default(&zone == &default_zone(nodes, zones));
+      wire.set_own_images(zone.own_images);
+      wire.set_auto_flash(zone.auto_flash);
+    }
+    for (const auto& [name, shell] : known_shells(nodes, zones)) {
+      v1::KnownShell& wire = *cluster.add_shells();
+      wire.set_name(name);
+      wire.set_board(shell.board());
+      wire.set_flashable(zones.shell(name) != nullptr);
+      wire.mutable_interface_uuids()->Assign(shell.interface_uuids.begin(),
+                                             shell.interface_uuids.end());
+    }
+  }
+
   Result<> describe(v1::GetClusterResponse& cluster, bool brief) const {
     const Reconciler::View slurm = manager_.reconciler.view();
     DrainReasons drains;
@@ -67,6 +127,7 @@ class QueryService final : public v1::QueryService::Service {
     const Zones zones = manager_.settings.get().zones;
     cluster.set_manager_version(std::string(version()));
     cluster.set_slurm_problem(slurm.problem);
+    if (!brief) add_zones_and_shells(zones, cluster);
     manager_.registry.visit([&](const Node& node) {
       (*cluster.add_nodes() = node_to_wire(node, *slurm.nodes, drains, brief))
           .set_zone(zones.of(node.name).name);

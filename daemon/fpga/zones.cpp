@@ -2,6 +2,7 @@
 
 #include "common/hostlist.h"
 #include "common/model/names.h"
+#include "daemon/slurm/repair_policy.h"
 
 namespace davit::manager {
 namespace {
@@ -79,6 +80,26 @@ const Zone& Zones::of(const std::string& node) const {
 const fpga::Shell* Zones::shell(std::string_view name) const {
   const auto found = std::ranges::find(shells, name, &fpga::Shell::name);
   return found == shells.end() ? nullptr : &*found;
+}
+
+const Zone& default_zone(std::span<const Node> nodes, const Zones& zones) {
+  const bool others_have_cards = std::ranges::any_of(nodes, [&](const Node& node) {
+    return !node.cards.empty() && !only_observes(node) && zones.of(node.name).nodes.empty();
+  });
+  return *std::ranges::max_element(zones.list, {}, [&](const Zone& zone) {
+    return std::pair(zone.is_default, zone.nodes.empty() && others_have_cards);
+  });
+}
+
+std::map<std::string, fpga::Shell> known_shells(std::span<const Node> nodes, const Zones& zones) {
+  std::map<std::string, fpga::Shell> known;
+  for (const fpga::Shell& shell : zones.shells) known[shell.name] = shell;
+  for (const Node& node : nodes) {
+    for (const Card& card : node.cards) {
+      if (!card.shell.name.empty()) known[card.shell.name] = card.shell;
+    }
+  }
+  return known;
 }
 
 void read_zones(ConfigTable& root, Zones& zones) {

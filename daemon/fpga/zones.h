@@ -1,8 +1,10 @@
 #pragma once
 
 #include <set>
+#include <span>
 
 #include "common/config.h"
+#include "daemon/nodes/model.h"
 #include "fpga/shell.h"
 
 namespace davit::manager {
@@ -33,6 +35,12 @@ struct Zones {
   bool fenced() const { return list.size() > 1; }
   const fpga::Shell* shell(std::string_view name) const;
 };
+
+// For jobs that name none: the one that is marked, or else the one of all other nodes if it has
+// cards, or else the first.
+const Zone& default_zone(std::span<const Node> nodes, const Zones& zones);
+// By name: those that cards have, and those that may be flashed.
+std::map<std::string, fpga::Shell> known_shells(std::span<const Node> nodes, const Zones& zones);
 
 void read_zones(ConfigTable& root, Zones& zones);
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "common/hostlist.h"
 #include "daemon/slurm/repair_policy.h"
 
 namespace davit::manager {
@@ -94,6 +95,39 @@ std::string shell_lines(std::span<const Node* const> nodes, const std::string& z
   return text;
 }
 
+// The nodes that have so many cards of a board.
+std::string node_lines(std::span<const Node* const> nodes, const std::string& zone) {
+  std::map<std::pair<std::string, int>, Strings> alike;
+  for (const Node* node : nodes) {
+    std::map<std::string, int> boards;
+    for (const Card& card : node->cards) {
+      if (!card.shell.name.empty()) ++boards[card.shell.board()];
+    }
+    for (const auto& [board, count] : boards) alike[{board, count}].push_back(node->name);
+  }
+  std::string text;
+  for (const auto& [kind, names] : alike) {
+    text +=
+        fmt::format("nodes {} {} {} {}\n", zone, kind.first, kind.second, compress_hostlist(names));
+  }
+  return text;
+}
+
+// The firmwares that each shell runs, for a job that wants several on one node.
+std::string runs_lines(std::span<const Firmware> catalog, std::span<const Node> nodes,
+                       const Zones& zones) {
+  std::string text;
+  for (const auto& [name, shell] : known_shells(nodes, zones)) {
+    Strings runs;
+    for (const Firmware& firmware : catalog) {
+      if (firmware.image_for(shell) != nullptr) runs.push_back(firmware.id.text());
+    }
+    if (!runs.empty())
+      text += fmt::format("runs {} {} {}\n", percent_encoded(name), shell.board(), join(runs, ","));
+  }
+  return text;
+}
+
 std::string zone_lines(const Zone& zone, bool is_default, std::span<const Node* const> nodes,
                        const Zones& zones, std::span<const Firmware> catalog) {
   std::string text =
@@ -104,6 +138,7 @@ std::string zone_lines(const Zone& zone, bool is_default, std::span<const Node* 
        tally(nodes, [](const Card& card, auto&) { return card.shell.board(); })) {
     text += fmt::format("board {} {} {}\n", board, supply.most_on_a_node, zone.name);
   }
+  text += node_lines(nodes, zone.name);
   if (zone.own_images) text += shell_lines(nodes, zone.name);
   for (const Firmware& firmware : catalog) {
     text += offer_lines("offer", firmware, nodes, {}, zone.name);
@@ -131,15 +166,13 @@ std::string snapshot_text(std::span<const Firmware> catalog, std::span<const Nod
     if (!node.cards.empty() && !only_observes(node))
       members[zones.of(node.name).name].push_back(&node);
   }
-  // The one that is marked, or else the one of all other nodes if it has cards, or else the first.
-  const auto chosen = std::ranges::max_element(zones.list, {}, [&](const Zone& zone) {
-    return std::pair(zone.is_default, zone.nodes.empty() && members.contains(zone.name));
-  });
+  const Zone& chosen = default_zone(nodes, zones);
   for (const Zone& zone : zones.list) {
-    const bool is_default = &zone == &*chosen;
+    const bool is_default = &zone == &chosen;
     if (zone.nodes.empty() && !members.contains(zone.name) && !is_default) continue;
     text += zone_lines(zone, is_default, members[zone.name], zones, catalog);
   }
+  text += runs_lines(catalog, nodes, zones);
   for (const auto& [name, service_level] : classes) {
     text += fmt::format("class {} {}\n", name, service_level);
   }

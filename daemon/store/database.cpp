@@ -53,7 +53,7 @@ CREATE TABLE shell_changes (
 
 CREATE TABLE events (
   id INTEGER PRIMARY KEY AUTOINCREMENT, time INTEGER NOT NULL, level TEXT NOT NULL,
-  kind TEXT NOT NULL, node TEXT NOT NULL, card INTEGER, job INTEGER, actor TEXT NOT NULL,
+  kind TEXT NOT NULL, node TEXT NOT NULL, card INTEGER, job INTEGER, user INTEGER, actor TEXT NOT NULL,
   message TEXT NOT NULL);
 CREATE INDEX changes ON events (id) WHERE actor != '';
 CREATE INDEX routine_events ON events (id) WHERE actor = '';

@@ -22,10 +22,10 @@ void record_event(Sql& sql, const Event& event) {
   constexpr std::size_t kLongestMessage = 1000;
   const std::string kind = printable(event.kind.substr(0, 64));
   sql.run(
-      "INSERT INTO events (time, level, kind, node, card, job, actor, message) "
-      "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+      "INSERT INTO events (time, level, kind, node, card, job, user, actor, message) "
+      "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
       unix_ms(event.time), log::level_name(event.level), kind, event.node, event.card, event.job,
-      event.actor, printable(event.message.substr(0, kLongestMessage)));
+      event.user, event.actor, printable(event.message.substr(0, kLongestMessage)));
   count_event(sql, kind, log::level_name(event.level));
   // An agent's routine events are in its own log.
   if (event.id == 0 || event.level != log::Level::info) {
@@ -46,10 +46,10 @@ Result<std::vector<Event>> list_events(Database& database, const EventFilter& fi
   const std::set<std::string> nodes(filter.nodes.begin(), filter.nodes.end());
   return database.transact([&](Sql& sql) -> Result<std::vector<Event>> {
     auto row = sql.query(
-        "SELECT id, time, level, kind, node, card, job, actor, message FROM events "
+        "SELECT id, time, level, kind, node, card, job, actor, message, user FROM events "
         "WHERE time >= ?1 AND (?2 IS NULL OR job = ?2) AND (NOT ?3 OR actor != '') "
-        "AND ?4 IN ('', actor) ORDER BY id DESC",
-        unix_ms(filter.since), filter.job, filter.changes, filter.actor);
+        "AND ?4 IN ('', actor) AND (?5 IS NULL OR user = ?5) ORDER BY id DESC",
+        unix_ms(filter.since), filter.job, filter.changes, filter.actor, filter.user);
     std::vector<Event> events;
     while (events.size() < filter.limit && row.executeStep()) {
       if (!nodes.empty() && !nodes.contains(row.getColumn(4).getString())) continue;
@@ -61,6 +61,7 @@ Result<std::vector<Event>> list_events(Database& database, const EventFilter& fi
            .node = row.getColumn(4).getString(),
            .card = optional_column<int>(row.getColumn(5)),
            .job = optional_column<JobId>(row.getColumn(6)),
+           .user = optional_column<uid_t>(row.getColumn(9)),
            .actor = row.getColumn(7).getString(),
            .message = row.getColumn(8).getString()});
     }

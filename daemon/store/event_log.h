@@ -14,6 +14,7 @@ void record_event(Database& database, const Event& event);
 struct EventFilter {
   Strings nodes;  // Empty for all.
   std::optional<JobId> job;
+  std::optional<uid_t> user;  // Only those of this user's jobs.
   WallTime since;
   std::size_t limit = 0;
   bool changes = false;  // Only those with an actor.

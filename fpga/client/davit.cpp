@@ -41,10 +41,17 @@ int status_for(ErrorKind kind) {
   }
 }
 
+// A step may have only some of its job's cards.
+std::string first_own_card() {
+  const char* listed = std::getenv("DAVIT_FPGA_BDF");
+  const std::string cards = listed != nullptr ? listed : "";
+  return cards.substr(0, cards.find(','));
+}
+
 int request_module(const char* module, const char* bdf, davit_answer& answer) {
   const auto reply = call_agent(RunDir::from_environment(), local::kLoadModule,
                                 {JobId{own_job()}, printable(module != nullptr ? module : ""),
-                                 printable(bdf != nullptr ? bdf : "")},
+                                 printable(bdf != nullptr ? bdf : first_own_card())},
                                 now() + kModuleTimeout);
   if (!reply) {
     answer.fields["message"] = reply.error().message;

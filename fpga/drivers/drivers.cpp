@@ -33,6 +33,12 @@ class Router : public Driver {
   Result<> reset(const PciAddress& card, Instant deadline) override {
     return owner(card).reset(card, deadline);
   }
+  Result<std::string> last_trip(const PciAddress& card) override {
+    return owner(card).last_trip(card);
+  }
+  bool numbers_downwards(const PciAddress& card) override {
+    return owner(card).numbers_downwards(card);
+  }
   Result<> load_slot(const PciAddress& card, const Path& image, Instant deadline) override {
     return owner(card).load_slot(card, image, deadline);
   }

@@ -29,6 +29,7 @@ inline constexpr const char* kLog =
 
 // Of the management function. While it is not 0 the card takes no image, until a reset.
 inline constexpr const char* kFirewallStatus = "firewall.m.0/status";
+inline constexpr const char* kFirewallTime = "firewall.m.0/detected_time";  // It outlasts a reset.
 // Of the user function. It stays set after a trip, until the next boot.
 inline constexpr const char* kFirewallLatch = "firewall.u.0/detected_status";
 

@@ -120,7 +120,8 @@ Path pci_tree(const Sandbox& sandbox, const std::string& node) {
 }
 
 Result<> create_cards(const Sandbox& sandbox, const std::string& node, Duration load_time) {
-  TRY(write_open_files(pci_tree(sandbox, node), {{"drivers/xocl/module/version", "2.13.0,\n"}}));
+  TRY(write_open_files(pci_tree(sandbox, node), {{"module/version", "2.13.0,\n"}}));
+  TRY(make_link("../../module", pci_tree(sandbox, node) / "drivers/xocl/module"));
   for (int index = 0; index < sandbox.cards; ++index) {
     const CardPlace card(sandbox, node, index);
     TRY(create_card(card, load_time));
@@ -181,6 +182,7 @@ Result<> set_fault(const Sandbox& sandbox, const std::string& node, int index,
   if (kind == "trips") {
     TRY(write_in_place(card.attributes / kFirewallLatch, "4\n"));
     TRY(write_in_place(card.management / kFirewallStatus, "4\n"));
+    TRY(replace_file(card.management / kFirewallTime, std::to_string(unix_ms(wall_now()) / 1000)));
   }
   if (kind != "vanishes") {
     TRY(make_card_device(card, dev));

@@ -78,7 +78,7 @@ std::string job_submit_lua(const Sandbox& sandbox, const Layout& layout) {
 davit.snapshot = "{}/manager/snapshot"
 
 function slurm_job_submit(job_desc, part_list, submit_uid)
-  return davit.submit(job_desc)
+  return davit.submit(job_desc, part_list)
 end
 
 function slurm_job_modify(job_desc, job_rec, part_list, modify_uid)

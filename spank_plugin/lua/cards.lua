@@ -2,32 +2,28 @@
 
 local text = (...)("text")
 local split, quoted, listed, refuse = text.split, text.quoted, text.listed, text.refuse
-local placement, given = (...)("placement"), (...)("given")
+local placement, options, contains = (...)("placement"), (...)("options"), text.contains
 
 local cards = {}
 
-local function contains(list, wanted)
-  for _, item in ipairs(list) do
-    if item == wanted then return true end
-  end
-  return false
-end
-
 local function account_of(job_desc) return job_desc.account or job_desc.default_account end
 
--- A cluster without zones has one without a name.
-local function find_zone(snapshot, asked)
-  local names = {}
+-- The zones to try: the one that was named, or else the default, unless the job's nodes are only in
+-- others. A cluster without zones has one without a name.
+local function find_zones(snapshot, asked, nodes)
+  local names, default, reached = {}, { traits = {} }, {}
   for _, line in ipairs(snapshot("zone")) do
     local zone = { name = line[1], traits = split(line[2], ","), flash_accounts = line[3] }
-    if zone.name == asked or (not asked and contains(zone.traits, "default")) then return zone end
+    if zone.name == asked then return { zone } end
+    if contains(zone.traits, "default") then default = zone end
+    if nodes.reach(zone.name) then reached[#reached + 1] = zone end
     names[#names + 1] = zone.name
   end
   if asked then
     refuse("unknown zone %s%s Choose from: %s", quoted(asked), text.did_you_mean(asked, names),
       listed(names))
   end
-  return { traits = {} }
+  return (#reached == 0 or contains(reached, default)) and { default } or reached
 end
 
 local function may_flash(job_desc, zone)
@@ -67,15 +63,18 @@ local function find_firmware(snapshot, job_desc, asked)
     end
   end
   if #versions == 0 then
-    refuse("unknown firmware %s%s Choose from: %s. See: davit fw list",
-      quoted(name), text.did_you_mean(name, names), listed(names))
+    refuse("unknown firmware %s%s Choose from: %s. See: davit fw list", quoted(name),
+      name:find("%.%a+$") and "; for a file, write --fpga-fw=./FILE."
+      or text.did_you_mean(name, names), listed(names))
   end
   if not contains(versions, version) then
     refuse("firmware %s has no version %s. Choose from: %s",
       quoted(name), quoted(version), listed(versions))
   end
   local allowed, unsure = limited_to(snapshot, job_desc, name)
-  if allowed and not unsure then refuse("firmware %s is only for: %s", quoted(name), allowed) end
+  if allowed and not unsure then
+    text.refuse_access("firmware %s is only for: %s", quoted(name), allowed)
+  end
   return name .. "@" .. version
 end
 
@@ -143,23 +142,26 @@ local function firmware_offers(snapshot, job_desc, zone, firmwares)
     end
   end
   if #offers == 0 then
-    refuse("no card has the shell that %s was built for%s. See: davit fw show %s",
+    text.refuse_nodes("no card has the shell that %s was built for%s. See: davit fw show %s",
       table.concat(firmwares, " or "), needs_flash and ", and only these accounts may cause a "
       .. "shell change: " .. zone.flash_accounts or "", firmwares[1]:match("^[^@]*"))
   end
   return offers
 end
 
--- The first offer, and so the most plentiful board, that has enough cards on one node.
+-- The first offer, and so the most plentiful board, that has enough cards on enough nodes.
 local function choose_offer(offers, wanted, subject)
-  local choices = {}
+  local choices, shortage = {}, nil
   for _, offer in ipairs(offers) do
     if (not wanted.board or wanted.board == offer.board) and wanted.count <= offer.most then
-      return offer
+      local lacking = wanted.nodes.shortage(wanted.zone, offer.board, wanted.count)
+      if not lacking then return offer end
+      shortage = shortage or lacking
     end
     local choice = string.format("up to %d of %s", offer.most, offer.board)
     if not contains(choices, choice) then choices[#choices + 1] = choice end
   end
+  if shortage then text.refuse_nodes("%s", shortage) end
   text.refuse_gres("no node has %d%s card%s%s. One node can give: %s", wanted.count,
     wanted.board and " " .. quoted(wanted.board) or "", wanted.count == 1 and "" or "s",
     subject and " for " .. subject or "", listed(choices))
@@ -185,76 +187,148 @@ local function pin_bare(snapshot, zone, wanted)
   return choose_offer(offers, wanted).board, ""
 end
 
--- `facts` is what the plugin found in the file: DIGEST:PLATFORM:INTERFACE:PATH, escaped.
-local function pin_own_image(snapshot, zone, wanted, facts)
+-- What the plugin found in the file: DIGEST:PLATFORM:INTERFACE:PATH, or unreadable:CAUSE:PATH.
+-- A job that waits for another may wait for its build, so its file is read only when it starts.
+-- So is that of a job which no plugin has seen.
+local function own_image_of(job_desc, asked)
+  if not asked.own_image then
+    local path = asked.firmware:find("^/") and asked.firmware
+      or (job_desc.work_dir or "") .. "/" .. asked.firmware
+    return { path = text.percent_encoded(path) }
+  end
+  local cause, path = asked.own_image:match("^unreadable:([^:]*):(/[%w%%/._-]+)$")
+  local waits = (job_desc.dependency or "") ~= ""
+  if cause and waits then return { path = path } end
+  if cause then refuse("--fpga-fw: %s", (text.percent_decoded(cause):gsub("%c", " "))) end
+  local image = {}
+  image.digest, image.platform, image.interface, image.path =
+    asked.own_image:match("^([0-9a-f]+):([%w%%._-]*):([%w%%._-]*):(/[%w%%/._-]+)$")
+  if #(image.digest or "") ~= 64 then refuse("--fpga-fw: the image file was not examined") end
+  return waits and { path = image.path } or image
+end
+
+local function pin_own_image(snapshot, zone, wanted, image)
   if not contains(zone.traits, "own-images") then
     local zones = {}
     for _, line in ipairs(snapshot("zone")) do
       if contains(split(line[2], ","), "own-images") then zones[#zones + 1] = line[1] end
     end
-    refuse("this zone does not run your own image files. Zones that do (--fpga-zone): %s",
-      listed(zones))
+    text.refuse_access(
+      "this zone does not run your own image files. Zones that do (--fpga-zone): %s", listed(zones))
   end
-  local digest, platform, interface, path =
-    (facts or ""):match("^([0-9a-f]+):([%w%%._-]*):([%w%%._-]*):(/[%w%%/._-]+)$")
-  if not digest or #digest ~= 64 then refuse("--fpga-fw: the image file was not examined") end
   local offers = {}
   for _, line in ipairs(snapshot("shell")) do
     local interfaces = line[4] == "-" and {} or split(line[4], ",")
-    local fits = line[1] == platform
-    if interface ~= "" and #interfaces > 0 then fits = contains(interfaces, interface) end
+    local fits = not image.digest or line[1] == image.platform
+    if image.digest and image.interface ~= "" and #interfaces > 0 then
+      fits = contains(interfaces, image.interface)
+    end
     if fits and line[5] == zone.name then
       table.insert(offers, { shell = line[1], board = line[2], most = tonumber(line[3]) })
     end
   end
   if #offers == 0 then
-    refuse("no card of this zone has a shell for the file's platform, %s", quoted(platform))
+    text.refuse_nodes("no card of this zone has a shell for the file's platform, %s",
+      quoted(image.platform or ""))
   end
   local chosen = choose_offer(offers, wanted, "this file")
-  return chosen.board, string.format(";file=%s;image=%s;shells=%s", path, digest,
-    alike(offers, chosen, wanted, "shell"))
+  return chosen.board, string.format(";file=%s%s;shells=%s", image.path,
+    image.digest and ";image=" .. image.digest or "", alike(offers, chosen, wanted, "shell"))
 end
 
-local function pin_firmware(snapshot, job_desc, zone, wanted, asked)
-  local named = asked.firmware and find_firmware(snapshot, job_desc, asked.firmware)
-  local modules = asked.modules and check_modules(snapshot, asked.modules)
-  local firmwares = modules and firmwares_with(snapshot, job_desc, named, modules) or { named }
+-- Returns the offers, the best of them, and whether it takes a shell change.
+local function find_offer(snapshot, job_desc, zone, wanted, firmwares)
   local offers = firmware_offers(snapshot, job_desc, zone, firmwares)
-  local chosen = choose_offer(offers, wanted, table.concat(firmwares, " or "))
-  local nodes = given(job_desc.min_nodes) or 1
-  local needs_shell = chosen.nodes < nodes and offers[#offers].nodes == 0
+  local subject = table.concat(firmwares, " or ")
+  local chosen = choose_offer(offers, wanted, subject)
+  local too_few, can_flash = chosen.nodes < wanted.nodes.needed, offers[#offers].nodes == 0
+  if too_few and not can_flash and #firmwares == 1 then
+    text.refuse_nodes("the job needs %d nodes, but the shell that %s was built for is on %d. %s",
+      wanted.nodes.needed, subject, chosen.nodes, "See: davit shell list")
+  end
+  return offers, chosen, too_few and can_flash
+end
+
+local function digests_for(offers, board)
+  local digests = {}
+  for _, offer in ipairs(offers) do
+    for _, digest in ipairs(offer.board == board and offer.digests or {}) do
+      if not contains(digests, digest) then digests[#digests + 1] = digest end
+    end
+  end
+  return digests
+end
+
+local function pin_firmware(snapshot, job_desc, zone, wanted, name, asked_modules)
+  local named = name and find_firmware(snapshot, job_desc, name)
+  local modules = asked_modules and check_modules(snapshot, asked_modules)
+  local firmwares = modules and firmwares_with(snapshot, job_desc, named, modules) or { named }
+  local offers, chosen, needs_shell = find_offer(snapshot, job_desc, zone, wanted, firmwares)
   if modules then
     return chosen.board, string.format(";modules=%s;from=%s", table.concat(modules, ","),
       alike(offers, chosen, wanted, "firmware")), needs_shell
   end
-  local digests = {}
-  for _, offer in ipairs(offers) do
-    for _, digest in ipairs(offer.board == chosen.board and offer.digests or {}) do
-      if not contains(digests, digest) then digests[#digests + 1] = digest end
-    end
-  end
-  return chosen.board, ";fw=" .. named .. ";image=" .. table.concat(digests, ";image="),
+  return chosen.board,
+    ";fw=" .. named .. ";image=" .. table.concat(digests_for(offers, chosen.board), ";image="),
     needs_shell
 end
 
--- Returns the board, the cards' part of the pin, and whether it takes a shell change.
-function cards.pin(snapshot, job_desc, wanted, asked)
-  local zone = find_zone(snapshot, asked.zone)
-  local board, rest, needs_shell
+-- A node's cards of one board all have one shell, so the firmwares need one in common.
+local function pin_mix(snapshot, job_desc, zone, wanted, list)
+  local firmwares, boards = {}, {}
+  for i, entry in ipairs(list) do firmwares[i] = find_firmware(snapshot, job_desc, entry.name) end
+  for _, line in ipairs(snapshot("runs")) do
+    local runs, all = split(line[3], ","), (wanted.board or line[2]) == line[2]
+    for _, firmware in ipairs(firmwares) do all = all and contains(runs, firmware) end
+    if all then boards[#boards + 1] = line[2] end
+  end
+  if #boards == 0 then
+    text.refuse_nodes("no one shell%s runs all of %s, and a node's cards share their shell. %s",
+      wanted.board and " of " .. quoted(wanted.board) or "", listed(firmwares),
+      "See: davit shell list")
+  end
+  return text.first_that_serves(boards, function(board)
+    local fields, needs_shell = "", false
+    for i, firmware in ipairs(firmwares) do
+      local offers, _, needs = find_offer(snapshot, job_desc, zone,
+        setmetatable({ board = board }, { __index = wanted }), { firmware })
+      fields = fields .. string.format(";share=%d:%s:%s", list[i].cards, firmware,
+        table.concat(digests_for(offers, board), ","))
+      needs_shell = needs_shell or needs
+    end
+    return board, fields, needs_shell
+  end)
+end
+
+local function pin_in_zone(snapshot, job_desc, zone, wanted, asked)
   if asked.firmware and asked.firmware:find("/") then
     if asked.modules then refuse("--fpga-module does not go with your own image file") end
-    board, rest = pin_own_image(snapshot, zone, wanted, asked.own_image)
-  elseif asked.firmware or asked.modules then
-    board, rest, needs_shell = pin_firmware(snapshot, job_desc, zone, wanted, asked)
-  else
-    board, rest = pin_bare(snapshot, zone, wanted)
+    return pin_own_image(snapshot, zone, wanted, own_image_of(job_desc, asked))
   end
-  if contains(zone.traits, "fenced") then rest = rest .. ";zone=" .. zone.name end
-  return board, string.format(";cards=%d;board=%s%s", wanted.count, board, rest), needs_shell
+  local list = asked.firmware and options.firmware_list(asked.firmware) or { {} }
+  if #list > 1 then
+    if asked.modules then refuse("--fpga-module does not go with a list of firmwares") end
+    return pin_mix(snapshot, job_desc, zone, wanted, list)
+  end
+  if not asked.firmware and not asked.modules then return pin_bare(snapshot, zone, wanted) end
+  return pin_firmware(snapshot, job_desc, zone, wanted, list[1].name, asked.modules)
+end
+
+-- `wanted` has the count on each node, the job's nodes, and maybe a board. Returns the board, the
+-- cards' part of the pin, and whether it takes a shell change.
+function cards.pin(snapshot, job_desc, wanted, asked)
+  return text.first_that_serves(find_zones(snapshot, asked.zone, wanted.nodes), function(zone)
+    wanted.zone = zone.name
+    local board, rest, needs_shell = pin_in_zone(snapshot, job_desc, zone, wanted, asked)
+    if contains(zone.traits, "fenced") then rest = rest .. ";zone=" .. zone.name end
+    if asked.per_task then rest = rest .. ";per_task=" .. asked.per_task end
+    if asked.fresh then rest = rest .. ";fresh=1" end
+    return board, string.format(";cards=%d;board=%s%s", wanted.count, board, rest), needs_shell
+  end)
 end
 
 -- What a node must have for a pinned request, and what it had better have.
-function cards.features(pinned)
+function cards.features(pinned, pin)
   local terms, preferred = {}, nil
   local firmwares = split(pinned("fw") or pinned("from"), ",")
   if #firmwares > 0 then
@@ -262,6 +336,11 @@ function cards.features(pinned)
     preferred = placement.any_of("davit_fw_", firmwares)
   elseif pinned("shells") then
     terms[1] = placement.any_of("davit_shell_", split(pinned("shells"), ","))
+  end
+  for firmware in (pin or ""):gmatch(";share=%d+:([^:]*)") do
+    local term = "davit_can_" .. firmware
+    if not contains(terms, term) then terms[#terms + 1] = term end
+    preferred = preferred or "davit_fw_" .. firmware
   end
   if pinned("zone") then terms[#terms + 1] = "davit_zone_" .. pinned("zone") end
   return terms, preferred

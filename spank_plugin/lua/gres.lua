@@ -28,7 +28,8 @@ end
 function gres.refuse_other_card_requests(job_desc)
   for _, field in ipairs({ "tres_per_job", "tres_per_socket", "tres_per_task" }) do
     if gres.take_cards(job_desc[field]) then
-      refuse_gres("cards are counted for each node; ask for them with --gres=fpga:COUNT")
+      refuse_gres("cards are counted for each node; ask for them with --gres=fpga:COUNT, %s",
+        "or with --fpgas-per-task=COUNT")
     end
   end
 end

@@ -2,15 +2,45 @@
 
 local text = {}
 
-local ESLURM_INVALID_GRES = 2072
 local MOST_CHOICES_SHOWN = 20
 
-function text.refuse(format, ...)
-  error({ message = string.format(format, ...) }, 0)
+-- Slurm ends each refusal with the text of its error code.
+local function refusal(code)
+  return function(format, ...) error({ message = string.format(format, ...), code = code }, 0) end
+end
+text.refuse = refusal(22) -- EINVAL
+text.refuse_access = refusal(2002) -- ESLURM_ACCESS_DENIED
+text.refuse_nodes = refusal(2014) -- ESLURM_REQUESTED_NODE_CONFIG_UNAVAILABLE
+text.refuse_gres = refusal(2072) -- ESLURM_INVALID_GRES
+
+-- What `try` gives for the first choice that it does not refuse, or else its first refusal.
+function text.first_that_serves(choices, try)
+  local first
+  for _, choice in ipairs(choices) do
+    local served, result, second, third = pcall(try, choice)
+    if served then return result, second, third end
+    first = first or result
+  end
+  error(first, 0)
 end
 
-function text.refuse_gres(format, ...)
-  error({ message = string.format(format, ...), code = ESLURM_INVALID_GRES }, 0)
+function text.contains(list, wanted)
+  for _, item in ipairs(list) do
+    if item == wanted then return true end
+  end
+  return false
+end
+
+function text.counted(number, noun)
+  return string.format("%d %s%s", number, noun, number == 1 and "" or "s")
+end
+
+function text.percent_encoded(words)
+  return (words:gsub("[^%w/._-]", function(c) return string.format("%%%02X", c:byte()) end))
+end
+
+function text.percent_decoded(words)
+  return (words:gsub("%%(%x%x)", function(hex) return string.char(tonumber(hex, 16)) end))
 end
 
 function text.split(words, separators)

@@ -2,9 +2,16 @@
 
 namespace davit::test {
 
+bool has_cgroups(int version) {
+  if (version == 1) return path_exists("/sys/fs/cgroup/devices/devices.list");
+  return path_exists("/sys/fs/cgroup/cgroup.controllers") ||
+         path_exists("/sys/fs/cgroup/unified/cgroup.controllers");
+}
+
 void Cluster::up(const std::string& options) {
   sandbox_ = std::make_unique<TestSandbox>(options);
-  for (const Path file : {"tests/card-probe", "tests/module-probe", "lib/libdavit.so.1"}) {
+  for (const Path file :
+       {"tests/card-probe", "tests/module-probe", "tests/opencl-probe", "lib/libdavit.so.1"}) {
     std::filesystem::copy_file(build_dir() / file, box() / "bin" / file.filename());
   }
 }

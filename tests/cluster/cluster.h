@@ -13,6 +13,9 @@ inline const std::string kSecondUser = "bin";
 inline const std::string kBdf0 = "0000:3b:00.1";
 inline const std::string kBdf1 = "0000:4b:00.1";
 
+// Whether a sandbox can have this version here.
+bool has_cgroups(int version);
+
 // Each test has a sandbox of its own.
 class Cluster : public ClusterTest {
  protected:

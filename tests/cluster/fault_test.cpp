@@ -142,7 +142,10 @@ TEST_F(Fault, ACardLostUnderAJobDoesNotCostItsNeighbour) {
   sandbox("fault", "n1 0 vanishes");
   await_card("n1:0", "faulty");
   EXPECT_EQ(run("--fpga-fw=vadd", kSayWhere), "n1 " + kBdf1);
-  finish(job);
+  write(fmt::format("then-{}", job), ":");
+  EXPECT_EQ(outcome(job), "FAILED");
+  EXPECT_THAT(output(job), HasSubstr("has vanished"));
+  await_idle();
   EXPECT_THAT(node_field("n1", "%G"), HasSubstr("fpga:sim:1"));
 }
 

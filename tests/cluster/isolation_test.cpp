@@ -13,11 +13,7 @@ const std::string kTryDevices = fmt::format(
 class Isolation : public Cluster, public testing::WithParamInterface<int> {
  protected:
   void SetUp() override {
-    const bool possible = GetParam() == 1
-                              ? path_exists("/sys/fs/cgroup/devices/devices.list")
-                              : !expand_glob("/sys/fs/cgroup/cgroup.controllers").empty() ||
-                                    path_exists("/sys/fs/cgroup/unified/cgroup.controllers");
-    if (!possible) GTEST_SKIP() << "this host has no cgroup v" << GetParam();
+    if (!has_cgroups(GetParam())) GTEST_SKIP() << "this host has no cgroup v" << GetParam();
     up(fmt::format("--nodes 1 --cgroup {} --slurm-conf PrologFlags=Alloc,DeferBatch,Contain",
                    GetParam()));
   }

@@ -25,11 +25,50 @@ TEST_F(Zones, KeepJobsOnTheirOwnNodes) {
               HasSubstr(R"(did you mean "development"?)"));
   EXPECT_THAT(refused("sbatch --fpga-fw=fft --fpga-zone=development --wrap true"),
               HasSubstr("no card has the shell"));
-  EXPECT_THAT(refused("sbatch --fpga-fw=vadd -w n2 --wrap true"), HasSubstr("not available"));
+
   const int edited = submit("-H --fpga-fw=vadd --fpga-zone=development", "hostname");
   ok(fmt::format("scontrol update job={0} features='odd|even'; scontrol release {0}", edited));
   EXPECT_EQ(outcome(edited), "COMPLETED");
   EXPECT_EQ(output(edited), "n2");
+}
+
+TEST_F(Zones, FollowFromThePartitionOrTheNodesAndRefuseWhatTheyCanNeverServe) {
+  ok("scontrol create PartitionName=teach Nodes=n2");
+  EXPECT_EQ(ok("srun -p teach --fpga-fw=vadd hostname"), "n2");
+  EXPECT_EQ(run("--gres=fpga:1 -w n2", "hostname"), "n2");
+  EXPECT_EQ(run("--fpga-fw=vadd -x n1", "hostname"), "n2");
+  for (const auto& [options, cause] :
+       {std::pair("-N2", "needs 2 nodes with 1 sim card in zone default, but partition main has 1"),
+        {"-p teach --fpga-zone=default", "but partition teach has 0"},
+        {"-w n[1-2]", "not every node of --nodelist"}}) {
+    EXPECT_THAT(
+        refused(fmt::format("sbatch --fpga-fw=vadd {} --wrap true", options)),
+        AllOf(HasSubstr(cause), HasSubstr("Requested node configuration is not available")));
+  }
+  EXPECT_THAT(ok("davit zone list --noheader | tr -s ' ' | sort", kFirstUser),
+              "default yes no yes 1 n1\ndevelopment no yes no 1 n2");
+  EXPECT_EQ(
+      ok("davit shell list --noheader | tr -s ' '", kFirstUser),
+      "davit_sim_base_1 sim yes 2 n[1-2] counter,matmul,vadd\ndavit_sim_dsp_1 sim yes 0 - fft");
+}
+
+TEST_F(Zones, ReadTheFileOfAJobThatWaitsForItsBuildWhenItStarts) {
+  const std::string own = "--fpga-zone=development --fpga-fw=./out/new.xclbin";
+  EXPECT_THAT(refused("sbatch " + own + " --wrap true", kFirstUser), HasSubstr("No such file"));
+  const auto after = [&](const std::string& build) {
+    const int builder = submit("-H", "mkdir -p out; " + build, kFirstUser);
+    const int job = submit(fmt::format("-d afterok:{} {}", builder, own),
+                           "srun card-probe sum 0 $DAVIT_FPGA_IMAGE", kFirstUser);
+    ok(fmt::format("scontrol release {}", builder));
+    const std::string state = outcome(job);
+    return state + " " + output(job);
+  };
+  EXPECT_THAT(after("true"), testing::MatchesRegex("FAILED .*new.xclbin.*No such file.*"));
+  EXPECT_EQ(after("cp $BOX/firmware/vadd.xclbin out/new.xclbin"), "COMPLETED 7");
+  // The file of the last build is there at submission, and is not the one that is meant.
+  EXPECT_EQ(after("davit sandbox image matmul out/new.xclbin --kernel vadd"), "COMPLETED 12");
+  EXPECT_THAT(after("cp $BOX/firmware/fft.xclbin out/new.xclbin"),
+              testing::MatchesRegex("FAILED .*built for davit_sim_dsp_1.*"));
 }
 
 TEST_F(Zones, RunAUsersOwnFileAsItWasAtSubmissionAndReadItAsThatUser) {

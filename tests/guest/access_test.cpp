@@ -34,10 +34,16 @@ TEST_F(Access, EachJobOpensItsOwnCardAndNoFileOfAnother) {
   const int first = occupy("--fpga-fw=vadd", ":", kFirstUser);
   const int second = occupy("--fpga-fw=vadd", ":", kSecondUser);
   EXPECT_EQ(run("", "./reach", kFirstUser), "nothing");
-  EXPECT_THAT(finish(first, "./reach; " + kVadd),
-              AllOf(testing::StartsWith(bdf(0) + "\n"), kSumsAreRight));
-  EXPECT_THAT(finish(second, "./reach; " + kVadd),
-              AllOf(testing::StartsWith(bdf(1) + "\n"), kSumsAreRight));
+  // Programs that know nothing of Davit find their job's card as device 0, and no other.
+  const std::string unchanged = R"(./reach; card-probe devices; card-probe sum 0 $DAVIT_FPGA_IMAGE
+    opencl-probe $DAVIT_FPGA_IMAGE 2>&1 | tail -n 1; xrt-smi examine | grep -o '0000:[0-9a-f:.]*')";
+  write(fmt::format("then-{}", second), unchanged);
+  const auto on_card = [](int card) {
+    return fmt::format("{0}\n{0}\n7\ndevices 1, sum 7\n{0}", bdf(card));
+  };
+  EXPECT_EQ(finish(first, unchanged), on_card(0));
+  EXPECT_EQ(outcome(second), "COMPLETED");
+  EXPECT_EQ(output(second), on_card(1));
 
   // With the agent down, only the udev rule stands between XRT's rules and the users.
   ok("systemctl stop davit-agent; xrt-smi reset --force --device " + bdf(0) + "; udevadm settle");
@@ -71,6 +77,14 @@ TEST_F(Access, ACardThatComesBackUnderAnotherNumberStaysWithItsJob) {
   ok("touch go");
   EXPECT_EQ(outcome(job), "COMPLETED");
   EXPECT_THAT(output(job), AllOf(HasSubstr(bdf(0) + "\n"), kSumsAreRight));
+
+  // The same between the ranks of one step, the first of which resets its card.
+  write("rank", R"(#!/bin/bash
+    [ $SLURM_PROCID = 1 ] || { xrt-smi reset --force --device $DAVIT_FPGA_BDF >/dev/null; touch again; }
+    until [ -e again ]; do sleep 1; done
+    echo $SLURM_PROCID $(./reach) $(card-probe devices) $(card-probe sum 0 $DAVIT_FPGA_IMAGE))");
+  EXPECT_EQ(ok("srun -n2 --fpgas-per-task=1 --fpga-fw=vadd ./rank | sort", kFirstUser),
+            fmt::format("0 {0} {0} 7\n1 {1} {1} 7", bdf(0), bdf(1)));
 }
 
 }  // namespace

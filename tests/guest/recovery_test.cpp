@@ -5,9 +5,10 @@ namespace {
 
 class Recovery : public Guest {
  protected:
-  void probe(const std::string& action) {
-    outcome(submit("--fpga-fw=vadd", "card-probe " + action + " $DAVIT_FPGA_BDF $DAVIT_FPGA_IMAGE",
-                   kFirstUser));
+  std::string probe(const std::string& action) {
+    return outcome(submit("--fpga-fw=vadd",
+                          "card-probe " + action + " $DAVIT_FPGA_BDF $DAVIT_FPGA_IMAGE",
+                          kFirstUser));
   }
   // srun cannot be requeued, so this fails if the job is turned away even once.
   void expect_the_next_job_to_run() const {
@@ -17,11 +18,11 @@ class Recovery : public Guest {
 
 TEST_F(Recovery, TheNextJobRunsAfterAHungKernelFiveTripsAndAJobsOwnReset) {
   up("u200");
-  probe("hang");
+  EXPECT_EQ(probe("hang"), "COMPLETED");
   expect_the_next_job_to_run();
   EXPECT_THAT(events(), HasSubstr("reset it, since a kernel has hung"));
 
-  for (int trip = 0; trip < 5; ++trip) probe("stray");
+  for (int trip = 0; trip < 5; ++trip) EXPECT_EQ(probe("stray"), "FAILED");
   EXPECT_EQ(card_log(0, "trip").size(), 5);
   expect_the_next_job_to_run();
 
@@ -39,6 +40,7 @@ TEST_F(Recovery, ATwoStageCardReturnsFromTripsThatTheDriverSeesFirst) {
   await("the job's kernel", [&] { return output(job) == "7"; });
   set_card_file(0, "fault", "trips");
   EXPECT_EQ(outcome(job), "FAILED");
+  EXPECT_THAT(output(job), HasSubstr("has tripped its firewall"));
   expect_the_next_job_to_run();
 
   probe("stray");

@@ -1,6 +1,7 @@
-// What a curious or careless user can do to a card, through the real XRT.
+// What a curious or careless user can do to a card, through the real XRT. BDF may be a number too.
 //
-//   card-probe open BDF           succeeds if the card opens
+//   card-probe devices            prints the address of device 0, 1, ... for as long as they open
+//   card-probe open BDF            succeeds if the card opens
 //   card-probe write BDF TEXT     leaves TEXT at the start and at the end of the sandbox's memory
 //   card-probe read BDF           prints what is there
 //   card-probe fill BDF IMAGE     fills every bank that the image uses, and the pool of host memory
@@ -108,13 +109,30 @@ void run_counter(xrt::device& device, const Words& words) {
   std::cout << report.map<std::uint32_t*>()[1] << '\n';
 }
 
+void print_devices() {
+  std::string addresses;
+  try {
+    for (unsigned index = 0;; ++index) {
+      const std::string address = xrt::device(index).get_info<xrt::info::device::bdf>();
+      addresses += (index > 0 ? "," : "") + address;
+    }
+  } catch (const std::exception&) {
+    std::cout << (addresses.empty() ? "none" : addresses) + "\n";
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
   const Words words(argv + 1, argv + argc);
   const std::string& action = words.at(0);
+  if (action == "devices") {
+    print_devices();
+    return 0;
+  }
   if (action == "load") xrt::ini::set("Runtime.force_program_xclbin", "true");
-  xrt::device device(words.at(1));
+  const std::string& card = words.at(1);
+  xrt::device device = card.size() == 1 ? xrt::device(std::stoul(card)) : xrt::device(card);
   if (action == "load") {
     device.load_xclbin(words.at(2));
   } else if (action == "write" || action == "read") {

@@ -46,7 +46,7 @@ TEST_F(AgentState, ARebootEndsLeasesAndAllTrustButKeepsCounts) {
   lease_two_cards();
   const fpga::Card card = must(agent::load_node_state(file, "another boot")).cards.at(0);
   EXPECT_FALSE(card.lease);
-  EXPECT_FALSE(card.clean_for(1000));
+  EXPECT_FALSE(card.clean_for({.user = 1000}));
   EXPECT_EQ(card.loads, 5);
 }
 

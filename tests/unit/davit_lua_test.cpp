@@ -13,11 +13,12 @@ namespace {
 class DavitLua : public testing::Test {
  protected:
   DavitLua() {
-    const auto node = [](const char* shell, std::size_t cards) {
-      return manager::Node{.cards = std::vector<manager::Card>(cards, {.shell = {shell}})};
+    const auto node = [](const char* name, const char* shell, std::size_t cards) {
+      return manager::Node{.name = name,
+                           .cards = std::vector<manager::Card>(cards, {.shell = {shell}})};
     };
-    const std::vector nodes{node("x_u250_a", 2), node("x_u250_b", 2), node("x_u280_a", 3),
-                            node("x_v70_a", 1)};
+    const std::vector nodes{node("r1n08", "x_u250_a", 2), node("r1n09", "x_u250_b", 2),
+                            node("r2n10", "x_u280_a", 3), node("r3n11", "x_v70_a", 1)};
     const std::vector<manager::Firmware> catalog{
         {.id = {"vadd", "1"},
          .images = {{.digest = digest('a'), .platform = {"x_u250_a"}},
@@ -36,7 +37,7 @@ class DavitLua : public testing::Test {
            local davit = dofile("{}/spank_plugin/davit.lua")
            davit.snapshot = "{}/snapshot"
            local job = {{ spank_job_env = {{ [0] = "_SLURM_SPANK_OPTION_davit_fpga_fw=vadd" }}, {} }}
-           if davit.submit(job) == 0 then print(job.{}) end)",
+           if davit.submit(job, job.partitions) == 0 then print(job.{}) end)",
         source_dir().native(), scratch.path().native(), fields, field);
     return std::string(trim(must(output_of({{"lua5.1", "-e", script}}, now() + 1min))));
   }
@@ -57,6 +58,45 @@ TEST_F(DavitLua, TakesTheMostPlentifulBoardThatHasEnoughCards) {
   EXPECT_EQ(
       submit("tres_per_node = 'gres:fpga:v70'", "tres_per_node"),
       R"(davit: no node has 1 "v70" card for vadd@1. One node can give: up to 2 of u250, up to 3 of u280)");
+}
+
+TEST_F(DavitLua, TakesABoardThatTheJobsPartitionOrNodesHave) {
+  const std::string partitions =
+      "partitions = { { name = 'a', nodes = 'login,r[1-1]n[08-09,11]', flag_default = 1 }, "
+      "{ name = 'b', nodes = 'r[2-3]n[09-11]' } }, ";
+  EXPECT_EQ(submit(partitions, "tres_per_node"), "gres:fpga:u250:1");
+  EXPECT_EQ(submit(partitions + "partition = 'b'", "tres_per_node"), "gres:fpga:u280:1");
+  EXPECT_EQ(submit("req_nodes = 'r2n10'", "tres_per_node"), "gres:fpga:u280:1");
+  EXPECT_THAT(submit(partitions + "min_nodes = 2, exc_nodes = 'r1n[08]'", "features"),
+              testing::HasSubstr("but partition a has 1 that it does not exclude"));
+  EXPECT_THAT(submit("req_nodes = 'n[1-999999999][1-999999999]'", "features"),
+              testing::HasSubstr("not every node"));
+}
+
+TEST_F(DavitLua, GivesEachTaskItsCardsOnAsFewNodesAsWillDo) {
+  const auto layout = [&](const std::string& fields) {
+    return submit(
+        "script = '#!/bin/sh\\n#SBATCH --fpgas-per-task 1', " + fields,
+        "tres_per_node .. ' ' .. (job.min_nodes or '-') .. 'x' .. (job.ntasks_per_node or '-')");
+  };
+  EXPECT_EQ(layout(""), "gres:fpga:u250:1 -x-");
+  EXPECT_EQ(layout("num_tasks = 3"), "gres:fpga:u280:3 1x3");
+  EXPECT_EQ(layout("num_tasks = 4"), "gres:fpga:u250:2 2x2");
+  EXPECT_EQ(layout("num_tasks = 3, min_nodes = 2"), "gres:fpga:u250:2 2x2");
+  EXPECT_EQ(layout("num_tasks = 2, tres_per_node = 'gres:fpga:1'"), "gres:fpga:u250:1 2x1");
+  EXPECT_THAT(layout("ntasks_per_node = 2, tres_per_node = 'gres:fpga:1'"),
+              testing::HasSubstr("need more than the 1 card"));
+  EXPECT_THAT(layout("num_tasks = 9"), testing::HasSubstr("the job needs 3 nodes"));
+}
+
+TEST_F(DavitLua, ReadsTheScriptOfAJobThatNoPluginHasSeen) {
+  const auto features = [&](const std::string& script) {
+    return submit("spank_job_env = {}, script = [[#!/bin/sh\n" + script + "]]", "features");
+  };
+  EXPECT_EQ(features("# a comment\n#SCRON -t 5 --fpga-fw=vadd\nrun"), "davit_can_vadd@1");
+  EXPECT_EQ(features("\r\n#SBATCH --fpga-fw \"vadd\" # not --fpga-fw=fft\r\n"), "davit_can_vadd@1");
+  EXPECT_EQ(features("##SBATCH --fpga-fw=vadd\nrun\n#SBATCH --fpga-fw=vadd"), "nil");
+  EXPECT_EQ(features("#SBATCH hetjob\n#SBATCH --fpga-fw=vadd"), "nil");
 }
 
 TEST_F(DavitLua, PinsEveryImageOfTheChosenBoard) {

@@ -60,6 +60,11 @@ void ImageAccess::describe(std::span<const fpga::Card> cards, JobFile& job) cons
     if (!lease.image->firmware.name.empty()) job.firmware = lease.image->firmware;
     job.image = lease.image->path;
     job.files = lease.contents.files.empty() ? Path() : folder_for(lease.contents);
+    job.mixed.push_back({job.firmware, job.image, job.files});
+  }
+  if (job.mixed.size() != cards.size() ||
+      std::ranges::adjacent_find(job.mixed, std::not_equal_to()) == job.mixed.end()) {
+    job.mixed.clear();
   }
   if (any_slot) job.slots = join(slots, ";");
 }

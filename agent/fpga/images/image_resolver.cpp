@@ -66,6 +66,17 @@ int cost_of(std::span<const fpga::Card> cards, const batch::Request& request,
   return cost;
 }
 
+Result<std::string> read_as_user(Strings words, const batch::Job& job, Instant deadline) {
+  words.insert(words.begin(), Layout::of_this_program().private_file("davit-own-image"));
+  words.insert(words.end(), {std::to_string(job.user), std::to_string(job.group)});
+  const auto finished = run_command({words}, deadline);
+  if (finished && finished->status == 0) return finished->out;
+  // A full disk is this node's trouble, so the job should try another.
+  const bool passing = finished && finished->status == EX_TEMPFAIL;
+  return fail(passing ? ErrorKind::unavailable : ErrorKind::failed, "{}",
+              finished ? printable(trim(finished->err)) : finished.error().message);
+}
+
 // The module that a running job asks for, and as many of its earlier ones as there is room for.
 Strings keep_what_fits(const Contents& contents, Strings earlier, const std::string& module) {
   std::erase(earlier, module);
@@ -141,26 +152,26 @@ Result<> ImageResolver::take_own_image(const StartingJob& starting, fpga::Lease&
                                        Instant deadline, ImageCache::Pins& pins) {
   if (!catalog_.zone().own_images) return fail("this node's zone does not run users' own images");
   const auto copy_as_user = [&](const std::string&, StagedFile& into, Instant) -> Result<> {
-    const auto finished = run_command(
-        {{Layout::of_this_program().private_file("davit-own-image"), "copy", starting.request.file,
-          into.path(), std::to_string(starting.job.user), std::to_string(starting.job.group)}},
-        deadline);
-    if (finished && finished->status == 0) return {};
-    // A full disk is this node's trouble, so the job should try another.
-    const bool passing = finished && finished->status == EX_TEMPFAIL;
-    return fail(passing ? ErrorKind::unavailable : ErrorKind::failed, "{}",
-                finished ? printable(trim(finished->err)) : finished.error().message);
+    TRY(read_as_user({"copy", starting.request.file, into.path()}, starting.job, deadline));
+    return {};
   };
-  const std::string& digest = starting.request.digests.at(0);
+  const bool pinned = !starting.request.digests.empty();
+  const std::string digest =
+      pinned ? starting.request.digests[0]
+             : TRY(read_as_user({"digest", starting.request.file}, starting.job, deadline));
+  TRY(check_digest(digest));
   if (!TRY(cache_.import(digest, copy_as_user, deadline, pins))) {
-    return fail("the file has changed since the job was submitted; submit it again");
+    return fail("the file has changed since {}; submit it again",
+                pinned ? "the job was submitted" : "the job began to read it");
   }
   lease.image = TRY(cache_.find(digest, pins));
   lease.image->is_private = true;
   // The check at submission ran as the user, who can forge its verdict.
   TRY(fpga::read_image(lease.image->path).and_then(fpga::check_own_image));
   if (any_runs(store_.cards(), starting.request.board, lease.image->platform)) return {};
-  return misplaced(starting);
+  if (pinned) return misplaced(starting);
+  return fail("it is built for {}, which no card of the job has; see: davit shell list",
+              printable(lease.image->platform.name));
 }
 
 Result<> ImageResolver::take_pinned(const StartingJob& starting, fpga::Lease& lease,

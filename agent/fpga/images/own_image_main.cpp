@@ -1,4 +1,5 @@
 // davit-own-image describe FILE            the plugin runs this at submission, as the user
+// davit-own-image digest FILE UID GID       for a file that was not there then; as the next
 // davit-own-image copy FILE TARGET UID GID  the agent runs this in the prolog, as root
 //
 // A user's file is only ever opened with that user's rights, so a root-squashed home folder works.
@@ -51,13 +52,23 @@ Result<> copy_own(const Path& file, const Path& target, uid_t user, gid_t group)
   }
 }
 
+Result<> digest_own(const Path& file, uid_t user, gid_t group) {
+  TRY(become_user(user, groups_in_job(user, group)));
+  TRY(open_regular(file));
+  std::error_code error;
+  TRY(fpga::check_image_size(std::filesystem::file_size(file, error)));
+  fmt::print("{}", TRY(digest_of_file(file)));
+  return {};
+}
+
 Result<> run_own_image(const Strings& words) {
   if (words.size() == 2 && words[0] == "describe") return describe_own(words[1]);
   const bool copies = words.size() == 5 && words[0] == "copy";
-  const auto user = copies ? parse_integer<uid_t>(words[3]) : std::nullopt;
-  const auto group = copies ? parse_integer<gid_t>(words[4]) : std::nullopt;
+  const bool as_user = copies || (words.size() == 4 && words[0] == "digest");
+  const auto user = as_user ? parse_integer<uid_t>(words[words.size() - 2]) : std::nullopt;
+  const auto group = as_user ? parse_integer<gid_t>(words.back()) : std::nullopt;
   if (!user || !group) return fail("this is run by Davit's other programs, not by hand");
-  return copy_own(words[1], words[2], *user, *group);
+  return copies ? copy_own(words[1], words[2], *user, *group) : digest_own(words[1], *user, *group);
 }
 
 }  // namespace

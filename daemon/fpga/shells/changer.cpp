@@ -75,6 +75,7 @@ Result<Duration> ShellChanger::pass() {
         [&](Sql& sql) { return Result<std::int64_t>(insert_shell_change(sql, change, "")); }));
   }
   if (!plan.changes.empty()) return 0ms;
+  notes_.set(plan.notes);
   tell_users(cluster, plan.notes);
   TRY(all);
   if (before != cluster.changes) return 0ms;
@@ -205,6 +206,8 @@ Result<std::vector<std::int64_t>> ShellChanger::flash(const Strings& nodes,
   thread_.wake();
   return ids;
 }
+
+std::string ShellChanger::note_for(JobId job) const { return notes_.get()[job]; }
 
 Result<> ShellChanger::cancel(std::int64_t id, const std::string& actor) {
   TRY(database_.transact([&](Sql& sql) -> Result<> {

@@ -25,6 +25,8 @@ class ShellChanger {
                                           const std::string& actor);
   // Only until the flash begins.
   Result<> cancel(std::int64_t id, const std::string& actor);
+  // Why the job waits for a shell. Empty if it does not.
+  std::string note_for(JobId job) const;
 
  private:
   // Returns how long to pause.
@@ -40,6 +42,7 @@ class ShellChanger {
   const Catalog& catalog_;
   batch::BatchSystem& batch_;
   const Shared<Settings>& settings_;
+  Shared<std::map<JobId, std::string>> notes_;
   log::Outage outage_{"changing shells"};
   PeriodicThread thread_;
 };

@@ -11,8 +11,8 @@ constexpr Duration kRetryPause = 1h;
 // An agent that restarts must not cost another node a reboot.
 constexpr Duration kAgentGrace = 10min;
 
-Strings shells_for(const batch::Request& request, std::span<const Firmware> catalog,
-                   const std::map<std::string, fpga::Shell>& known) {
+Strings shells_for_one(const batch::Request& request, std::span<const Firmware> catalog,
+                       const std::map<std::string, fpga::Shell>& known) {
   Strings names = request.shells;
   for (const FirmwareId& id : request.firmwares()) {
     const auto firmware = std::ranges::find(catalog, id, &Firmware::id);
@@ -25,6 +25,17 @@ Strings shells_for(const batch::Request& request, std::span<const Firmware> cata
     }
   }
   return names;
+}
+
+Strings shells_for(const batch::Request& request, std::span<const Firmware> catalog,
+                   const std::map<std::string, fpga::Shell>& known) {
+  const std::vector<batch::Request> parts = request.by_firmware();
+  Strings common = shells_for_one(parts[0], catalog, known);
+  for (const batch::Request& part : std::span(parts).subspan(1)) {
+    const Strings own = shells_for_one(part, catalog, known);
+    std::erase_if(common, [&](const std::string& name) { return !contains(own, name); });
+  }
+  return common;
 }
 
 std::map<std::string, BoardGroup> groups_by_board(const Node& node) {
@@ -63,11 +74,7 @@ std::map<std::string, int> count_under_way(const ClusterView& cluster) {
 }  // namespace
 
 std::vector<WaitingJob> ClusterView::demands() const {
-  std::map<std::string, fpga::Shell> known;
-  for (const fpga::Shell& shell : zones.shells) known[shell.name] = shell;
-  for (const Node& node : nodes) {
-    for (const Card& card : node.cards) known[card.shell.name] = card.shell;
-  }
+  const std::map<std::string, fpga::Shell> known = known_shells(nodes, zones);
   std::vector<WaitingJob> waiting;
   for (const batch::Job& job : jobs) {
     const auto request = job.eligible ? request_of(job) : std::nullopt;

@@ -105,19 +105,17 @@ class Planner {
   // Empty if the group can be taken now.
   std::string obstacle(const BoardGroup& group, const WaitingJob& demand) {
     const Zone& zone = zones_.of(group.node);
-    if (const auto first = heads_.find(zone.name); first != heads_.end()) {
-      return fmt::format("job {} asked for a shell first", number(first->second));
-    }
+    // The job's user reads this, and may not know of other jobs.
+    if (heads_.contains(zone.name)) return "an older job asked for a shell first";
     if (group.changing || under_way_[zone.name] >= zone.reboots_at_once) {
       return "another shell change is under way";
     }
     if (const WallTime until = group.shell_since + zone.shell_min_stay; time_ < until) {
       return fmt::format("{} keeps its shell until {}", group.node, format_time(until));
     }
-    const WaitingJob* other = claimant(group, demand);
-    return other == nullptr
+    return claimant(group, demand) == nullptr
                ? ""
-               : fmt::format("job {} still needs the shell of {}", number(other->job), group.node);
+               : "another job still needs the shell of " + group.node;
   }
 
   void provide(const WaitingJob& demand, int missing) {
@@ -144,8 +142,7 @@ class Planner {
     }
     if (missing == 0) return;
     plan_.notes[demand.job] = "waits for a shell change: " + first_obstacle;
-    for (const Option& option : options)
-      heads_.emplace(zones_.of(option.group->node).name, demand.job);
+    for (const Option& option : options) heads_.insert(zones_.of(option.group->node).name);
   }
 
   const std::span<const WaitingJob> demands_;
@@ -153,7 +150,7 @@ class Planner {
   std::map<std::string, int> under_way_;
   const Zones& zones_;
   const WallTime time_;
-  std::map<std::string, JobId> heads_;  // The job that each zone's queue waits for.
+  std::set<std::string> heads_;  // The zones in which an older job waits for a change.
   ShellPlan plan_;
 };
 

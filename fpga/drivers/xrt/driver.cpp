@@ -17,12 +17,14 @@ std::vector<PciAddress> XrtDriver::discover() {
   return cards;
 }
 
+Result<Path> XrtDriver::folder_of(const PciAddress& card) const {
+  Path folder = places_.sysfs / "bus/pci/drivers/xocl" / card.text();
+  if (path_exists(folder / "user_pf")) return folder;
+  return fail(ErrorKind::not_found, "the card has vanished from the PCI bus");
+}
+
 Result<Reading> XrtDriver::read(const PciAddress& card) {
-  const Path folder = places_.sysfs / "bus/pci/drivers/xocl" / card.text();
-  if (!path_exists(folder / "user_pf")) {
-    return fail(ErrorKind::not_found, "the card has vanished from the PCI bus");
-  }
-  const xocl::Function user(folder);
+  const xocl::Function user(TRY(folder_of(card)));
   const xocl::Function management = xocl::management_of(card, places_.sysfs);
   Reading reading = xocl::read_functions(user, management, places_.dev);
   if (!reading.shell.interface_uuids.empty()) {
@@ -54,6 +56,22 @@ Result<> XrtDriver::reset(const PciAddress& card, Instant deadline) {
   Result<> done = run_helper({"reset", card.text()}, deadline);
   if (!done && TRY(read(card)).recovery != Recovery::wait) return done;
   return await_online(card, deadline);
+}
+
+// The driver may reset the card and clear the status before anybody looks. The time stays.
+Result<std::string> XrtDriver::last_trip(const PciAddress& card) {
+  TRY(folder_of(card));
+  const xocl::Function management = xocl::management_of(card, places_.sysfs);
+  if (management.number("firewall/status") != 0) return "now";
+  const std::uint64_t time = management.number("firewall/detected_time");
+  return time != 0 ? std::to_string(time) : "";
+}
+
+bool XrtDriver::numbers_downwards(const PciAddress& /*card*/) {
+  const MutexLock lock(mutex_);
+  const XrtRelease release =
+      library_ && library_->major_number != 0 ? *library_ : driver_release(places_.sysfs);
+  return release < XrtRelease{2, 15};
 }
 
 Result<> XrtDriver::load_second_stage(const PciAddress& card, Instant deadline) {

@@ -24,12 +24,15 @@ class XrtDriver : public Driver {
   Result<Reading> read(const PciAddress& card) override;
   Result<> load(const PciAddress& card, const Path& image, Wipe wipe, Instant deadline) override;
   Result<> reset(const PciAddress& card, Instant deadline) override;
+  Result<std::string> last_trip(const PciAddress& card) override;
+  bool numbers_downwards(const PciAddress& card) override;
   Result<> load_second_stage(const PciAddress& card, Instant deadline) override;
   Result<> flash(const PciAddress& card, const std::string& shell, Instant deadline) override;
 
  private:
   xocl::CardShells shells_of(const PciAddress& card, xocl::Function management) const;
   xocl::CardShells shells_of(const PciAddress& card) const;
+  Result<Path> folder_of(const PciAddress& card) const;
   Result<> check_library();
   Result<> run_helper(const Strings& arguments, Instant deadline);
   // Until the driver has brought the card back, as it must after a reset or a second stage.

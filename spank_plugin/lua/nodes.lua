@@ -1,0 +1,90 @@
+-- The nodes with cards that a job could run on, by its partition and by the nodes that it names.
+
+local import = ...
+local text, given, hosts_of = import("text"), import("given"), import("hostlist")
+
+local function count(set)
+  local total = 0
+  for _ in pairs(set) do total = total + 1 end
+  return total
+end
+
+-- The sets of nodes that are open to the job, and their name. Nothing if any node may be.
+local function partitions_of(job_desc, part_list)
+  local reservation = (slurm.reservations or {})[job_desc.reservation or ""]
+  if reservation and reservation.node_list then
+    return { hosts_of(reservation.node_list) }, "reservation " .. job_desc.reservation
+  end
+  local asked, sets, names = text.split(job_desc.partition, ","), {}, {}
+  for _, partition in pairs(not job_desc.reservation and part_list or {}) do
+    if #asked == 0 and partition.flag_default == 1 or text.contains(asked, partition.name) then
+      sets[#sets + 1], names[#names + 1] = hosts_of(partition.nodes), partition.name
+    end
+  end
+  if #sets > 0 then return sets, "partition " .. table.concat(names, ",") end
+end
+
+local function in_any(sets, node)
+  for _, set in ipairs(sets) do
+    if set[node] then return true end
+  end
+  return false
+end
+
+-- Gives an object that says whether a zone has the nodes that the job needs.
+return function(snapshot, job_desc, part_list, least)
+  local sets, place = partitions_of(job_desc, part_list)
+  local named, excluded = hosts_of(job_desc.req_nodes), hosts_of(job_desc.exc_nodes)
+  least = least or given(job_desc.min_nodes) or 1
+  local must_have = count(named)
+  -- Later releases take a list that is longer than the job as one to choose from.
+  local is_a_choice = must_have > (given(job_desc.max_nodes) or must_have)
+  if is_a_choice then must_have = 0 end
+
+  local groups = {}
+  for _, line in ipairs(snapshot("nodes")) do
+    local group = { zone = line[1], board = line[2], cards = tonumber(line[3]), open = 0,
+      named = 0 }
+    for node in pairs(hosts_of(line[4])) do
+      if (not sets or in_any(sets, node)) and not excluded[node]
+        and (named[node] or not is_a_choice) then
+        group.open = group.open + 1
+        if named[node] then group.named = group.named + 1 end
+      end
+    end
+    groups[#groups + 1] = group
+  end
+
+  local function tally(zone, board, cards)
+    local open, of_named = 0, 0
+    for _, group in ipairs(groups) do
+      if group.zone == zone and (board or group.board) == group.board and group.cards >= cards then
+        open, of_named = open + group.open, of_named + group.named
+      end
+    end
+    return open, of_named
+  end
+
+  local nodes = { needed = math.max(least, must_have) }
+
+  function nodes.reach(zone)
+    local open, of_named = tally(zone, nil, 1)
+    return open > 0 and (must_have == 0 or of_named > 0)
+  end
+
+  -- Why the zone cannot give the job so many cards on each node, if it cannot.
+  function nodes.shortage(zone, board, cards)
+    local open, of_named = tally(zone, board, cards)
+    if #groups == 0 or (open >= nodes.needed and of_named >= must_have) then return nil end
+    local what = string.format("%s in zone %s", text.counted(cards, board .. " card"), zone)
+    if of_named < must_have then
+      return string.format("not every node of --nodelist%s has %s. See: davit card list",
+        place and " is in " .. place .. " and" or "", what)
+    end
+    return string.format("the job needs %s with %s, but %s has %d%s. See: davit zone list",
+      text.counted(nodes.needed, "node"), what, place or "the cluster", open,
+      job_desc.exc_nodes and " that it does not exclude" or "")
+  end
+
+  return nodes
+end

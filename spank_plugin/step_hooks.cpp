@@ -1,0 +1,187 @@
+// The hooks that run in slurmstepd itself, which serves one step.
+
+#include <sched.h>
+#include <slurm/slurm.h>
+#include <slurm/slurm_version.h>
+#include <unistd.h>
+
+#include "common/ipc/agent_calls.h"
+#include "common/os/card_view.h"
+#include "common/os/confinement.h"
+#include "spank_plugin/hooks.h"
+#include "spank_plugin/step_cards.h"
+#include "spank_plugin/task_environment.h"
+
+namespace davit::plugin {
+namespace {
+
+constexpr Duration kStepEndTimeout = 5s;
+
+// Not the batch script, salloc's shell or the step for ssh sessions, which have all of the job's.
+bool was_started_by_srun(StepId id) { return id.step <= SLURM_MAX_NORMAL_STEP_ID; }
+
+std::size_t tasks_on_node(spank_t spank) {
+  std::uint32_t count = 1;
+  spank_get_item(spank, S_JOB_LOCAL_TASK_COUNT, &count);
+  return count;
+}
+
+// Slurm tells a plugin nothing of a resource without device files. It is slurmstepd's own libslurm
+// that answers.
+Result<std::optional<std::size_t>> ask_slurm_for_cards(StepId id) {
+  job_step_info_response_msg_t* message = nullptr;
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(25, 11, 0)
+  slurm_step_id_t step{.job_id = number(id.job), .step_het_comp = NO_VAL, .step_id = id.step};
+  const int status = slurm_get_job_steps(&step, &message, SHOW_ALL);
+#else
+  const int status = slurm_get_job_steps(0, number(id.job), id.step, &message, SHOW_ALL);
+#endif
+  if (status != SLURM_SUCCESS) {
+    return fail("Slurm does not say how many cards the step has: {}", slurm_strerror(errno));
+  }
+  const std::unique_ptr<job_step_info_response_msg_t, void (*)(job_step_info_response_msg_t*)>
+      owned(message, slurm_free_job_step_info_response_msg);
+  if (message->job_step_count == 0) return std::nullopt;
+  const job_step_info_t& info = message->job_steps[0];
+  Strings lists;
+  for (const char* list :
+       {info.tres_per_node, info.tres_per_step, info.tres_per_socket, info.tres_per_task}) {
+    if (list != nullptr) lists.emplace_back(list);
+  }
+  return cards_in_tres(lists);
+}
+
+Cpus cpus_of(pid_t task) {
+  cpu_set_t allowed;
+  Cpus cpus;
+  if (::sched_getaffinity(task, sizeof allowed, &allowed) != 0) return cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed)) cpus.insert(cpu);
+  }
+  return cpus;
+}
+
+Result<StepRequest> read_request(StepId id, const JobFile& job, const Options& asked,
+                                 std::span<const pid_t> tasks) {
+  StepRequest request{.cards_per_task = static_cast<std::size_t>(job.cards_per_task)};
+  if (asked.cards_per_task) {
+    const auto count = parse_integer<std::uint16_t>(*asked.cards_per_task);
+    if (!count) return fail("--fpgas-per-task needs a number of cards");
+    request.cards_per_task = *count;
+  }
+  for (const pid_t task : tasks) request.tasks.push_back(cpus_of(task));
+  if (!job.leased) return request;
+  const auto cards = ask_slurm_for_cards(id);
+  // With one card there is nothing to get wrong but --gres=none.
+  if (job.cards.size() > 1) TRY(cards);
+  request.cards = cards.value_or(std::nullopt);
+  return request;
+}
+
+Result<std::vector<CardOnOffer>> cards_on_offer(StepId id, const JobFile& job, const Options& asked,
+                                                const StepTable& table) {
+  const std::map<std::string, RunningStep> running = table.running();
+  const Strings named = asked.firmware ? TRY(cards_named(job, *asked.firmware)) : job.cards;
+  std::vector<CardOnOffer> cards;
+  for (const std::string& bdf : named) {
+    CardOnOffer& card = cards.emplace_back(CardOnOffer{bdf});
+    // Where the firmware differs, a rank relies on getting the one in its place in the list.
+    if (job.mixed.empty()) {
+      card.near =
+          parse_cpus(read_file("/sys/bus/pci/devices/" + bdf + "/local_cpulist").value_or(""));
+    }
+    for (const auto& [name, step] : running) {
+      card.steps +=
+          static_cast<int>(step.job == id.job && step.cards && contains(*step.cards, bdf));
+    }
+  }
+  return cards;
+}
+
+Result<std::optional<StepCgroup>> cgroup_of(const std::string& process,
+                                            const Arguments& arguments) {
+  return find_step_cgroup(TRY(read_file("/proc/" + process + "/cgroup")), arguments.cgroup_root);
+}
+
+Result<> fill_views(const RunDir& run_dir, StepId id, const StepFile& step, std::size_t tasks) {
+  const NodeFile node = TRY(run_dir.read_node());
+  for (std::size_t task = 0; task < tasks; ++task) {
+    Strings hidden;
+    for (const NodeFile::Card& card : node.cards) {
+      if (!contains(step.cards_of(task), card.bdf)) hidden.push_back(card.bdf);
+    }
+    TRY(fill_card_view(run_dir.tasks(id.text()) / std::to_string(task), hidden));
+  }
+  return {};
+}
+
+// A step that cannot have what it asks for is confined all the same, and gets an error in its file.
+Result<StepFile> choose_and_confine(spank_t spank, const Arguments& arguments,
+                                    std::span<const pid_t> tasks) {
+  const StepId id = TRY(step_of(spank));
+  const JobFile job = arguments.run_dir.read_job(id.job).value_or(JobFile());
+  const Options asked = is_heterogeneous(spank) ? Options() : remembered_options();
+  const bool chooses = was_started_by_srun(id) && (!job.cards.empty() || asked.cards_per_task);
+  // Before the lock, since slurmctld may be slow.
+  const Result<StepRequest> request = chooses ? read_request(id, job, asked, tasks) : StepRequest();
+
+  const StepTable table = TRY(StepTable::lock(arguments.run_dir));
+  const Result<StepFile> chosen = request.and_then([&](const auto& wanted) -> Result<StepFile> {
+    if (!chooses) return StepFile{.cards = job.cards};
+    return share_out_cards(wanted, TRY(cards_on_offer(id, job, asked, table)));
+  });
+  StepFile step = chosen ? *chosen : StepFile{.error = chosen.error().message};
+  RunningStep running{.job = id.job, .pid = ::getpid()};
+  // One that shares all of its job's cards takes none from the others.
+  if (chooses && (!chosen || step.cards != job.cards || !step.tasks.empty()))
+    running.cards = step.cards;
+  for (std::size_t task = 0; task < step.tasks.size(); ++task) {
+    const auto cgroup = TRY(cgroup_of(std::to_string(tasks[task]), arguments));
+    if (cgroup && !cgroup->task.empty()) running.tasks.push_back({cgroup->task, step.tasks[task]});
+  }
+  TRY(table.confine(id, running, TRY(cgroup_of("self", arguments))));
+  return step;
+}
+
+}  // namespace
+
+Result<> give_cards_to_step(spank_t spank, const Arguments& arguments) {
+  // Slurm binds each task to its CPUs just before this call, so the last call knows them all.
+  static std::vector<pid_t> tasks;
+  spank_get_item(spank, S_TASK_PID, &tasks.emplace_back());
+  const RunDir& run_dir = arguments.run_dir;
+  if (tasks.size() != tasks_on_node(spank) || TRY(run_dir.read_node()).cards.empty()) return {};
+  const StepId id = TRY(step_of(spank));
+  const StepFile step = TRY(choose_and_confine(spank, arguments, tasks));
+  TRY(fill_views(run_dir, id, step, tasks.size()));
+  return run_dir.write_step(id, step);
+}
+
+Result<> end_task(spank_t spank, const Arguments& arguments) {
+  static std::size_t ended = 0;
+  const StepId id = TRY(step_of(spank));
+  if (++ended != tasks_on_node(spank) || id.step == SLURM_EXTERN_CONT ||
+      !TRY(arguments.run_dir.read_job(id.job)).leased) {
+    return {};
+  }
+  int status = 0;
+  spank_get_item(spank, S_TASK_EXIT_STATUS, &status);
+  const auto answer =
+      call_agent(arguments.run_dir, local::kStepEnds,
+                 {id.job, id.step == SLURM_BATCH_SCRIPT && status == 0}, now() + kStepEndTimeout);
+  for (const std::string& message : answer.value_or(local::StepEndResponse()).messages) {
+    slurm_error("davit: %s", printable(message).c_str());
+  }
+  return {};
+}
+
+// Slurm gives the step's cards to the next only after this.
+Result<> end_step(spank_t spank, const Arguments& arguments) {
+  if (spank_remote(spank) != 1 || !path_exists(arguments.run_dir.steps())) return {};
+  const StepTable table = TRY(StepTable::lock(arguments.run_dir));
+  table.remove(TRY(step_of(spank)).text());
+  std::ignore = table.running();
+  return {};
+}
+
+}  // namespace davit::plugin
