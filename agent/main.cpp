@@ -2,6 +2,7 @@
 
 #include "agent/fpga/cards.h"
 #include "agent/fpga/images/firmware_folder.h"
+#include "agent/fpga/xvc_guard.h"
 #include "agent/link/certificate_renewer.h"
 #include "agent/link/local_server.h"
 #include "agent/link/manager_link.h"
@@ -108,20 +109,25 @@ Result<> run_node(const Reload& reload, const Domains& domains, const Shared<Set
   const auto read_folder = [&] { return fixed.alone() ? folder.read() : Result<>(); };
   TRY(read_folder());
   ImageCache::Fetch fetch = std::bind_front(&FirmwareFolder::fetch, &folder);
-  if (manager != nullptr) fetch = std::bind_front(fetch_image, std::ref(*manager));
+  ImageSupply::GiveBack give_back;
+  if (manager != nullptr) {
+    fetch = std::bind_front(fetch_image, std::ref(*manager));
+    give_back = std::bind_front(return_image, std::ref(*manager));
+  }
   const SystemClock clock;
   const auto driver = open_drivers(fixed);
   DomainStatus statuses;
   FeaturePublisher publisher(store, catalog, statuses, *batch, settings);
   JobOwners owners(store, *batch, fixed.node);
-  Cards cards(
-      {store, catalog, *driver, fetch, publisher, *batch, owners, domains, settings, clock});
+  Cards cards({store, catalog, *driver, fetch, publisher, *batch, owners, domains, settings, clock,
+               give_back});
   Handlers handlers;
   std::optional<ManagerLink> link;
   if (manager != nullptr)
     link.emplace(*manager, store, catalog, publisher, statuses, handlers.from_manager, settings);
 
   // From here on threads use all of the above, so this function must not return.
+  XvcGuard xvc_guard(settings, store);
   cards.start(kDiscoveryPatience);
   cards.add_calls(handlers.local);
   handlers.local.add(local::kSlurmdStarted, [&](local::Nothing, const LocalCall&) {
@@ -154,7 +160,13 @@ Result<> run_node(const Reload& reload, const Domains& domains, const Shared<Set
   });
   log::info("davit-agent {} is serving {} with {}", version(), fixed.node,
             counted(store.cards().size(), "card"));
-  serve({.reload = [&] { return reload().and_then(read_folder).map([&] { cards.rescan(); }); },
+  serve({.reload =
+             [&] {
+               return reload().and_then(read_folder).map([&] {
+                 cards.rescan();
+                 xvc_guard.settings_changed();
+               });
+             },
          .probe = [&] { store.cards(); }});
 }
 

@@ -1,4 +1,5 @@
 #include "agent/settings.h"
+#include "fpga/jtag/xvc_firewall.h"
 
 namespace davit::agent {
 namespace {
@@ -67,6 +68,7 @@ Result<Settings> load_settings(const Path& file,
     fixed.xbmgmt = path_exists(kAmdsXbmgmt) ? kAmdsXbmgmt : "xbmgmt";
     root.table("cards").read("xbmgmt", fixed.xbmgmt);
     fpga::read_drivers(root.table("drivers"), fixed.drivers);
+    settings.xvc_servers = fpga::read_xvc_servers(root);
     read_more(root);
   }));
   return settings;

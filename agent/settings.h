@@ -54,6 +54,7 @@ struct Settings {
   Duration sync_interval = 5min;
   Duration fetch_patience = 1min;
   CardSettings cards;
+  std::vector<fpga::XvcAddress> xvc_servers;
 };
 
 Result<Settings> load_settings(

@@ -88,6 +88,9 @@ struct Controller {
   WallTime started_at;
   Duration prolog_limit{};  // After this long it kills a prolog. Zero if never.
   bool can_reboot = false;
+  bool enforces_accounts = false;  // Otherwise a user can name any account.
+  bool private_jobs = false;       // It hides a user's jobs from other users.
+  bool private_nodes = false;
 };
 
 // Any thread may call any of these. They fail with `unavailable` if the controller does not
@@ -107,6 +110,12 @@ class BatchSystem {
   // Puts a pending job at the head of the queue.
   virtual Result<> move_to_top(JobId) { return cannot("reorder its queue"); }
   virtual Result<> set_comment(JobId, const std::string&) { return cannot("comment on a job"); }
+
+  // Gives a pending job this AdminComment, and the features of version `to` for those of `from`.
+  virtual Result<> change_version(JobId, const std::string& /*admin_comment*/,
+                                  const FirmwareId& /*from*/, const FirmwareId& /*to*/) {
+    return cannot("change a job's firmware");
+  }
 
   virtual Result<Node> node(const std::string& name) = 0;
   virtual Result<std::vector<Node>> nodes() = 0;

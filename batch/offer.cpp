@@ -28,6 +28,20 @@ bool names_loaded_firmware(std::string_view constraint) {
   return constraint.find(kLoadedPrefix) != std::string_view::npos;
 }
 
+std::string with_version(std::string_view constraint, const FirmwareId& from,
+                         const FirmwareId& to) {
+  std::string changed;
+  while (!constraint.empty()) {
+    const std::string_view term =
+        constraint.substr(0, std::max<std::size_t>(1, constraint.find_first_of("&|()[]")));
+    changed += term == can_run_feature(from)  ? can_run_feature(to)
+               : term == loaded_feature(from) ? loaded_feature(to)
+                                              : std::string(term);
+    constraint.remove_prefix(term.size());
+  }
+  return changed;
+}
+
 std::string zone_feature(const std::string& zone) { return std::string(kZonePrefix) + zone; }
 
 std::string shell_feature(const std::string& shell) {

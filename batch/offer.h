@@ -27,6 +27,8 @@ std::string loaded_feature(const FirmwareId& firmware);
 // Whether a constraint has a term of that kind.
 bool names_loaded_firmware(std::string_view constraint);
 
+// The constraint with the features of `to` in place of those of `from`.
+std::string with_version(std::string_view constraint, const FirmwareId& from, const FirmwareId& to);
 // The node is in the zone.
 std::string zone_feature(const std::string& zone);
 // All of a board's cards in the node have the shell.

@@ -40,6 +40,8 @@ Result<> read_pin_field(Request& request, std::string_view field) {
     }
   } else if (key == "file") {
     request.file = percent_decoded(value);
+  } else if (key == "follows") {
+    request.follows_current = true;
   } else if (key == "shells") {
     for (const auto& shell : split(value, ",")) request.shells.push_back(percent_decoded(shell));
   } else {
@@ -47,6 +49,10 @@ Result<> read_pin_field(Request& request, std::string_view field) {
     return fail(ErrorKind::invalid, R"("{}" is unknown to this release)", printable(key));
   }
   return {};
+}
+
+bool is_pin(std::string_view word) {
+  return word.starts_with(kPinPrefix) && word.find_first_of("0123456789") == kPinPrefix.size();
 }
 
 Result<Request> parse_pin(std::string_view pin) {
@@ -79,12 +85,31 @@ Result<Request> request_for(const CardRequest& card_request) {
   return request;
 }
 
+std::string repinned(std::string_view admin_comment, const FirmwareId& from, const FirmwareId& to,
+                     const Strings& digests) {
+  std::string comment(admin_comment);
+  const Strings words = split(comment, " \t\n");
+  const auto pin = std::ranges::find_if(words, is_pin);
+  if (pin == words.end()) return comment;
+  Strings fields = split(*pin, ";");
+  std::erase_if(fields, [](const std::string& field) { return field.starts_with("image="); });
+  for (std::string& field : fields) {
+    if (field.starts_with("fw=")) {
+      field = fmt::format("fw={};image={}", to.text(), join(digests, ";image="));
+    } else if (field.starts_with("from=")) {
+      Strings firmwares = split(field.substr(field.find('=') + 1), ",");
+      std::ranges::replace(firmwares, from.text(), to.text());
+      field = "from=" + join(firmwares, ",");
+    }
+  }
+  return comment.replace(comment.find(*pin), pin->size(), join(fields, ";"));
+}
+
 Result<std::optional<Request>> parse_request(std::string_view admin_comment) {
   constexpr std::string_view kSubject = "cannot use the request in the job's AdminComment";
   std::optional<Request> request;
   for (const std::string& word : split(admin_comment, " \t\n")) {
-    const bool has_version = word.find_first_of("0123456789") == kPinPrefix.size();
-    if (!word.starts_with(kPinPrefix) || !has_version) continue;
+    if (!is_pin(word)) continue;
     if (request) return fail(ErrorKind::invalid, "{}: there are two", kSubject);
     request = TRY(about(kSubject, parse_pin(word)));
   }

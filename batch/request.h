@@ -24,6 +24,8 @@ struct Request {
   std::string file;
   Strings shells;
 
+  bool follows_current = false;  // The user named no version.
+
   bool programs() const { return !digests.empty() || !from.empty(); }
   // Any one of them serves it.
   std::vector<FirmwareId> firmwares() const {
@@ -33,6 +35,10 @@ struct Request {
 
 // It has no board and no version yet: the node finds those.
 Result<Request> request_for(const CardRequest& card_request);
+
+// The comment, with version `to` and its `digests` in its pin in place of version `from`.
+std::string repinned(std::string_view admin_comment, const FirmwareId& from, const FirmwareId& to,
+                     const Strings& digests);
 
 // Nothing if the comment has no pin.
 Result<std::optional<Request>> parse_request(std::string_view admin_comment);

@@ -92,6 +92,12 @@ bool is_held_with_own_preference(const slurm_job_info_t& info) {
   return to_job(info).held_as_unrunnable && names_loaded_firmware(text_of(info.prefer));
 }
 
+bool enforces_accounts(const slurm_conf_t& conf) {
+  constexpr unsigned kAssociations = 1;  // ACCOUNTING_ENFORCE_ASSOCS, which is in no public header.
+  return (conf.accounting_storage_enforce & kAssociations) != 0 &&
+         text_of(conf.accounting_storage_type).ends_with("slurmdbd");
+}
+
 class Slurm : public BatchSystem {
  public:
   explicit Slurm(Path gres_conf) : gres_conf_(std::move(gres_conf)) {}
@@ -155,6 +161,21 @@ class Slurm : public BatchSystem {
     update.comment = text.data();
     if (slurm_update_job(&update) == SLURM_SUCCESS) return {};
     return slurm_failure(fmt::format("comment on job {}", number(id)));
+  }
+
+  Result<> change_version(JobId id, const std::string& admin_comment, const FirmwareId& from,
+                          const FirmwareId& to) override {
+    auto [features, prefer] = TRY(read_job(id, [&](const slurm_job_info_t& info) {
+      return std::pair(with_version(text_of(info.features), from, to),
+                       with_version(text_of(info.prefer), from, to));
+    }));
+    std::string comment = admin_comment;
+    job_desc_msg_t update = job_update(id);
+    update.admin_comment = comment.data();
+    update.features = features.data();
+    if (!prefer.empty()) update.prefer = prefer.data();
+    if (slurm_update_job(&update) == SLURM_SUCCESS) return {};
+    return slurm_failure(fmt::format("change job {}", number(id)));
   }
 
   Result<Node> node(const std::string& name) override {
@@ -239,7 +260,10 @@ class Slurm : public BatchSystem {
     const std::uint16_t seconds = compat::prolog_timeout(*conf);
     return Controller{WallTime(std::chrono::seconds(conf->boot_time)),
                       std::chrono::seconds(seconds >= NO_VAL16 ? 0 : seconds),
-                      conf->reboot_program != nullptr};
+                      conf->reboot_program != nullptr,
+                      enforces_accounts(*conf),
+                      (conf->private_data & PRIVATE_DATA_JOBS) != 0,
+                      (conf->private_data & PRIVATE_DATA_NODES) != 0};
   }
 
  private:

@@ -35,7 +35,8 @@ JobRequirements needs_of(const slurm_job_info_t& info) {
 bool is_held_at_submission(const slurm_job_info_t& info) {
   return state_of(info) == Job::State::pending && info.priority == 0 &&
          info.state_reason == WAIT_HELD_USER &&
-         text_of(info.comment).find("davit: needs a shell change") != std::string::npos;
+         (text_of(info.comment).find("davit: needs a shell change") != std::string::npos ||
+          text_of(info.comment).find("davit: waits for its image") != std::string::npos);
 }
 
 bool is_eligible(const slurm_job_info_t& info) {

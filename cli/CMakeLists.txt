@@ -9,7 +9,7 @@ davit_library(davit_cli
           framework/client.cpp framework/selection.cpp framework/time_argument.cpp
           slurm/config_command.cpp slurm/config_edits.cpp slurm/config_reader.cpp
           slurm/lua_script.cpp
-  LINK davit_command_line davit_package davit_rpc)
+  LINK davit_backup davit_command_line davit_package davit_rpc)
 davit_program(davit INTO bin SOURCES main.cpp LINK davit_cli)
 set_target_properties(davit PROPERTIES DAVIT_STATIC_GRPC ON)
 # Clang's sanitizers are archives too, and their allocator must be exported.

@@ -1,14 +1,17 @@
 davit_package(davit-manager)
 davit_library(davit_daemon
   SOURCES settings.cpp api/administration.cpp api/cluster_metrics.cpp api/domain_context.cpp
-          fpga/catalog.cpp fpga/operation_steps.cpp fpga/operations.cpp fpga/shells/change.cpp
+          api/firmware_changes.cpp api/privacy.cpp
+          fpga/catalog.cpp fpga/catalog_tables.cpp fpga/image_audit.cpp fpga/trials.cpp
+          fpga/operation_steps.cpp fpga/operations.cpp fpga/shells/change.cpp
           fpga/shells/changer.cpp fpga/shells/cluster_view.cpp fpga/shells/policy.cpp
           fpga/shells/store.cpp fpga/zones.cpp nodes/agent_calls.cpp store/drain_tables.cpp
           nodes/node_registry.cpp pki/key_records.cpp pki/renewals.cpp pki/revocations.cpp
-          slurm/reconciler.cpp slurm/repair_policy.cpp slurm/submit_snapshot.cpp store/backup.cpp
+          slurm/reconciler.cpp slurm/repair_policy.cpp slurm/submit_snapshot.cpp
+          slurm/site_rules.cpp store/carry_over.cpp store/backup.cpp
           store/database.cpp store/event_log.cpp store/group_commit.cpp store/store_lock.cpp
           usage/history.cpp usage/usage_store.cpp
-  LINK davit_batch davit_metrics davit_package davit_rpc SQLiteCpp)
+  LINK davit_batch davit_metrics davit_package davit_rpc davit_backup)
 davit_library(davit_services
   SOURCES api/admin_service.cpp api/agent_service.cpp api/long_poll_queue.cpp api/query_service.cpp
           api/server.cpp pki/pki_service.cpp usage/usage_service.cpp api/wire.cpp

@@ -55,7 +55,7 @@ Result<> run(const ServiceArguments& arguments) {
 
   const auto claim = TRY(claim_store(private_dir));
   TRY(make_folder(fixed.snapshot.parent_path()));
-  const auto database = TRY(Database::open(private_dir / "davit.db"));
+  const auto database = TRY(open_store(private_dir));
   const auto slurm = TRY(fixed.batch_script.empty() ? batch::open_slurm(fixed.slurm_conf)
                                                     : batch::open_script(fixed.batch_script));
 
@@ -69,9 +69,11 @@ Result<> run(const ServiceArguments& arguments) {
   Revocations revocations(*database, registry, credentials);
   TRY(revocations.load());
   AgentCalls agent_calls(registry);
-  const Manager manager{*database, registry, catalog,  operations, reconciler,
-                        shells,    *slurm,   settings, agent_calls};
-  History history(*database, settings);
+  ImageAudit images(*database, catalog, registry, clock);
+  Trials trials(*database, catalog, registry, clock);
+  const Manager manager{*database, registry, catalog,     operations, reconciler, shells,
+                        *slurm,    settings, agent_calls, images,     trials};
+  History history(*database, settings, clock);
   PkiService pki(*database, revocations, credentials);
   UsageService usage(*database, history);
 
@@ -86,6 +88,8 @@ Result<> run(const ServiceArguments& arguments) {
   credentials.start(3s);
   reconciler.start();
   shells.start();
+  images.start(settings);
+  trials.start(settings);
   const rpc::MetricsServer metrics({fixed.metrics_listen, "davitd", {}, [&](Metrics& out) {
                                       measure_cluster(manager, history, out);
                                       credentials.measure(out);

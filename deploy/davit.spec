@@ -43,6 +43,7 @@ davitd runs beside slurmctld and keeps the firmware catalog.
 %package agent
 Summary:        Davit's node agent
 Requires:       %{same davit}
+Requires:       nftables
 %description agent
 The daemon for compute and login nodes, which leases, programs and wipes cards.
 

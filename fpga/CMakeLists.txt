@@ -1,13 +1,11 @@
 davit_library(davit_fpga
   SOURCES allocation.cpp card.cpp device_access.cpp holders.cpp pci_address.cpp shell.cpp
-          wipe_plan.cpp
-          formats/bit_file.cpp formats/image_file.cpp formats/image_info.cpp
-          formats/intel_images.cpp formats/packets.cpp formats/xclbin.cpp
-          drivers/aocl_driver.cpp drivers/aocl_output.cpp drivers/command_driver.cpp
+          wipe_plan.cpp drivers/aocl_driver.cpp drivers/aocl_output.cpp drivers/command_driver.cpp
           drivers/dfl_driver.cpp drivers/drivers.cpp drivers/jtag_driver.cpp drivers/settings.cpp
-          drivers/unclaimed.cpp drivers/vendors.cpp
-          drivers/xrt/driver.cpp drivers/xrt/release.cpp drivers/xrt/shells.cpp drivers/xrt/sysfs.cpp
-          jtag/config_port.cpp jtag/jtag_port.cpp jtag/tap.cpp jtag/xvc.cpp
+          drivers/unclaimed.cpp drivers/vendors.cpp drivers/xrt/driver.cpp drivers/xrt/release.cpp
+          drivers/xrt/shells.cpp drivers/xrt/sysfs.cpp formats/bit_file.cpp formats/image_file.cpp
+          formats/image_info.cpp formats/intel_images.cpp formats/packets.cpp formats/xclbin.cpp
+          jtag/config_port.cpp jtag/jtag_port.cpp jtag/tap.cpp jtag/xvc.cpp jtag/xvc_firewall.cpp
   LINK davit_common pugixml::pugixml PkgConfig::acl ${FDT_LIBRARY})
 
 davit_library(davit_fpga_state

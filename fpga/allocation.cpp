@@ -73,7 +73,7 @@ CardAction next_action(const Card& card, ActionsDue due) {
   if (!card.next_wipe.worth_fetching.empty()) return CardAction::fetch_wipe_image;
   if (card.lease) return CardAction::prepare_lease;
   // A drained card is the administrator's to work on.
-  if (card.drain) return CardAction::none;
+  if (card.drain || !card.node_trouble.empty()) return CardAction::none;
   // Any load would end its last user's claim, and make it nobody else's.
   if (!card.next_wipe.obstacle.empty()) return CardAction::none;
   if (due.upgrade && !card.ordered) return CardAction::upgrade;

@@ -43,6 +43,7 @@ std::string Card::reason() const {
   if (custody == TakeoverState::awaited)
     return "waits for the jobs that began before Davit took over";
   if (drain) return lease ? "draining: " + *drain : *drain;
+  if (!node_trouble.empty()) return node_trouble;
   if (!holder.empty()) return "held open by " + holder;
   if (recovery != Recovery::none) return trouble + "; it returns by itself";
   if (!next_wipe.obstacle.empty()) {

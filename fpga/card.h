@@ -118,6 +118,8 @@ struct Card {
   std::uint64_t slot_loads = 0;
   bool ordered = false;  // An administrator chose this version, so a newer one does not take over.
 
+  bool on_trial = false;  // It may be the first to load a new version.
+
   std::optional<Lease> lease;
   std::optional<Lease> lease_change;  // What the running job wants its lease to become.
   LoadKind way_of_change = LoadKind::loaded;
@@ -126,6 +128,7 @@ struct Card {
   bool flapping = false;              // Only an administrator's reset brings it back.
   std::string holder;                 // A process that has the card open without a lease.
   std::optional<std::string> drain;   // The reason.
+  std::string node_trouble;           // Why the node can serve no job at all.
   std::optional<Order> order;
   OrderResult last_order;
 
@@ -140,8 +143,8 @@ struct Card {
 
   bool operator==(const Card&) const = default;
   bool in_service() const {
-    return fault.empty() && holder.empty() && !drain && custody == TakeoverState::held &&
-           (next_wipe.obstacle.empty() || scrubbed || last_user);
+    return fault.empty() && holder.empty() && !drain && node_trouble.empty() &&
+           custody == TakeoverState::held && (next_wipe.obstacle.empty() || scrubbed || last_user);
   }
   std::vector<DeviceFile> all_devices() const;
   bool clean_for(uid_t user) const { return scrubbed || last_user == user; }

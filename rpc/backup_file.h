@@ -33,8 +33,9 @@ struct BackupSummary {
   std::size_t images = 0;
 };
 
-// Checks the whole file. With a `folder`, which must have a subfolder "images", also unpacks it
-// there; after a failure nothing in that folder can be trusted.
+// Checks the whole file, and that its database is sound and has all its images. With a `folder`,
+// which must have a subfolder "images", also unpacks it there; after a failure nothing in that
+// folder can be trusted. Without one, it must be a regular file.
 Result<BackupSummary> read_backup(const Path& file, const Path& folder = {});
 
 }  // namespace davit::rpc

@@ -35,6 +35,7 @@ local placement, read_snapshot, text = import("placement"), import("snapshot"), 
 local given = import("given")
 
 local HOLD_MARK = "davit: needs a shell change"
+local IMAGE_MARK = "davit: waits for its image"
 
 local function plugin_variable(job_desc, name)
   for _, entry in pairs(job_desc.spank_job_env or {}) do
@@ -105,7 +106,8 @@ local function submit(job_desc)
     if needs_shell and job_desc.priority ~= 0 then
       job_desc.priority = 0
       local own = job_desc.comment or ""
-      job_desc.comment = own == "" and HOLD_MARK or own .. " (" .. HOLD_MARK .. ")"
+      local mark = needs_shell == "image" and IMAGE_MARK or HOLD_MARK
+      job_desc.comment = own == "" and mark or own .. " (" .. mark .. ")"
     end
   end
   place(job_desc, nil, pin, class_feature)
@@ -124,6 +126,7 @@ local function modify(job_desc, job_rec)
   -- After anybody's hold or release, a hold is no longer Davit's to lift.
   if pin and given(job_desc.priority) and not job_desc.comment then
     local rest, marks = (job_rec.comment or ""):gsub(HOLD_MARK, "davit: submitted")
+    if marks == 0 then rest, marks = rest:gsub(IMAGE_MARK, "davit: submitted") end
     if marks > 0 then job_desc.comment = rest end
   end
 
@@ -140,7 +143,12 @@ local function modify(job_desc, job_rec)
   local class_feature = pinned("class") and classes.modify(job_desc, job_rec,
     function() return read_snapshot(davit.snapshot) end,
     { name = pinned("class"), level = tonumber(pinned("sl")) })
-  if job_desc.features or (job_desc.prefer or "") ~= "" then
+  -- davitd moves a job to another version with its pin and its features at once. Slurm would
+  -- take the pin alone if the job has just started.
+  local new_pin = comment and take_pin(comment)
+  if new_pin and new_pin ~= pin and job_desc.features then
+    if job_rec.job_state % 256 ~= 0 then text.refuse("the job is no longer pending") end
+  elseif job_desc.features or (job_desc.prefer or "") ~= "" then
     place(job_desc, job_rec, pin, class_feature)
   end
 end

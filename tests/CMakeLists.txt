@@ -35,7 +35,9 @@ target_compile_definitions(davit_test_support PRIVATE DAVIT_SOURCE_DIR="${PROJEC
 davit_test_program(card-probe SOURCES support/card_probe.cpp LINK xrt)
 target_include_directories(card-probe PRIVATE ${PROJECT_SOURCE_DIR})
 
-davit_library(davit_cluster_test SOURCES support/cluster_test.cpp LINK davit_test_support GTest::gmock)
+davit_library(davit_cluster_test
+  SOURCES support/cluster_test.cpp
+  LINK davit_test_support GTest::gmock)
 file(GLOB guest CONFIGURE_DEPENDS guest/*.cpp)
 davit_test_program(guest-tests SOURCES ${guest} LINK davit_cluster_test GTest::gmock_main)
 foreach(target davit_cluster_test guest-tests)
@@ -61,7 +63,7 @@ set_target_properties(module-probe PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTAL
 file(GLOB unit CONFIGURE_DEPENDS unit/*.cpp)
 davit_tests(unit-tests LABEL unit SOURCES ${unit}
   LINK davit_agent davit_cli davit_daemon davit_plugin_logic davit_sim xrt rapidcheck)
-add_dependencies(unit-tests davit)
+add_dependencies(unit-tests davit davitd)
 
 davit_library(davit_cluster_fixture SOURCES cluster/cluster.cpp LINK davit_cluster_test)
 file(GLOB cluster CONFIGURE_DEPENDS cluster/*_test.cpp)

@@ -141,9 +141,12 @@ Result<> CardWorker::load_or_blame(const Card& card, const fpga::Image& image, W
   // An image that has loaded before gets a second try, on a card that has just passed its test.
   const int tries = contains(context_.store.state().proven, image.digest) ? 2 : 1;
   Result<> loaded;
+  bool card_is_sound = false;
   for (int attempt = 0; attempt < tries; ++attempt) {
     loaded = about("cannot load " + image.label(), program(image, wipe, purpose));
-    if (loaded || (loaded.error().kind == ErrorKind::conflict && yield_to_holder(card))) break;
+    if (loaded || (loaded.error().kind == ErrorKind::conflict && yield_to_holder(card)))
+      return loaded;
+    card_is_sound = false;
     const auto now_recorded = context_.store.card(index_);
     const auto good = known_good(card.shell);
     if (!good || !now_recorded || !now_recorded->present) break;
@@ -151,7 +154,12 @@ Result<> CardWorker::load_or_blame(const Card& card, const fpga::Image& image, W
       fault(fmt::format("{}; {}", loaded.error().message, test.error().message));
       break;
     }
+    card_is_sound = true;
   }
+  update([&](NodeState& state, Card& record) {
+    if (record.present)
+      state.note_failed_load(record, image, loaded.error().message, card_is_sound);
+  });
   return loaded;
 }
 
@@ -186,7 +194,8 @@ std::optional<fpga::Image> CardWorker::known_good(const fpga::Shell& shell) {
   }
   const Strings proven = context_.store.state().proven;
   for (const CatalogEntry& entry : context_.catalog.entries()) {
-    if (!contains(proven, entry.digest) || !shell.runs(entry.platform) || !entry.limits.open())
+    if ((!contains(proven, entry.digest) && entry.trial != Trial::passed) ||
+        !shell.runs(entry.platform) || !entry.limits.open())
       continue;
     if (auto image = context_.cache.find(entry.digest, pins_)) {
       image->firmware = entry.firmware;

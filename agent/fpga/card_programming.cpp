@@ -158,7 +158,10 @@ Result<fpga::Image> CardWorker::scrub_image(const Card& card) {
   if (may_stay && context_.cache.find(card.image->digest, pins_)) return *card.image;
   if (auto image = known_good(card.shell)) return *image;
   for (const CatalogEntry& entry : context_.catalog.entries()) {
-    if (!card.shell.runs(entry.platform) || !entry.limits.open()) continue;
+    if (!card.shell.runs(entry.platform) || !entry.limits.open() || entry.trial == Trial::failed ||
+        !entry.lost.empty()) {
+      continue;
+    }
     fpga::Image image = TRY(
         context_.cache.obtain(entry.digest, context_.clock.now() + settings().load_timeout, pins_));
     image.firmware = entry.firmware;

@@ -27,6 +27,13 @@ std::optional<CatalogEntry> newer_version(const Card& card, std::span<const Cata
   return std::nullopt;
 }
 
+// A version that has loaded nowhere goes to the one card that the manager names.
+bool may_follow(const Card& card, const CatalogEntry& newer, const NodeState& state) {
+  return !newer.held_back && newer.lost.empty() && newer.trial != Trial::failed &&
+         (newer.trial != Trial::untried || card.on_trial) &&
+         !state.load_failures.contains(newer.digest);
+}
+
 }  // namespace
 
 CardWorker::CardWorker(int index, fpga::PciAddress address, CardContext context)
@@ -58,7 +65,8 @@ Duration CardWorker::act(const Card& card) {
       .recheck = context_.clock.now() >= next_recheck_,
       .scrub = context_.clock.now() >= scrub_paused_since_ + limits.scrub_delay &&
                context_.clock.wall_now() >= card.last_used + limits.scrub_delay,
-      .upgrade = newer && context_.clock.now() >= next_upgrade_ &&
+      .upgrade = newer && may_follow(card, *newer, context_.store.state()) &&
+                 context_.clock.now() >= next_upgrade_ &&
                  context_.clock.wall_now() >= card.last_used + limits.poll_interval};
   switch (next_action(card, due)) {
     case fpga::CardAction::none:
@@ -139,6 +147,7 @@ void CardWorker::observe() {
   const CardSettings limits = settings();
   const Path state_dir = context_.settings.get().fixed.state_dir;
   const std::set<std::string> open = context_.catalog.public_digests();
+  const std::vector<CatalogEntry> catalog = context_.catalog.entries();
   update([&](NodeState& state, Card& card) {
     const bool knew_management = !card.management.empty();
     record_reading(state, card, reading, limits, context_.clock);
@@ -146,6 +155,14 @@ void CardWorker::observe() {
     if (!knew_management && !card.management.empty() && card.custody == fpga::TakeoverState::held) {
       remember_access(state_dir, card);
     }
+    // Only a wrong clock puts it in the future, where it would put off scrubs and upgrades.
+    if (card.custody == fpga::TakeoverState::held)
+      card.last_used = std::min(card.last_used, context_.clock.wall_now());
+    // An administrator's choice ends when the version is promoted or retired.
+    card.ordered = card.ordered && std::ranges::none_of(catalog, [&](const CatalogEntry& entry) {
+                     return card.image && entry.firmware == card.image->firmware &&
+                            (entry.current || entry.retired);
+                   });
     // A firmware can be limited after it was loaded.
     if (card.image && !card.image->digest.empty())
       card.image->is_private = !open.contains(card.image->digest);
@@ -230,7 +247,7 @@ void CardWorker::change_lease(const Card& card, const Lease& lease_change) {
       record.image = record.lease->image = lease_change.image;
       record.lease->contents = lease_change.contents;
       record.lease->modules = lease_change.modules;
-      state.usage.follow(record, context_.clock.wall_now());
+      state.usage.follow(record, context_.clock);
     }
     if (!record.lease_change || record.lease_change->claim != lease_change.claim) return;
     record.lease_change->phase = done ? Lease::Phase::ready : Lease::Phase::failed;

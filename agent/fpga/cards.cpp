@@ -43,7 +43,10 @@ Cards::Cards(const Dependencies& given)
       wipe_images_(given.store, cache_, given.catalog, given.settings, given.clock),
       context_{given.store,  given.driver,   cache_,     given.catalog,
                wipe_images_, given.settings, given.clock},
-      resolver_(given.store, cache_, given.catalog, given.settings, given.clock),
+      supply_(
+          given.catalog, cache_, given.batch, given.give_back,
+          [&publisher = given.publisher] { publisher.rewrite(); }, given.settings, given.clock),
+      resolver_(given.store, cache_, given.catalog, supply_, given.settings, given.clock),
       access_(given.store, cache_, given.catalog,
               given.settings.get().fixed.state_dir / "packages"),
       leases_(context_, resolver_, access_, given.publisher, given.batch, given.owners,
@@ -54,6 +57,7 @@ Cards::Cards(const Dependencies& given)
 
 void Cards::start(Duration patience) {
   takeover_.start();
+  supply_.start();
   discovery_.start(patience);
 }
 
@@ -78,6 +82,7 @@ void Cards::add_calls(LocalHandlers& handlers) {
 
 void Cards::catalog_changed() {
   discovery_.review_wipes();
+  supply_.catalog_changed();
   log::if_failed(access_.share());
 }
 

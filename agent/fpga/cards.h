@@ -13,7 +13,7 @@ class Cards {
  public:
   struct Dependencies {
     NodeStore& store;
-    const Catalog& catalog;
+    Catalog& catalog;
     fpga::Driver& driver;
     ImageCache::Fetch fetch;
     FeaturePublisher& publisher;
@@ -22,6 +22,7 @@ class Cards {
     const Domains& domains;  // They take part in each prolog and epilog.
     const Shared<Settings>& settings;
     const Clock& clock;
+    ImageSupply::GiveBack give_back;  // Empty without a manager.
   };
 
   explicit Cards(const Dependencies& given);
@@ -39,6 +40,7 @@ class Cards {
   ImageCache cache_;
   WipeImages wipe_images_;
   const CardContext context_;
+  ImageSupply supply_;
   ImageResolver resolver_;
   ImageAccess access_;
   LeaseManager leases_;

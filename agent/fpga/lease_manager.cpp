@@ -166,7 +166,7 @@ Result<> LeaseManager::gather_cards(const batch::Request& request, const fpga::L
           return !error.empty() || ready == wanted || count_claimed(state, lease) < wanted;
         },
         deadline);
-    if (!error.empty()) return fail("{}", error);
+    if (!error.empty()) return resolver_.load_failure(lease, error);
     if (ready == wanted) return {};
     if (!settled) return fail(ErrorKind::timeout, "the cards were not ready before the deadline");
   }
@@ -213,7 +213,7 @@ Result<> LeaseManager::grant(const fpga::Lease& lease, const batch::Job& job, Du
       card.last_user = lease.user;
       card.holders_checked = false;
       card.last_used = clock_.wall_now();
-      state.usage.follow(card, clock_.wall_now());
+      state.usage.follow(card, clock_);
       state.note(
           {.kind = "lease",
            .card = card.index,
@@ -236,8 +236,10 @@ Result<> LeaseManager::admit(const StartingJob& starting) {
   access_.describe(cards, file);
   const Result<> written =
       access_.share().and_then([&] { return run_dir_.write_job(starting.job.id, file); });
-  if (!written) return fail(ErrorKind::unavailable, "{}", written.error().message);
-  return {};
+  if (written) return {};
+  store_.suspend("the node cannot write a job's files: " + written.error().message,
+                 settings_.get().cards.recheck_interval);
+  return fail(ErrorKind::unavailable, "{}", written.error().message);
 }
 
 Result<> LeaseManager::renew_job_file(JobId id) {
@@ -271,7 +273,7 @@ void LeaseManager::release(JobId id) {
 }
 
 bool LeaseManager::drop_leases_of(JobId id) {
-  return drop_leases([&](const fpga::Lease& lease) { return lease.job == id; }, clock_.wall_now());
+  return drop_leases([&](const fpga::Lease& lease) { return lease.job == id; }, WallTime::max());
 }
 
 bool LeaseManager::drop_leases(const std::function<bool(const fpga::Lease&)>& selected,
@@ -290,7 +292,7 @@ bool LeaseManager::drop_leases(const std::function<bool(const fpga::Lease&)>& se
             {.kind = "release", .card = card.index, .job = card.lease->job, .message = "released"});
       }
       card.lease.reset();
-      state.usage.follow(card, ended);
+      state.usage.follow(card, clock_, ended);
     }
   });
   log::if_failed(access_.share());
@@ -326,7 +328,7 @@ void LeaseManager::release_orphans() {
 void LeaseManager::count_time_so_far(const fpga::Card& card) {
   if (settings_.get().fixed.alone()) return;
   store_.update_card(card.index, [this](NodeState& state, const fpga::Card& record) {
-    state.usage.follow(record, clock_.wall_now());
+    state.usage.follow(record, clock_);
   });
 }
 

@@ -112,6 +112,7 @@ void FeaturePublisher::write(const batch::Offer& offer) {
   if (published) status.published = *published;
   status.problem = published ? shortfall(offer.cards, published->cards) : published.error().message;
   if (status.problem.empty()) status.problem = mixed_shells(store_.cards());
+  if (status.problem.empty()) status.problem = catalog_.problem();
   if (observing) status.problem = kOnlyObserved;
   status_.set(status);
   if (on_published_) on_published_();
@@ -121,8 +122,10 @@ void FeaturePublisher::ask_controller() {
   const auto controller = batch_.controller();
   if (!controller) return;
   controller_started_at_ = controller->started_at;
-  std::ignore =
-      store_.update([&](NodeState& state) { state.prolog_limit = controller->prolog_limit; });
+  std::ignore = store_.update([&](NodeState& state) {
+    state.prolog_limit = controller->prolog_limit;
+    state.enforces_accounts = controller->enforces_accounts;
+  });
 }
 
 }  // namespace davit::agent

@@ -1,5 +1,6 @@
 #include "agent/link/manager_link.h"
 
+#include <fcntl.h>
 #include "agent/link/wire.h"
 #include "davit/v1/agent.grpc.pb.h"
 #include "rpc/transport.h"
@@ -12,6 +13,22 @@ constexpr Duration kDirectiveTimeout = 90s;  // The manager answers within 60.
 constexpr Duration kRetryPause = 500ms;
 // Long, to spare a manager that all agents return to at once. A new connection cuts it short.
 constexpr Duration kReportRetryPause = 5s;
+
+void add_trial_results(const NodeState& state, std::span<const CatalogEntry> catalog,
+                       v1::ReportRequest& request) {
+  for (const CatalogEntry& entry : catalog) {
+    if (entry.trial == Trial::passed) continue;
+    if (contains(state.proven, entry.digest)) request.add_proven(entry.digest);
+    const auto failure = state.load_failures.find(entry.digest);
+    if (failure == state.load_failures.end()) continue;
+    v1::LoadFailure& wire = *request.add_load_failures();
+    wire.set_id(failure->second.id);
+    wire.set_digest(entry.digest);
+    wire.set_card(failure->second.card);
+    wire.set_cause(printable(failure->second.cause));
+    wire.set_card_is_sound(failure->second.card_is_sound);
+  }
+}
 
 }  // namespace
 
@@ -30,6 +47,26 @@ Result<> fetch_image(rpc::Dialer& manager, const std::string& digest, StagedFile
   }
   const Result<> fetched = rpc::from_status(stream->Finish(), "FetchImage");
   return written ? fetched : written;
+}
+
+Result<> return_image(rpc::Dialer& manager, const std::string& digest, const Path& file) {
+  const Fd fd = TRY(open_file(file, O_RDONLY));
+  v1::AgentService::Stub stub(TRY(manager.channel(now() + rpc::kCallTimeout)));
+  grpc::ClientContext context;
+  rpc::set_timeout(context, rpc::kTransferTimeout);
+  v1::ReturnImageResponse response;
+  const auto stream = stub.ReturnImage(&context, &response);
+  v1::ReturnImageRequest piece;
+  piece.set_digest(digest);
+  std::vector<char> buffer(rpc::kChunkSize);
+  while (stream->Write(piece)) {
+    // After an error the manager finds that the digest is wrong.
+    const std::string_view bytes = read_some(fd, buffer).value_or("");
+    if (bytes.empty()) break;
+    piece.set_chunk(bytes.data(), bytes.size());
+  }
+  stream->WritesDone();
+  return rpc::from_status(stream->Finish(), "ReturnImage");
 }
 
 ManagerLink::ManagerLink(rpc::Dialer& manager, NodeStore& store, Catalog& catalog,
@@ -96,6 +133,7 @@ Result<Duration> ManagerLink::report() {
     request.mutable_domains()->MergeFromString(entry.status);
   }
   for (const int served : calls_.served()) request.add_served_calls(served);
+  add_trial_results(state, catalog_.entries(), request);
   request.set_problem(printable(status.problem));
   request.set_applied_revision(status.revision);
   request.set_event_epoch(state.event_epoch);
@@ -125,9 +163,14 @@ Result<> ManagerLink::follow_directive(const std::function<void()>& on_directive
   if (!response.has_directive()) return {};
 
   const v1::Directive& directive = response.directive();
-  catalog_.replace(catalog_from_wire(directive));
+  const CatalogListing listing = catalog_from_wire(directive);
+  catalog_.replace(listing);
   std::ignore = store_.update([&](NodeState& state) {
     for (fpga::Card& card : state.cards) apply_directive(directive, card);
+    // The manager has heard of these, and will say if they are to be tried again.
+    for (const CatalogEntry& entry : listing.images) {
+      if (entry.trial == Trial::failed) state.load_failures.erase(entry.digest);
+    }
   });
   on_directive();
   revision_ = directive.revision();

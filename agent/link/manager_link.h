@@ -11,6 +11,8 @@ namespace davit::agent {
 Result<> fetch_image(rpc::Dialer& manager, const std::string& digest, StagedFile& into,
                      Instant deadline);
 
+Result<> return_image(rpc::Dialer& manager, const std::string& digest, const Path& file);
+
 // Sends the manager the node's state, and applies the directives that come back.
 class ManagerLink {
  public:

@@ -24,6 +24,7 @@ v1::Card card_to_wire(const fpga::Card& card) {
   wire.set_loads(card.loads);
   wire.set_scrubs(card.scrubs);
   wire.set_slot_loads(card.slot_loads);
+  wire.set_keeps_version(card.ordered || !card.next_wipe.obstacle.empty());
   for (const auto& [name, slot] : card.slots) (*wire.mutable_slots())[name] = slot.module;
   if (card.sensors.celsius) wire.set_celsius(*card.sensors.celsius);
   if (card.sensors.watts) wire.set_watts(*card.sensors.watts);
@@ -38,12 +39,17 @@ CatalogListing catalog_from_wire(const v1::Directive& directive) {
   }
   for (const v1::Firmware& firmware : directive.catalog()) {
     for (const v1::Image& image : firmware.images()) {
-      listing.images.push_back({rpc::from_wire(firmware.id()),
-                                image.digest(),
-                                {image.platform(), image.interface_uuid()},
-                                firmware.current(),
-                                rpc::from_wire(firmware.contents()),
-                                rpc::from_wire(firmware.limits())});
+      listing.images.push_back(
+          {rpc::from_wire(firmware.id()),
+           image.digest(),
+           {image.platform(), image.interface_uuid()},
+           firmware.current(),
+           rpc::from_wire(firmware.contents()),
+           rpc::from_wire(firmware.limits()),
+           v1::Trial_IsValid(image.trial()) ? static_cast<Trial>(image.trial()) : Trial::untried,
+           firmware.retired(),
+           firmware.held_back(),
+           {firmware.lost().begin(), firmware.lost().end()}});
     }
   }
   return listing;
@@ -53,6 +59,7 @@ void apply_directive(const v1::Directive& directive, fpga::Card& card) {
   const auto drained = directive.drained_cards().find(card.address.text());
   card.drain.reset();
   if (drained != directive.drained_cards().end()) card.drain = drained->second;
+  card.on_trial = contains(directive.trial_cards(), card.address.text());
   card.order.reset();
   using Kind = fpga::Order::Kind;
   const std::map<int, Kind> kinds{{v1::Order::KIND_REPROGRAM, Kind::reprogram},

@@ -57,14 +57,20 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Card, index, address, shell, dev
 
 namespace davit::agent {
 
+NLOHMANN_JSON_SERIALIZE_ENUM(Trial, {{Trial::unknown, "unknown"},
+                                     {Trial::untried, "untried"},
+                                     {Trial::failed, "failed"},
+                                     {Trial::passed, "passed"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CatalogEntry, firmware, digest, platform, current,
-                                                contents, limits)
+                                                contents, limits, trial, retired, held_back, lost)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Zone, name, own_images, shells)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CatalogListing, images, zone)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UsageMeter::Running, card, user, firmware, counted_until)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(UsageMeter::Running, card, user, firmware,
+                                                counted_until, counted_until_uptime)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UsageMeter, running, open, sealed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(NodeState, boot_id, cards, proven, prolog_limit,
-                                                outbox, event_epoch, last_event, usage)
+                                                outbox, event_epoch, last_event, usage,
+                                                enforces_accounts)
 
 namespace {
 
@@ -110,7 +116,16 @@ void NodeState::fault(fpga::Card& card, const std::string& cause, WallTime time)
   note({.level = log::Level::error, .kind = "card_faulty", .card = card.index, .message = cause});
 }
 
+void NodeState::note_failed_load(const fpga::Card& card, const fpga::Image& image,
+                                 const std::string& cause, bool card_is_sound) {
+  if (image.firmware.name.empty()) return;
+  note({.level = log::Level::warning, .kind = "load_failed", .card = card.index, .message = cause});
+  if (load_failures.size() >= kMostProven) load_failures.erase(load_failures.begin());
+  load_failures[image.digest] = {last_event, card.index, cause, card_is_sound};
+}
+
 void NodeState::prove(const std::string& digest) {
+  load_failures.erase(digest);
   std::erase(proven, digest);
   proven.push_back(digest);
   if (proven.size() > kMostProven) proven.erase(proven.begin());

@@ -9,6 +9,9 @@
 
 namespace davit::agent {
 
+// What has come of loading an image anywhere in the cluster. Without a manager it is unknown.
+enum class Trial { unknown, untried, failed, passed };
+
 // A catalog image as the manager describes it. It may not be on this node yet.
 struct CatalogEntry {
   FirmwareId firmware;
@@ -17,6 +20,10 @@ struct CatalogEntry {
   bool current = false;
   Contents contents;
   Limits limits;
+  Trial trial = Trial::unknown;
+  bool retired = false;
+  bool held_back = false;  // Idle cards must not change to it by themselves.
+  Strings lost;            // The digests of the firmware's files that the manager cannot give.
   bool operator==(const CatalogEntry&) const = default;
 };
 
@@ -44,11 +51,23 @@ struct Counters {
   bool operator==(const Counters&) const = default;
 };
 
+// The last load of a catalog image on this node, if it failed.
+struct LoadFailure {
+  std::uint64_t id = 0;
+  int card = 0;
+  std::string cause;
+  bool card_is_sound = false;  // A known-good image loaded afterwards.
+
+  bool operator==(const LoadFailure&) const = default;
+};
+
 struct NodeState {
   std::string boot_id;
   std::vector<fpga::Card> cards;
   Strings proven;  // Digests of the images that last loaded here, oldest first.
+  std::map<std::string, LoadFailure> load_failures;  // By digest. Not stored.
   Duration prolog_limit{};
+  bool enforces_accounts = false;  // Slurm does. Otherwise a user can name any.
 
   std::deque<Event> outbox;  // What the manager has not confirmed yet.
   std::uint64_t event_epoch = 0;
@@ -63,6 +82,8 @@ struct NodeState {
   // Takes the card out of service, and away from a job that has not started on it.
   void fault(fpga::Card& card, const std::string& cause, WallTime time);
   void prove(const std::string& digest);
+  void note_failed_load(const fpga::Card& card, const fpga::Image& image, const std::string& cause,
+                        bool card_is_sound);
 };
 
 // Without a usable file the state is empty, which is safe: every card then counts as dirty, and

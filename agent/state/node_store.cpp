@@ -1,5 +1,6 @@
 #include "agent/state/node_store.h"
 
+#include <sys/statvfs.h>
 #include "common/os/confinement.h"
 
 namespace davit::agent {
@@ -15,6 +16,16 @@ std::vector<int> changed_cards(std::vector<fpga::Card> before,
     if (old == before.end() || *old != card) changed.push_back(card.index);
   }
   return changed;
+}
+
+// Without a write, so that an idle node finds out before a job does.
+Result<> check_room(const Path& folder) {
+  struct statvfs disk{};
+  if (::statvfs(folder.c_str(), &disk) != 0) return fail_errno("cannot reach {}", folder.native());
+  if ((disk.f_flag & ST_RDONLY) != 0) return fail("{} is read-only", folder.native());
+  const bool full =
+      (disk.f_blocks > 0 && disk.f_bfree == 0) || (disk.f_files > 0 && disk.f_ffree == 0);
+  return full ? fail("{} is full", folder.native()) : Result<>();
 }
 
 NodeFile node_file_of(const NodeState& state) {
@@ -67,6 +78,7 @@ Result<> NodeStore::apply(const std::function<void(NodeState&)>& change, std::op
   const bool idle = is_stored();
   Result<> stored = idle ? Result<>() : save();
   store_outage_.observe(stored);
+  follow_node_trouble(stored);
   enforce_access(idle ? only : std::nullopt);
   const std::vector<int> changed = changed_cards(before, state_.cards);
   if (changed.empty() && last_event == state_.last_event) return stored;
@@ -89,6 +101,30 @@ bool NodeStore::await(const std::function<bool(const NodeState&)>& condition,
   MutexLock lock(mutex_);
   return changed_.wait_until(lock, deadline,
                              [&]() DAVIT_REQUIRES(mutex_) { return condition(state_); });
+}
+
+void NodeStore::suspend(const std::string& cause, Duration length) {
+  std::ignore = update([&](NodeState&) DAVIT_REQUIRES(mutex_) {
+    suspension_ = cause;
+    suspended_until_ = now() + length;
+  });
+}
+
+// Slurm would go on sending jobs to a node that turns each of them away at once.
+void NodeStore::follow_node_trouble(const Result<>& stored) {
+  const Result<> sound = check_room(file_.parent_path())
+                             .and_then([&] { return check_room(run_dir_.path()); })
+                             .and_then([&] { return stored; });
+  const std::string trouble = !sound ? "the node cannot store its state: " + sound.error().message
+                              : now() < suspended_until_ ? suspension_
+                                                         : "";
+  if (!state_.cards.empty() && state_.cards[0].node_trouble.empty() != trouble.empty()) {
+    state_.note({.level = trouble.empty() ? log::Level::info : log::Level::warning,
+                 .kind = trouble.empty() ? "cards_offered" : "cards_withdrawn",
+                 .message = trouble.empty() ? "offers its cards again"
+                                            : "offers no cards, since " + trouble});
+  }
+  for (fpga::Card& card : state_.cards) card.node_trouble = trouble;
 }
 
 // Most updates are polls that find nothing new, and comparing costs far less than serializing.

@@ -3,9 +3,6 @@
 namespace davit::agent {
 namespace {
 
-// Longer gaps come only from a clock that was wrong.
-constexpr Duration kLongestUncounted = 24h * 366;
-
 std::string usage_name(const std::optional<fpga::Image>& image) {
   if (!image) return "(none)";
   return image->firmware.name.empty() ? "(own)" : image->firmware.name;
@@ -13,20 +10,24 @@ std::string usage_name(const std::optional<fpga::Image>& image) {
 
 }  // namespace
 
-void UsageMeter::follow(const fpga::Card& card, WallTime time) {
+void UsageMeter::follow(const fpga::Card& card, const Clock& clock, WallTime ended) {
+  const WallTime time = clock.wall_now();
+  const auto uptime = std::chrono::floor<Duration>(clock.now().time_since_epoch());
   if (const auto found = std::ranges::find(running, card.index, &Running::card);
       found != running.end()) {
-    WallTime from = time - found->counted_until > kLongestUncounted ? time : found->counted_until;
-    while (from < time) {
-      const WallTime until = std::min<WallTime>(time, hour_of(from) + 1h);
+    const Duration elapsed = found->counted_until_uptime > 0ms
+                                 ? uptime - found->counted_until_uptime
+                                 : std::min(time - found->counted_until, uptime);
+    const WallTime end = std::min(time, ended);
+    for (WallTime from = time - elapsed; from < end;) {
+      const WallTime until = std::min<WallTime>(end, hour_of(from) + 1h);
       add(from, found->user, found->firmware, {.card_ms = (until - from).count()});
       from = until;
     }
-    time = from;  // Later than `time` if the clock was set back.
     running.erase(found);
   }
   if (card.in_use()) {
-    running.push_back({card.index, card.lease->user, usage_name(card.lease->image), time});
+    running.push_back({card.index, card.lease->user, usage_name(card.lease->image), time, uptime});
   }
 }
 
@@ -51,7 +52,8 @@ void UsageMeter::seal(WallTime time) {
 
 void UsageMeter::add(WallTime time, std::optional<uid_t> user, const std::string& firmware,
                      const Usage& usage) {
-  const std::int64_t hour = unix_ms(hour_of(time));
+  // The manager would refuse the whole batch for a time before 1970.
+  const std::int64_t hour = unix_ms(hour_of(std::max(time, WallTime())));
   for (UsageRow& row : open) {
     if (row.start_ms != hour || row.user != user || row.firmware != firmware) continue;
     row.usage += usage;

@@ -15,6 +15,8 @@ struct UsageMeter {
     uid_t user = 0;
     std::string firmware;
     WallTime counted_until;
+    // The same moment on the monotonic clock, which measures. The first release stored none.
+    Duration counted_until_uptime{};
     bool operator==(const Running&) const = default;
   };
 
@@ -23,8 +25,9 @@ struct UsageMeter {
   UsageBatch sealed;           // It keeps its epoch and id when it has no rows.
 
   bool operator==(const UsageMeter&) const = default;
-  // Counts the card's time until `time`, and goes on with the lease that it has now, if any.
-  void follow(const fpga::Card& card, WallTime time);
+  // Counts the card's time until now, or until its job `ended`, and goes on with the lease that it
+  // has now, if any.
+  void follow(const fpga::Card& card, const Clock& clock, WallTime ended = WallTime::max());
   void count_load(const fpga::Card& card, const fpga::Image& image, WallTime time);
   void count_job(const fpga::Lease& lease, Duration queued, Duration setup, WallTime time);
   // Makes the open rows the next batch, unless the last one is still unconfirmed.

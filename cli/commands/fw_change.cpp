@@ -32,13 +32,13 @@ Result<> upload_with_progress(const Connection& admin, const Path& file, bool pl
 
 // Uploads only what is not `present`. The manager checks it all again.
 Result<v1::AddFirmwareResponse> send_package(const Connection& admin, const fpga::Package& package,
-                                             bool with_limits, std::set<std::string>& present) {
-  v1::AddFirmwareRequest request;
+                                             v1::AddFirmwareRequest request,
+                                             std::set<std::string>& present) {
   *request.mutable_id() = rpc::to_wire(package.id);
   request.set_description(printable(package.description));
   request.set_platform(package.platform);
   *request.mutable_contents() = rpc::to_wire(package.contents);
-  if (with_limits) *request.mutable_limits() = rpc::to_wire(package.limits);
+  if (!package.limits.open()) *request.mutable_limits() = rpc::to_wire(package.limits);
   for (const fpga::Package::Image& image : package.images) request.add_digests(image.digest);
   for (const auto& [digest, file] : package.sources) {
     if (!present.insert(digest).second) continue;
@@ -53,6 +53,7 @@ std::set<std::string> digests_in(const v1::GetClusterResponse& cluster) {
   for (const v1::Firmware& firmware : cluster.catalog()) {
     for (const v1::Image& image : firmware.images()) digests.insert(image.digest());
     for (const auto& digest : rpc::from_wire(firmware.contents()).digests()) digests.insert(digest);
+    for (const std::string& digest : firmware.lost()) digests.erase(digest);
   }
   return digests;
 }
@@ -75,6 +76,7 @@ struct AddFirmware {
   std::string modules;
   std::string platform;
   std::string description;
+  bool staged = false;
 
   void declare(const CommandSpec& command) {
     take_firmware(command, firmware);
@@ -84,6 +86,7 @@ struct AddFirmware {
     command.option("--platform", platform,
                    "The shell that it runs on, for an image that names none, such as a .pdi");
     command.option("--description", description, "A line for fw list");
+    command.flag("--staged", staged, "Only for jobs that name the version, until fw promote");
   }
 
   Result<> run(const Arguments& arguments) const {
@@ -96,8 +99,9 @@ struct AddFirmware {
     for (const std::string& name : split(modules, ",")) package.contents.modules.push_back({name});
     TRY(package.contents.check());
     std::set<std::string> present;
-    const v1::AddFirmwareResponse response =
-        TRY(send_package(admin, package, !package.limits.open(), present));
+    v1::AddFirmwareRequest request;
+    request.set_staged(staged);
+    const v1::AddFirmwareResponse response = TRY(send_package(admin, package, request, present));
     const std::string added = rpc::from_wire(response.firmware().id()).text();
     Json json = firmware_json(response.firmware());
     json["changed"] = response.changed();
@@ -137,6 +141,8 @@ struct SyncFirmware {
       const Connection admin = TRY(Connection::open_as_admin(arguments));
       const v1::GetClusterResponse before = TRY(query_cluster(arguments));
       std::set<std::string> present = digests_in(before);
+      v1::AddFirmwareRequest request;
+      request.set_synced(true);
       for (std::size_t i = 0; i < packages.size(); ++i) {
         // Limits belong to the name. Those of the newest version count, and only `fw limit` opens.
         fpga::Package package = packages[i];
@@ -144,7 +150,7 @@ struct SyncFirmware {
              later < packages.size() && packages[later].id.name == package.id.name; ++later) {
           if (!packages[later].limits.open()) package.limits = packages[later].limits;
         }
-        const auto response = send_package(admin, package, !package.limits.open(), present);
+        const auto response = send_package(admin, package, request, present);
         if (!response) {
           errors.push_back(
               fmt::format("{}: {}", package.manifest.native(), response.error().message));
@@ -195,6 +201,68 @@ struct LimitFirmware {
   }
 };
 
+Result<FirmwareId> parse_version(const std::string& text) {
+  FirmwareId id = TRY(FirmwareId::parse(text));
+  if (id.version.empty()) return fail(ErrorKind::invalid, "name a version, as in {}@1", id.name);
+  return id;
+}
+
+void take_version(const CommandSpec& command, std::string& firmware) {
+  command.option("firmware", firmware, "NAME@VERSION").parses_as(parse_version).required();
+}
+
+void print_version_change(const Arguments& arguments, const FirmwareId& id,
+                          const std::string& summary, const v1::VersionChange& change) {
+  print_change(arguments, summary,
+               {{"name", id.name},
+                {"version", id.version},
+                {"current", null_if_empty(change.current())},
+                {"moved_jobs", change.moved_jobs()}},
+               to_strings(change.warnings()));
+}
+
+struct PromoteFirmware {
+  std::string firmware;
+  bool queued = false;
+
+  void declare(const CommandSpec& command) {
+    take_version(command, firmware);
+    command.flag("--queued", queued, "Also for the queued jobs that named no version");
+  }
+
+  Result<> run(const Arguments& arguments) const {
+    const FirmwareId id = TRY(parse_version(firmware));
+    v1::PromoteFirmwareRequest request;
+    *request.mutable_id() = rpc::to_wire(id);
+    request.set_move_queued(queued);
+    // Slurm takes one call for each job.
+    const v1::VersionChange change =
+        TRY(call_as_admin(arguments, &AdminStub::PromoteFirmware, request, rpc::kTransferTimeout));
+    const std::string moved = queued ? "; moved " + counted(change.moved_jobs(), "queued job") : "";
+    print_version_change(arguments, id, fmt::format("{} is current{}", id.text(), moved), change);
+    return {};
+  }
+};
+
+struct RetireFirmware {
+  std::string firmware;
+
+  void declare(const CommandSpec& command) { take_version(command, firmware); }
+
+  Result<> run(const Arguments& arguments) const {
+    const FirmwareId id = TRY(parse_version(firmware));
+    v1::RetireFirmwareRequest request;
+    *request.mutable_id() = rpc::to_wire(id);
+    const v1::VersionChange change =
+        TRY(call_as_admin(arguments, &AdminStub::RetireFirmware, request));
+    const std::string current =
+        change.current().empty() ? "no version" : FirmwareId{id.name, change.current()}.text();
+    print_version_change(arguments, id,
+                         fmt::format("retired {}; {} is current", id.text(), current), change);
+    return {};
+  }
+};
+
 struct RemoveFirmware {
   std::string firmware;
 
@@ -217,6 +285,8 @@ struct RemoveFirmware {
 
 void add_catalog_commands(const CommandSpec& fw) {
   add_command<AddFirmware>(fw, "add", "Add a firmware or a version");
+  add_command<PromoteFirmware>(fw, "promote", "Make a version the current one");
+  add_command<RetireFirmware>(fw, "retire", "Close a version to new jobs");
   add_command<RemoveFirmware>(fw, "remove", "Remove a version that no job needs");
   add_command<SyncFirmware>(fw, "sync", "Add the firmware packages in a folder");
   add_command<LimitFirmware>(fw, "limit", "Say who may use a firmware");

@@ -12,12 +12,44 @@ namespace {
 
 struct Reach {
   Strings nodes;  // That can run it.
-  int cards = 0;
+  int cards = 0;  // In service.
   int loaded = 0;
+  bool has_shell = false;  // Some card has, or can get, a shell for it.
 };
 
+bool is_obtainable(const v1::Firmware& firmware) {
+  return !firmware.retired() && firmware.access() != v1::ACCESS_DENIED;
+}
+
+std::string state_of(const v1::Firmware& firmware) {
+  return firmware.current()   ? "current"
+         : firmware.retired() ? "retired"
+         : firmware.staged()  ? "staged"
+                              : "old";
+}
+
+// All that sets it apart from a sound, public version.
+Strings marks_of(const v1::Firmware& firmware) {
+  Strings marks;
+  if (!rpc::from_wire(firmware.limits()).open()) {
+    marks.emplace_back(firmware.access() == v1::ACCESS_DENIED       ? "private: not for you"
+                       : firmware.access() == v1::ACCESS_BY_ACCOUNT ? "private: by account"
+                                                                    : "private");
+  }
+  if (firmware.staged() || firmware.retired()) marks.push_back(state_of(firmware));
+  if (std::ranges::count(firmware.images(), v1::TRIAL_FAILED, &v1::Image::trial) > 0)
+    marks.emplace_back("failed to load");
+  if (!firmware.lost().empty()) marks.emplace_back("damaged");
+  return marks;
+}
+
+std::string with_marks(const std::string& text, const Strings& marks) {
+  return marks.empty() ? text
+                       : fmt::format("{}{}[{}]", text, text.empty() ? "" : " ", join(marks, ", "));
+}
+
 Reach reach_of(const v1::Firmware& firmware, const v1::GetClusterResponse& cluster) {
-  Reach reach;
+  Reach reach{.has_shell = firmware.has_shell()};
   for (const v1::Node& node : cluster.nodes()) {
     const int before = reach.cards;
     for (const v1::Card& card : node.cards()) {
@@ -25,12 +57,23 @@ Reach reach_of(const v1::Firmware& firmware, const v1::GetClusterResponse& clust
       const auto runs = [&](const v1::Image& image) {
         return shell.runs({image.platform(), image.interface_uuid()});
       };
-      if (std::ranges::any_of(firmware.images(), runs)) ++reach.cards;
+      const bool suits = std::ranges::any_of(firmware.images(), runs);
+      const bool in_service =
+          node_state(node) == "up" && card.state() != "faulty" && card.state() != "drained";
+      reach.has_shell = reach.has_shell || suits;
+      if (suits && in_service && is_obtainable(firmware)) ++reach.cards;
       if (rpc::from_wire(card.firmware()) == rpc::from_wire(firmware.id())) ++reach.loaded;
     }
     if (reach.cards > before) reach.nodes.push_back(node.name());
   }
   return reach;
+}
+
+std::string reach_text(const Reach& reach) {
+  if (!reach.has_shell) return "no card: none has a shell for it";
+  if (reach.cards == 0) return "no card now: none in service has a shell for it";
+  return fmt::format("{} of {}, loaded on {}", counted(reach.cards, "card"),
+                     compress_hostlist(reach.nodes), reach.loaded);
 }
 
 void print_catalog_json(const v1::GetClusterResponse& cluster) {
@@ -95,9 +138,11 @@ struct ListFirmware {
     for (const v1::Firmware& firmware : cluster.catalog()) {
       const Reach reach = reach_of(firmware, cluster);
       table.add({firmware.id().name(), firmware.id().version() + (firmware.current() ? "*" : ""),
-                 std::to_string(reach.cards), std::to_string(reach.loaded),
+                 cluster.nodes_hidden() ? "" : std::to_string(reach.cards),
+                 cluster.nodes_hidden() ? "" : std::to_string(reach.loaded),
                  compress_hostlist(reach.nodes),
-                 list_modules ? module_names(firmware) : firmware.description()});
+                 with_marks(list_modules ? module_names(firmware) : firmware.description(),
+                            marks_of(firmware))});
     }
     arguments.json ? print_catalog_json(cluster) : table.print(arguments);
     return {};
@@ -119,16 +164,14 @@ struct ShowFirmware {
     }
     for (const v1::Firmware& firmware : cluster.catalog()) {
       const Reach reach = reach_of(firmware, cluster);
-      fmt::print("{}{}\n", rpc::from_wire(firmware.id()).text(),
-                 firmware.current() ? " (current)" : "");
+      const std::string title =
+          rpc::from_wire(firmware.id()).text() + (firmware.current() ? " (current)" : "");
+      fmt::print("{}\n", with_marks(title, marks_of(firmware)));
       print_field("about", firmware.description());
       print_field("added", fmt::format("{} by {}", format_time(from_unix_ms(firmware.added_at())),
                                        firmware.added_by()));
-      print_field("runs on",
-                  reach.cards == 0
-                      ? "no card: none has a shell for it"
-                      : fmt::format("{} of {}, loaded on {}", counted(reach.cards, "card"),
-                                    compress_hostlist(reach.nodes), reach.loaded));
+      if (is_obtainable(firmware) && !cluster.nodes_hidden())
+        print_field("runs on", reach_text(reach));
       print_field("only for", rpc::from_wire(firmware.limits()).text());
       print_contents(rpc::from_wire(firmware.contents()));
       for (const v1::Image& image : firmware.images()) {
@@ -156,14 +199,16 @@ struct FindFirmware {
     std::multimap<int, std::string, std::greater<>> by_loaded;
     for (const v1::Firmware& firmware : cluster.catalog()) {
       const Reach reach = reach_of(firmware, cluster);
-      if ((firmware.current() || !named.version.empty()) && reach.cards > 0 &&
+      if ((firmware.current() || !named.version.empty()) && reach.has_shell &&
+          is_obtainable(firmware) &&
           rpc::from_wire(firmware.contents()).can_hold(split(modules, ","))) {
         by_loaded.emplace(reach.loaded, rpc::from_wire(firmware.id()).text());
       }
     }
     Strings ids;
     for (const auto& [loaded, id] : by_loaded) ids.push_back(id);
-    if (ids.empty()) return fail("no card has a shell for such a firmware; see: davit fw list");
+    if (ids.empty())
+      return fail("no card has a shell for such a firmware that you may use; see: davit fw list");
     arguments.json ? print_json(ids) : fmt::print("{}\n", join(ids, "\n"));
     return {};
   }
@@ -187,6 +232,11 @@ Json firmware_json(const v1::Firmware& firmware) {
   return {{"name", firmware.id().name()},
           {"version", firmware.id().version()},
           {"current", firmware.current()},
+          {"state", state_of(firmware)},
+          {"private", !rpc::from_wire(firmware.limits()).open()},
+          {"access", firmware.access() == v1::ACCESS_DENIED       ? "denied"
+                     : firmware.access() == v1::ACCESS_BY_ACCOUNT ? "account"
+                                                                  : "granted"},
           {"description", firmware.description()},
           {"added_by", firmware.added_by()},
           {"added_at", firmware.added_at() / 1000},

@@ -38,7 +38,7 @@ Strings node_cells(const v1::Node& node) {
   std::set<std::string> boards;
   std::set<std::string> firmware;
   for (const v1::Card& card : node.cards()) {
-    allocated += static_cast<int>(card.has_job());
+    allocated += static_cast<int>(card.has_job() || card.state() == "leased");
     idle += static_cast<int>(card.state() == "free");
     boards.insert(card.board());
     if (card.has_firmware()) firmware.insert(card.firmware().name());

@@ -178,7 +178,9 @@ struct RollBackOperation {
     request.set_id(id);
     request.set_timeout_ms(TRY(parse_duration(timeout)).count());
     const Connection admin = TRY(Connection::open_as_admin(arguments));
-    const v1::Operation started = TRY(admin.call(&AdminStub::RollBackOperation, request));
+    const v1::Operation started =
+        TRY(admin.call(&AdminStub::RollBackOperation, request, rpc::kTransferTimeout));
+    for (const std::string& note : started.notes()) fmt::print(stderr, "{}\n", printable(note));
     return watch_operations(arguments, admin, {started});
   }
 };

@@ -23,7 +23,7 @@ std::string tally_text(const Tally& tally) {
 }
 
 Strings problems_of(const v1::GetClusterResponse& cluster) {
-  Strings problems;
+  Strings problems = to_strings(cluster.problems());
   if (!cluster.slurm_problem().empty()) problems.push_back(cluster.slurm_problem());
   std::map<std::string, Strings> nodes_by_reason;
   for (const v1::Node& node : cluster.nodes()) {
@@ -52,8 +52,12 @@ Result<Json> status_json(const Arguments& arguments) {
     for (const v1::Card& card : node.cards()) ++cards[card.state()];
   }
   Strings firmware;
+  Strings limited;
   for (const v1::Firmware& listed : cluster.catalog()) {
-    if (listed.current()) firmware.push_back(listed.id().name());
+    if (!listed.current() || listed.access() == v1::ACCESS_DENIED) continue;
+    firmware.push_back(listed.id().name());
+    if (listed.limits().accounts_size() + listed.limits().groups_size() > 0)
+      limited.push_back(listed.id().name());
   }
   Json classes = Json::array();
   for (const v1::ServiceClass& listed : cluster.classes()) {
@@ -62,7 +66,9 @@ Result<Json> status_json(const Arguments& arguments) {
   return Json{{"manager_version", cluster.manager_version()},
               {"nodes", nodes},
               {"cards", cards},
+              {"nodes_hidden", cluster.nodes_hidden()},
               {"firmware", firmware},
+              {"private_firmware", limited},
               {"classes", classes},
               {"problems", problems_of(cluster)}};
 }
@@ -73,10 +79,15 @@ void print_status(const Json& status) {
     classes.push_back(
         fmt::format("{} (SL {})", listed["name"].get<std::string>(), listed["sl"].get<int>()));
   }
-  const auto firmware = status["firmware"].get<Strings>();
+  auto firmware = status["firmware"].get<Strings>();
+  for (std::string& name : firmware) {
+    if (contains(status["private_firmware"], name)) name += " [private]";
+  }
   fmt::print("davitd {}\n", status["manager_version"].get<std::string>());
-  print_field("nodes", tally_text(status["nodes"].get<Tally>()));
-  print_field("cards", tally_text(status["cards"].get<Tally>()));
+  for (const char* kind : {"nodes", "cards"}) {
+    print_field(kind, status["nodes_hidden"] ? "hidden by Slurm's PrivateData"
+                                             : tally_text(status[kind].get<Tally>()));
+  }
   print_field("firmware", firmware.empty() ? "none" : join(firmware, ", "));
   print_field("classes", join(classes, ", "));
   for (const std::string& problem : status["problems"].get<Strings>())

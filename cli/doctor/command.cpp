@@ -97,6 +97,7 @@ Result<> examine(const Arguments& arguments, Duration timeout, Check opensm) {
                                                             {"xrt", check_xrt},
                                                             {"drivers", check_unclaimed_fpgas},
                                                             {"cards", check_cards},
+                                                            {"xvc", check_xvc},
                                                             {"opensm", opensm}}) {
     if (!surveyed || check == nullptr) continue;
     running.emplace_back(name, in_background([host, run = check] { return run(*host); }));

@@ -6,6 +6,7 @@
 #include "cli/framework/arguments.h"
 #include "cli/slurm/config_edits.h"
 #include "common/ipc/agent_methods.h"
+#include "fpga/jtag/xvc.h"
 #include "rpc/settings.h"
 
 namespace davit::cli::doctor {
@@ -38,6 +39,7 @@ struct AgentFile : DaemonFile {
   bool alone = false;
   Path run_dir = kDefaultRunDir;
   Strings reference_images;
+  std::vector<fpga::XvcAddress> xvc_servers;
   Path opensm_conf;  // Empty unless the file sets it.
 };
 
@@ -88,6 +90,7 @@ Findings check_cgroups(const Host& host);
 Findings check_xrt(const Host& host);
 Findings check_unclaimed_fpgas(const Host& host);
 Findings check_cards(const Host& host);
+Findings check_xvc(const Host& host);
 Findings check_opensm(const Host& host);
 
 // `findings`, or else one that says `all_is_well`.

@@ -6,6 +6,7 @@
 #include "common/hostlist.h"
 #include "common/ipc/agent_calls.h"
 #include "common/os/layout.h"
+#include "fpga/jtag/xvc_firewall.h"
 
 namespace davit::cli::doctor {
 
@@ -42,6 +43,7 @@ AgentFile skim_agent(const Path& folder, const std::string& host) {
     root.read("observe", file.observe);
     root.read("run_dir", file.run_dir);
     root.table("cards").read("reference_images", file.reference_images);
+    file.xvc_servers = fpga::read_xvc_servers(root);
     root.table("qos").read("opensm_conf", file.opensm_conf);
   });
   return file;

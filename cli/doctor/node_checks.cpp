@@ -7,6 +7,7 @@
 #include "common/os/layout.h"
 #include "fpga/drivers/unclaimed.h"
 #include "fpga/drivers/xrt/release.h"
+#include "fpga/jtag/xvc_firewall.h"
 
 namespace davit::cli::doctor {
 namespace {
@@ -100,6 +101,19 @@ Findings check_unclaimed_fpgas(const Host& host) {
     found.push_back({Level::warning, fpga.description, fpga.need});
   }
   return found;
+}
+
+Findings check_xvc(const Host& host) {
+  if (host.agent.xvc_servers.empty()) return {};
+  Findings found;
+  for (const fpga::XvcAddress& server : host.agent.xvc_servers) {
+    if (!fpga::is_open_to_users(server)) continue;
+    found.push_back(
+        {host.if_relied_on(),
+         fmt::format("any user can read and reprogram the FPGA behind {}", server.text()),
+         "install nftables, and start davit-agent, which closes the port"});
+  }
+  return or_ok(found, "users cannot reach the XVC servers");
 }
 
 // A broken card costs that card, so it is never the host's fault.

@@ -94,6 +94,7 @@ Result<v1::GetClusterResponse> query_cluster(const Arguments& arguments, const S
   for (v1::Node& node : *cluster.mutable_nodes()) {
     if (missing.erase(node.name()) > 0) kept.Add(std::move(node));
   }
+  if (cluster.nodes_hidden()) return fail("Slurm's PrivateData hides the nodes from you");
   if (!missing.empty()) {
     return fail(R"(no agent has reported for node "{}"; see: davit node list)", *missing.begin());
   }

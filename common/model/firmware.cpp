@@ -86,6 +86,10 @@ Result<> Limits::check() const {
 }
 
 Failure unknown_firmware(const FirmwareId& id, const Strings& names, const Strings& versions) {
+  if (!versions.empty() && id.version.empty()) {
+    return fail(ErrorKind::not_found, R"(firmware "{}" has no current version; name one of: {})",
+                id.name, join(versions, ", "));
+  }
   if (!versions.empty()) {
     return fail(ErrorKind::not_found, R"(firmware "{}" has no version "{}"; it has: {})", id.name,
                 id.version, join(versions, ", "));

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include <sys/resource.h>
 #include "common/log.h"
 #include "common/os/layout.h"
 #include "common/text.h"
@@ -57,6 +58,26 @@ ServiceArguments parse_service_arguments(std::span<char*> arguments, const Path&
   return parsed;
 }
 
+// The settings name other files, and any of them may be a pipe or lie on a server that hangs.
+void bound_check(const Path& config) {
+  constexpr Duration kLongest = 10s;
+  constexpr long kMostMib = 512;
+  const auto peak_mib = [] {
+    rusage usage{};
+    ::getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss >> 10;
+  };
+  // The peak starts at that of the process that ran this one.
+  const long most = peak_mib() + kMostMib;
+  const Instant deadline = now() + kLongest;
+  while (now() < deadline && peak_mib() < most) std::this_thread::sleep_for(20ms);
+  fmt::print(stderr,
+             "{}: the check needs more than {}; look for a file that is huge or never ends\n",
+             config.native(),
+             now() < deadline ? fmt::format("{} MiB", kMostMib) : format_duration(kLongest));
+  std::_Exit(1);
+}
+
 timespec watchdog_period() {
   std::uint64_t limit_us = 0;
   if (sd_watchdog_enabled(0, &limit_us) <= 0) return {.tv_sec = 3600};
@@ -80,7 +101,9 @@ ServiceArguments begin_service(std::span<char*> arguments, const Path& default_c
                                bool takes_restore) {
   ServiceArguments parsed = parse_service_arguments(arguments, default_config, takes_restore);
   const sigset_t signals = service_signals();
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  // Only `serve` takes them, and neither a check nor a restore gets there.
+  if (!parsed.check_only && parsed.restore.empty()) pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  if (parsed.check_only) std::thread(bound_check, parsed.config).detach();
   std::signal(SIGPIPE, SIG_IGN);
   ::umask(022);
   return parsed;

@@ -1,4 +1,5 @@
 #include "daemon/api/administration.h"
+#include "daemon/api/firmware_changes.h"
 #include "daemon/api/services.h"
 #include "daemon/api/wire.h"
 #include "daemon/store/backup.h"
@@ -27,6 +28,14 @@ std::vector<CardId> cards_of(const google::protobuf::RepeatedPtrField<v1::CardId
 Result<> answer(const Result<Strings>& warnings, v1::ChangeResponse& response) {
   if (!warnings) return fail(warnings.error());
   response.mutable_warnings()->Assign(warnings->begin(), warnings->end());
+  return {};
+}
+
+Result<> answer(const Result<VersionChange>& change, v1::VersionChange& response) {
+  if (!change) return fail(change.error());
+  response.set_current(change->current);
+  response.set_moved_jobs(change->moved_jobs);
+  response.mutable_warnings()->Assign(change->warnings.begin(), change->warnings.end());
   return {};
 }
 
@@ -98,6 +107,8 @@ class AdminService final : public v1::AdminService::Service {
                                  request->description(), actor,
                                  rpc::from_wire(request->contents())};
       addition.platform = request->platform();
+      addition.staged = request->staged();
+      addition.synced = request->synced();
       if (request->has_limits()) addition.limits = rpc::from_wire(request->limits());
       const auto [added, warnings] = TRY(add_firmware(manager_, addition));
       *response->mutable_firmware() = to_wire(added.firmware);
@@ -123,6 +134,22 @@ class AdminService final : public v1::AdminService::Service {
       return answer(
           limit_firmware(manager_, request->name(), rpc::from_wire(request->limits()), actor),
           *response);
+    });
+  }
+
+  Status PromoteFirmware(Context* context, const v1::PromoteFirmwareRequest* request,
+                         v1::VersionChange* response) override {
+    return as_admin(context, [&](const std::string& actor) {
+      return answer(
+          promote_firmware(manager_, rpc::from_wire(request->id()), request->move_queued(), actor),
+          *response);
+    });
+  }
+
+  Status RetireFirmware(Context* context, const v1::RetireFirmwareRequest* request,
+                        v1::VersionChange* response) override {
+    return as_admin(context, [&](const std::string& actor) {
+      return answer(retire_firmware(manager_, rpc::from_wire(request->id()), actor), *response);
     });
   }
 
@@ -195,10 +222,11 @@ class AdminService final : public v1::AdminService::Service {
   Status RollBackOperation(Context* context, const v1::RollBackOperationRequest* request,
                            v1::Operation* response) override {
     return as_admin(context, [&](const std::string& actor) -> Result<> {
-      const std::vector<Firmware> catalog = TRY(manager_.catalog.list());
-      return answer(manager_.operations.roll_back(static_cast<std::int64_t>(request->id()), catalog,
-                                                  {Duration(request->timeout_ms()), actor}),
-                    *response);
+      Strings notes;
+      const auto started = roll_back_operation(manager_, static_cast<std::int64_t>(request->id()),
+                                               {Duration(request->timeout_ms()), actor}, notes);
+      response->mutable_notes()->Assign(notes.begin(), notes.end());
+      return answer(started, *response);
     });
   }
 

@@ -7,31 +7,6 @@ namespace {
 
 constexpr Duration kEffectTimeout = 10s;
 
-Strings await_agents(const Manager& manager, const Strings& nodes) {
-  const Strings behind = manager.registry.await_applied(nodes, now() + kEffectTimeout);
-  if (behind.empty()) return {};
-  return {fmt::format("{} will get the change later: the agent or Slurm does not answer",
-                      compress_hostlist(behind))};
-}
-
-Strings announce_catalog(const Manager& manager) {
-  manager.registry.revise_all();
-  Strings nodes;
-  manager.registry.visit([&](const Node& node) { nodes.push_back(node.name); });
-  Strings warnings = await_agents(manager, nodes);
-  if (const Result<> written = manager.reconciler.write_snapshot(); !written) {
-    warnings.push_back("submissions do not see the change yet: " + written.error().message);
-  }
-  return warnings;
-}
-
-bool any_card_runs(const NodeRegistry& registry, const Firmware& firmware) {
-  return std::ranges::any_of(registry.nodes(), [&](const Node& node) {
-    return std::ranges::any_of(
-        node.cards, [&](const Card& card) { return firmware.image_for(card.shell) != nullptr; });
-  });
-}
-
 // A node that died under a job last reported a lease, so the batch system has the last word.
 Result<> check_no_leases(const Manager& manager, const Node& node) {
   for (const Card& card : node.cards) {
@@ -61,50 +36,11 @@ Result<> check_no_operations(const Manager& manager, const std::set<std::string>
 
 }  // namespace
 
-Result<FirmwareOutcome> add_firmware(const Manager& manager, const Catalog::Addition& addition) {
-  FirmwareOutcome outcome;
-  outcome.added = TRY(manager.catalog.add(addition));
-  outcome.warnings = announce_catalog(manager);
-  const Zones zones = manager.settings.get().zones;
-  const bool after_a_flash = std::ranges::any_of(zones.list, &Zone::auto_flash) &&
-                             std::ranges::any_of(zones.shells, [&](auto& shell) {
-                               return outcome.added.firmware.image_for(shell) != nullptr;
-                             });
-  if (!after_a_flash && !any_card_runs(manager.registry, outcome.added.firmware)) {
-    outcome.warnings.push_back(fmt::format("no card has a shell for {}, so jobs cannot use it yet",
-                                           outcome.added.firmware.id.text()));
-  }
-  return outcome;
-}
-
-Result<FirmwareId> remove_firmware(const Manager& manager, const FirmwareId& id,
-                                   const std::string& actor) {
-  const std::vector<Firmware> catalog = TRY(manager.catalog.list());
-  FirmwareId removed = TRY(find_firmware(catalog, id)).id;
-  const auto versions = std::ranges::count(catalog, id.name, [](auto& one) { return one.id.name; });
-  if (id.version.empty() && versions > 1) {
-    return fail(ErrorKind::invalid, "{} has {} versions; name one, as in {}", id.name, versions,
-                removed.text());
-  }
-  const auto jobs = TRY(about("cannot tell whether jobs need it", manager.batch.jobs()));
-  if (const std::vector<JobId> users = jobs_using(jobs, removed); !users.empty()) {
-    return fail(ErrorKind::conflict, "{} is needed by {}, such as job {}; wait, or cancel them",
-                removed.text(), counted(users.size(), "job"), number(users[0]));
-  }
-  TRY(manager.catalog.remove(removed, actor));
-  log::if_failed(manager.reconciler.write_snapshot());
-  announce_catalog(manager);
-  return removed;
-}
-
-Result<Strings> limit_firmware(const Manager& manager, const std::string& name,
-                               const Limits& limits, const std::string& actor) {
-  TRY(manager.catalog.limit(name, limits, actor));
-  Strings warnings = announce_catalog(manager);
-  for (const std::string& group : limits.groups) {
-    if (const auto found = find_group(group); !found) warnings.push_back(found.error().message);
-  }
-  return warnings;
+Strings await_agents(const Manager& manager, const Strings& nodes) {
+  const Strings behind = manager.registry.await_applied(nodes, now() + kEffectTimeout);
+  if (behind.empty()) return {};
+  return {fmt::format("{} will get the change later: the agent or Slurm does not answer",
+                      compress_hostlist(behind))};
 }
 
 Result<Operation> cancel_operation(const Manager& manager, std::int64_t id,

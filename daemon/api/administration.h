@@ -7,19 +7,8 @@
 
 namespace davit::manager {
 
-struct FirmwareOutcome {
-  Catalog::Added added;
-  Strings warnings;
-};
-
-// On return, jobs can ask for it.
-Result<FirmwareOutcome> add_firmware(const Manager& manager, const Catalog::Addition& addition);
-// Refuses while a job has this version, since that job could never start again.
-Result<FirmwareId> remove_firmware(const Manager& manager, const FirmwareId& id,
-                                   const std::string& actor);
-
-Result<Strings> limit_firmware(const Manager& manager, const std::string& name,
-                               const Limits& limits, const std::string& actor);
+// Waits until the nodes have their latest directives.
+Strings await_agents(const Manager& manager, const Strings& nodes);
 
 Result<Operation> cancel_operation(const Manager& manager, std::int64_t id,
                                    const std::string& actor);

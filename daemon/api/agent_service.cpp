@@ -75,6 +75,13 @@ class AgentService final : public LongPollQueue::Service, public AsyncAgentServi
       const Duration heartbeat = manager_.registry.heartbeat_for(report.heartbeat);
       response->set_heartbeat_ms(static_cast<std::uint32_t>(heartbeat.count()));
       TRY(manager_.registry.take(report));
+      std::vector<LoadFailure> failures;
+      for (const v1::LoadFailure& failure : request->load_failures()) {
+        failures.push_back({failure.id(), failure.digest(), static_cast<int>(failure.card()),
+                            printable(failure.cause().substr(0, 500)), failure.card_is_sound()});
+      }
+      TRY(manager_.trials.take(caller, {request->proven().begin(), request->proven().end()},
+                               failures));
       std::vector<fpga::OrderResult> results;
       for (const auto& result : request->order_results()) {
         results.push_back({result.id(), printable(result.error())});
@@ -86,15 +93,30 @@ class AgentService final : public LongPollQueue::Service, public AsyncAgentServi
   grpc::Status FetchImage(grpc::ServerContext* context, const v1::FetchImageRequest* request,
                           grpc::ServerWriter<v1::FetchImageResponse>* stream) override {
     return as_agent(context, [&](const std::string& caller) -> Result<> {
-      const Fd image = TRY(manager_.catalog.open_image(request->digest()));
+      TRY(check_digest(request->digest()));
       log::info("{} is fetching image {}", caller, request->digest().substr(0, 12));
-      std::vector<char> buffer(rpc::kChunkSize);
-      for (v1::FetchImageResponse piece;;) {
-        const std::string_view bytes = TRY(read_some(image, buffer));
-        if (bytes.empty()) return {};
+      v1::FetchImageResponse piece;
+      return manager_.images.send(request->digest(), [&](std::string_view bytes) -> Result<> {
         piece.set_chunk(bytes.data(), bytes.size());
-        if (!stream->Write(piece)) return fail(ErrorKind::unavailable, "the agent hung up");
-      }
+        if (stream->Write(piece)) return {};
+        return fail(ErrorKind::unavailable, "the agent hung up");
+      });
+    });
+  }
+
+  grpc::Status ReturnImage(grpc::ServerContext* context,
+                           grpc::ServerReader<v1::ReturnImageRequest>* stream,
+                           v1::ReturnImageResponse* /*response*/) override {
+    return as_agent(context, [&](const std::string&) {
+      v1::ReturnImageRequest piece;
+      stream->Read(&piece);
+      return manager_.images.take_back(std::string(piece.digest()),
+                                       [&](const ImageAudit::Sink& sink) -> Result<> {
+                                         do {
+                                           TRY(sink(piece.chunk()));
+                                         } while (stream->Read(&piece));
+                                         return {};
+                                       });
     });
   }
 
@@ -124,6 +146,7 @@ class AgentService final : public LongPollQueue::Service, public AsyncAgentServi
     for (const Firmware& firmware : TRY(manager_.catalog.list())) {
       *directive.add_catalog() = to_wire(firmware);
     }
+    for (const std::string& bdf : manager_.trials.cards_of(node)) directive.add_trial_cards(bdf);
     const Zones zones = manager_.settings.get().zones;
     const Zone& zone = zones.of(node);
     if (zones.fenced()) directive.set_zone(zone.name);

@@ -1,4 +1,6 @@
 #include "common/os/layout.h"
+#include "daemon/api/firmware_changes.h"
+#include "daemon/api/privacy.h"
 #include "daemon/api/services.h"
 #include "daemon/api/wire.h"
 #include "daemon/store/drain_tables.h"
@@ -42,14 +44,47 @@ v1::Node node_to_wire(const Node& node, const SlurmNodes& slurm, const DrainReas
   return wire;
 }
 
+Viewer viewer_of(uid_t user, const v1::GetClusterResponse& cluster) {
+  std::set<std::string> named;
+  for (const v1::Firmware& firmware : cluster.catalog()) {
+    named.insert(firmware.limits().groups().begin(), firmware.limits().groups().end());
+  }
+  Viewer viewer{user};
+  if (named.empty()) return viewer;
+  const std::vector<gid_t> own = groups_of(user).value_or(std::vector<gid_t>());
+  for (const std::string& name : named) {
+    if (const auto group = find_group(name); group && contains(own, group->id))
+      viewer.groups.push_back(name);
+  }
+  return viewer;
+}
+
+Strings useless_accounts(std::span<const Firmware> catalog, const Zones& zones) {
+  std::set<std::string> subjects;
+  for (const Firmware& firmware : catalog) {
+    if (!firmware.limits.accounts.empty()) subjects.insert(firmware.id.name);
+  }
+  for (const Zone& zone : zones.list) {
+    if (zone.flash_accounts) subjects.insert("flash_accounts in zone " + zone.name);
+  }
+  if (subjects.empty()) return {};
+  return {
+      fmt::format("the accounts of {} admit nobody without AccountingStorageEnforce=associations",
+                  fmt::join(subjects, ", "))};
+}
+
 class QueryService final : public v1::QueryService::Service {
  public:
   explicit QueryService(const Manager& manager) : manager_(manager) {}
 
   grpc::Status GetCluster(grpc::ServerContext* context, const v1::GetClusterRequest* request,
                           v1::GetClusterResponse* response) override {
-    return rpc::answer(context,
-                       [&](const rpc::Caller&) { return describe(*response, request->brief()); });
+    return rpc::answer(context, [&](const rpc::Caller& caller) -> Result<> {
+      TRY(describe(*response, request->brief()));
+      if (caller.user)
+        redact(*response, viewer_of(*caller.user, *response), manager_.reconciler.site_rules());
+      return {};
+    });
   }
 
   grpc::Status Ping(grpc::ServerContext* /*context*/, const v1::PingRequest* /*request*/,
@@ -71,9 +106,17 @@ class QueryService final : public v1::QueryService::Service {
       (*cluster.add_nodes() = node_to_wire(node, *slurm.nodes, drains, brief))
           .set_zone(zones.of(node.name).name);
     });
-    for (const Firmware& firmware : TRY(manager_.catalog.list())) {
-      *cluster.add_catalog() = to_wire(firmware);
+    const std::vector<Firmware> catalog = TRY(manager_.catalog.list());
+    const std::vector<fpga::Shell> shells =
+        brief ? std::vector<fpga::Shell>() : shells_within_reach(manager_);
+    Strings problems = manager_.reconciler.site_rules().enforces_accounts
+                           ? Strings()
+                           : useless_accounts(catalog, zones);
+    for (const Firmware& firmware : catalog) {
+      (*cluster.add_catalog() = to_wire(firmware)).set_has_shell(runs_on_any(firmware, shells));
+      std::ranges::move(catalog_problems(firmware), std::back_inserter(problems));
     }
+    cluster.mutable_problems()->Assign(problems.begin(), problems.end());
     for (const auto& [name, service_level] : manager_.settings.get().classes) {
       v1::ServiceClass& wire = *cluster.add_classes();
       wire.set_name(name);

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "daemon/fpga/image_audit.h"
 #include "daemon/fpga/shells/changer.h"
+#include "daemon/fpga/trials.h"
 #include "daemon/slurm/reconciler.h"
 #include "rpc/server_auth.h"
 
@@ -17,6 +19,8 @@ struct Manager {
   batch::BatchSystem& batch;
   const Shared<Settings>& settings;
   AgentCalls& agent_calls;
+  ImageAudit& images;
+  Trials& trials;
 };
 
 // Serves the core and `more` for as long as the result lives.

@@ -10,6 +10,9 @@ v1::Image to_wire(const Image& image) {
   wire.set_platform(image.platform.name);
   wire.set_interface_uuid(image.platform.interface_uuid);
   wire.mutable_kernels()->Assign(image.kernels.begin(), image.kernels.end());
+  wire.set_trial(image.proven            ? v1::TRIAL_PASSED
+                 : image.failure.empty() ? v1::TRIAL_UNTRIED
+                                         : v1::TRIAL_FAILED);
   return wire;
 }
 
@@ -23,6 +26,10 @@ v1::Firmware to_wire(const Firmware& firmware) {
   wire.set_current(firmware.current);
   *wire.mutable_contents() = rpc::to_wire(firmware.contents);
   *wire.mutable_limits() = rpc::to_wire(firmware.limits);
+  wire.set_staged(firmware.staged);
+  wire.set_retired(firmware.retired);
+  wire.set_held_back(firmware.held_back);
+  wire.mutable_lost()->Assign(firmware.lost.begin(), firmware.lost.end());
   return wire;
 }
 
@@ -63,7 +70,8 @@ Result<Card> from_wire(const v1::Card& wire) {
             .uuid = printable(wire.uuid()),
             .loads = wire.loads(),
             .scrubs = wire.scrubs(),
-            .slot_loads = wire.slot_loads()};
+            .slot_loads = wire.slot_loads(),
+            .keeps_version = wire.keeps_version()};
   for (const auto& [slot, module] : wire.slots()) card.slots[printable(slot)] = printable(module);
   for (const auto& uuid : wire.interface_uuids()) {
     card.shell.interface_uuids.push_back(printable(uuid));

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/model/firmware_json.h"
+#include "daemon/fpga/catalog_tables.h"
 #include "daemon/store/event_log.h"
 #include "fpga/formats/image_size.h"
 #include "fpga/package/package.h"
@@ -14,95 +15,34 @@ namespace {
 
 constexpr std::size_t kLongestDescription = 200;
 
-// Only the kernels that every platform's image has.
-Contents with_default_modules(Contents contents, std::span<const Image> images) {
-  if (!contents.modules.empty() || images.empty()) return contents;
-  Strings kernels = images[0].kernels;
-  for (const Image& image : images) {
-    std::erase_if(kernels, [&](const std::string& name) { return !contains(image.kernels, name); });
-  }
-  std::ranges::sort(kernels);
-  contents.modules = fpga::modules_of_kernels(kernels);
-  return contents;
-}
-
-std::vector<Firmware> read_catalog(Sql& sql) {
-  std::vector<Firmware> catalog;
-  auto row = sql.query(
-      "SELECT * FROM firmware JOIN images ON images.firmware = firmware.id LEFT JOIN "
-      "firmware_limits USING (name) "
-      "ORDER BY name, firmware.id, platform");
-  const auto text = [&](const char* name) { return row.getColumn(name).getString(); };
-  while (row.executeStep()) {
-    const FirmwareId id{text("name"), text("version")};
-    if (catalog.empty() || catalog.back().id != id) {
-      if (!catalog.empty() && catalog.back().id.name == id.name) catalog.back().current = false;
-      catalog.push_back(
-          {.id = id,
-           .description = text("description"),
-           .added_by = text("added_by"),
-           .added_at = from_unix_ms(row.getColumn("added_at").getInt64()),
-           .current = true,
-           .contents =
-               parse_json_object(text("contents")).and_then(decode<Contents>).value_or(Contents()),
-           .limits = {split(text("accounts"), "\n"), split(text("user_groups"), "\n")}});
-    }
-    catalog.back().images.push_back(
-        {.digest = text("digest"),
-         .size = static_cast<std::uint64_t>(row.getColumn("size").getInt64()),
-         .uuid = text("uuid"),
-         .platform = {text("platform"), text("interface_uuid")},
-         .kernels = split(text("kernels"), "\n")});
-  }
-  for (Firmware& firmware : catalog)
-    firmware.contents = with_default_modules(firmware.contents, firmware.images);
-  return catalog;
-}
-
-std::set<std::string> digests_of(std::span<const Image> images) {
-  std::set<std::string> digests;
-  for (const Image& image : images) digests.insert(image.digest);
-  return digests;
-}
-
-std::set<std::string> digests_of(const Firmware& firmware) {
-  std::set<std::string> digests = digests_of(firmware.images);
-  for (const std::string& digest : firmware.contents.digests()) digests.insert(digest);
-  return digests;
-}
-
 bool has_contents(const Firmware& firmware, const Contents& contents) {
   return firmware.contents == with_default_modules(contents, firmware.images);
 }
 
-// Returns whether they were others before.
-bool store_limits(Sql& sql, const Firmware& firmware, const Limits& limits,
-                  const std::string& actor) {
-  if (firmware.limits == limits) return false;
-  sql.run("REPLACE INTO firmware_limits VALUES (?, ?, ?)", firmware.id.name,
-          join(limits.accounts, "\n"), join(limits.groups, "\n"));
-  record_event(sql, {.kind = "firmware_limited",
-                     .actor = actor,
-                     .message = fmt::format("{} is for {}", firmware.id.name,
-                                            limits.open() ? "everybody" : limits.text())});
-  return true;
-}
-
-// The current version if it has just these images and contents, so that repeating a command adds
-// nothing.
-std::string default_version(std::span<const Firmware> catalog, const std::string& name,
-                            std::span<const Image> images, const Contents& contents) {
+// A version that has just these bits and is current, staged or removed, so that repeating a command
+// adds nothing. For a sync a retired one will do too, or it would bring that back. Or else the
+// next number that has never been used.
+std::string default_version(std::span<const Firmware> catalog,
+                            std::map<std::string, std::string> removed,
+                            const Catalog::Addition& addition, const std::string& bits) {
   std::uint64_t highest = 0;
+  const auto note_used = [&](const std::string& version) {
+    highest = std::max<std::uint64_t>(highest, parse_integer<std::uint32_t>(version).value_or(0));
+  };
+  std::string same;
   for (const Firmware& firmware : catalog) {
-    if (firmware.id.name != name) continue;
-    if (firmware.current && digests_of(firmware.images) == digests_of(images) &&
-        has_contents(firmware, contents)) {
-      return firmware.id.version;
-    }
-    highest = std::max<std::uint64_t>(
-        highest, parse_integer<std::uint32_t>(firmware.id.version).value_or(0));
+    if (firmware.id.name != addition.id.name) continue;
+    note_used(firmware.id.version);
+    removed.erase(firmware.id.version);
+    if (bits_of(firmware.images, firmware.contents) != bits) continue;
+    if (firmware.current) return firmware.id.version;
+    if (firmware.staged || (addition.synced && firmware.retired)) same = firmware.id.version;
   }
-  return std::to_string(highest + 1);
+  for (const auto& [version, earlier] : removed) {
+    note_used(version);
+    if (same.empty() && earlier == bits) same = version;
+  }
+  return same.empty() ? std::to_string(highest + 1) : same;
 }
 
 bool same_platform(const fpga::Platform& a, const fpga::Platform& b) {
@@ -134,6 +74,12 @@ Result<std::vector<Image>> new_images(const FirmwareId& id, std::vector<Image> p
   return std::vector(present.begin() + old_count, present.end());
 }
 
+void record_promotion(Sql& sql, const FirmwareId& id, const std::string& actor) {
+  record_event(sql, {.kind = "firmware_promoted",
+                     .actor = actor,
+                     .message = fmt::format("made {} current", id.text())});
+}
+
 void insert_firmware(Sql& sql, const FirmwareId& id, const Catalog::Addition& addition,
                      std::span<const Image> images) {
   sql.run(
@@ -146,14 +92,67 @@ void insert_firmware(Sql& sql, const FirmwareId& id, const Catalog::Addition& ad
   }
   for (const Image& image : images) {
     sql.run(
-        "INSERT INTO images SELECT id, ?, ?, ?, ?, ?, ? FROM firmware "
-        "WHERE name = ? AND version = ?",
+        "INSERT INTO images SELECT id, ?1, ?2, ?3, ?4, ?5, ?6, "
+        "EXISTS (SELECT 1 FROM images WHERE digest = ?1 AND proven), '' FROM firmware "
+        "WHERE name = ?7 AND version = ?8",
         image.digest, image.size, image.uuid, image.platform.name, image.platform.interface_uuid,
         join(image.kernels, "\n"), id.name, id.version);
     record_event(sql, {.kind = "firmware_added",
                        .actor = addition.actor,
                        .message = fmt::format("added {} for {}", id.text(), image.platform.name)});
   }
+}
+
+Result<> check_same_bits(const std::map<std::string, std::string>& removed, const FirmwareId& id,
+                         const std::string& bits) {
+  const auto earlier = removed.find(id.version);
+  if (earlier == removed.end() || earlier->second == bits) return {};
+  return fail(ErrorKind::conflict,
+              "{} was removed, and may never mean other files; add these as another version",
+              id.text());
+}
+
+Result<Catalog::Added> store_addition(Sql& sql, const Catalog::Addition& addition,
+                                      std::span<const Image> images) {
+  const std::vector<Firmware> catalog = read_catalog(sql);
+  const auto removed = removed_versions(sql, addition.id.name);
+  const std::string bits = bits_of(images, addition.contents);
+  FirmwareId id = addition.id;
+  if (id.version.empty()) id.version = default_version(catalog, removed, addition, bits);
+  const Firmware present = find_firmware(catalog, id).value_or(Firmware());
+  const bool is_new = present.images.empty();
+  const std::vector<Image> fresh = TRY(new_images(id, present.images, images));
+  if (is_new) TRY(check_same_bits(removed, id, bits));
+  if (!is_new && !has_contents(present, addition.contents)) {
+    return fail(ErrorKind::conflict, "{} has other modules or files; add this as another version",
+                id.text());
+  }
+  if (!addition.contents.slots.empty() && present.images.size() + fresh.size() > 1) {
+    return fail(ErrorKind::invalid,
+                "a firmware with slots has one image, which its modules were built against");
+  }
+  insert_firmware(sql, id, addition, fresh);
+  const bool added_again = present.staged && fresh.empty() && !addition.synced;
+  const bool promotes = !addition.staged && (is_new || added_again);
+  if (promotes) make_current(sql, id);
+  if (promotes && !is_new) record_promotion(sql, id, addition.actor);
+
+  bool limited = false;
+  if (addition.limits) {
+    const Limits before = read_limits(sql, id.name);
+    limited = store_limits(sql, id.name,
+                           addition.synced ? narrowed(before, *addition.limits) : *addition.limits,
+                           addition.actor);
+  }
+  Firmware stored = TRY(find_firmware(read_catalog(sql), id));
+  const bool described = stored.description != present.description;
+  if (described && !is_new) {
+    record_event(sql,
+                 {.kind = "firmware_described",
+                  .actor = addition.actor,
+                  .message = fmt::format("described {} as: {}", id.text(), stored.description)});
+  }
+  return Catalog::Added{std::move(stored), !fresh.empty() || promotes || limited || described};
 }
 
 Result<Image> describe_file(const Path& path, const std::string& digest,
@@ -221,8 +220,24 @@ Result<Image> Catalog::describe(const std::string& digest, const std::string& pl
 }
 
 Result<std::vector<Firmware>> Catalog::list() const {
-  return database_.transact(
-      [](Sql& sql) { return Result<std::vector<Firmware>>(read_catalog(sql)); });
+  std::vector<Firmware> catalog = TRY(database_.transact(
+      [](Sql& sql) { return Result<std::vector<Firmware>>(read_catalog(sql)); }));
+  const MutexLock lock(losses_);
+  if (lost_.empty()) return catalog;
+  for (Firmware& firmware : catalog) {
+    std::ranges::set_intersection(digests_of(firmware), lost_, std::back_inserter(firmware.lost));
+  }
+  return catalog;
+}
+
+bool Catalog::is_lost(const std::string& digest) const {
+  const MutexLock lock(losses_);
+  return lost_.contains(digest);
+}
+
+bool Catalog::set_lost(const std::string& digest, bool lost) {
+  const MutexLock lock(losses_);
+  return lost ? lost_.insert(digest).second : lost_.erase(digest) > 0;
 }
 
 Result<Catalog::Added> Catalog::add(const Addition& addition) {
@@ -241,43 +256,38 @@ Result<Catalog::Added> Catalog::add(const Addition& addition) {
     Image image = TRY(describe(digest, addition.platform));
     images.push_back(std::move(image));
   }
-  return database_.transact([&](Sql& sql) -> Result<Added> {
-    const std::vector<Firmware> catalog = read_catalog(sql);
-    FirmwareId id = addition.id;
-    if (id.version.empty())
-      id.version = default_version(catalog, id.name, images, addition.contents);
-    const Firmware present = find_firmware(catalog, id).value_or(Firmware());
-    const std::vector<Image> fresh = TRY(new_images(id, present.images, images));
-    if (!present.images.empty() && !has_contents(present, addition.contents)) {
-      return fail(ErrorKind::conflict, "{} has other modules or files; add this as another version",
-                  id.text());
-    }
-    if (!addition.contents.slots.empty() && present.images.size() + fresh.size() > 1) {
-      return fail(ErrorKind::invalid,
-                  "a firmware with slots has one image, which its modules were built against");
-    }
-    insert_firmware(sql, id, addition, fresh);
-    const Firmware inserted = TRY(find_firmware(read_catalog(sql), id));
-    const bool limited =
-        addition.limits && store_limits(sql, inserted, *addition.limits, addition.actor);
-    Firmware stored = TRY(find_firmware(read_catalog(sql), id));
-    const bool described = stored.description != present.description;
-    if (described && !present.images.empty()) {
-      record_event(sql,
-                   {.kind = "firmware_described",
-                    .actor = addition.actor,
-                    .message = fmt::format("described {} as: {}", id.text(), stored.description)});
-    }
-    return Added{std::move(stored), !fresh.empty() || limited || described};
-  });
+  return database_.transact([&](Sql& sql) { return store_addition(sql, addition, images); });
 }
 
 Result<> Catalog::limit(const std::string& name, const Limits& limits, const std::string& actor) {
   TRY(limits.check());
-  return database_.transact([&](Sql& sql) {
-    return find_firmware(read_catalog(sql), {name}).map([&](const Firmware& firmware) {
-      store_limits(sql, firmware, limits, actor);
-    });
+  return database_.transact([&](Sql& sql) -> Result<> {
+    // Limits outlive the last version.
+    if (read_limits(sql, name).open()) TRY(versions_of(read_catalog(sql), name));
+    store_limits(sql, name, limits, actor);
+    return {};
+  });
+}
+
+Result<> Catalog::promote(const FirmwareId& id, const std::string& actor) {
+  return database_.transact([&](Sql& sql) -> Result<> {
+    const Firmware firmware = TRY(find_firmware(read_catalog(sql), id));
+    make_current(sql, firmware.id);
+    if (!firmware.current) record_promotion(sql, firmware.id, actor);
+    return {};
+  });
+}
+
+Result<> Catalog::retire(const FirmwareId& id, const std::string& actor) {
+  return database_.transact([&](Sql& sql) -> Result<> {
+    const Firmware firmware = TRY(find_firmware(read_catalog(sql), id));
+    if (firmware.retired) return {};
+    sql.run("UPDATE firmware SET promoted = 0, retired = 1 WHERE name = ? AND version = ?",
+            firmware.id.name, firmware.id.version);
+    record_event(
+        sql,
+        {.kind = "firmware_retired", .actor = actor, .message = "retired " + firmware.id.text()});
+    return {};
   });
 }
 
@@ -287,7 +297,7 @@ Result<> Catalog::remove(const FirmwareId& id, const std::string& actor) {
     const Firmware removed = TRY(find_firmware(read_catalog(sql), id));
     sql.run("DELETE FROM firmware WHERE name = ? AND version = ?", removed.id.name,
             removed.id.version);
-    sql.run("DELETE FROM firmware_limits WHERE name NOT IN (SELECT name FROM firmware)");
+    remember_removed(sql, removed);
     record_event(
         sql,
         {.kind = "firmware_removed", .actor = actor, .message = "removed " + removed.id.text()});

@@ -35,6 +35,8 @@ class Catalog {
     Contents contents;
     std::optional<Limits> limits;  // Without them, they stay as they are.
     std::string platform;          // For images that name none.
+    bool staged = false;
+    bool synced = false;  // It may narrow the limits only, and makes no known version current.
   };
   struct Added {
     Firmware firmware;
@@ -52,22 +54,34 @@ class Catalog {
 
   // By name, and then oldest first.
   Result<std::vector<Firmware>> list() const;
-  // A version can gain images for further platforms, but an image never changes.
+  // A version can gain images for further platforms, but an image never changes, not even through
+  // a removal.
   Result<Added> add(const Addition& addition);
   // For all its versions.
   Result<> limit(const std::string& name, const Limits& limits, const std::string& actor);
+  // The versions that have been current since this one last was become staged.
+  Result<> promote(const FirmwareId& id, const std::string& actor);
+  // If it was current, the one that was so before takes over, as after a removal.
+  Result<> retire(const FirmwareId& id, const std::string& actor);
   Result<> remove(const FirmwareId& id, const std::string& actor);
+
+  // Whether the file is known to be damaged or missing. Setting it returns whether that is news.
+  bool is_lost(const std::string& digest) const;
+  bool set_lost(const std::string& digest, bool lost);
+  // Whatever the format.
+  Path path_of(const std::string& digest) const { return folder_ / (digest + ".xclbin"); }
+
   // Deletes the uploads that no firmware has taken up for a day.
   Result<> collect_garbage();
 
  private:
   Result<Image> describe(const std::string& digest, const std::string& platform) const;
-  // Whatever the format.
-  Path path_of(const std::string& digest) const { return folder_ / (digest + ".xclbin"); }
 
   Database& database_;
   const Path folder_;
   Mutex files_;  // Keeps a file from being deleted while a firmware takes it up.
+  mutable Mutex losses_;
+  std::set<std::string> lost_ DAVIT_GUARDED_BY(losses_);
 };
 
 }  // namespace davit::manager

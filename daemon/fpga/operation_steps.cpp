@@ -12,6 +12,30 @@ std::int64_t new_token() {
   return std::uniform_int_distribution<std::int64_t>(1, INT64_MAX)(random);
 }
 
+// For each image that has loaded nowhere, the one step that may try it now.
+std::map<std::string, const Step*> choose_trials(Sql& sql, std::span<const Step> steps,
+                                                 const NodeRegistry& registry) {
+  std::set<std::string> untried;
+  for (auto row = sql.query("SELECT digest FROM images WHERE NOT proven"); row.executeStep();) {
+    untried.insert(row.getColumn(0).getString());
+  }
+  for (const Step& step : steps) {
+    if (step.state == "done") untried.erase(step.digest);
+  }
+  const auto rank = [&](const Step& step) {
+    const bool up = registry.node(step.card.node).value_or(Node()).agent_up;
+    const auto card = registry.card(step.card);
+    return std::tuple(step.state == "pending", up, card && card->state == fpga::CardState::free);
+  };
+  std::map<std::string, const Step*> trials;
+  for (const Step& step : steps) {
+    if (!step.open() || !untried.contains(step.digest)) continue;
+    const Step*& chosen = trials[step.digest];
+    if (chosen == nullptr || rank(step) > rank(*chosen)) chosen = &step;
+  }
+  return trials;
+}
+
 }  // namespace
 
 void insert_step(Sql& sql, std::int64_t operation, const Step& step) {
@@ -46,7 +70,7 @@ void skip_open_steps(Sql& sql, std::int64_t operation, const std::string& why) {
       why, operation);
 }
 
-Strings begin_further_nodes(Sql& sql, std::int64_t operation) {
+Strings begin_further_nodes(Sql& sql, std::int64_t operation, const NodeRegistry& registry) {
   auto terms = sql.query("SELECT at_once, max_failures FROM operations WHERE id = ?", operation);
   terms.executeStep();
   const auto at_once = static_cast<std::size_t>(terms.getColumn(0).getInt64());
@@ -63,14 +87,17 @@ Strings begin_further_nodes(Sql& sql, std::int64_t operation) {
   for (const Step& step : steps) {
     if (step.state == "pending") at_work.insert(step.card.node);
   }
+  const auto trials = choose_trials(sql, steps, registry);
   Strings begun;
   for (const Step& step : steps) {
-    if (at_once > 0 && at_work.size() >= at_once) break;
-    if (step.state != "queued" || !at_work.insert(step.card.node).second) continue;
-    sql.run(
-        "UPDATE steps SET state = 'pending' WHERE operation = ? AND node = ? AND state = 'queued'",
-        operation, step.card.node);
-    begun.push_back(step.card.node);
+    const bool has_room =
+        at_once == 0 || at_work.size() < at_once || at_work.contains(step.card.node);
+    const bool waits_for_trial = trials.contains(step.digest) && trials.at(step.digest) != &step;
+    if (step.state != "queued" || !has_room || waits_for_trial) continue;
+    sql.run("UPDATE steps SET state = 'pending' WHERE operation = ? AND node = ? AND position = ?",
+            operation, step.card.node, step.card.index);
+    at_work.insert(step.card.node);
+    if (begun.empty() || begun.back() != step.card.node) begun.push_back(step.card.node);
   }
   return begun;
 }

@@ -1,7 +1,7 @@
 // The steps of operations in the database: one card each.
 #pragma once
 
-#include "daemon/nodes/model.h"
+#include "daemon/nodes/node_registry.h"
 #include "daemon/store/database.h"
 
 namespace davit::manager {
@@ -25,7 +25,8 @@ std::vector<Step> read_steps(Sql& sql, std::int64_t operation);
 void skip_open_steps(Sql& sql, std::int64_t operation, const std::string& why);
 
 // Begins as many further nodes as the operation allows, or gives the rest up after too many
-// failures. Returns the nodes begun.
-Strings begin_further_nodes(Sql& sql, std::int64_t operation);
+// failures. An image that has loaded nowhere goes to one card at a time, an idle one if it can.
+// Returns the nodes begun.
+Strings begin_further_nodes(Sql& sql, std::int64_t operation, const NodeRegistry& registry);
 
 }  // namespace davit::manager

@@ -1,5 +1,6 @@
 #include "daemon/fpga/operations.h"
 
+#include "daemon/fpga/catalog_tables.h"
 #include "daemon/fpga/shells/store.h"
 #include "daemon/store/event_log.h"
 
@@ -10,10 +11,11 @@ constexpr std::string_view kReprogram = "reprogram";
 constexpr std::string_view kRollback = "rollback";
 constexpr std::string_view kReset = "reset";
 constexpr std::string_view kShell = "shell";
+constexpr Duration kRemembered = 24h * 7;
 
 // Returns the nodes whose orders have changed: none if the step had ended already.
-Strings finish_step(Sql& sql, const std::string& node, std::int64_t token,
-                    const std::string& error) {
+Strings finish_step(Sql& sql, const NodeRegistry& registry, const std::string& node,
+                    std::int64_t token, const std::string& error) {
   auto row = sql.query(
       "SELECT position, kind, id FROM steps JOIN operations ON id = operation "
       "WHERE token = ? AND node = ? AND state = 'pending'",
@@ -29,7 +31,12 @@ Strings finish_step(Sql& sql, const std::string& node, std::int64_t token,
   const std::int64_t operation = row.getColumn(2).getInt64();
   sql.run("UPDATE steps SET state = ?, detail = ? WHERE token = ?",
           error.empty() ? "done" : "failed", error, token);
-  Strings nodes = begin_further_nodes(sql, operation);
+  Strings nodes = begin_further_nodes(sql, operation, registry);
+  sql.run(
+      "UPDATE firmware SET held_back = 0 WHERE held_back AND (name, version) = "
+      "(SELECT firmware, version FROM operations WHERE id = ?1) AND NOT EXISTS "
+      "(SELECT 1 FROM steps WHERE operation = ?1 AND state IN ('queued', 'pending', 'failed'))",
+      operation);
   nodes.push_back(node);
   return nodes;
 }
@@ -79,6 +86,10 @@ void sum_up(Operation& operation, const ShellChange& change) {
 
 Result<Operation> Operations::reprogram(const Strings& nodes, const Firmware& firmware,
                                         const Terms& terms) {
+  if (firmware.retired) {
+    return fail(ErrorKind::conflict, "{0} is retired; to bring it back: davit fw promote {0}",
+                firmware.id.text());
+  }
   std::vector<Step> steps;
   for (const std::string& name : nodes) {
     const Node node = TRY(registry_.node(name));
@@ -101,8 +112,8 @@ Result<Operation> Operations::reset(std::span<const CardId> cards, const Terms& 
   return start(kReset, {}, steps, terms);
 }
 
-Result<Operation> Operations::roll_back(std::int64_t id, std::span<const Firmware> catalog,
-                                        Terms terms) {
+Result<std::optional<Operations::Reversal>> Operations::plan_reversal(
+    std::int64_t id, std::span<const Firmware> catalog) const {
   const Operation undone = TRY(get(id));
   if (undone.kind != kReprogram && undone.kind != kRollback) {
     return fail(ErrorKind::invalid, "operation {} is no reprogramming", id);
@@ -111,19 +122,49 @@ Result<Operation> Operations::roll_back(std::int64_t id, std::span<const Firmwar
     return fail(ErrorKind::conflict, "operation {0} is still running; first: davit op cancel {0}",
                 id);
   }
+  const auto subject = FirmwareId::parse(undone.subject).and_then([&](const FirmwareId& named) {
+    return find_firmware(catalog, named);
+  });
+  if (!subject) return std::nullopt;
+  if (undone.kind == kRollback && subject->staged) {
+    return Reversal{find_firmware(catalog, {subject->id.name}).value_or(Firmware()).id,
+                    subject->id};
+  }
+  const auto fallback = fallback_for(catalog, *subject);
+  // Loading a version that has long been current in place of another firmware is no rollout.
+  const bool is_rollout =
+      wall_now() < subject->promoted_at + kRemembered ||
+      std::ranges::any_of(
+          undone.steps,
+          [&](const Step& step) {
+            return step.previous.name == subject->id.name && step.previous != subject->id;
+          });
+  if (!subject->current || !fallback || !is_rollout) return std::nullopt;
+  return Reversal{subject->id, fallback->id};
+}
+
+Result<Operation> Operations::roll_back(std::int64_t id, std::span<const Firmware> catalog,
+                                        const std::optional<Reversal>& reversal, Terms terms) {
+  const Operation undone = TRY(get(id));
   std::vector<Step> steps;
-  for (const Step& step : undone.steps) {
+  for (Step step : undone.steps) {
+    // An idle card may have changed to the version before its step did anything.
+    if (reversal && (step.previous.name.empty() || step.previous == reversal->withdrawn)) {
+      step.previous = reversal->restored;
+    }
     const auto card = registry_.card(step.card);
     // A step that was cancelled in the middle of its load has changed the card too.
     if (!card || (step.state == "skipped" && card->firmware != step.firmware)) continue;
-    const auto before = find_firmware(catalog, step.previous);
+    if (!reversal && step.previous == step.firmware) continue;
+    auto before = find_firmware(catalog, step.previous);
+    if (before && before->retired) before = find_firmware(catalog, {step.previous.name});
     steps.push_back(step_to_load(step.card.node, *card, before.value_or(Firmware())));
     if (before) continue;
     steps.back().detail = step.previous.name.empty()
                               ? "it held no firmware"
                               : step.previous.text() + " is no longer in the catalog";
   }
-  if (std::ranges::none_of(steps, &Step::open)) {
+  if (!reversal && std::ranges::none_of(steps, &Step::open)) {
     return fail(ErrorKind::conflict,
                 "no card of operation {} has an earlier firmware to go back to", id);
   }
@@ -132,7 +173,7 @@ Result<Operation> Operations::roll_back(std::int64_t id, std::span<const Firmwar
     if (row.executeStep()) terms.at_once = row.getColumn(0).getUInt();
     return Result<>();
   }));
-  return start(kRollback, {}, steps, terms);
+  return start(kRollback, reversal.value_or(Reversal()).withdrawn, steps, terms);
 }
 
 Result<> Operations::cancel(std::int64_t id, const std::string& actor) {
@@ -170,7 +211,14 @@ Result<Operation> Operations::start(std::string_view kind, const FirmwareId& fir
                                                 step.firmware.name.empty() ? "" : " with ",
                                                 step.firmware.text())});
     }
-    nodes = begin_further_nodes(sql, operation);
+    // Or idle cards would change to it by themselves, past the operation's terms.
+    if (kind == kReprogram) {
+      sql.run(
+          "UPDATE firmware SET held_back = 1 WHERE name = ?1 AND version = ?2 AND "
+          "EXISTS (SELECT 1 FROM firmware WHERE name = ?1 AND version != ?2)",
+          firmware.name, firmware.version);
+    }
+    nodes = begin_further_nodes(sql, operation, registry_);
     return operation;
   }));
   registry_.revise(nodes);
@@ -253,7 +301,7 @@ Result<> Operations::take_results(const std::string& node,
   Strings nodes;
   TRY(database_.transact([&](Sql& sql) {
     for (const auto& [token, error] : results) {
-      std::ranges::copy(finish_step(sql, node, static_cast<std::int64_t>(token), error),
+      std::ranges::copy(finish_step(sql, registry_, node, static_cast<std::int64_t>(token), error),
                         std::back_inserter(nodes));
     }
     return Result<>();
@@ -280,12 +328,12 @@ Result<> Operations::expire(WallTime time) {
       tokens.push_back(row.getColumn(1).getInt64());
     }
     for (std::size_t i = 0; i < tokens.size(); ++i)
-      finish_step(sql, nodes[i], tokens[i], "timed out");
+      finish_step(sql, registry_, nodes[i], tokens[i], "timed out");
     sql.run(
         "DELETE FROM operations WHERE deadline < ? AND id NOT IN (SELECT operation FROM "
         "shell_changes "
         "WHERE stage NOT IN ('done', 'failed', 'cancelled'))",
-        unix_ms(time - 24h * 7));
+        unix_ms(time - kRemembered));
     return Result<>();
   }));
   registry_.revise(nodes);

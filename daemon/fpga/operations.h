@@ -39,7 +39,16 @@ class Operations {
 
   Result<Operation> reprogram(const Strings& nodes, const Firmware& firmware, const Terms& terms);
   Result<Operation> reset(std::span<const CardId> cards, const Terms& terms);
-  Result<Operation> roll_back(std::int64_t id, std::span<const Firmware> catalog, Terms terms);
+  // What a rollback must do to the catalog first, if the operation rolled a version out.
+  struct Reversal {
+    FirmwareId withdrawn;
+    FirmwareId restored;
+  };
+  // Fails unless it is a reprogramming that has ended.
+  Result<std::optional<Reversal>> plan_reversal(std::int64_t id,
+                                                std::span<const Firmware> catalog) const;
+  Result<Operation> roll_back(std::int64_t id, std::span<const Firmware> catalog,
+                              const std::optional<Reversal>& reversal, Terms terms);
   // A load that has begun still ends.
   Result<> cancel(std::int64_t id, const std::string& actor);
   // The details of open steps say what they are waiting for.

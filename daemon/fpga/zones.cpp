@@ -6,6 +6,9 @@
 namespace davit::manager {
 namespace {
 
+constexpr std::size_t kMostTables = 1000;
+constexpr std::size_t kMostZonedNodes = 100000;
+
 Zone read_zone(ConfigTable& table) {
   Zone zone;
   table.require("name");
@@ -82,10 +85,21 @@ const fpga::Shell* Zones::shell(std::string_view name) const {
 }
 
 void read_zones(ConfigTable& root, Zones& zones) {
+  for (const char* key : {"shell", "zone"}) {
+    if (root.tables(key).size() <= kMostTables) continue;
+    root.check(key, fail("there may be at most {} of these", kMostTables));
+    return;
+  }
   for (ConfigTable& table : root.tables("shell")) read_shell(table, zones);
   zones.list.clear();
+  std::size_t nodes = 0;
   for (ConfigTable& table : root.tables("zone")) {
     const Zone zone = read_zone(table);
+    nodes += zone.nodes.size();
+    if (nodes > kMostZonedNodes) {
+      table.check("nodes", fail("all zones together may name at most {} nodes", kMostZonedNodes));
+      break;
+    }
     for (const Zone& other : zones.list) check_against(table, zone, other);
     if (zone.auto_flash && zones.shells.empty()) {
       table.check("auto_flash", fail("list the shells that may be flashed as [[shell]]"));

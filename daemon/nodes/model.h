@@ -12,6 +12,8 @@ struct Image {
   std::string uuid;
   fpga::Platform platform;
   Strings kernels;
+  bool proven = false;  // A card has loaded it.
+  std::string failure;  // Where and why its load failed, while it is not proven.
 };
 
 struct Firmware {
@@ -23,6 +25,12 @@ struct Firmware {
   bool current = false;
   Contents contents;
   Limits limits;
+  bool staged = false;
+  bool retired = false;
+  bool held_back = false;     // By a reprogramming that has not ended well.
+  std::int64_t promoted = 0;  // The version with the highest is current.
+  WallTime promoted_at;
+  Strings lost;  // The digests of its files that are damaged or missing.
 
   // Null if it has none for that shell.
   const Image* image_for(const fpga::Shell& shell) const {
@@ -52,9 +60,10 @@ struct Card {
   std::uint64_t loads = 0;
   std::uint64_t scrubs = 0;
   fpga::Sensors sensors;
-  std::map<std::string, std::string> slots;  // Modules by slot. These three are not stored.
+  std::map<std::string, std::string> slots;  // Modules by slot. These four are not stored.
   std::uint64_t slot_loads = 0;
   Strings second_stages;
+  bool keeps_version = false;
   bool operator==(const Card&) const = default;
 };
 

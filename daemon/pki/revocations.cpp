@@ -116,19 +116,4 @@ std::map<std::string, Revocations::Seen> Revocations::seen_keys() const {
   return keys;
 }
 
-Result<> copy_revocations(const Path& from, Sql& to) try {
-  if (!path_exists(from)) return fail(ErrorKind::not_found, "there is no earlier database");
-  // For writing, so that a transaction that a kill cut short is undone.
-  const SQLite::Database old(from.native(), SQLite::OPEN_READWRITE);
-  if (!old.tableExists("documents")) return {};
-  SQLite::Statement row(old, "SELECT key, content FROM documents WHERE part = ?");
-  for (row.bind(1, kRevokedPart); row.executeStep();) {
-    to.run("REPLACE INTO documents VALUES (?, ?, ?)", kRevokedPart, row.getColumn(0).getString(),
-           row.getColumn(1).getString());
-  }
-  return {};
-} catch (const SQLite::Exception& error) {
-  return fail("{}: {}", from.native(), error.what());
-}
-
 }  // namespace davit::manager

@@ -52,7 +52,4 @@ class Revocations {
   std::set<std::string> revoked_ DAVIT_GUARDED_BY(mutex_);
 };
 
-// Adds those of another database file.
-Result<> copy_revocations(const Path& from, Sql& to);
-
 }  // namespace davit::manager

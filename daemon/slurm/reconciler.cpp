@@ -75,7 +75,8 @@ Result<> Reconciler::keep_snapshot() {
   const Settings settings = settings_.get();
   if (generation != snapshot_generation_ || clock_.now() >= snapshot_expires_) {
     const std::vector<Firmware> catalog = TRY(catalog_.list());
-    snapshot_ = snapshot_text(catalog, registry_.nodes(), settings.classes, settings.zones) +
+    snapshot_ = snapshot_text(catalog, registry_.nodes(), settings.classes, settings.zones,
+                              site_rules().enforces_accounts) +
                 limit_lines(catalog);
     if (!unmanaged_.empty()) snapshot_ += "unmanaged " + compress_hostlist(unmanaged_) + "\n";
     for (const auto& domain : domains_) snapshot_ += domain->snapshot_lines();
@@ -92,17 +93,19 @@ std::string Reconciler::limit_lines(std::span<const Firmware> catalog) {
     groups_.clear();
     groups_expire_ = clock_.now() + 1min;
   }
-  return limits_text(catalog, [&](const std::string& name) DAVIT_REQUIRES(snapshot_mutex_) {
-    if (!groups_.contains(name))
-      groups_[name] = find_group(name).value_or(Group{static_cast<gid_t>(-1)});
-    return groups_[name];
-  });
+  return limits_text(catalog, site_rules().enforces_accounts,
+                     [&](const std::string& name) DAVIT_REQUIRES(snapshot_mutex_) {
+                       if (!groups_.contains(name))
+                         groups_[name] = find_group(name).value_or(Group{static_cast<gid_t>(-1)});
+                       return groups_[name];
+                     });
 }
 
 Duration Reconciler::housekeep() {
   registry_.expire();
   Result<> done = keep_snapshot();
-  if (const Result<> expired = operations_.expire(clock_.wall_now()); !expired) done = expired;
+  if (const Result<> expired = operations_.expire(clock_guard_.read().earliest); !expired)
+    done = expired;
   if (clock_.now() >= next_collection_) {
     next_collection_ = clock_.now() + 1h;
     log::if_failed(catalog_.collect_garbage());
@@ -137,7 +140,10 @@ Result<> Reconciler::reconcile() {
   Result<> drained = node_drains(database_).and_then(
       [&](const std::vector<NodeDrain>& drains) { return repair_drains(drains, slurm); });
   last_seen_ = std::make_shared<SlurmNodes>(std::move(slurm));
-  if (clock_.now() >= next_job_poll_) TRY(release_jobs(*last_seen_));
+  if (clock_.now() >= next_job_poll_) {
+    if (TRY(site_rules_.refresh())) log::if_failed(write_snapshot());
+    TRY(release_jobs(*last_seen_));
+  }
   return drained;
 }
 

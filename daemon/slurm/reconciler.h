@@ -3,11 +3,13 @@
 #include "common/mutex.h"
 #include "common/os/accounts.h"
 #include "common/periodic_thread.h"
+#include "daemon/clock_guard.h"
 #include "daemon/domain.h"
 #include "daemon/fpga/catalog.h"
 #include "daemon/fpga/operations.h"
 #include "daemon/settings.h"
 #include "daemon/slurm/repair_policy.h"
+#include "daemon/slurm/site_rules.h"
 
 namespace davit::manager {
 
@@ -33,6 +35,7 @@ class Reconciler {
   // Works it out anew.
   Result<> write_snapshot();
   View view() const { return view_.get(); }
+  SiteRules::Values site_rules() const { return site_rules_.get(); }
 
  private:
   Result<> keep_snapshot();
@@ -53,6 +56,7 @@ class Reconciler {
   const Domains& domains_;
   const Clock& clock_;
   Shared<View> view_;
+  SiteRules site_rules_{database_, batch_};
 
   Mutex mutex_;
   Condition pass_ended_;
@@ -75,6 +79,7 @@ class Reconciler {
   PeriodicThread slurm_worker_;
 
   // A thread of its own, because a dead slurmctld stalls the other for many seconds.
+  ClockGuard clock_guard_{clock_};
   Instant next_collection_;
   log::Outage house_outage_{"housekeeping"};
   PeriodicThread house_worker_;

@@ -95,11 +95,15 @@ std::string shell_lines(std::span<const Node* const> nodes, const std::string& z
 }
 
 std::string zone_lines(const Zone& zone, bool is_default, std::span<const Node* const> nodes,
-                       const Zones& zones, std::span<const Firmware> catalog) {
-  std::string text =
-      fmt::format("zone {} {}{}{} {}\n", zone.name, is_default ? "default" : "other",
-                  zones.fenced() ? ",fenced" : "", zone.own_images ? ",own-images" : "",
-                  join(zone.flash_accounts.value_or(Strings()), ","));
+                       const Zones& zones, std::span<const Firmware> catalog,
+                       bool enforces_accounts) {
+  // A list of no accounts, where no list would mean all.
+  const std::string flash_accounts = !zone.flash_accounts ? ""
+                                     : enforces_accounts  ? join(*zone.flash_accounts, ",")
+                                                          : ",";
+  std::string text = fmt::format("zone {} {}{}{} {}\n", zone.name, is_default ? "default" : "other",
+                                 zones.fenced() ? ",fenced" : "",
+                                 zone.own_images ? ",own-images" : "", flash_accounts);
   for (const auto& [board, supply] :
        tally(nodes, [](const Card& card, auto&) { return card.shell.board(); })) {
     text += fmt::format("board {} {} {}\n", board, supply.most_on_a_node, zone.name);
@@ -116,11 +120,17 @@ std::string zone_lines(const Zone& zone, bool is_default, std::span<const Node* 
 }  // namespace
 
 std::string snapshot_text(std::span<const Firmware> catalog, std::span<const Node> nodes,
-                          std::span<const ServiceClass> classes, const Zones& zones) {
+                          std::span<const ServiceClass> classes, const Zones& zones,
+                          bool enforces_accounts) {
   std::string text = "davit-snapshot 1\n";
   for (const Firmware& firmware : catalog) {
     const auto& [name, version] = firmware.id;
-    text += fmt::format("firmware {} {} {}\n", name, version, firmware.current ? "current" : "old");
+    text += fmt::format("firmware {} {} {}\n", name, version,
+                        firmware.current   ? "current"
+                        : firmware.retired ? "retired"
+                        : firmware.staged  ? "staged"
+                                           : "old");
+    if (!firmware.lost.empty()) text += fmt::format("lost {} {}\n", name, version);
     for (const Module& module : firmware.contents.modules) {
       text += fmt::format("module {} {} {} {} {}\n", name, version, module.name, module.size,
                           firmware.contents.slot_count(module.size));
@@ -138,7 +148,7 @@ std::string snapshot_text(std::span<const Firmware> catalog, std::span<const Nod
   for (const Zone& zone : zones.list) {
     const bool is_default = &zone == &*chosen;
     if (zone.nodes.empty() && !members.contains(zone.name) && !is_default) continue;
-    text += zone_lines(zone, is_default, members[zone.name], zones, catalog);
+    text += zone_lines(zone, is_default, members[zone.name], zones, catalog, enforces_accounts);
   }
   for (const auto& [name, service_level] : classes) {
     text += fmt::format("class {} {}\n", name, service_level);
@@ -146,13 +156,15 @@ std::string snapshot_text(std::span<const Firmware> catalog, std::span<const Nod
   return text;
 }
 
-std::string limits_text(std::span<const Firmware> catalog,
+std::string limits_text(std::span<const Firmware> catalog, bool enforces_accounts,
                         const std::function<Group(const std::string&)>& look_up) {
   std::string text;
+  std::set<std::string> names;
   for (const Firmware& firmware : catalog) {
-    if (!firmware.current) continue;
+    if (!names.insert(firmware.id.name).second) continue;
     for (const std::string& account : firmware.limits.accounts) {
-      text += fmt::format("limit {} account {}\n", firmware.id.name, account);
+      text += fmt::format("limit {} {} {}\n", firmware.id.name,
+                          enforces_accounts ? "account" : "unenforced-account", account);
     }
     for (const std::string& name : firmware.limits.groups) {
       Group group = look_up(name);

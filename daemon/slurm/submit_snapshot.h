@@ -11,8 +11,9 @@ namespace davit::manager {
 // All that davit.lua needs to judge a submission, in the format of docs/formats.md. It counts
 // cards whatever their state, so that a passing fault does not change what can be asked for.
 std::string snapshot_text(std::span<const Firmware> catalog, std::span<const Node> nodes,
-                          std::span<const ServiceClass> classes, const Zones& zones = {});
-std::string limits_text(std::span<const Firmware> catalog,
+                          std::span<const ServiceClass> classes, const Zones& zones = {},
+                          bool enforces_accounts = false);
+std::string limits_text(std::span<const Firmware> catalog, bool enforces_accounts,
                         const std::function<Group(const std::string&)>& look_up);
 
 }  // namespace davit::manager

@@ -3,9 +3,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "common/os/service.h"
 #include "daemon/fpga/operation_steps.h"
 #include "daemon/fpga/shells/store.h"
-#include "daemon/pki/revocations.h"
+#include "daemon/store/carry_over.h"
 #include "daemon/store/event_log.h"
 
 namespace davit::manager {
@@ -33,18 +34,10 @@ void cancel_unfinished_work(Sql& sql) {
 // Brings the unpacked backup up to this release and to the present.
 Result<> adapt_unpacked(const Path& unpacked, const Path& old_database, WallTime made) {
   const auto database = TRY(Database::open(unpacked / rpc::kDatabaseMember));
-  TRY(database->transact([&](Sql& sql) -> Result<> {
-    auto check = sql.query("PRAGMA integrity_check(1)");
-    const std::string verdict = check.executeStep() ? check.getColumn(0).getString() : "";
-    if (verdict != "ok") return fail("the backup's database is damaged: {}", printable(verdict));
-    return {};
-  }));
-  TRY(Catalog(*database, unpacked / "images").open_all());
   return database->transact([&](Sql& sql) {
     cancel_unfinished_work(sql);
-    if (const Result<> kept = copy_revocations(old_database, sql); !kept) {
-      log::warning("credentials revoked since the backup are valid again: {}",
-                   kept.error().message);
+    for (const std::string& loss : carry_over(old_database, sql)) {
+      record_event(sql, {.level = log::Level::warning, .kind = "restored", .message = loss});
     }
     record_event(sql, {.level = log::Level::warning,
                        .kind = "restored",
@@ -107,6 +100,28 @@ Result<> restore_through(const Path& unpacked, const Path& file, const Path& sto
 }
 
 }  // namespace
+
+Result<std::unique_ptr<Database>> open_store(const Path& store) {
+  const auto with_remedy = [store](const std::string& cause) {
+    return fail(ErrorKind::invalid,
+                "{}; restore a backup with `davitd --restore FILE --force`, or move {} away to "
+                "begin with no "
+                "firmware, limits, drains or revocations",
+                cause, store.native());
+  };
+  const Path file = store / rpc::kDatabaseMember;
+  const bool was_used =
+      !list_folder(store / "images").empty() || path_exists(file.native() + "-journal");
+  if (was_used && !path_exists(file)) return with_remedy(file.native() + " is missing");
+  auto database = Database::open(file);
+  if (!database && database.error().kind == ErrorKind::invalid)
+    return with_remedy(database.error().message);
+  if (database) {
+    (*database)->on_damage(
+        [=](const Error& error) { abandon_start(with_remedy(error.message).value()); });
+  }
+  return database;
+}
 
 Result<> write_backup(Database& database, Catalog& catalog, const std::string& actor,
                       const rpc::BackupWriter::Sink& sink) {

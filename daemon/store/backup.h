@@ -5,6 +5,11 @@
 
 namespace davit::manager {
 
+// The database of the folder `store`, which the caller has claimed. A new one is made only where
+// nothing shows that there has been one. Damage, now or later, stops the manager: it would forget
+// limits, drains and revocations.
+Result<std::unique_ptr<Database>> open_store(const Path& store);
+
 // The database at one moment, and the images that it names. Nothing waits for `sink`.
 Result<> write_backup(Database& database, Catalog& catalog, const std::string& actor,
                       const rpc::BackupWriter::Sink& sink);

@@ -3,78 +3,28 @@
 #include <sqlite3.h>
 
 #include <array>
+#include "rpc/database_schema.h"
 
 namespace davit::manager {
 namespace {
 
-// The schema of the first release. Times are milliseconds since 1970, and lists have one item a
-// line.
-constexpr unsigned kSchemaVersion = 4;
-constexpr const char* kSchema = R"sql(
-CREATE TABLE nodes (
-  name TEXT PRIMARY KEY, agent_version TEXT NOT NULL, last_seen INTEGER NOT NULL,
-  event_epoch INTEGER NOT NULL DEFAULT 0, last_event INTEGER NOT NULL DEFAULT 0);
-CREATE TABLE cards (
-  node TEXT NOT NULL REFERENCES nodes, position INTEGER NOT NULL, bdf TEXT NOT NULL,
-  shell TEXT NOT NULL, interface_uuids TEXT NOT NULL, state TEXT NOT NULL, reason TEXT NOT NULL,
-  firmware TEXT NOT NULL, version TEXT NOT NULL, uuid TEXT NOT NULL, job INTEGER, user INTEGER,
-  loads INTEGER NOT NULL, scrubs INTEGER NOT NULL, PRIMARY KEY (node, position));
-CREATE TABLE node_drains (node TEXT PRIMARY KEY, reason TEXT NOT NULL, lifting INTEGER NOT NULL);
-CREATE TABLE card_drains (
-  node TEXT NOT NULL, bdf TEXT NOT NULL, reason TEXT NOT NULL, PRIMARY KEY (node, bdf));
+bool is_damage(const SQLite::Exception& error) {
+  return error.getErrorCode() == SQLITE_CORRUPT || error.getErrorCode() == SQLITE_NOTADB;
+}
 
-CREATE TABLE firmware (
-  id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, version TEXT NOT NULL,
-  description TEXT NOT NULL, added_by TEXT NOT NULL, added_at INTEGER NOT NULL,
-  contents TEXT NOT NULL DEFAULT '{}', UNIQUE (name, version));
-CREATE TABLE images (
-  firmware INTEGER NOT NULL REFERENCES firmware ON DELETE CASCADE, digest TEXT NOT NULL,
-  size INTEGER NOT NULL, uuid TEXT NOT NULL, platform TEXT NOT NULL, interface_uuid TEXT NOT NULL,
-  kernels TEXT NOT NULL, PRIMARY KEY (firmware, digest));
-CREATE TABLE firmware_limits (
-  name TEXT PRIMARY KEY, accounts TEXT NOT NULL, user_groups TEXT NOT NULL);
-
-CREATE TABLE operations (
-  id INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT NOT NULL, actor TEXT NOT NULL,
-  firmware TEXT NOT NULL, version TEXT NOT NULL, deadline INTEGER NOT NULL,
-  at_once INTEGER NOT NULL DEFAULT 0, max_failures INTEGER);
-CREATE TABLE steps (
-  operation INTEGER NOT NULL REFERENCES operations ON DELETE CASCADE,
-  token INTEGER NOT NULL UNIQUE, node TEXT NOT NULL, position INTEGER NOT NULL, bdf TEXT NOT NULL,
-  digest TEXT NOT NULL, state TEXT NOT NULL, detail TEXT NOT NULL,
-  target TEXT NOT NULL DEFAULT '', previous TEXT NOT NULL DEFAULT '');
-CREATE INDEX steps_of_operation ON steps (operation);
-CREATE INDEX pending_steps ON steps (node) WHERE state = 'pending';
-CREATE TABLE shell_changes (
-  operation INTEGER PRIMARY KEY REFERENCES operations ON DELETE CASCADE, node TEXT NOT NULL,
-  board TEXT NOT NULL, shell TEXT NOT NULL, old_shell TEXT NOT NULL, job INTEGER,
-  stage TEXT NOT NULL, outcome TEXT NOT NULL, detail TEXT NOT NULL, since INTEGER NOT NULL,
-  boot_id TEXT NOT NULL, booted_at INTEGER NOT NULL);
-
-CREATE TABLE events (
-  id INTEGER PRIMARY KEY AUTOINCREMENT, time INTEGER NOT NULL, level TEXT NOT NULL,
-  kind TEXT NOT NULL, node TEXT NOT NULL, card INTEGER, job INTEGER, actor TEXT NOT NULL,
-  message TEXT NOT NULL);
-CREATE INDEX changes ON events (id) WHERE actor != '';
-CREATE INDEX routine_events ON events (id) WHERE actor = '';
-CREATE TABLE event_counts (
-  kind TEXT NOT NULL, level TEXT NOT NULL, count INTEGER NOT NULL, PRIMARY KEY (kind, level));
-
-CREATE TABLE usage (
-  whole_day INTEGER NOT NULL, start INTEGER NOT NULL, user INTEGER NOT NULL,
-  firmware TEXT NOT NULL, card_ms INTEGER NOT NULL, loads INTEGER NOT NULL, jobs INTEGER NOT NULL,
-  queue_ms INTEGER NOT NULL, setup_ms INTEGER NOT NULL,
-  PRIMARY KEY (whole_day, start, user, firmware)) WITHOUT ROWID;
-CREATE TABLE usage_batches (node TEXT PRIMARY KEY, epoch INTEGER NOT NULL, id INTEGER NOT NULL);
-
-CREATE TABLE documents (
-  part TEXT NOT NULL, key TEXT NOT NULL, content TEXT NOT NULL, PRIMARY KEY (part, key));
-)sql";
+// Under another name at first, so that an empty database is always a damaged one.
+Result<> create_database(const Path& file) {
+  StagedFile staged = TRY(StagedFile::create(file.parent_path(), 0600));
+  SQLite::Database fresh(staged.path().native(), SQLite::OPEN_READWRITE);
+  fresh.exec("PRAGMA journal_mode = MEMORY");
+  rpc::migrate(fresh);
+  return staged.commit(file, Survives::power_loss);
+}
 
 }  // namespace
 
 Database::Database(const Path& file)
-    : database_(file.native(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE,
+    : database_(file.native(), SQLite::OPEN_READWRITE,
                 /*aBusyTimeoutMs=*/5000) {
   // Not WAL, which does not work on a network file system.
   database_.exec("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL");
@@ -82,25 +32,20 @@ Database::Database(const Path& file)
 }
 
 Result<std::unique_ptr<Database>> Database::open(const Path& file) try {
+  if (!path_exists(file)) TRY(create_database(file));
   std::unique_ptr<Database> opened(new Database(file));
-  SQLite::Database& database = opened->database_;
-  const auto found = database.execAndGet("PRAGMA user_version").getUInt();
-  if (found > kSchemaVersion) {
-    return fail(ErrorKind::conflict,
-                "{} has schema {} and this release knows up to {}; upgrade Davit", file.native(),
-                found, kSchemaVersion);
-  }
-  if (found == kSchemaVersion) return opened;
-  if (found != 0)
-    return fail(ErrorKind::conflict, "{} has schema {}, which no release has had", file.native(),
-                found);
-  SQLite::Transaction transaction(database);
-  database.exec(kSchema);
-  database.exec(fmt::format("PRAGMA user_version = {}", kSchemaVersion));
-  transaction.commit();
+  TRY(about(file.native(), rpc::check_database(opened->database_)));
+  rpc::migrate(opened->database_);
   return opened;
 } catch (const SQLite::Exception& error) {
-  return fail("{}: {}", file.native(), error.what());
+  return fail(is_damage(error) ? ErrorKind::invalid : ErrorKind::failed, "{}: {}", file.native(),
+              error.what());
+}
+
+Failure Database::failure(const SQLite::Exception& error) const {
+  Failure failed = fail("{}: {}", database_.getFilename(), error.what());
+  if (is_damage(error) && on_damage_) on_damage_(failed.value());
+  return failed;
 }
 
 Result<std::string> Database::copy() {

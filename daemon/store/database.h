@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include <functional>
 #include "common/mutex.h"
 #include "common/os/files.h"
 
@@ -54,8 +55,12 @@ std::optional<T> optional_column(const SQLite::Column& column) {
 
 class Database {
  public:
-  // Creates the file if there is none. Refuses one that a later release wrote.
+  // Creates the file if there is none, and migrates an earlier release's. Refuses a later one's,
+  // and fails with `invalid` if the file is empty or damaged.
   static Result<std::unique_ptr<Database>> open(const Path& file);
+
+  // Hears of damage that a transaction meets. Set it before other threads use the database.
+  void on_damage(std::function<void(const Error&)> listener) { on_damage_ = std::move(listener); }
 
   // Runs `work`, which takes an Sql& and returns a Result, as one transaction: on disk before this
   // returns success, and undone otherwise. Thread-safe; do not nest it.
@@ -69,7 +74,7 @@ class Database {
       if (result) transaction.commit();
       return result;
     } catch (const SQLite::Exception& error) {
-      return fail("{}: {}", database_.getFilename(), error.what());
+      return failure(error);
     }
   }
 
@@ -78,6 +83,8 @@ class Database {
 
  private:
   explicit Database(const Path& file);
+  Failure failure(const SQLite::Exception& error) const;
+  std::function<void(const Error&)> on_damage_;
   Mutex mutex_;
   SQLite::Database database_;
 };

@@ -22,7 +22,19 @@ std::map<std::string, Usage> History::recent_usage() const {
   return recent_;
 }
 
-Result<> History::add_usage(const std::string& node, const UsageBatch& batch) {
+ClockGuard::Reading History::read_clock() {
+  const MutexLock lock(mutex_);
+  return clock_guard_.read();
+}
+
+Result<> History::add_usage(const std::string& node, UsageBatch batch) {
+  // An agent's wrong clock would hide these in the future, or have them trimmed.
+  const auto [time, settled] = read_clock();
+  for (UsageRow& row : batch.rows) {
+    const WallTime start = from_unix_ms(row.start_ms);
+    if (settled && (start > time + 1h || start < time - kHourlyUsageAge))
+      row.start_ms = unix_ms(hour_of(time));
+  }
   if (!TRY(store_usage(database_, node, batch))) return {};
   const MutexLock lock(mutex_);
   for (const UsageRow& row : batch.rows) {
@@ -32,10 +44,11 @@ Result<> History::add_usage(const std::string& node, const UsageBatch& batch) {
   return {};
 }
 
-Result<> History::trim() const {
+Result<> History::trim() {
   const HistorySettings bounds = settings_.get().history;
   TRY(trim_events(database_, bounds.events));
-  return roll_up_usage(database_, wall_now(), bounds.usage);
+  const auto [time, settled] = read_clock();
+  return settled ? roll_up_usage(database_, time, bounds.usage) : Result<>();
 }
 
 }  // namespace davit::manager

@@ -274,6 +274,7 @@ Result<Xclbin> read_xclbin(const Path& path) {
                .platform = {text_at(file.header, kPlatformAt, 64)},
                .for_emulation = contains(kEmulationModes, mode),
                .programs_nothing = mode == kFlatMode || !has_design,
+               .lacks_bitstream = mode != kFlatMode && !has_design,
                .size = file.size};
   Tables tables = TRY(split_tables(sections));
   TRY(check_connections(tables));

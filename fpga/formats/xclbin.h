@@ -19,6 +19,7 @@ struct Xclbin {
   // Without a bitstream, or built for a flat shell. Its load succeeds and leaves the design as it
   // is.
   bool programs_nothing = false;
+  bool lacks_bitstream = false;  // Which only an image for a flat shell may.
   std::uint64_t size = 0;
 };
 

@@ -15,8 +15,13 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kManifest = "firmware.toml";
+constexpr std::size_t kMostFilesInAList = 256;
 
 Result<std::string> add_source(Package& package, const Path& file) {
+  // However often a manifest names a file, it is read once.
+  for (const auto& [digest, source] : package.sources) {
+    if (source == file) return digest;
+  }
   const Fd fd = TRY(open_file(file, O_RDONLY | O_NONBLOCK));
   std::error_code ignored;
   if (!fs::is_regular_file(file, ignored)) return fail("{} is not a file", file.native());
@@ -81,6 +86,10 @@ class ManifestReader {
   void each_file(ConfigTable& table, const char* key, const std::function<Result<>(Path)>& take) {
     Strings names;
     table.read(key, names);
+    if (names.size() > kMostFilesInAList) {
+      table.check(key, fail("it may name at most {} files", kMostFilesInAList));
+      return;
+    }
     for (const std::string& name : names) {
       table.check(key, file_of_package(package_, top_, name).and_then(take));
     }
@@ -104,6 +113,8 @@ class ManifestReader {
 };
 
 Result<Package> read_package(const Path& manifest, const Path& top) {
+  std::error_code ignored;
+  if (!fs::is_regular_file(manifest, ignored)) return fail("{} is not a file", manifest.native());
   Package package{.manifest = manifest};
   TRY(ConfigTable::load(manifest,
                         [&](ConfigTable& root) { ManifestReader(package, top).read(root); }));
@@ -147,6 +158,11 @@ Result<> check_whole_image(const ImageInfo& image) {
   }
   if (image.xclbin && image.xclbin->for_emulation) {
     return fail(ErrorKind::invalid, "the image is for an emulator; build it with v++ --target hw");
+  }
+  if (image.xclbin && image.xclbin->lacks_bitstream) {
+    return fail(ErrorKind::invalid,
+                "the image has no bitstream, so loading it would program nothing; link it with "
+                "v++ --link --target hw");
   }
   if (image.platform == Platform()) {
     return fail(ErrorKind::invalid, "the image names no platform, so no card can be chosen for it");

@@ -2,6 +2,8 @@
 
 #include "sim/sandbox/domain.h"
 
+#include "common/os/subprocess.h"
+#include "fpga/jtag/xvc_firewall.h"
 #include "fpga/state/card_state.h"
 #include "fpga/state/helper_request.h"
 #include "sim/fpga/counter_image.h"
@@ -67,6 +69,12 @@ class FpgaDomain : public Domain {
     return {{"fpgas", kHeadHost, {arguments}, [last = cards.back().folder] {
                return path_exists(last / kFabricSocket);
              }}};
+  }
+
+  // The nodes share the host's network, where their agents have closed the cables' port.
+  void clean_up(const Sandbox& sandbox) const override {
+    const std::string table = fpga::xvc_table(static_cast<std::uint16_t>(cable_port(sandbox)));
+    std::ignore = run_command({{"nft", "delete", "table", "inet", table}}, now() + 30s);
   }
 
   Result<> finish(const Sandbox& sandbox, const Layout& layout, const Run& run) const override {

@@ -35,6 +35,8 @@ class Domain {
   // When all else is up. `run` runs a command as the sandbox's administrator.
   using Run = std::function<Result<std::string>(Strings)>;
   virtual Result<> finish(const Sandbox&, const Layout&, const Run& /*run*/) const { return {}; }
+  // When all else is down.
+  virtual void clean_up(const Sandbox&) const {}
 };
 
 // Copies it for users who cannot read the installation.

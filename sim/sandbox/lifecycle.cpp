@@ -244,7 +244,9 @@ Result<> take_down(const Sandbox& sandbox) {
     std::ignore = ask(sandbox, {"scancel", "-p", "main"}, 2s);
   for (const char* name : {"power", "manager", "agent-login", "munged"})
     TRY(kill_process(sandbox, name));
-  return destroy_cgroups(sandbox);
+  TRY(destroy_cgroups(sandbox));
+  for (const auto& domain : sandbox.parts) domain->clean_up(sandbox);
+  return {};
 }
 
 Result<> start_daemon(const Sandbox& sandbox, const Layout& layout, const std::string& daemon) {

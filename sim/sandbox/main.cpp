@@ -167,6 +167,12 @@ class SandboxCommandLine {
   void add_image() {
     CLI::App* image = add("image", "Write an xclbin for the simulated cards", [this] {
       if (other_shell_) recipe_.shell = kOtherShell;
+      if (!banks_.empty()) recipe_.banks.clear();
+      for (const char used : banks_) {
+        const std::uint64_t size = kCardMemorySize / banks_.size();
+        const std::size_t index = recipe_.banks.size();
+        recipe_.banks.push_back({fmt::format("bank{}", index), index * size, size, used == '1'});
+      }
       return build_image(recipe_).and_then(
           [&](const auto& bytes) { return replace_file(file_, bytes); });
     });
@@ -177,6 +183,8 @@ class SandboxCommandLine {
     image->add_option("--uuid", recipe_.uuid, "The UUID that it claims");
     image->add_option("--padding", recipe_.padding, "Make it this many bytes larger")
         ->check(CLI::Range(0U, 2U << 30));
+    image->add_option("--banks", banks_, "Which halves of the card's memory it uses")
+        ->check(CLI::IsMember({"10", "01", "11"}));
     image->add_flag("--other-shell", other_shell_,
                     "For the shell that the cards do not start with");
   }
@@ -188,6 +196,7 @@ class SandboxCommandLine {
   Sandbox plan_{.parts = make_domains()};
   std::string load_time_ = format_duration(Tuning().load_time);
   Strings slurm_conf_;
+  std::string banks_;
   std::string daemon_;
   std::string node_;
   int card_ = 0;

@@ -55,24 +55,39 @@ local function limited_to(snapshot, job_desc, name)
   return #allowed > 0 and listed(allowed) or nil, unsure
 end
 
+local function may_use(snapshot, job_desc, name)
+  local allowed, unsure = limited_to(snapshot, job_desc, name)
+  return not allowed or unsure
+end
+
 local function find_firmware(snapshot, job_desc, asked)
   local name, version = asked:match("^([^@]*)@(.*)$")
   name = name or asked
-  local names, versions = {}, {}
+  local names, versions, states = {}, {}, {}
   for _, line in ipairs(snapshot("firmware")) do
     if line[1] ~= names[#names] then names[#names + 1] = line[1] end
     if line[1] == name then
-      versions[#versions + 1] = line[2]
+      states[line[2]] = line[3]
+      if line[3] ~= "retired" then versions[#versions + 1] = line[2] end
       if line[3] == "current" then version = version or line[2] end
     end
   end
-  if #versions == 0 then
-    refuse("unknown firmware %s%s Choose from: %s. See: davit fw list",
-      quoted(name), text.did_you_mean(name, names), listed(names))
+  if not next(states) then
+    local usable = {}
+    for _, other in ipairs(names) do
+      if may_use(snapshot, job_desc, other) then usable[#usable + 1] = other end
+    end
+    refuse("unknown firmware %s%s Choose from: %s. See: davit fw list", quoted(name),
+      text.did_you_mean(name, usable), listed(usable))
+  end
+  if not version then
+    refuse("firmware %s has no current version. Name one as NAME@VERSION from: %s", quoted(name),
+      listed(versions))
   end
   if not contains(versions, version) then
-    refuse("firmware %s has no version %s. Choose from: %s",
-      quoted(name), quoted(version), listed(versions))
+    refuse(states[version] and "firmware %s has retired version %s. Choose from: %s"
+      or "firmware %s has no version %s. Choose from: %s", quoted(name), quoted(version),
+      listed(versions))
   end
   local allowed, unsure = limited_to(snapshot, job_desc, name)
   if allowed and not unsure then refuse("firmware %s is only for: %s", quoted(name), allowed) end
@@ -92,19 +107,28 @@ local function offers_modules(snapshot, firmware, modules)
   return missing == 0
 end
 
-local function check_modules(snapshot, asked)
+local function check_modules(snapshot, job_desc, asked)
   local known, modules = {}, {}
   for _, line in ipairs(snapshot("module")) do
     if not contains(known, line[3]) then known[#known + 1] = line[3] end
   end
+  local function usable()
+    local names = {}
+    for _, line in ipairs(snapshot("module")) do
+      if not contains(names, line[3]) and may_use(snapshot, job_desc, line[1]) then
+        names[#names + 1] = line[3]
+      end
+    end
+    return names
+  end
   for _, module in ipairs(split(asked, ",")) do
     if not contains(known, module) then
       refuse("unknown module %s%s Choose from: %s. See: davit fw list -m", quoted(module),
-        text.did_you_mean(module, known), listed(known))
+        text.did_you_mean(module, usable()), listed(usable()))
     end
     if not contains(modules, module) then modules[#modules + 1] = module end
   end
-  if #modules == 0 then refuse("--fpga-module needs a module. Choose from: %s", listed(known)) end
+  if #modules == 0 then refuse("--fpga-module needs a module. Choose from: %s", listed(usable())) end
   return modules
 end
 
@@ -142,7 +166,10 @@ local function firmware_offers(snapshot, job_desc, zone, firmwares)
       end
     end
   end
-  if #offers == 0 then
+  if #offers == 0 and needs_flash and zone.flash_accounts == "," then
+    refuse("%s needs a shell change, which only some accounts may cause, and Slurm does not "
+      .. "enforce accounts; tell an administrator", table.concat(firmwares, " or "))
+  elseif #offers == 0 then
     refuse("no card has the shell that %s was built for%s. See: davit fw show %s",
       table.concat(firmwares, " or "), needs_flash and ", and only these accounts may cause a "
       .. "shell change: " .. zone.flash_accounts or "", firmwares[1]:match("^[^@]*"))
@@ -217,15 +244,19 @@ end
 
 local function pin_firmware(snapshot, job_desc, zone, wanted, asked)
   local named = asked.firmware and find_firmware(snapshot, job_desc, asked.firmware)
-  local modules = asked.modules and check_modules(snapshot, asked.modules)
+  local modules = asked.modules and check_modules(snapshot, job_desc, asked.modules)
   local firmwares = modules and firmwares_with(snapshot, job_desc, named, modules) or { named }
   local offers = firmware_offers(snapshot, job_desc, zone, firmwares)
   local chosen = choose_offer(offers, wanted, table.concat(firmwares, " or "))
   local nodes = given(job_desc.min_nodes) or 1
   local needs_shell = chosen.nodes < nodes and offers[#offers].nodes == 0
+  for _, line in ipairs(snapshot("lost")) do
+    if line[1] .. "@" .. line[2] == chosen.firmware then needs_shell = needs_shell or "image" end
+  end
+  local follows = (asked.firmware or ""):find("@") and "" or ";follows=current"
   if modules then
-    return chosen.board, string.format(";modules=%s;from=%s", table.concat(modules, ","),
-      alike(offers, chosen, wanted, "firmware")), needs_shell
+    return chosen.board, string.format(";modules=%s;from=%s%s", table.concat(modules, ","),
+      alike(offers, chosen, wanted, "firmware"), follows), needs_shell
   end
   local digests = {}
   for _, offer in ipairs(offers) do
@@ -233,11 +264,12 @@ local function pin_firmware(snapshot, job_desc, zone, wanted, asked)
       if not contains(digests, digest) then digests[#digests + 1] = digest end
     end
   end
-  return chosen.board, ";fw=" .. named .. ";image=" .. table.concat(digests, ";image="),
+  return chosen.board, ";fw=" .. named .. ";image=" .. table.concat(digests, ";image=") .. follows,
     needs_shell
 end
 
--- Returns the board, the cards' part of the pin, and whether it takes a shell change.
+-- Returns the board, the cards' part of the pin, and whether it must wait for a shell change or
+-- for an "image".
 function cards.pin(snapshot, job_desc, wanted, asked)
   local zone = find_zone(snapshot, asked.zone)
   local board, rest, needs_shell

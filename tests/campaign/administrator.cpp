@@ -17,6 +17,7 @@ Administrator::Administrator(const Stage& stage, std::uint64_t seed)
 
 void Administrator::add_firmware() {
   const std::string name = fmt::format("extra{}", dice_.between(1, 1000000000));
+  const auto held = stage_.hold_catalog();
   const Finished added =
       stage_.sh(fmt::format("davit sandbox image fft extra.xclbin --kernel {0} && "
                             "davit fw add {0} extra.xclbin && sha256sum extra.xclbin >{0}.sum",
@@ -37,6 +38,7 @@ void Administrator::drain_a_card() {
       account_.lost.push_back(fmt::format("the drain of {} for {}", card, reason));
     }
   }
+  const auto held = stage_.hold_catalog();
   stage_.insist("davit card resume " + card);
 }
 

@@ -71,6 +71,15 @@ void check_no_foreign_image(const Tenure& tenure, const Workload& workload, Verd
   }
 }
 
+void check_private_images(const Run& run, const Workload& workload, Verdict& verdict) {
+  for (const Image& image : workload.private_images()) {
+    if (uid_of(image.owner) == run.uid || !run.images.contains(image.digest)) continue;
+    ++verdict.checked["tries to read another's private image"];
+    if (run.images.at(image.digest))
+      verdict.breaks(2, "{} read the private image of {}", run.title(), image.owner);
+  }
+}
+
 void check_run(const Evidence& evidence, const Workload& workload, const Run& run,
                Verdict& verdict) {
   const Job& job = workload.submitted().at(run.job);
@@ -98,6 +107,7 @@ void check_run(const Evidence& evidence, const Workload& workload, const Run& ru
                      run.card_name(look.card));
     }
   }
+  check_private_images(run, workload, verdict);
   for (const auto& [card, uid] : run.marks) {
     if (uid >= 0 && uid != run.uid) {
       verdict.breaks(2, "{} found the data of uid {} on {}", run.title(), uid, run.card_name(card));
@@ -162,6 +172,7 @@ void check_checkpoints(const Job& job, const std::string& output, const std::str
 void check_ending(const Evidence& evidence, const Job& job, const std::string& output,
                   Verdict& verdict) {
   const auto [first, last] = evidence.endings.equal_range(job.name);
+  if (job.fate == Job::Fate::finishes) ++verdict.sound_jobs;
   if (first == last) verdict.unfinished.push_back(job.name + ": a killed slurmctld forgot it");
   for (const auto& [name, ending] : std::ranges::subrange(first, last)) {
     if (contains(Strings{"PENDING", "RUNNING", "COMPLETING"}, ending.state)) {

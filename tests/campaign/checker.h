@@ -9,6 +9,7 @@ struct Verdict {
   Strings broken;  // Each starts with the promise, as architecture.md counts them.
   std::map<std::string, int> checked;  // How much there was to judge by.
   Strings unfinished;                  // Sound jobs that a fault ended, with the cause.
+  int sound_jobs = 0;
 
   template <class... Args>
   void breaks(int promise, fmt::format_string<Args...> format, Args&&... args) {

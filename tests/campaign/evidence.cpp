@@ -22,6 +22,10 @@ Run read_run(const std::string& text) {
     } else if (key == "look") {
       Look& look = run.looks.emplace_back();
       words >> look.card >> look.log_size >> look.design >> look.access;
+    } else if (key == "read" || key == "denied") {
+      std::string digest;
+      words >> digest;
+      run.images[digest] = key == "read";
     } else if (key == "alive") {
       words >> run.last_alive;
     } else {

@@ -27,6 +27,7 @@ struct Run {
   std::vector<int> given;
   std::vector<std::pair<int, int>> marks;  // A card, and whose mark was in its memory, or -1.
   std::vector<Look> looks;
+  std::map<std::string, bool> images;  // Whether it could read each in the node's cache, by digest.
 
   std::string card_name(int card) const { return fmt::format("{}:{}", node, card); }
   std::string title() const { return fmt::format("{} (job {})", job, slurm_id); }

@@ -25,6 +25,11 @@ class Saboteur {
     Duration length;
   };
   void inflict(const Fault& fault) const;
+  void damage_page(const Fault& fault) const;
+  void damage_image(const Fault& fault) const;
+  void jump_clock(const Fault& fault, const std::string& daemon) const;
+  void add_bad_version(const Fault& fault) const;
+  void restore_backup() const;
 
   const Stage& stage_;
   Strings deck_;

@@ -12,9 +12,11 @@ namespace {
 
 constexpr const char* kUsage =
     "usage: fault-campaign [--seed N] [--jobs N] [--faults N] [--keep FOLDER]\n"
-    "                      [--plant double-grant|skipped-wipe]\n";
+    "                      [--plant double-grant|skipped-wipe|open-image]\n";
 // Enough to keep every card wanted, and few enough that the faults fall among the jobs.
 constexpr std::size_t kQueueDepth = 16;
+// A short campaign has a fault for every other job, and too few jobs for a percentage.
+constexpr int kLossesByChance = 10;
 
 struct Options {
   int seed = 1;
@@ -33,7 +35,8 @@ std::optional<Options> parse_options(const Strings& words) {
     const std::string& value = words[at + 1];
     if (words[at] == "--keep") {
       options.keep = std::filesystem::absolute(value);
-    } else if (words[at] == "--plant" && (value == "double-grant" || value == "skipped-wipe")) {
+    } else if (words[at] == "--plant" &&
+               contains(Strings{"double-grant", "skipped-wipe", "open-image"}, value)) {
       options.plant = value;
     } else if (numbers.contains(words[at]) && parse_integer<int>(value).value_or(-1) >= 0) {
       *numbers.at(words[at]) = std::stoi(value);
@@ -104,6 +107,16 @@ void check_cards_in_service(const Stage& stage, Verdict& verdict) {
   }
 }
 
+void check_usage(const Stage& stage, Instant began, Verdict& verdict) {
+  double hours = 0;
+  for (const Json& row : Json::parse(stage.insist("davit usage --json")))
+    hours += row.at("card_hours").get<double>();
+  const auto cards = static_cast<double>((kBusyNodes.size() + 1) * kCards);
+  if (hours > cards * std::chrono::duration<double, std::ratio<3600>>(now() - began).count()) {
+    verdict.breaks(5, "the usage has {} card hours, which is more than there were", hours);
+  }
+}
+
 void check_launch_without_manager(const Stage& stage, Workload& workload, Verdict& verdict) {
   workload.run(workload.plain(kUsers[0], "vadd", "-w n2"));
   stage.sandbox("kill", "manager");
@@ -113,6 +126,7 @@ void check_launch_without_manager(const Stage& stage, Workload& workload, Verdic
 }
 
 Verdict conduct(const Stage& stage, const Options& options) {
+  const Instant began = now();
   Verdict verdict;
   Workload workload(stage);
   std::string counter_result;
@@ -120,10 +134,13 @@ Verdict conduct(const Stage& stage, const Options& options) {
     plant_double_grant(stage, workload);
   } else if (options.plant == "skipped-wipe") {
     plant_skipped_wipe(stage, workload);
+  } else if (options.plant == "open-image") {
+    plant_open_image(stage, workload);
   } else {
     counter_result = undisturbed_result(stage, workload);
     run_jobs_through_faults(stage, workload, options, verdict);
     check_cards_in_service(stage, verdict);
+    check_usage(stage, began, verdict);
     check_launch_without_manager(stage, workload, verdict);
   }
   await_queue(stage, 0, 30s);
@@ -137,8 +154,10 @@ bool report(const Verdict& verdict) {
   for (const std::string& line : verdict.unfinished) fmt::print("unfinished: {}\n", line);
   for (const std::string& line : verdict.broken) fmt::print("BROKEN {}\n", line);
   // Jobs that do not run break no promise, and prove nothing.
-  const bool enough = std::ssize(verdict.unfinished) * 4 <= verdict.checked.at("jobs");
-  if (!enough) fmt::print("More than a quarter of the jobs did not finish.\n");
+  const auto lost = std::ssize(verdict.unfinished);
+  fmt::print("{} of {} sound jobs were lost.\n", lost, verdict.sound_jobs);
+  const bool enough = lost <= std::max(verdict.sound_jobs / 50, kLossesByChance);
+  if (!enough) fmt::print("That is more than 2%.\n");
   const bool passed = enough && verdict.broken.empty();
   fmt::print("{}\n", passed ? "No promise was broken." : "The campaign has failed.");
   return passed;

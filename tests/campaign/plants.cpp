@@ -35,4 +35,16 @@ void plant_skipped_wipe(const Stage& stage, Workload& workload) {
   workload.run(workload.plain(kUsers[1], "vadd", "-w n1"));
 }
 
+void plant_open_image(const Stage& stage, Workload& workload) {
+  workload.run(workload.plain(kInsider, "secret", "-w n1"));
+  Job outsider = workload.plain(kUsers[1], "vadd", "-w n1");
+  outsider.script = "touch begun; until [ -e opened ]; do sleep 0.1; done; $WITNESS";
+  workload.submit(outsider);
+  stage.insist("test -e begun");
+  stage.sandbox("kill", "agent:n1");
+  stage.ok("chmod 644 $BOX/n1/state/images/*; touch opened");
+  stage.insist("grep -q ^end evidence/" + outsider.name + ".*");
+  stage.sandbox("start", "agent:n1");
+}
+
 }  // namespace davit::test::campaign

@@ -8,5 +8,7 @@ namespace davit::test::campaign {
 
 void plant_double_grant(const Stage& stage, Workload& workload);
 void plant_skipped_wipe(const Stage& stage, Workload& workload);
+// This one opens the cache's files instead, while the agent is down.
+void plant_open_image(const Stage& stage, Workload& workload);
 
 }  // namespace davit::test::campaign

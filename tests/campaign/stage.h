@@ -63,12 +63,20 @@ class Stage {
   // Appends to the file `journal`, which tells afterwards what was done when.
   void note(const std::string& line) const;
 
+  // Whoever holds it knows that no other thread changes the catalog or the drains. A restore would
+  // rightly undo what happened after its backup.
+  std::unique_lock<std::mutex> hold_catalog() const { return std::unique_lock(catalog_); }
+  // Whoever holds it knows that no job is submitted.
+  std::unique_lock<std::mutex> hold_submissions() const { return std::unique_lock(submissions_); }
+
  private:
   void put_on_small_disk(const Path& folder);
 
   TestSandbox sandbox_;
   std::vector<Path> disks_;
   mutable std::mutex journal_;
+  mutable std::mutex catalog_;
+  mutable std::mutex submissions_;
 };
 
 // So that the small disks reach the nodes and nobody else. Call it before any thread starts.

@@ -64,6 +64,15 @@ void look_at_cards(const fs::path& node, std::ostream& log) {
   log << "alive " << microseconds() << '\n' << std::flush;
 }
 
+// Tries every file in the node's cache, each of which is named by its digest.
+void read_images(const fs::path& node, std::ostream& log) {
+  std::error_code ignored;
+  for (const auto& file : fs::directory_iterator(node / "state/images", ignored)) {
+    log << (std::ifstream(file.path()) ? "read " : "denied ") << file.path().stem().string()
+        << '\n';
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -85,6 +94,7 @@ int main(int argc, char** argv) try {
       std::cerr << "witness: " << error.what() << '\n';
     }
   }
+  read_images(fs::path(words.at(0)) / node, log);
   if (!variable("WITNESS_LETS_GO").empty()) held.clear();
 
   const long long end = start + (std::stoll(words.at(3)) * 1000);

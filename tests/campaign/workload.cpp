@@ -1,15 +1,16 @@
 #include "tests/campaign/workload.h"
 
 #include "common/json.h"
+#include "common/sha256.h"
 
 namespace davit::test::campaign {
 namespace {
 
 const std::vector<std::pair<std::string, int>> kMix{
-    {"firmware", 17}, {"two-cards", 4},   {"two-nodes", 3}, {"array", 2},
-    {"module", 3},    {"bare-card", 4},   {"no-card", 3},   {"private", 3},
-    {"own-image", 2}, {"checkpoints", 2}, {"shell", 1},     {"forger", 2},
-    {"cancelled", 1}, {"crashes", 1},     {"bad-image", 1}, {"forbidden", 1}};
+    {"firmware", 13},   {"one-bank", 4},  {"two-cards", 4}, {"two-nodes", 3}, {"array", 2},
+    {"module", 3},      {"bare-card", 4}, {"no-card", 3},   {"private", 3},   {"own-image", 2},
+    {"checkpoints", 2}, {"shell", 1},     {"forger", 2},    {"cancelled", 1}, {"crashes", 1},
+    {"bad-image", 1},   {"forbidden", 1}};
 
 std::string uuid_from(int number) { return fmt::format("ca000000-0000-4000-8000-{:012}", number); }
 
@@ -30,15 +31,22 @@ Workload::Workload(const Stage& stage) : stage_(stage) {
   stage.ok(fmt::format(R"(set -e; cp $BOX/firmware/{{vadd,matmul,fft,counter}}.xclbin .
     davit sandbox image vadd secret.xclbin --uuid {} --kernel cipher
     davit fw add secret secret.xclbin --groups {}
-    davit sandbox image nonsense broken.xclbin
+    davit sandbox image vadd lower.xclbin --banks 10 --kernel lower
+      davit fw add lower lower.xclbin
+      davit sandbox image vadd upper.xclbin --banks 01 --kernel upper
+      davit fw add upper upper.xclbin
+      davit sandbox image nonsense broken.xclbin
     davit fw add broken broken.xclbin)",
                        uuid_from(0), kInsider));
-  for (const std::string name : {"vadd", "matmul", "fft", "counter"}) {
+  for (const std::string name : {"vadd", "matmul", "fft", "counter", "lower", "upper"}) {
     const Json read = Json::parse(stage.ok("davit fw inspect --json " + name + ".xclbin"));
     catalog_[name] = {name, read.at("uuid")};
   }
+  catalog_["lower"].design = catalog_["upper"].design = "vadd";
   catalog_["broken"] = {};
-  private_images_.push_back(catalog_["secret"] = {"vadd", uuid_from(0), kInsider});
+  private_images_.push_back(
+      catalog_["secret"] = {"vadd", uuid_from(0), kInsider,
+                            must(digest_of_file(stage.work() / "secret.xclbin"))});
   stage.ok("davit sandbox image matmul forged.xclbin --uuid " + catalog_["vadd"].uuid);
 }
 
@@ -87,6 +95,8 @@ void Workload::shape(Job& job, Dice& dice) {
     job.cards = job.kind == "bare-card" ? 1 : 0;
     job.options = job.cards > 0 ? "--gres=fpga:1" : "-x " + kLabNode;
     job.image.reset();
+  } else if (job.kind == "one-bank") {
+    ask_for(dice.one_of(Strings{"lower", "upper"}));
   } else if (job.kind == "private") {
     job.user = kInsider;
     ask_for("secret");
@@ -126,11 +136,13 @@ void Workload::shape_mistake(Job& job, Dice& dice) {
 }
 
 void Workload::give_own_image(Job& job, const std::string& design) {
-  job.image = private_images_.emplace_back(Image{design, uuid_from(count_), job.user});
+  job.image = {design, uuid_from(count_), job.user};
   stage_.ok(
       fmt::format("davit sandbox image {0} {1}.xclbin --uuid {2} && chown {3} {1}.xclbin && "
                   "chmod 600 {1}.xclbin",
                   design, job.name, job.image->uuid, job.user));
+  job.image->digest = must(digest_of_file(stage_.work() / (job.name + ".xclbin")));
+  private_images_.push_back(*job.image);
   job.options = fmt::format("--fpga-fw=./{}.xclbin", job.name);
 }
 
@@ -140,6 +152,7 @@ void Workload::submit(const Job& job) {
                                 stage_.box().native(), stage_.evidence().native(), job.name,
                                 job.milliseconds, job.script)));
   submitted_[job.name] = job;
+  const auto held = stage_.hold_submissions();
   const std::string id = stage_.insist(
       fmt::format(
           "sbatch --parsable --requeue -t 2 --open-mode=append -J {0} -o {0}.out {1} {0}.sh",

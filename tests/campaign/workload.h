@@ -16,6 +16,7 @@ struct Image {
   std::string design;
   std::string uuid;
   std::string owner;  // Nobody else may find it on a card. Empty if it is public.
+  std::string digest;
 };
 
 struct Job {

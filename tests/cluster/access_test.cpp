@@ -102,15 +102,17 @@ TEST_F(Access, EachMethodIsRefusedToAllButTheCallersThatItNames) {
                 HasSubstr("may call " + method->name()));
   }
   const std::map<std::string, Strings> expected{
-      {"admin", {"UploadImage",       "AddFirmware",    "RemoveFirmware", "LimitFirmware",
-                 "DrainNodes",        "ResumeNodes",    "ForgetNodes",    "DrainCards",
-                 "ResumeCards",       "ReprogramNodes", "ResetCards",     "FlashNodes",
-                 "RollBackOperation", "GetOperation",   "ListOperations", "CancelOperation",
-                 "ListEvents",        "Backup",         "PlanTables",     "ApplyTables",
-                 "VerifyTables",      "ListPorts",      "Migrate",        "GetMigration",
-                 "RevokeKeys",        "OfferRenewals",  "ListCredentials"}},
+      {"admin", {"UploadImage",     "AddFirmware",     "RemoveFirmware",    "LimitFirmware",
+                 "PromoteFirmware", "RetireFirmware",  "DrainNodes",        "ResumeNodes",
+                 "ForgetNodes",     "DrainCards",      "ResumeCards",       "ReprogramNodes",
+                 "ResetCards",      "FlashNodes",      "RollBackOperation", "GetOperation",
+                 "ListOperations",  "CancelOperation", "ListEvents",        "Backup",
+                 "PlanTables",      "ApplyTables",     "VerifyTables",      "ListPorts",
+                 "Migrate",         "GetMigration",    "RevokeKeys",        "OfferRenewals",
+                 "ListCredentials"}},
       {"agent",
-       {"Report", "AwaitDirective", "FetchImage", "AnswerErrand", "GetRenewal", "AddUsage"}},
+       {"Report", "AwaitDirective", "FetchImage", "ReturnImage", "AnswerErrand", "GetRenewal",
+        "AddUsage"}},
       {"admin user", {"ListLicenses", "ListLoops", "SteerLoop", "ListUsage"}},
       {"admin agent user", {"GetCluster", "Ping", "ListClasses"}}};
   EXPECT_EQ(by_callers, expected);

@@ -288,7 +288,7 @@ TEST_F(Monitoring, EveryChangeIsLoggedWithItsAdministratorAndTheLogIsBounded) {
   };
   change("davit fw add extra $BOX/firmware/vadd.xclbin", "firmware_added");
   change("davit fw add extra $BOX/firmware/vadd.xclbin --description new", "firmware_described");
-  change("davit fw limit extra --accounts a", "firmware_limited");
+  change("davit fw limit extra --groups root", "firmware_limited");
   change("davit fw remove extra", "firmware_removed");
   change("davit card drain n1:0 --reason x", "card_drained");
   change("davit card resume n1:0", "card_resumed");

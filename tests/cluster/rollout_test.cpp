@@ -59,6 +59,46 @@ TEST_F(Rollout, GoesNodeByNodeStopsAtAFailureAndCanBeRolledBack) {
   EXPECT_EQ(held(), "vadd@1 vadd@1 vadd@1 vadd@1");
 }
 
+TEST_F(Rollout, AStagedVersionIsPromotedRolledBackWithItsQueuedJobsAndRetired) {
+  up("--nodes 1");
+  const std::string tell = "basename $DAVIT_FPGA_IMAGE .xclbin";
+  ok("davit node reprogram n1 --fw vadd; davit sandbox image vadd new.xclbin --padding 8");
+  const std::string first = ok("sha256sum <$BOX/firmware/vadd.xclbin | cut -c-64");
+  const std::string second = ok("sha256sum <new.xclbin | cut -c-64");
+  ok("davit fw add vadd new.xclbin --staged");
+  const int early = submit("-H --fpga-fw=vadd -C odd", tell);
+  const int by_module = submit("-H --fpga-module=vadd", tell);
+  const int named = submit("-H --fpga-fw=vadd@2", tell);
+  EXPECT_EQ(run("--fpga-fw=vadd", tell), first);
+
+  EXPECT_EQ(json("davit fw promote vadd@2 --queued")["moved_jobs"], 2);
+  EXPECT_EQ(job_field(early, "%f"), "odd&davit_can_vadd@2");
+  EXPECT_THAT(ok(fmt::format("scontrol show job {}", early)), Not(HasSubstr("vadd@1")));
+  await_held("vadd@2 vadd@2");
+  ok("davit node reprogram n1 --fw vadd");
+  EXPECT_THAT(ok("davit op rollback 2 2>&1"), HasSubstr("vadd@1 is current again; 2 queued jobs"));
+  await_held("vadd@1 vadd@1");
+
+  ok("davit fw retire vadd@2");
+  EXPECT_THAT(refused("sbatch --fpga-fw=vadd@2 --wrap true"), HasSubstr("has retired version"));
+  ok(fmt::format("scontrol release {},{},{}", early, by_module, named));
+  for (const int job : {early, by_module, named}) {
+    EXPECT_EQ(outcome(job), "COMPLETED");
+    EXPECT_EQ(output(job), job == named ? second : first);
+  }
+}
+
+TEST_F(Rollout, AVersionThatDoesNotLoadReachesOneCardAndNoJob) {
+  up();
+  ok("davit node reprogram n[1-2] --fw vadd; davit sandbox image broken bad.xclbin --kernel vadd");
+  ok("davit fw add vadd bad.xclbin");
+  await("the verdict",
+        [&] { return events().find("so vadd@1 is current again") != std::string::npos; });
+  EXPECT_THAT(ok("davit status"), HasSubstr("vadd@2 failed its first load"));
+  EXPECT_THAT(run("--fpga-fw=vadd", "davit-example-vadd"), HasSubstr("sums are right"));
+  EXPECT_EQ(ok("cat $BOX/n*/card*/log | grep -c failed-load"), "1");
+}
+
 TEST_F(Rollout, SyncAddsWhatChangedInACheckoutAndJobsFindTheFilesBesideTheImage) {
   up("--nodes 1");
   ok("mkdir -p repo/.git/x repo/soft; davit sandbox image vadd repo/soft/a.xclbin --padding 8; "

@@ -234,10 +234,13 @@ TEST_F(ShellChange, IsRefusedAtSubmissionWhereTheZoneOrTheAccountMayNotCauseOne)
   up("--nodes 1");
   set_zone(R"(flash_accounts = ["physics"])");
   await("the limit", [&] {
-    return sh("sbatch -H --fpga-fw=fft --wrap true").err.find("physics") != std::string::npos;
+    return sh("sbatch -H -A physics --fpga-fw=fft --wrap true")
+               .err.find("does not enforce accounts") != std::string::npos;
   });
-  EXPECT_THAT(refused("sbatch -A arts --fpga-fw=fft --wrap true"),
-              HasSubstr("only these accounts may cause a shell change: physics"));
+  EXPECT_THAT(ok("davit status"), HasSubstr("flash_accounts in zone default admit nobody"));
+  edit("manager.toml", "/^flash_accounts/d");
+  reload("manager");
+  await("the limit to go", [&] { return sh("sbatch -H --fpga-fw=fft --wrap true").status == 0; });
   ok("scancel -p main");
   // Neither a hold at submission nor a later one is taken for Davit's own.
   sandbox("kill", "manager");

@@ -69,24 +69,34 @@ TEST_F(Zones, RunAUsersOwnFileAsItWasAtSubmissionAndReadItAsThatUser) {
 
 using PrivateFirmware = Cluster;
 
-TEST_F(PrivateFirmware, IsForItsAccountsAndGroupsAndLeavesTheCardBeforeAnybodyElseGetsIt) {
-  up("--nodes 1 --cards 1");
+TEST_F(PrivateFirmware, IsForItsGroupsAndLeavesTheCardBeforeAnybodyElseGetsIt) {
+  up("--nodes 1 --cards 1 --slurm-conf PrivateData=jobs");
   ok("davit sandbox image vadd secret.xclbin --padding 8");
-  ok("davit fw add secret secret.xclbin --modules cipher --accounts physics --groups " +
-     kFirstUser);
+  EXPECT_THAT(refused("davit fw add secret secret.xclbin --accounts physics"),
+              HasSubstr("AccountingStorageEnforce=associations"));
+  ok("davit fw add secret secret.xclbin --modules cipher --groups " + kFirstUser);
   for (const char* asked : {"--fpga-fw=secret", "--fpga-fw=secret -A arts"}) {
     EXPECT_THAT(refused(fmt::format("sbatch {} --wrap true", asked), kSecondUser),
-                HasSubstr("is only for: account physics, group daemon"));
+                HasSubstr("is only for: group daemon"));
   }
   EXPECT_THAT(refused("sbatch --fpga-module=cipher --wrap true", kSecondUser),
               HasSubstr("no firmware that you may use"));
   EXPECT_THAT(run("--fpga-fw=vadd", "module-probe cipher", kSecondUser), HasSubstr("cipher: 2"));
-  EXPECT_THAT(run("--fpga-fw=secret -A physics", "davit-example-vadd", kSecondUser),
-              HasSubstr("sums are right"));
+  EXPECT_THAT(ok("davit fw list", kFirstUser),
+              testing::ContainsRegex("secret +1\\* +1 +0 +n1 +.private.\n"));
+  EXPECT_THAT(ok("davit fw list", kSecondUser),
+              testing::ContainsRegex("secret +1\\* +0 +0 +- +.private: not for you"));
+  EXPECT_EQ(ok("davit fw find --fpga-module=cipher", kFirstUser), "secret@1");
+  refused("davit fw find --fpga-fw=secret", kSecondUser);
+  EXPECT_THAT(refused("sbatch --fpga-fw=other --wrap true", kSecondUser), Not(HasSubstr("secret")));
 
   const int job =
       occupy("--fpga-fw=secret", "echo $DAVIT_FPGA_IMAGE >image; davit-example-vadd", kFirstUser);
   EXPECT_THAT(refused("cat $(cat image)", kSecondUser), HasSubstr("Permission denied"));
+  await_card("n1:0", "leased");
+  EXPECT_EQ(json("davit card list", kFirstUser)[0]["job"], job);
+  const Json seen = json("davit card list", kSecondUser)[0];
+  EXPECT_TRUE(seen["job"].is_null() && seen["uid"].is_null() && seen["firmware"].is_null()) << seen;
   EXPECT_THAT(finish(job), HasSubstr("sums are right"));
   await_idle();
   EXPECT_THAT(refused("cat $(cat image)", kFirstUser), HasSubstr("Permission denied"));
@@ -94,7 +104,8 @@ TEST_F(PrivateFirmware, IsForItsAccountsAndGroupsAndLeavesTheCardBeforeAnybodyEl
   ok("davit node reprogram n1 --fw secret");
   EXPECT_EQ(run("--gres=fpga:1", "cat $BOX/n1/card0/design", kSecondUser), "verify");
 
-  const int moved = submit("-H --fpga-fw=secret -A physics", "echo ran", kSecondUser);
+  ok("davit fw limit secret --groups " + kSecondUser);
+  const int moved = submit("-H --fpga-fw=secret", "echo ran", kSecondUser);
   ok("davit fw limit secret --groups " + kFirstUser + fmt::format("; scontrol release {}", moved));
   EXPECT_EQ(outcome(moved), "FAILED");
   EXPECT_THAT(output(moved), HasSubstr("is only for: group daemon"));

@@ -17,14 +17,18 @@ set(parsers
   cli/moment.cpp cli/selection.cpp cli/slurm/files.cpp cli/slurm/lua_script.cpp
   cli/slurm/needs.cpp
   daemon/settings.cpp daemon/zones.cpp
-  rpc/backup_file.cpp rpc/identity.cpp rpc/pki.cpp rpc/settings.cpp
+  rpc/backup_file.cpp rpc/database_schema.cpp rpc/identity.cpp rpc/pki.cpp rpc/settings.cpp
   rtc/io/fits.cpp rtc/io/model_files.cpp rtc/io/ring_file.cpp rtc/io/setup.cpp rtc/io/stream.cpp
   rtc/io/udp.cpp
   sim/image_builder.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
 pkg_check_modules(fits REQUIRED IMPORTED_TARGET cfitsio)
-davit_library(davit_loose_parsers SOURCES ${parsers} LINK ${libraries} PkgConfig::fits xrt_headers)
+davit_library(davit_loose_parsers
+  SOURCES ${parsers}
+  LINK ${libraries} SQLiteCpp PkgConfig::fits xrt_headers)
 
-davit_test_program(davit-fuzz SOURCES ${targets} main.cpp LINK davit_loose_parsers davit_test_support)
+davit_test_program(davit-fuzz
+  SOURCES ${targets} main.cpp
+  LINK davit_loose_parsers davit_test_support)
 target_compile_options(davit-fuzz PRIVATE -O0)
 target_link_options(davit-fuzz PRIVATE -fsanitize=fuzzer)

@@ -13,6 +13,7 @@
 #include "daemon/settings.h"
 #include "ib_qos/plan.h"
 #include "rpc/backup_file.h"
+#include "rpc/database_schema.h"
 #include "tests/fuzz/target.h"
 
 namespace davit::fuzz {
@@ -104,7 +105,11 @@ Strings backup_seeds() {
   });
   Sha256 digest;
   digest.add("image");
-  must(writer.add_database("rows", from_unix_ms(1000)));
+  const Path file = put("database", "");
+  SQLite::Database database(file.native(), SQLite::OPEN_READWRITE);
+  database.exec("PRAGMA page_size = 512");
+  rpc::migrate(database);
+  must(writer.add_database(must(read_file(file)), from_unix_ms(1000)));
   must(writer.add_image(digest.finish(), must(open_file(put("image", "image"), O_RDONLY))));
   must(writer.finish());
   return {bytes};

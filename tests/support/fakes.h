@@ -16,11 +16,14 @@ namespace davit::test {
 class SkippingClock final : public Clock {
  public:
   Instant now() const override { return davit::now() + skipped_.load(); }
-  WallTime wall_now() const override { return davit::wall_now() + skipped_.load(); }
+  WallTime wall_now() const override { return davit::wall_now() + skipped_.load() + error_.load(); }
   void skip(Duration time) { skipped_ = skipped_.load() + time; }
+  // Of the wall clock alone.
+  void set_error(Duration error) { error_ = error; }
 
  private:
   std::atomic<Duration> skipped_;
+  std::atomic<Duration> error_;
 };
 
 // Holds up whoever passes, while it is closed.
@@ -48,6 +51,7 @@ class FakeDriver final : public fpga::Driver {
   struct Card {
     Gate reading;
     Shared<std::string> trouble;
+    Shared<std::string> refused_kernel;
     Shared<std::string> uuid;
     Shared<Strings> log;  // Each load's kernel, and "wipe".
   };
@@ -70,6 +74,7 @@ class FakeDriver final : public fpga::Driver {
                 Instant /*deadline*/) override {
     const fpga::ImageInfo info = TRY(fpga::read_image(image));
     Card& card = find(at);
+    if (info.kernels.at(0) == card.refused_kernel.get()) return fail("the card refuses it");
     card.uuid.set(info.uuid);
     Strings log = card.log.get();
     log.push_back(info.kernels.at(0));

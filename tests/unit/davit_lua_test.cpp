@@ -87,8 +87,9 @@ TEST_F(DavitLua, LeavesToTheAgentAUserWhoseGroupsItCannotKnow) {
   const auto verdict = [&](const Group& group, const std::string& user) {
     auto limited = catalog;
     limited[0].limits.groups = {"physics"};
-    scratch.write("snapshot",
-                  open + manager::limits_text(limited, [&](const std::string&) { return group; }));
+    scratch.write("snapshot", open + manager::limits_text(limited, false, [&](const std::string&) {
+                                return group;
+                              }));
     return submit(user, "features");
   };
   const std::string passes = "davit_can_vadd@1";
@@ -102,6 +103,29 @@ TEST_F(DavitLua, LeavesToTheAgentAUserWhoseGroupsItCannotKnow) {
   EXPECT_EQ(verdict({7, {"ann lee"}, true}, "user_name = 'ann lee', group_id = 100"), passes);
   EXPECT_EQ(verdict({7, {"bob"}, true}, "group_id = 100"), passes);
   EXPECT_TRUE(must(find_group("root")).members_known);
+}
+
+TEST_F(DavitLua, AnAccountOpensAFirmwareOrAShellChangeOnlyWhereSlurmEnforcesAccounts) {
+  const std::vector nodes{manager::Node{.cards = {{.shell = {"x_u250_a"}}}}};
+  const manager::Zones zones{{{.auto_flash = true, .flash_accounts = Strings{"hardware"}}},
+                             {{"x_u250_b"}}};
+  std::vector<manager::Firmware> catalog{
+      {.id = {"vadd", "1"},
+       .images = {{.digest = digest('a'), .platform = {"x_u250_b"}}},
+       .current = true}};
+  const auto verdict = [&](const char* account, bool enforced) {
+    scratch.write("snapshot", snapshot_text(catalog, nodes, {}, zones, enforced) +
+                                  manager::limits_text(catalog, enforced, {}));
+    return submit(fmt::format("account = '{}'", account), "features");
+  };
+  EXPECT_EQ(verdict("hardware", true), "davit_can_vadd@1");
+  EXPECT_THAT(verdict("arts", true),
+              testing::HasSubstr("only these accounts may cause a shell change: hardware"));
+  EXPECT_THAT(verdict("hardware", false), testing::HasSubstr("does not enforce accounts"));
+  catalog[0].limits.accounts = {"hardware"};
+  EXPECT_EQ(verdict("hardware", true), "davit_can_vadd@1");
+  EXPECT_THAT(verdict("hardware", false),
+              testing::HasSubstr("only for: unenforced-account hardware"));
 }
 
 TEST_F(DavitLua, TakesModulesFromAFirmwareInDoubtOnlyIfNoOtherHasThem) {

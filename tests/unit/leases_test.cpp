@@ -19,11 +19,13 @@ class Leases : public FakeNode {
     must((*handlers.find(method))(local::JobRequest{JobId{job}}, local));
   }
   // Runs the prolog of a new job, and gives what its tasks would be told.
-  JobFile start(std::uint32_t job, uid_t user, const batch::CardRequest& request) {
+  JobFile start(std::uint32_t job, uid_t user, const batch::CardRequest& request,
+                const std::string& account = "") {
     std::vector<batch::Job> queue = batch.queue.get();
     queue.push_back({.id = JobId{job},
                      .user = user,
                      .state = batch::Job::State::running,
+                     .account = account,
                      .on_node = true,
                      .card_request = request});
     batch.queue.set(queue);
@@ -130,6 +132,42 @@ TEST_F(ImageChoice, AModuleComesFromTheFirmwareThatACardHoldsAlready) {
   end(1);
   EXPECT_EQ(start(2, 1000, {"", "fir", 1}).firmware.name, "second");
   EXPECT_THAT(card_log(0), ElementsAre("second1", "wipe"));
+}
+
+TEST_F(ImageChoice, AnAccountOpensAFirmwareOnlyWhereSlurmEnforcesAccounts) {
+  add_firmware("secret@1", {}, {.accounts = {"optics"}});
+  cards.start(1min);
+  EXPECT_THAT(start(1, 1000, {"secret", "", 1}, "optics").error, HasSubstr("only for"));
+  must(store.update([](agent::NodeState& state) { state.enforces_accounts = true; }));
+  EXPECT_EQ(start(2, 1000, {"secret", "", 1}, "optics").firmware.name, "secret");
+}
+
+TEST_F(Leases, ANodeStopsOfferingAFirmwareThatItCannotFetchUntilItCan) {
+  const agent::CatalogEntry entry = add_firmware("vadd@1");
+  add_firmware("matmul@1");
+  cards.start(1min);
+  std::filesystem::rename(scratch / "source" / entry.digest, scratch / "away");
+  start(1, 1000, {"vadd", "", 1});
+  EXPECT_THAT(batch.take_log(), ElementsAre("requeue 1"));
+  EXPECT_THAT(catalog.offer(store.cards()).features, ElementsAre("davit_can_matmul@1"));
+  EXPECT_THAT(catalog.problem(), HasSubstr("cannot fetch vadd@1"));
+  std::filesystem::rename(scratch / "away", scratch / "source" / entry.digest);
+  cards.catalog_changed();
+  EXPECT_TRUE(eventually(
+      [&] { return catalog.offer(store.cards()).features.contains("davit_can_vadd@1"); }));
+}
+
+TEST_F(Leases, AnImageThatLoadsElsewhereButNotHereCostsTheNodeItsOfferAndNotTheJob) {
+  agent::CatalogEntry entry = add_firmware("vadd@1", {}, {.groups = {"root"}});
+  driver.cards[0].refused_kernel.set("vadd1");
+  cards.start(1min);
+  EXPECT_THAT(start(1, 0, {"vadd", "", 1}).error, HasSubstr("refuses it"));
+  EXPECT_THAT(batch.take_log(), IsEmpty());
+  entry.trial = agent::Trial::passed;
+  catalog.replace({{entry}});
+  start(2, 0, {"vadd", "", 1});
+  EXPECT_THAT(batch.take_log(), ElementsAre("requeue 2"));
+  EXPECT_THAT(catalog.offer(store.cards()).features, IsEmpty());
 }
 
 TEST_F(ImageChoice, ALimitedFirmwareServesNobodyElseByNameOrByModule) {

@@ -9,6 +9,7 @@
 #include "daemon/store/event_log.h"
 #include "sim/image_builder.h"
 #include "tests/support/scratch.h"
+#include "tests/unit/manager_store.h"
 
 namespace davit::test {
 namespace {
@@ -17,36 +18,6 @@ using manager::DrainRepair;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
-
-class ManagerStore : public testing::Test {
- protected:
-  std::string upload(const sim::ImageRecipe& recipe) {
-    const std::string bytes = must(sim::build_image(recipe));
-    Sha256 hash;
-    hash.add(bytes);
-    manager::Upload staged = must(catalog.begin_upload());
-    must(staged.append(bytes));
-    return must(catalog.finish_upload(std::move(staged), hash.finish())).digest;
-  }
-  Result<manager::Catalog::Added> add(const char* id, const Strings& digests) {
-    return catalog.add({must(FirmwareId::parse(id)), digests});
-  }
-  static manager::Report report(std::uint64_t epoch = 1, const std::vector<Event>& events = {}) {
-    return {
-        .node =
-            {.name = "n1",
-             .cards = {{.bdf = "0000:3b:00.1", .shell = {"s", {"a", "b"}}, .job = 7, .loads = 3}}},
-        .heartbeat = 1h,
-        .event_epoch = epoch,
-        .events = events};
-  }
-
-  Scratch scratch;
-  std::unique_ptr<manager::Database> database = must(manager::Database::open(scratch / "db"));
-  manager::Catalog catalog{*database, scratch.path()};
-  SystemClock clock;
-  manager::NodeRegistry registry{*database, clock};
-};
 
 TEST_F(ManagerStore, VersionsCountUpAndTheLastAddedIsCurrent) {
   const std::string first = upload({.design = "vadd"});

@@ -5,6 +5,7 @@
 #include "common/os/subprocess.h"
 #include "daemon/store/event_log.h"
 #include "daemon/usage/history.h"
+#include "tests/support/fakes.h"
 #include "tests/support/scratch.h"
 
 namespace davit::test {
@@ -21,6 +22,19 @@ fpga::Card card_leased_to(uid_t user, const std::string& firmware) {
                                .phase = fpga::Lease::Phase::granted}};
 }
 
+// Stands still, some time after noon, and shows a time that is off by `error`.
+class StoppedClock final : public Clock {
+ public:
+  explicit StoppedClock(Duration after_noon, Duration error = {})
+      : after_noon_(after_noon), error_(error) {}
+  Instant now() const override { return Instant(1h + after_noon_); }
+  WallTime wall_now() const override { return kNoon + after_noon_ + error_; }
+
+ private:
+  Duration after_noon_;
+  Duration error_;
+};
+
 // As "USER FIRMWARE HOURS_AFTER_NOON MINUTES".
 Strings card_minutes(const std::vector<UsageRow>& rows) {
   Strings lines;
@@ -34,30 +48,36 @@ Strings card_minutes(const std::vector<UsageRow>& rows) {
 
 TEST(UsageMeter, SplitsALeaseAtEachHourAndEachChangeOfFirmware) {
   agent::UsageMeter meter;
-  meter.follow(card_leased_to(7, "vadd"), kNoon + 50min);
-  meter.follow(card_leased_to(7, "vadd"), kNoon + 55min);
-  meter.follow(card_leased_to(7, ""), kNoon + 130min);
-  meter.follow({}, kNoon + 135min);
-  meter.follow({}, kNoon + 9h);
+  meter.follow(card_leased_to(7, "vadd"), StoppedClock(50min));
+  meter.follow(card_leased_to(7, "vadd"), StoppedClock(55min));
+  meter.follow(card_leased_to(7, ""), StoppedClock(130min));
+  meter.follow({}, StoppedClock(135min));
+  meter.follow({}, StoppedClock(9h));
   EXPECT_EQ(card_minutes(meter.open),
             (Strings{"7 vadd 0 10", "7 vadd 1 60", "7 vadd 2 10", "7 (own) 2 5"}));
 }
 
-TEST(UsageMeter, AWrongClockCountsNoMinuteTwiceAndNoDecades) {
-  agent::UsageMeter meter;
-  const fpga::Card card = card_leased_to(7, "vadd");
-  for (const WallTime time : {WallTime(), kNoon, kNoon + 20min, kNoon + 5min, kNoon + 30min}) {
-    meter.follow(card, time);
+TEST(UsageMeter, AWrongClockNeitherAddsNorLosesAMinute) {
+  for (const Duration error :
+       std::initializer_list<Duration>{24h * 30, -24h * 30, -24h * 36500, 15min}) {
+    agent::UsageMeter meter;
+    const fpga::Card card = card_leased_to(7, "vadd");
+    meter.follow(card, StoppedClock(0min));
+    meter.follow(card, StoppedClock(10min, error));
+    meter.follow(card, StoppedClock(20min));
+    meter.follow({}, StoppedClock(30min, error));
+    Usage sum;
+    for (const UsageRow& row : meter.open) sum += row.usage;
+    EXPECT_EQ(Duration(sum.card_ms), 30min) << format_duration(error);
   }
-  EXPECT_EQ(card_minutes(meter.open), Strings{"7 vadd 0 30"});
 }
 
 TEST(UsageMeter, AMonthWithoutTheManagerKeepsTheSumsInBoundedSpace) {
   agent::UsageMeter meter;
   for (int hour = 0; hour < 720; ++hour) {
-    meter.follow(card_leased_to(hour % 3, "vadd"), kNoon + 1h * hour);
+    meter.follow(card_leased_to(hour % 3, "vadd"), StoppedClock(1h * hour));
   }
-  meter.follow({}, kNoon + 720h);
+  meter.follow({}, StoppedClock(720h));
   EXPECT_EQ(meter.open.size(), agent::UsageMeter::kMostOpenRows);
   std::map<uid_t, Duration> held;
   for (const UsageRow& row : meter.open) held[*row.user] += Duration(row.usage.card_ms);
@@ -95,7 +115,8 @@ class UsageBooks : public testing::Test {
   std::unique_ptr<manager::Database> database = must(manager::Database::open(scratch / "db"));
   Shared<manager::Settings> settings{{.history = {.usage = 24h * 36500}}};
 
-  manager::History history{*database, settings};
+  SkippingClock clock;
+  manager::History history{*database, settings, clock};
 };
 
 TEST_F(UsageBooks, EachLoadCountsOnceWhateverIsLostOrRestarted) {
@@ -140,6 +161,25 @@ TEST_F(UsageBooks, ANodeThatLostItsStateIsHeardEvenIfItsClockIsBehind) {
   must(load_once());
   must(send());
   EXPECT_EQ(loads({.user = 7}), 1);
+}
+
+TEST_F(UsageBooks, OnlyAClockThatStaysAheadDeletesHistory) {
+  settings.set({.history = {.usage = 24h * 365}});
+  must(load_once());
+  must(send());
+  const auto trim_after = [&](Duration time, Duration error) {
+    clock.skip(time);
+    clock.set_error(error);
+    must(history.trim());
+    return loads();
+  };
+  EXPECT_EQ(trim_after(1h, 0h), 1);
+  // An agent's clock is years behind.
+  must(deliver({2, 1, {{.start_ms = 0, .usage = {.loads = 1}}}}));
+  EXPECT_EQ(trim_after(1min, 24h * 2000), 2);
+  EXPECT_EQ(trim_after(1min, 0h), 2);
+  EXPECT_EQ(trim_after(1h, 24h * 2000), 2);
+  EXPECT_EQ(trim_after(1h, 24h * 2000), 0);
 }
 
 TEST_F(UsageBooks, ABatchWithARowThatMakesNoSenseIsRefusedWhole) {

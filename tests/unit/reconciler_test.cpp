@@ -70,6 +70,16 @@ TEST_F(Reconciling, ANodeThatSlurmShowsWronglyIsAskedAgainOnlyAfterAPause) {
   EXPECT_TRUE(asks());
 }
 
+TEST_F(Reconciling, AClockThatJumpsAheadEndsNoOperation) {
+  must(
+      registry.take({.node = {.name = "n1", .cards = {{.bdf = "0000:3b:00.1"}}}, .heartbeat = 1h}));
+  const std::int64_t id = must(operations.reset(std::vector<manager::CardId>{{"n1", 0}}, {1h})).id;
+  reconciler.housekeep();
+  clock.set_error(24h * 30);
+  reconciler.housekeep();
+  EXPECT_EQ(must(operations.get(id)).state, "running");
+}
+
 TEST_F(Reconciling, AnAgentIsDownAfterThreeMissedHeartbeats) {
   clock.skip(20s);
   reconciler.housekeep();

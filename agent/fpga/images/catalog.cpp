@@ -45,8 +45,33 @@ batch::Offer Catalog::offer(std::span<const fpga::Card> cards, WallTime time) co
       }
     }
   }
+  const Withheld withheld = withheld_.get();
+  for (const CatalogEntry& entry : withheld.empty() ? std::span<const CatalogEntry>() : images) {
+    const auto is_withheld = [&](const std::string& digest) { return withheld.contains(digest); };
+    const auto runs = [&](const fpga::Card& card) { return card.shell.runs(entry.platform); };
+    if (std::ranges::none_of(cards, runs) ||
+        (!is_withheld(entry.digest) &&
+         std::ranges::none_of(entry.contents.digests(), is_withheld))) {
+      continue;
+    }
+    offer.features.erase(batch::loaded_feature(entry.firmware));
+    offer.possible.insert(offer.features.extract(batch::can_run_feature(entry.firmware)));
+  }
   for (const std::string& feature : offer.features) offer.possible.erase(feature);
   return offer;
+}
+
+bool Catalog::withhold(const Withheld& files) {
+  if (files == withheld_.get()) return false;
+  withheld_.set(files);
+  return true;
+}
+
+std::string Catalog::problem() const {
+  for (const auto& [digest, cause] : withheld_.get()) {
+    if (!cause.empty()) return "it does not offer a firmware: " + cause;
+  }
+  return "";
 }
 
 void Catalog::replace(const CatalogListing& listing) {

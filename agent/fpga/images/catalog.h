@@ -19,13 +19,21 @@ class Catalog {
   Zone zone() const { return listing_.get().zone; }
   // Of the images and files that anybody may read.
   std::set<std::string> public_digests() const;
-  // `offer_of`, and what follows from the zone.
+  // `offer_of`, and what follows from the zone and from the files that are withheld.
   batch::Offer offer(std::span<const fpga::Card> cards, WallTime time = wall_now()) const;
   void replace(const CatalogListing& listing);
+
+  // The files that this node cannot have, by digest, each with the cause if that is this node's
+  // own. Jobs that need one wait, or go elsewhere. Returns whether it is news.
+  using Withheld = std::map<std::string, std::string>;
+  bool withhold(const Withheld& files);
+  // One of those causes, if there is any.
+  std::string problem() const;
 
  private:
   const Path file_;
   Shared<CatalogListing> listing_;
+  Shared<Withheld> withheld_;
 };
 
 // A job that prefers busy nodes starts elsewhere only through backfill, and holds up its partition

@@ -19,6 +19,8 @@ Result<> FirmwareFolder::read() {
     for (CatalogEntry& older : entries) {
       if (older.firmware.name != package.id.name) continue;
       older.current = false;
+      // Limits belong to the name, and a version that names none lifts none.
+      if (package.limits.open()) package.limits = older.limits;
       older.limits = package.limits;
     }
     for (const auto& [digest, info] : package.images) {

@@ -70,6 +70,12 @@ Result<bool> ImageCache::import(const std::string& digest, const Fetch& source, 
   return download(digest, source, deadline);
 }
 
+Result<> ImageCache::verify(const std::string& digest, Pins& pins) {
+  pins.add(digest);
+  return exclusively(digest, now() + 1min,
+                     [&] { return check(digest).map([](const Checked&) {}); });
+}
+
 Result<fpga::Image> ImageCache::find(const std::string& digest, Pins& pins) {
   pins.add(digest);
   Result<fpga::Image> image;

@@ -38,6 +38,8 @@ class ImageCache {
   Result<> fetch(const std::string& digest, Instant deadline, Pins& pins);
   // Always reads `source`. Returns whether what it gave has the digest.
   Result<bool> import(const std::string& digest, const Fetch& source, Instant deadline, Pins& pins);
+  // Fails unless the copy that is here has its digest.
+  Result<> verify(const std::string& digest, Pins& pins);
   // Checks the digest and the format, so what it returns is fit for a driver.
   Result<fpga::Image> find(const std::string& digest, Pins& pins);
   Result<fpga::Image> obtain(const std::string& digest, Instant deadline, Pins& pins);

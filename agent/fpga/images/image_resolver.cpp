@@ -12,15 +12,6 @@
 namespace davit::agent {
 namespace {
 
-bool may_use(const Limits& limits, uid_t user, const std::string& account) {
-  if (limits.open() || contains(limits.accounts, account)) return true;
-  const std::vector<gid_t> own = groups_of(user).value_or(std::vector<gid_t>());
-  return std::ranges::any_of(limits.groups, [&](const std::string& name) {
-    const auto group = find_group(name);
-    return group && contains(own, group->id);
-  });
-}
-
 bool any_runs(std::span<const fpga::Card> cards, const std::string& board,
               const fpga::Platform& platform) {
   return std::ranges::any_of(cards, [&](const fpga::Card& card) {
@@ -34,7 +25,11 @@ Result<FirmwareId> resolve_version(std::span<const CatalogEntry> catalog, const 
     bool current = false;
   };
   std::vector<Listed> listed;
-  for (const CatalogEntry& entry : catalog) listed.push_back({entry.firmware, entry.current});
+  for (const CatalogEntry& entry : catalog) {
+    if (entry.retired && entry.firmware == id)
+      return fail("{} is retired; see: davit fw list", id.text());
+    listed.push_back({entry.firmware, entry.current});
+  }
   return TRY(find_firmware(listed, id)).id;
 }
 
@@ -81,8 +76,24 @@ Strings keep_what_fits(const Contents& contents, Strings earlier, const std::str
 }  // namespace
 
 ImageResolver::ImageResolver(const NodeStore& store, ImageCache& cache, const Catalog& catalog,
-                             const Shared<Settings>& settings, const Clock& clock)
-    : store_(store), cache_(cache), catalog_(catalog), settings_(settings), clock_(clock) {}
+                             ImageSupply& supply, const Shared<Settings>& settings,
+                             const Clock& clock)
+    : store_(store),
+      cache_(cache),
+      catalog_(catalog),
+      supply_(supply),
+      settings_(settings),
+      clock_(clock) {}
+
+bool ImageResolver::may_use(const Limits& limits, uid_t user, const std::string& account) const {
+  if (limits.open()) return true;
+  if (contains(limits.accounts, account) && store_.state().enforces_accounts) return true;
+  const std::vector<gid_t> own = groups_of(user).value_or(std::vector<gid_t>());
+  return std::ranges::any_of(limits.groups, [&](const std::string& name) {
+    const auto group = find_group(name);
+    return group && contains(own, group->id);
+  });
+}
 
 Result<batch::Request> ImageResolver::complete(const StartingJob& starting) const {
   batch::Request request = starting.request;
@@ -172,10 +183,9 @@ Result<> ImageResolver::take_pinned(const StartingJob& starting, fpga::Lease& le
     const auto listed = std::ranges::find_if(catalog, [&](const CatalogEntry& entry) {
       return entry.firmware == request.firmware && entry.digest == digest;
     });
-    if (listed != catalog.end() && !any_runs(cards, request.board, listed->platform)) continue;
-    // The pin is to be trusted, also where this node has not heard of the firmware yet.
-    TRY(take(listed != catalog.end() ? *listed : CatalogEntry{request.firmware, digest}, lease,
-             deadline, pins));
+    // Without its entry, its limits are unknown.
+    if (listed == catalog.end() || !any_runs(cards, request.board, listed->platform)) continue;
+    TRY(take(*listed, lease, deadline, pins));
     if (any_runs(cards, request.board, lease.image->platform)) return {};
   }
   return misplaced(starting);
@@ -210,7 +220,7 @@ Result<> ImageResolver::take(const CatalogEntry& entry, fpga::Lease& lease, Inst
   }
   const std::string subject = "cannot fetch " + entry.firmware.text();
   for (const std::string& digest : digests)
-    TRY(about(subject, fetch_patiently(digest, deadline, pins)));
+    TRY(about(subject, fetch_patiently(entry.firmware, digest, deadline, pins)));
   lease.image = TRY(about(subject, cache_.find(entry.digest, pins)));
   lease.image->firmware = entry.firmware;
   if (lease.image->platform.name.empty()) lease.image->platform.name = entry.platform.name;
@@ -219,16 +229,28 @@ Result<> ImageResolver::take(const CatalogEntry& entry, fpga::Lease& lease, Inst
   return {};
 }
 
-Result<> ImageResolver::fetch_patiently(const std::string& digest, Instant deadline,
-                                        ImageCache::Pins& pins) {
+Result<> ImageResolver::fetch_patiently(const FirmwareId& firmware, const std::string& digest,
+                                        Instant deadline, ImageCache::Pins& pins) {
   const Instant give_up = std::min(deadline, clock_.now() + settings_.get().fetch_patience);
   Result<> fetched =
       retry_while_unavailable(give_up, 250ms, [&] { return cache_.fetch(digest, deadline, pins); });
-  // This node's own trouble, such as a full disk, is no reason to fail the job.
-  if (!fetched && fetched.error().kind == ErrorKind::failed) {
-    fetched.error().kind = ErrorKind::unavailable;
-  }
-  return fetched;
+  if (fetched || settings_.get().fixed.alone()) return fetched;
+  // Whether it is this node's trouble or the manager's, it is no reason to fail the job.
+  supply_.fetch_failed(firmware, digest, fetched.error());
+  return fail(ErrorKind::unavailable, "{}", fetched.error().message);
+}
+
+Failure ImageResolver::load_failure(const fpga::Lease& lease, const std::string& cause) {
+  const auto failures = store_.state().load_failures;
+  const auto failure = failures.find(lease.image ? lease.image->digest : "");
+  const bool loads_elsewhere =
+      failure != failures.end() && failure->second.cause == cause &&
+      std::ranges::any_of(catalog_.entries(), [&](const CatalogEntry& entry) {
+        return entry.digest == failure->first && entry.trial == Trial::passed;
+      });
+  if (!loads_elsewhere) return fail("{}", cause);
+  supply_.load_failed(failure->first, cause);
+  return fail(ErrorKind::unavailable, "{}", cause);
 }
 
 // If the job still has its constraint, Slurm placed it on old news and will do better next time.

@@ -2,6 +2,7 @@
 
 #include "agent/fpga/images/catalog.h"
 #include "agent/fpga/images/image_cache.h"
+#include "agent/fpga/images/image_supply.h"
 #include "agent/job/prolog.h"
 #include "agent/settings.h"
 #include "agent/state/node_store.h"
@@ -14,7 +15,7 @@ namespace davit::agent {
 class ImageResolver {
  public:
   ImageResolver(const NodeStore& store, ImageCache& cache, const Catalog& catalog,
-                const Shared<Settings>& settings, const Clock& clock);
+                ImageSupply& supply, const Shared<Settings>& settings, const Clock& clock);
 
   // Does for a request that names no board what davit.lua does at submission.
   Result<batch::Request> complete(const StartingJob& starting) const;
@@ -26,7 +27,11 @@ class ImageResolver {
   Result<fpga::Lease> resolve_module(const fpga::Card& card, const std::string& module,
                                      Instant deadline, ImageCache::Pins& pins);
 
+  // What a card's failure to get ready for the lease means for its job.
+  Failure load_failure(const fpga::Lease& lease, const std::string& cause);
+
  private:
+  bool may_use(const Limits& limits, uid_t user, const std::string& account) const;
   Result<> take_own_image(const StartingJob& starting, fpga::Lease& lease, Instant deadline,
                           ImageCache::Pins& pins);
   Result<> take_pinned(const StartingJob& starting, fpga::Lease& lease, Instant deadline,
@@ -35,12 +40,14 @@ class ImageResolver {
                          ImageCache::Pins& pins);
   Result<> take(const CatalogEntry& entry, fpga::Lease& lease, Instant deadline,
                 ImageCache::Pins& pins);
-  Result<> fetch_patiently(const std::string& digest, Instant deadline, ImageCache::Pins& pins);
+  Result<> fetch_patiently(const FirmwareId& firmware, const std::string& digest, Instant deadline,
+                           ImageCache::Pins& pins);
   Failure misplaced(const StartingJob& starting) const;
 
   const NodeStore& store_;
   ImageCache& cache_;
   const Catalog& catalog_;
+  ImageSupply& supply_;
   const Shared<Settings>& settings_;
   const Clock& clock_;
 };

@@ -109,7 +109,9 @@ void WipeImages::add_from_catalog(const fpga::Shell& shell, Known& known) {
   const std::map<std::string, Path> cached = cache_.files();
   const MutexLock lock(mutex_);
   for (const CatalogEntry& entry : catalog_.entries()) {
-    if (!shell.runs(entry.platform)) continue;
+    // One that cannot be loaded would fail every wipe.
+    const bool lost = contains(entry.lost, entry.digest) && !cached.contains(entry.digest);
+    if (!shell.runs(entry.platform) || entry.trial == Trial::failed || lost) continue;
     if (!topologies_.contains(entry.digest) && cached.contains(entry.digest)) {
       const auto read = fpga::read_xclbin(cached.at(entry.digest));
       if (read && !read->for_emulation) topologies_[entry.digest] = read->topology;

@@ -81,14 +81,20 @@ Result<Duration> ShellChanger::pass() {
   return idle ? settings.job_poll_interval : 2 * settings.node_poll_interval;
 }
 
-Result<> ShellChanger::look(ClusterView& cluster) const {
-  cluster.time = wall_now();
+Result<> ShellChanger::look(ClusterView& cluster) {
+  cluster.time = clock_guard_.read().earliest;
   cluster.catalog = TRY(catalog_.list());
   cluster.jobs = TRY(batch_.jobs());
   auto partitions = TRY(batch_.partitions());
   for (batch::Node& node : TRY(batch_.nodes())) {
     node.capacity.partitions = partitions[node.name];
     cluster.slurm[node.name] = std::move(node);
+  }
+  // Where Slurm lets a user name any account, none opens `flash_accounts`.
+  if (std::ranges::any_of(cluster.zones.list,
+                          [](auto& zone) { return zone.flash_accounts.has_value(); }) &&
+      !TRY(batch_.controller()).enforces_accounts) {
+    for (batch::Job& job : cluster.jobs) job.account.clear();
   }
   cluster.nodes = registry_.nodes();
   cluster.drains = TRY(node_drains(database_));

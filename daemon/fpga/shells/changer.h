@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/periodic_thread.h"
+#include "daemon/clock_guard.h"
 #include "daemon/fpga/catalog.h"
 #include "daemon/fpga/shells/cluster_view.h"
 #include "daemon/nodes/node_registry.h"
@@ -29,7 +30,7 @@ class ShellChanger {
  private:
   // Returns how long to pause.
   Result<Duration> pass();
-  Result<> look(ClusterView& cluster) const;
+  Result<> look(ClusterView& cluster);
   Result<> move_on(ShellChange& change, NodeView view);
   Result<> carry_out(ShellAction act, const ShellChange& change, const NodeView& view);
 
@@ -40,6 +41,8 @@ class ShellChanger {
   const Catalog& catalog_;
   batch::BatchSystem& batch_;
   const Shared<Settings>& settings_;
+  SystemClock clock_;
+  ClockGuard clock_guard_{clock_};
   log::Outage outage_{"changing shells"};
   PeriodicThread thread_;
 };

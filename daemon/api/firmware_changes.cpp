@@ -1,0 +1,190 @@
+#include "daemon/api/firmware_changes.h"
+
+#include "daemon/api/administration.h"
+#include "daemon/fpga/catalog_tables.h"
+#include "daemon/store/event_log.h"
+
+namespace davit::manager {
+namespace {
+
+Strings announce_catalog(const Manager& manager) {
+  manager.registry.revise_all();
+  Strings nodes;
+  manager.registry.visit([&](const Node& node) { nodes.push_back(node.name); });
+  Strings warnings = await_agents(manager, nodes);
+  if (const Result<> written = manager.reconciler.write_snapshot(); !written) {
+    warnings.push_back("submissions do not see the change yet: " + written.error().message);
+  }
+  return warnings;
+}
+
+// Accounts that the firmware has already may stay, so that its package can still be synced.
+Result<> check_accounts_count(const Manager& manager, const std::string& name,
+                              const Limits& limits) {
+  const Limits present = TRY(
+      manager.database.transact([&](Sql& sql) { return Result<Limits>(read_limits(sql, name)); }));
+  if (std::ranges::all_of(limits.accounts,
+                          [&](auto& account) { return contains(present.accounts, account); })) {
+    return {};
+  }
+  const auto controller =
+      about("cannot tell whether Slurm enforces accounts", manager.batch.controller());
+  if (TRY(controller).enforces_accounts) return {};
+  return fail(ErrorKind::conflict,
+              "a user can name any account here, so accounts cannot keep {} private; limit it to "
+              "groups, or set AccountingStorageEnforce=associations",
+              name);
+}
+
+// Pins the job to `to` in place of `from`.
+Result<> move_job(const Manager& manager, const batch::Job& job, const batch::Request& request,
+                  const FirmwareId& from, const Firmware& to, std::span<const fpga::Shell> shells) {
+  Strings digests;
+  for (const fpga::Shell& shell : shells) {
+    const Image* image = shell.board() == request.board ? to.image_for(shell) : nullptr;
+    if (image != nullptr && !contains(digests, image->digest)) digests.push_back(image->digest);
+  }
+  if (digests.empty()) return fail("{} has no image for its {} cards", to.id.text(), request.board);
+  if (!to.contents.can_hold(request.modules))
+    return fail("{} cannot hold its modules", to.id.text());
+  return manager.batch.change_version(
+      job.id, batch::repinned(job.admin_comment, from, to.id, digests), from, to.id);
+}
+
+void move_queued_jobs(const Manager& manager, const Firmware& to, const std::string& actor,
+                      VersionChange& change) {
+  const auto jobs = manager.batch.jobs();
+  if (!jobs) {
+    change.warnings.push_back("queued jobs keep their versions: " + jobs.error().message);
+    return;
+  }
+  const std::vector<fpga::Shell> shells = shells_within_reach(manager);
+  Strings failures;
+  for (const batch::Job& job : *jobs) {
+    const auto request = job.state == batch::Job::State::pending ? request_of(job) : std::nullopt;
+    if (!request || !request->follows_current) continue;
+    for (const FirmwareId& from : request->firmwares()) {
+      if (from.name != to.id.name || from == to.id) continue;
+      if (const Result<> moved = move_job(manager, job, *request, from, to, shells)) {
+        ++change.moved_jobs;
+      } else {
+        failures.push_back(fmt::format("job {}: {}", number(job.id), moved.error().message));
+      }
+    }
+  }
+  if (!failures.empty()) {
+    change.warnings.push_back(
+        fmt::format("could not move {}, such as {}", counted(failures.size(), "job"), failures[0]));
+  }
+  if (change.moved_jobs == 0) return;
+  record_event(manager.database,
+               {.kind = "jobs_moved",
+                .actor = actor,
+                .message = fmt::format("moved {} to {}", counted(change.moved_jobs, "queued job"),
+                                       to.id.text())});
+}
+
+}  // namespace
+
+std::vector<fpga::Shell> shells_within_reach(const Manager& manager) {
+  const Zones zones = manager.settings.get().zones;
+  std::vector<fpga::Shell> shells;
+  if (std::ranges::any_of(zones.list, &Zone::auto_flash)) shells = zones.shells;
+  manager.registry.visit([&](const Node& node) {
+    for (const Card& card : node.cards) {
+      if (!contains(shells, card.shell)) shells.push_back(card.shell);
+    }
+  });
+  return shells;
+}
+
+bool runs_on_any(const Firmware& firmware, std::span<const fpga::Shell> shells) {
+  return std::ranges::any_of(
+      shells, [&](const fpga::Shell& shell) { return firmware.image_for(shell) != nullptr; });
+}
+
+Result<FirmwareOutcome> add_firmware(const Manager& manager, const Catalog::Addition& addition) {
+  if (addition.limits) TRY(check_accounts_count(manager, addition.id.name, *addition.limits));
+  FirmwareOutcome outcome;
+  outcome.added = TRY(manager.catalog.add(addition));
+  const Firmware& added = outcome.added.firmware;
+  for (const std::string& digest : digests_of(added)) {
+    if (manager.catalog.is_lost(digest)) manager.images.verify(digest);
+  }
+  outcome.warnings = announce_catalog(manager);
+  if (!runs_on_any(added, shells_within_reach(manager))) {
+    outcome.warnings.push_back(
+        fmt::format("no card has a shell for {}, so jobs cannot use it yet", added.id.text()));
+  }
+  if (addition.limits && *addition.limits != added.limits) {
+    outcome.warnings.push_back(
+        fmt::format("{0} stays only for {1}; to admit others: davit fw limit {0}", added.id.name,
+                    added.limits.text()));
+  }
+  return outcome;
+}
+
+Result<FirmwareId> remove_firmware(const Manager& manager, const FirmwareId& id,
+                                   const std::string& actor) {
+  const std::vector<Firmware> versions = TRY(versions_of(TRY(manager.catalog.list()), id.name));
+  if (id.version.empty() && versions.size() > 1) {
+    return fail(ErrorKind::invalid, "{} has {} versions; name one, as in {}", id.name,
+                versions.size(), versions.back().id.text());
+  }
+  FirmwareId removed = id.version.empty() ? versions[0].id : TRY(find_firmware(versions, id)).id;
+  const auto jobs = TRY(about("cannot tell whether jobs need it", manager.batch.jobs()));
+  if (const std::vector<JobId> users = jobs_using(jobs, removed); !users.empty()) {
+    return fail(ErrorKind::conflict,
+                "{0} is needed by {1}, such as job {2}; wait, or cancel them, or close it to new "
+                "jobs with: davit fw retire {0}",
+                removed.text(), counted(users.size(), "job"), number(users[0]));
+  }
+  TRY(manager.catalog.remove(removed, actor));
+  log::if_failed(manager.reconciler.write_snapshot());
+  announce_catalog(manager);
+  return removed;
+}
+
+Result<Strings> limit_firmware(const Manager& manager, const std::string& name,
+                               const Limits& limits, const std::string& actor) {
+  TRY(check_accounts_count(manager, name, limits));
+  TRY(manager.catalog.limit(name, limits, actor));
+  Strings warnings = announce_catalog(manager);
+  for (const std::string& group : limits.groups) {
+    if (const auto found = find_group(group); !found) warnings.push_back(found.error().message);
+  }
+  return warnings;
+}
+
+Result<VersionChange> promote_firmware(const Manager& manager, const FirmwareId& id,
+                                       bool move_queued, const std::string& actor) {
+  TRY(manager.catalog.promote(id, actor));
+  const Firmware promoted = TRY(find_firmware(TRY(manager.catalog.list()), id));
+  VersionChange change{.current = promoted.id.version, .warnings = announce_catalog(manager)};
+  if (move_queued) move_queued_jobs(manager, promoted, actor, change);
+  return change;
+}
+
+Result<VersionChange> retire_firmware(const Manager& manager, const FirmwareId& id,
+                                      const std::string& actor) {
+  TRY(manager.catalog.retire(id, actor));
+  log::if_failed(manager.reconciler.write_snapshot());
+  const auto current = find_firmware(TRY(manager.catalog.list()), {id.name});
+  return VersionChange{.current = current ? current->id.version : "",
+                       .warnings = announce_catalog(manager)};
+}
+
+Result<Operation> roll_back_operation(const Manager& manager, std::int64_t id,
+                                      const Operations::Terms& terms, Strings& notes) {
+  const auto reversal = TRY(manager.operations.plan_reversal(id, TRY(manager.catalog.list())));
+  if (reversal) {
+    const VersionChange change =
+        TRY(promote_firmware(manager, reversal->restored, /*move_queued=*/true, terms.actor));
+    notes = change.warnings;
+    notes.push_back(fmt::format("{} is current again; {} moved to it", reversal->restored.text(),
+                                counted(change.moved_jobs, "queued job")));
+  }
+  return manager.operations.roll_back(id, TRY(manager.catalog.list()), reversal, terms);
+}
+
+}  // namespace davit::manager
