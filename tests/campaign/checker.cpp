@@ -173,11 +173,19 @@ void check_ending(const Evidence& evidence, const Job& job, const std::string& o
                   Verdict& verdict) {
   const auto [first, last] = evidence.endings.equal_range(job.name);
   if (job.fate == Job::Fate::finishes) ++verdict.sound_jobs;
-  if (first == last) verdict.unfinished.push_back(job.name + ": a killed slurmctld forgot it");
+  if (first == last) {
+    verdict.unfinished.push_back(job.name + ": a killed slurmctld forgot it");
+    ++verdict.forgotten;
+  }
   for (const auto& [name, ending] : std::ranges::subrange(first, last)) {
     if (contains(Strings{"PENDING", "RUNNING", "COMPLETING"}, ending.state)) {
       verdict.breaks(5, "{} was accepted and is still {}, {}", name, ending.state, ending.comment);
     } else if (job.fate == Job::Fate::finishes && ending.state != "COMPLETED") {
+      const auto ran_through = [&](const Run& run) { return run.job == job.name && run.ended; };
+      const bool is_single_run = job.script == Job().script && job.kind != "array";
+      if (ending.state == "TIMEOUT" && is_single_run &&
+          std::ranges::any_of(evidence.runs, ran_through))
+        ++verdict.forgotten;
       const Strings lines = split(output, "\n");
       verdict.unfinished.push_back(fmt::format("{} ({}): {}, {}: {}", name, job.kind, ending.state,
                                                ending.comment, lines.empty() ? "" : lines.back()));

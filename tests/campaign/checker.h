@@ -10,6 +10,8 @@ struct Verdict {
   std::map<std::string, int> checked;  // How much there was to judge by.
   Strings unfinished;                  // Sound jobs that a fault ended, with the cause.
   int sound_jobs = 0;
+  // Of the unfinished, those whose submission or end a killed slurmctld had not saved.
+  int forgotten = 0;
 
   template <class... Args>
   void breaks(int promise, fmt::format_string<Args...> format, Args&&... args) {

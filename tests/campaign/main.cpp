@@ -16,7 +16,7 @@ constexpr const char* kUsage =
 // Enough to keep every card wanted, and few enough that the faults fall among the jobs.
 constexpr std::size_t kQueueDepth = 16;
 // A short campaign has a fault for every other job, and too few jobs for a percentage.
-constexpr int kLossesByChance = 10;
+constexpr int kLossesByChance = 5;
 
 struct Options {
   int seed = 1;
@@ -154,10 +154,13 @@ bool report(const Verdict& verdict) {
   for (const std::string& line : verdict.unfinished) fmt::print("unfinished: {}\n", line);
   for (const std::string& line : verdict.broken) fmt::print("BROKEN {}\n", line);
   // Jobs that do not run break no promise, and prove nothing.
-  const auto lost = std::ssize(verdict.unfinished);
-  fmt::print("{} of {} sound jobs were lost.\n", lost, verdict.sound_jobs);
-  const bool enough = lost <= std::max(verdict.sound_jobs / 50, kLossesByChance);
-  if (!enough) fmt::print("That is more than 2%.\n");
+  const auto unfinished = std::ssize(verdict.unfinished);
+  const auto lost = unfinished - verdict.forgotten;
+  fmt::print("Of {} sound jobs, {} were lost to a fault, and slurmctld forgot {} or their ends.\n",
+             verdict.sound_jobs, lost, verdict.forgotten);
+  const bool enough = lost <= std::max(verdict.sound_jobs / 50, kLossesByChance) &&
+                      unfinished * 4 <= verdict.checked.at("jobs");
+  if (!enough) fmt::print("That is more than 2% lost, or more than a quarter in all.\n");
   const bool passed = enough && verdict.broken.empty();
   fmt::print("{}\n", passed ? "No promise was broken." : "The campaign has failed.");
   return passed;

@@ -170,8 +170,10 @@ void Workload::submit(const Job& job) {
 
 bool Workload::run(const Job& job) {
   submit(job);
-  return eventually(
-      [&] { return trim(stage_.sh("squeue -h -t all -o %T -n " + job.name).out) == "COMPLETED"; });
+  return eventually([&] {
+    stage_.resume_what_slurm_drained();
+    return trim(stage_.sh("squeue -h -t all -o %T -n " + job.name).out) == "COMPLETED";
+  });
 }
 
 }  // namespace davit::test::campaign

@@ -93,7 +93,8 @@ TEST_F(Administration, ReprogramShowsEachCardsFailure) {
   up("--nodes 1 --cards 3");
   const int job = occupy("--fpga-fw=vadd");
   sandbox("fault", "n1 1 load-fails");
-  const Finished done = sh("davit node reprogram n1 --fw matmul --timeout 5s --json");
+  const Finished done =
+      sh("davit node reprogram n1 --fw matmul --timeout 5s --max-failures 1 --json");
   EXPECT_EQ(done.status, 1);
   const Json results = Json::parse(done.out);
   EXPECT_EQ(results[0]["detail"], "timed out");

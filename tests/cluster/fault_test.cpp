@@ -166,10 +166,13 @@ TEST_F(Fault, ADamagedImageNeverReachesACard) {
 
   const std::size_t touched = card_log("n1", 0).size();
   ok(fmt::format("truncate -s 600 $BOX/n1/state/images/{0} $BOX/manager/store/images/{0}", file));
-  EXPECT_THAT(refused("srun --fpga-fw=vadd true"), HasSubstr("does not match its digest"));
+  const int job = submit("--fpga-fw=vadd", kSayWhere);
+  await("the finding",
+        [&] { return events().find("does not match its digest") != std::string::npos; });
   EXPECT_EQ(card_log("n1", 0).size(), touched);
   ok("davit fw add vadd $BOX/firmware/vadd.xclbin");
-  EXPECT_EQ(run("--fpga-fw=vadd", kSayWhere), "n1 " + kBdf0);
+  EXPECT_EQ(outcome(job), "COMPLETED");
+  EXPECT_THAT(output(job), testing::EndsWith("n1 " + kBdf0));
 }
 
 TEST_F(Fault, TemperatureAndPowerAreReported) {
