@@ -197,7 +197,8 @@ TEST_F(Recovery, AJobThatSlurmHeldForWantOfFeaturesIsReleased) {
 }
 
 TEST_F(Recovery, AJobWhoseStartTheControllerForgotIsNotLeftHeld) {
-  up("--cards 1 --load-time 8s");
+  // The load must outlast the wait for slurmctld's first pass, which is 7 s on a busy machine.
+  up("--cards 1 --load-time 15s");
   ok("scontrol update node=n1 state=drain reason='by hand'");
   const int job = submit("-C odd --fpga-fw=vadd", kUseCard);
   const auto lift_drain = [&] {
