@@ -2,6 +2,7 @@
 
 #include "sim/sandbox/domain.h"
 
+#include <set>
 #include "common/os/subprocess.h"
 #include "fpga/jtag/xvc_firewall.h"
 #include "fpga/state/card_state.h"
@@ -71,10 +72,19 @@ class FpgaDomain : public Domain {
              }}};
   }
 
-  // The nodes share the host's network, where their agents have closed the cables' port.
+  // The nodes share the host's network, where their agents have closed the cables' ports.
   void clean_up(const Sandbox& sandbox) const override {
-    const std::string table = fpga::xvc_table(static_cast<std::uint16_t>(cable_port(sandbox)));
-    std::ignore = run_command({{"nft", "delete", "table", "inet", table}}, now() + 30s);
+    std::set<std::uint16_t> ports{static_cast<std::uint16_t>(cable_port(sandbox))};
+    for (const Path& file : expand_glob(sandbox.etc("agent-*.toml"))) {
+      std::ignore = ConfigTable::load(file, [&](ConfigTable& root) {
+        for (const fpga::XvcAddress& server : fpga::read_xvc_servers(root))
+          ports.insert(server.port);
+      });
+    }
+    for (const std::uint16_t port : ports) {
+      std::ignore =
+          run_command({{"nft", "delete", "table", "inet", fpga::xvc_table(port)}}, now() + 30s);
+    }
   }
 
   Result<> finish(const Sandbox& sandbox, const Layout& layout, const Run& run) const override {
