@@ -4,21 +4,23 @@ pkg_check_modules(isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
 # It leaves the choice of davit_common or davit_thin to whoever links it, since libscr.so is loaded
 # into users' programs and must bring no logging or service library along.
 davit_library(davit_ckpt_engine
-  SOURCES config/config.cpp config/settings.cpp engine/cache_manager.cpp engine/engine.cpp
-          engine/flush.cpp engine/rank_layout.cpp engine/restart.cpp engine/scavenge.cpp
-          engine/transport.cpp redundancy/encoder.cpp redundancy/erasure.cpp redundancy/protect.cpp
-          redundancy/restore.cpp redundancy/restore_plan.cpp scr/card_state.cpp
-          scr/halt_monitor.cpp scr/interval.cpp scr/routing.cpp scr/session.cpp
-          scr/session_output.cpp scr/shared_files.cpp store/archive.cpp store/block_stream.cpp
-          store/cache.cpp store/dataset_folder.cpp store/deferred_close.cpp store/inventory.cpp
-          store/model.cpp store/prefix.cpp store/pending_scavenge.cpp worker/pool.cpp
+  SOURCES config/config.cpp config/settings.cpp engine/cache_budget.cpp engine/cache_manager.cpp
+          engine/engine.cpp engine/flush.cpp engine/rank_layout.cpp engine/restart.cpp
+          engine/scavenge.cpp engine/transport.cpp redundancy/encoder.cpp redundancy/erasure.cpp
+          redundancy/protect.cpp redundancy/restore.cpp redundancy/restore_plan.cpp
+          scr/card_state.cpp scr/halt_monitor.cpp scr/interval.cpp scr/routing.cpp scr/session.cpp
+          scr/session_output.cpp scr/session_restart.cpp scr/shared_files.cpp store/archive.cpp
+          store/block_stream.cpp store/cache.cpp store/dataset_folder.cpp store/deferred_close.cpp
+          store/inventory.cpp store/kvtree.cpp store/model.cpp store/pending_scavenge.cpp
+          store/prefix.cpp store/run_lock.cpp store/scr_import.cpp worker/pool.cpp
           worker/protocol.cpp
   LINK tl::expected PkgConfig::isal Threads::Threads)
 target_link_libraries(davit_ckpt_engine PRIVATE fmt::fmt-header-only)
 add_library(davit_ckpt INTERFACE)
 target_link_libraries(davit_ckpt INTERFACE davit_ckpt_engine davit_common)
 
-davit_library(davit_ckpt_worker SOURCES worker/link.cpp worker/mesh.cpp worker/serve.cpp
+davit_library(davit_ckpt_worker
+              SOURCES worker/flush_queue.cpp worker/link.cpp worker/mesh.cpp worker/serve.cpp
               LINK davit_ckpt OpenSSL::SSL)
 davit_program(davit-ckpt-worker INTO ${DAVIT_PRIVATE_DIR} PACKAGE davit-agent
               SOURCES worker/main.cpp LINK davit_ckpt_worker)
@@ -42,9 +44,10 @@ configure_file(include/scr.h ${PROJECT_BINARY_DIR}/${include}/scr.h COPYONLY)
 configure_file(include/scrf.inc ${PROJECT_BINARY_DIR}/${include}/scrf.h COPYONLY)
 # SCR has its Fortran bindings in a second library, which users' makefiles name.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/${lib}/libscrf.so CONTENT "INPUT(-lscr)\n")
+configure_file(python/scr.py ${PROJECT_BINARY_DIR}/${lib}/scr.py COPYONLY)
 configure_file(davit-scr.pc.in ${PROJECT_BINARY_DIR}/lib/pkgconfig/davit-scr.pc @ONLY)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/${include} DESTINATION include)
-install(FILES ${PROJECT_BINARY_DIR}/${lib}/libscrf.so DESTINATION ${lib})
+install(FILES ${PROJECT_BINARY_DIR}/${lib}/libscrf.so python/scr.py DESTINATION ${lib})
 install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/davit-scr.pc DESTINATION lib/pkgconfig)
 
 davit_program(davit-example-heat INTO ${DAVIT_PRIVATE_DIR} PACKAGE davit-sandbox

@@ -16,13 +16,20 @@ struct Pair {
   std::optional<std::string> value;
 };
 
-// Blanks may stand on either side of "=". A comment starts where a word could.
+bool starts_with_pair(std::string_view line) {
+  const auto end =
+      std::ranges::find_if(line, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; });
+  return end != line.begin() && end != line.end() && *end == '=';
+}
+
+// Blanks may stand on either side of "=", and a value may contain "=". A comment starts where a
+// word could.
 Result<std::vector<Pair>> read_pairs(std::string_view line) {
   const auto skip_blanks = [&] {
     line.remove_prefix(std::min(line.size(), line.find_first_not_of(kBlanks)));
   };
-  const auto take_word = [&] {
-    const std::string_view word = line.substr(0, line.find_first_of(" \t\r=#"));
+  const auto take_until = [&](std::string_view ends) {
+    const std::string_view word = line.substr(0, line.find_first_of(ends));
     line.remove_prefix(word.size());
     skip_blanks();
     return word;
@@ -30,13 +37,16 @@ Result<std::vector<Pair>> read_pairs(std::string_view line) {
   std::vector<Pair> pairs;
   skip_blanks();
   while (!line.empty() && !line.starts_with('#') && !line.starts_with("//")) {
-    Pair& pair = pairs.emplace_back(Pair{uppercase(take_word())});
+    Pair& pair = pairs.emplace_back(Pair{uppercase(take_until(" \t\r=#"))});
     if (pair.key.empty()) return fail(ErrorKind::invalid, R"(a stray "="; expected KEY=VALUE)");
     if (!line.starts_with('=')) continue;
     line.remove_prefix(1);
+    const bool spaced = line.find_first_of(kBlanks) == 0;
     skip_blanks();
     if (!line.starts_with('"') && !line.starts_with('\'')) {
-      pair.value = line == "//" || line.starts_with("// ") ? "" : take_word();
+      const bool empty =
+          line == "//" || line.starts_with("// ") || (spaced && starts_with_pair(line));
+      pair.value = empty ? "" : take_until(" \t\r#");
       continue;
     }
     const std::size_t end = line.find(line[0], 1);
@@ -170,6 +180,7 @@ Result<std::optional<std::string>> Config::query(std::string_view line) const {
   const auto named = entries_.find(pairs.at(0).key);
   if (pairs.size() == 1) {
     if (named == entries_.end() || named->second.empty()) return value_in(scalars_);
+    if (named->second.size() > 1) return std::nullopt;
     return named->second.begin()->first;
   }
   if (pairs.size() > 2 || !pairs[0].value) {

@@ -11,17 +11,26 @@ std::string scalar_or(const Config& config, const std::string& key, const std::s
   return found == config.scalars().end() ? fallback : found->second.value;
 }
 
+// Whether one of the path's last two components ends a word with that number, as run_007 does.
+bool is_named_for(const Path& prefix, int task) {
+  const Path tail = prefix.parent_path().filename() / prefix.filename();
+  return std::ranges::any_of(split(tail.native(), "/._-"), [&](std::string_view word) {
+    return parse_integer<int>(word.substr(word.find_last_not_of("0123456789") + 1)) == task;
+  });
+}
+
 class SettingsMaker {
  public:
   SettingsMaker(const Config& config, Mode mode, Path cwd)
-      : config_(config), cwd_(std::move(cwd)), scalars_(config.scalars(), outcome_) {
+      : config_(config), mode_(mode), cwd_(std::move(cwd)), scalars_(config.scalars(), outcome_) {
     default_store_ = {mode.paper ? "/tmp" : "/dev/shm", mode.paper ? 2 : 1};
   }
 
   Result<Settings> make(const Environment& environment) {
     const auto slurm_job = environment.find("SLURM_JOB_ID");
-    settings_.job = slurm_job == environment.end() ? "none" : slurm_job->second;
+    settings_.job = slurm_job == environment.end() ? std::string(kNoJob) : slurm_job->second;
     read_scalars();
+    read_task(environment);
     read_pace();
     read_groups();
     read_stores();
@@ -68,6 +77,7 @@ class SettingsMaker {
     scalars_.read("SCR_FETCH_WIDTH", s.fetch_width, 1);
     scalars_.read("SCR_PREFIX_SIZE", s.prefix_size);
     scalars_.read("SCR_FETCH", s.fetch);
+    scalars_.read("SCR_FETCH_BYPASS", s.fetch_bypass);
     scalars_.read("SCR_DISTRIBUTE", s.distribute);
     scalars_.read("SCR_FLUSH_ON_RESTART", s.flush_on_restart);
     scalars_.read("SCR_GLOBAL_RESTART", s.global_restart);
@@ -77,6 +87,20 @@ class SettingsMaker {
     scalars_.read("SCR_RESTART_ATTEMPTS", s.restart_attempts, 1);
     scalars_.read("SCR_SCAVENGE_SECONDS", s.scavenge_seconds);
     scalars_.read("SCR_HALT_EXIT", s.halt_exit);
+  }
+
+  void read_task(const Environment& environment) {
+    std::string& task = settings_.task;
+    if (const auto index = environment.find("SLURM_ARRAY_TASK_ID"); index != environment.end()) {
+      const auto number = parse_integer<int>(index->second);
+      if (number && !is_named_for(settings_.prefix, *number)) task = index->second;
+    }
+    const Setting* chosen = scalars_.find("SCR_ARRAY_TASK");
+    if (chosen == nullptr) return;
+    task = uppercase(chosen->value) == "NONE" ? "" : chosen->value;
+    if (!task.empty() && !parse_integer<std::uint32_t>(task)) {
+      scalars_.refuse("SCR_ARRAY_TASK", *chosen, R"(expected a task's index, or "none")");
+    }
   }
 
   void read_pace() {
@@ -105,7 +129,8 @@ class SettingsMaker {
     std::string base = default_store_.base;
     scalars_.read("SCR_CACHE_BASE", base);
     default_store_.base = base_path(base);
-    scalars_.read("SCR_CACHE_SIZE", default_store_.count, 1);
+    scalars_.read("SCR_CACHE_SIZE", default_store_.count);
+    default_store_.count = std::max(default_store_.count, 1);
     const Setting* size = scalars_.find("SCR_CACHE_SIZE");
 
     for (const Entry* entry : entries({"STORE", "STOREDESC", "CACHEDESC"})) {
@@ -169,8 +194,14 @@ class SettingsMaker {
     settings_.levels.push_back(std::move(level));
   }
 
+  bool names_a_cache() const {
+    return config_.scalars().contains("SCR_CACHE_BASE") ||
+           config_.scalars().contains("SCR_COPY_TYPE") ||
+           !entries({"STORE", "STOREDESC", "CACHEDESC", "CKPT", "CKPTDESC"}).empty();
+  }
+
   void read_levels() {
-    LevelSettings defaults;
+    LevelSettings defaults{.bypass = !mode_.paper && !names_a_cache()};
     read_level(scalars_, true, defaults);
     auto lines = entries({"CKPT", "CKPTDESC"});
     // The paper's files have no SCR_COPY_TYPE=FILE, so only another type overrides such lines.
@@ -204,6 +235,7 @@ class SettingsMaker {
   }
 
   const Config& config_;
+  Mode mode_;
   Path cwd_;
   Result<> outcome_;
   SettingReader scalars_;
@@ -241,6 +273,8 @@ int Settings::level_for(const Dataset& dataset) const {
   }
   return best;
 }
+
+bool Settings::uses_cache() const { return !std::ranges::all_of(levels, &LevelSettings::bypass); }
 
 Result<Config> make_config(const ConfigFiles& files, const Strings& program,
                            const Environment& environment) {

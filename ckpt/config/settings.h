@@ -13,6 +13,9 @@ struct Mode {
   bool cache_domains = false;
 };
 
+// The job of a run outside any allocation.
+inline constexpr std::string_view kNoJob = "none";
+
 struct StoreSettings {
   Path base;
   int count = 1;
@@ -44,6 +47,7 @@ struct Settings {
   bool enabled = true;
   bool debug = false;
   Path prefix;
+  std::string task;  // Of a job array. Empty if the run has the prefix to itself.
   std::string job;
   std::vector<StoreSettings> stores;  // Only those that a level uses.
   std::vector<LevelSettings> levels;
@@ -56,6 +60,7 @@ struct Settings {
   int fetch_width = 256;
   int prefix_size = 0;
   bool fetch = true;
+  bool fetch_bypass = false;
   bool distribute = true;
   bool flush_on_restart = false;
   bool global_restart = false;
@@ -68,6 +73,7 @@ struct Settings {
   Strings warnings;
 
   int level_for(const Dataset& dataset) const;
+  bool uses_cache() const;
 };
 
 // The texts of the files. One process reads them, and all parse them.

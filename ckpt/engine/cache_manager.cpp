@@ -1,4 +1,5 @@
 #include "ckpt/engine/cache_manager.h"
+#include "ckpt/store/cache.h"
 
 namespace davit::ckpt {
 namespace {
@@ -18,6 +19,12 @@ void CacheManager::add(Cached cached, bool usable) {
   std::ranges::sort(usable_, std::greater(), [](const Cached& each) { return each.dataset.key; });
 }
 
+std::optional<Cached> CacheManager::find(DatasetKey key) const {
+  const auto found =
+      std::ranges::find(usable_, key, [](const Cached& each) { return each.dataset.key; });
+  return found == usable_.end() ? std::nullopt : std::optional(*found);
+}
+
 Result<> CacheManager::remove(const Cached& cached) {
   TRY(engine_.evict(cached));
   forget(cached.dataset.key);
@@ -31,7 +38,28 @@ Result<> CacheManager::discard(const Cached& cached) {
     return each.store == cached.store && each.dataset.is_checkpoint() &&
            each.dataset.key != unprotected_;
   });
-  return newest == usable_.end() ? Result<>() : engine_.retire(replaced_by(*newest));
+  if (newest == usable_.end()) return {};
+  std::vector<Cached> replaced = replaced_by(*newest);
+  for (const Cached& flushing : due_) erase_key(replaced, flushing.dataset.key);
+  return engine_.retire(replaced);
+}
+
+Result<> CacheManager::pass_through(const Cached& cached) {
+  std::ignore = drain();
+  TRY(engine_.flush(cached));
+  return engine_.evict(cached);
+}
+
+Result<> CacheManager::clear() {
+  for (const auto* list : {&usable_, &leftovers_}) {
+    for (const Cached& cached : std::vector(*list)) {
+      if (!TRY(engine_.is_owed(cached))) TRY(remove(cached));
+    }
+  }
+  for (const EngineConfig::Store& store : engine_.config().stores) {
+    if (store.keeper) remove_spares(store.cache);
+  }
+  return {};
 }
 
 void CacheManager::forget(DatasetKey key) {
@@ -105,6 +133,13 @@ void CacheManager::note_unprotected(const Task& task, const std::string& cause) 
   unprotected_ = task.cached.dataset.key;
 }
 
+Result<> CacheManager::flush_what_was_due() {
+  for (const Cached& cached : std::exchange(due_, {})) {
+    if (TRY(engine_.holds(cached)) && !TRY(engine_.was_flushed(cached))) flush_or_warn(cached);
+  }
+  return {};
+}
+
 void CacheManager::hand_over() {
   deferred_close_.start();
   if (pending_ && !std::exchange(handed_over_, true)) pool_->submit(*pending_);
@@ -123,15 +158,14 @@ Result<> CacheManager::await_protection() {
     pool_.reset();
     const Result<> made = task.protect ? engine_.protect(task.cached, {}) : Result<>();
     report = {.error = made ? "" : made.error().message, .finished_ms = unix_ms(wall_now())};
-    for (const Cached& cached : std::exchange(due_, {})) {
-      if (TRY(engine_.holds(cached))) flush_or_warn(cached);
-    }
+    TRY(flush_what_was_due());
     if (made && task.protect) TRY(engine_.retire(task.replaced));
   }
-  // Workers take their tasks in order, so they are done with all flushes but this task's.
-  std::erase_if(due_,
-                [&](const Cached& each) { return each.dataset.key != task.cached.dataset.key; });
-  if (!task.protect) return {};
+  if (!task.protect) {
+    due_.clear();
+    return {};
+  }
+  if (due_.size() > kFlushBacklog) due_.erase(due_.begin(), due_.end() - kFlushBacklog);
   if (report.error.empty()) return note_protected(task, from_unix_ms(report.finished_ms));
   note_unprotected(task, report.error);
   return {};

@@ -5,12 +5,6 @@
 
 namespace davit::ckpt {
 
-// Tells the user. Every rank calls it, and one is heard.
-struct Logger {
-  std::function<void(const std::string&)> warn;
-  std::function<void(const std::string&)> debug;
-};
-
 // Knows what is in the caches, and has each new dataset protected, flushed and in time removed: by
 // the workers while there are any, and otherwise by the ranks. All functions are collective.
 class CacheManager {
@@ -35,14 +29,20 @@ class CacheManager {
 
   // Those that are usable, newest first.
   const std::vector<Cached>& datasets() const { return usable_; }
+  std::optional<Cached> find(DatasetKey key) const;
   Result<> remove(const Cached& cached);
   // For one that could not be completed. In case the cache was full, this also removes what an
   // interrupted run has left there beyond the checkpoints that are to be kept.
   Result<> discard(const Cached& cached);
+  // Flushes one that has just been written and removes it, since there is no room for its parity.
+  Result<> pass_through(const Cached& cached);
+  // Removes all but the output that is still owed, once the prefix has a newer checkpoint.
+  Result<> clear();
   void mark_unprotected(DatasetKey key) { unprotected_ = key; }
 
  private:
   void forget(DatasetKey key);
+  Result<> flush_what_was_due();
   std::vector<Cached> replaced_by(const Cached& cached) const;
   Result<> note_protected(const Task& task, WallTime time);
   void note_unprotected(const Task& task, const std::string& cause);

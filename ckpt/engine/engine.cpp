@@ -47,10 +47,13 @@ Result<bool> Engine::holds(const Cached& cached) {
   return TRY(transport_.maximum(here ? 1 : 0)) != 0;
 }
 
+Result<bool> Engine::was_flushed(const Cached& cached) {
+  return TRY(transport_.maximum(folder(cached).was_flushed() ? 1 : 0)) != 0 ||
+         TRY(is_flushed(cached.dataset.key));
+}
+
 Result<bool> Engine::is_owed(const Cached& cached) {
-  if (!cached.dataset.output || !TRY(holds(cached))) return false;
-  const bool marked = TRY(transport_.maximum(folder(cached).was_flushed() ? 1 : 0)) != 0;
-  return !marked && !TRY(is_flushed(cached.dataset.key));
+  return cached.dataset.output && TRY(holds(cached)) && !TRY(was_flushed(cached));
 }
 
 Result<> Engine::flush(const Cached& cached) {
@@ -69,7 +72,7 @@ Result<> Engine::evict(const Cached& cached) {
   // Freeing the pages of a file takes long enough to be worth doing side by side.
   const DatasetFolder home = folder(cached);
   for (const int part : config_.levels[cached.level].arrangement.parts_at(transport_.self())) {
-    home.remove_part(part);
+    home.remove_part(part, parity_);
   }
   TRY(barrier(transport_));
   if (config_.stores[cached.store].keeper) remove_tree(home.path());

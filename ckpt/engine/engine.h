@@ -40,8 +40,9 @@ struct Cached {
 // All of its functions are collective.
 class Engine {
  public:
-  Engine(Transport& transport, EngineConfig config)
-      : transport_(transport), config_(std::move(config)) {}
+  Engine(Transport& transport, EngineConfig config,
+         DatasetFolder::Parity parity = DatasetFolder::Parity::reuse)
+      : transport_(transport), config_(std::move(config)), parity_(parity) {}
 
   const EngineConfig& config() const { return config_; }
   DatasetFolder folder(const Cached& cached) const {
@@ -58,6 +59,8 @@ class Engine {
   Result<> retire(const std::vector<Cached>& replaced);
   Result<> evict(const Cached& cached);
   Result<bool> holds(const Cached& cached);
+  // Whether it has ever reached the prefix.
+  Result<bool> was_flushed(const Cached& cached);
   // Whether it is output that has never reached the prefix.
   Result<bool> is_owed(const Cached& cached);
 
@@ -65,6 +68,7 @@ class Engine {
   Result<bool> is_flushed(DatasetKey key);
   Transport& transport_;
   EngineConfig config_;
+  DatasetFolder::Parity parity_;  // What becomes of an evicted dataset's.
 };
 
 }  // namespace davit::ckpt

@@ -37,7 +37,7 @@ Result<std::vector<int>> find_keepers(Transport& transport, const Path& cache) {
 }
 
 // Waits for what is left of an earlier run: its worker, or a scavenger.
-Result<Fd> take_cache(const Path& cache, const Settings& settings) {
+Result<Fd> take_cache(const Path& cache, const Settings& settings, const RankLayout& layout) {
   const Instant deadline = now() + std::chrono::seconds(settings.scavenge_seconds);
   Fd lock = TRY(lock_cache(cache, CacheLock::alone, deadline));
   while (!path_exists(cache)) {
@@ -48,12 +48,52 @@ Result<Fd> take_cache(const Path& cache, const Settings& settings) {
     const bool doomed = settings.cache_purge || !settings.distribute;
     if (doomed || entry.filename().native().starts_with(kProbeStem)) remove_tree(entry);
   }
+  if (layout.identity != 0 && prefix_was_deleted(cache, settings.prefix, layout.identity)) {
+    remove_checkpoints(cache);
+  }
+  anchor_cache(cache, settings.prefix, layout.identity);
   // A full cache must not keep a job from reading the checkpoint that fills it.
   if (!load<Origin>(cache / "origin")) {
-    std::ignore = save(cache / "origin", Origin{settings.prefix}, Survives::kill);
+    std::ignore = save(cache / "origin", Origin{layout.config.prefix}, Survives::kill);
   }
   share_cache_lock(lock);
   return lock;
+}
+
+std::uint64_t establish_identity(const Prefix& prefix) {
+  const auto found = prefix.identity();
+  if (found != std::uint64_t{0}) return found.value_or(0);
+  const std::uint64_t identity = random_token() + 1;
+  return prefix.set_identity(identity) ? identity : 0;
+}
+
+// Even a run that bypasses the caches takes over what an earlier one left there, and unpacks
+// containers there.
+Result<bool> needs_caches(Transport& transport, const Settings& settings, const Prefix& prefix,
+                          const std::vector<Path>& caches) {
+  if (settings.uses_cache()) return true;
+  const auto is_packed = [](const Summary& each) { return each.dataset.form == Form::packed; };
+  const auto holds_data = [](const Path& cache) { return !DatasetFolder::keys_in(cache).empty(); };
+  const bool needed = std::ranges::any_of(caches, holds_data) ||
+                      (transport.self() == 0 && std::ranges::any_of(prefix.summaries(), is_packed));
+  return TRY(transport.maximum(needed ? 1 : 0)) != 0;
+}
+
+Result<> open_cache(Transport& transport, const Settings& settings, Mode mode, const Logger& logger,
+                    RankLayout& layout) {
+  EngineConfig::Store& store = layout.config.stores.back();
+  const auto& keeper_of = layout.keeper_of.back() = TRY(find_keepers(transport, store.cache));
+  store.keeper = keeper_of[transport.self()] == transport.self();
+  if (mode.cache_domains) store.flushers.process_of = keeper_of;
+  const bool busy = store.keeper && !lock_cache(store.cache, CacheLock::alone, now() + 1s);
+  if (TRY(transport.maximum(busy ? 1 : 0)) != 0) {
+    logger.warn(fmt::format("waiting up to {} s for another run or its workers to leave {}",
+                            settings.scavenge_seconds, store.cache));
+  }
+  auto lock = store.keeper ? take_cache(store.cache, settings, layout) : Fd();
+  TRY(agree(transport, outcome_of(lock)));
+  layout.locks.push_back(std::move(*lock));
+  return {};
 }
 
 Result<std::vector<int>> failure_domains(const Settings& settings, const LevelSettings& level,
@@ -102,31 +142,36 @@ std::vector<int> number_names(const Strings& names) {
 }
 
 Result<RankLayout> find_layout(Transport& transport, const Settings& settings, Mode mode,
-                               const std::string& host) {
-  RankLayout layout{.hosts = TRY(transport.all_gather(host)),
-                    .config = {.prefix = settings.prefix, .prefix_size = settings.prefix_size}};
-  std::vector<int> each_its_own(transport.size());
-  std::iota(each_its_own.begin(), each_its_own.end(), 0);
-
+                               const std::string& host, const Logger& logger) {
+  const Prefix prefix(settings.prefix, settings.task);
+  std::vector<Path> caches;
   for (const StoreSettings& store : settings.stores) {
-    const Path cache = cache_path(resolve_path(store.base, "/"), settings.job, settings.prefix);
-    if (std::ranges::count(layout.config.stores, cache.native(), &EngineConfig::Store::cache) > 0) {
+    const Path cache = cache_path(resolve_path(store.base, "/"), settings.job, prefix.address());
+    if (contains(caches, cache)) {
       return fail(ErrorKind::invalid, "the store {} has two names; use one", store.base.native());
     }
-    const auto& keeper_of = layout.keeper_of.emplace_back(TRY(find_keepers(transport, cache)));
-    const bool keeper = keeper_of[transport.self()] == transport.self();
-    auto lock = keeper ? take_cache(cache, settings) : Fd();
-    TRY(agree(transport, outcome_of(lock)));
-    layout.locks.push_back(std::move(*lock));
-    layout.config.stores.push_back(
-        {cache, keeper, {mode.cache_domains ? keeper_of : each_its_own, settings.flush_width}});
+    caches.push_back(cache);
   }
+  RankLayout layout{.config = {.prefix = prefix.address(), .prefix_size = settings.prefix_size}};
+  layout.hosts = TRY(transport.all_gather(host));
+  layout.has_caches = TRY(needs_caches(transport, settings, prefix, caches));
+  layout.identity = TRY(transport.maximum(transport.self() == 0 ? establish_identity(prefix) : 0));
+
+  std::vector<int> each_its_own(transport.size());
+  std::iota(each_its_own.begin(), each_its_own.end(), 0);
+  for (const Path& cache : caches) {
+    layout.keeper_of.push_back(each_its_own);
+    layout.config.stores.push_back({cache, false, {each_its_own, settings.flush_width}});
+    if (layout.has_caches) TRY(open_cache(transport, settings, mode, logger, layout));
+  }
+  Strings warnings;
   for (const LevelSettings& level : settings.levels) {
     Arrangement arrangement = arrange(TRY(failure_domains(settings, level, mode, layout)),
                                       level.scheme, level.set_size, level.failures);
-    warn_if_weaker(level, arrangement, layout.warnings);
+    warn_if_weaker(level, arrangement, warnings);
     layout.config.levels.push_back({level.store, std::move(arrangement)});
   }
+  std::ranges::for_each(warnings, logger.warn);
   return layout;
 }
 

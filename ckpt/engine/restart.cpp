@@ -32,14 +32,16 @@ bool is_damage(const Error& error) { return error.kind == ErrorKind::invalid; }
 
 RestartSearch::RestartSearch(Transport& transport, const Settings& settings,
                              const RankLayout& layout, Engine& engine, CacheManager& cache_manager,
-                             Logger logger)
+                             CacheBudget& budget, Logger logger)
     : transport_(transport),
       settings_(settings),
       layout_(layout),
       engine_(engine),
       cache_manager_(cache_manager),
+      budget_(budget),
       logger_(std::move(logger)),
-      prefix_(settings.prefix) {}
+      prefix_(settings.prefix, settings.task),
+      global_(settings.global_restart) {}
 
 Cached RestartSearch::cached_as(const Dataset& dataset, int store) const {
   // The configuration may have changed since it was written.
@@ -51,7 +53,16 @@ Cached RestartSearch::cached_as(const Dataset& dataset, int store) const {
   return {dataset, store, level};
 }
 
-Result<std::uint64_t> RestartSearch::take_stock_of(int store) {
+// The ranks cannot take a part each, so each cache gives what it has, as to a scavenger.
+Result<> RestartSearch::save_for_other_ranks(const Cached& cached) {
+  if (TRY(engine_.was_flushed(cached))) return {};
+  const bool keeper = layout_.config.stores[cached.store].keeper;
+  return agree(transport_,
+               keeper ? deposit_parts(engine_.folder(cached), prefix_.folder(cached.dataset.key))
+                      : Result<>());
+}
+
+Result<> RestartSearch::take_stock_of(int store, Newest& newest) {
   const EngineConfig::Store& mine = layout_.config.stores[store];
   std::map<DatasetKey, CachedDataset> found;
   for (const CachedDataset& cached_one : TRY(gather_lists(
@@ -64,6 +75,7 @@ Result<std::uint64_t> RestartSearch::take_stock_of(int store) {
   for (const auto& [key, cached_one] : found) {
     const Cached cached = cached_as(cached_one.dataset, store);
     const Dataset& dataset = cached.dataset;
+    newest = {std::max(newest.id, key.id), std::max(newest.created_ms, dataset.created_ms)};
     if (cached_one.parts == 0) {
       TRY(engine_.evict(cached));  // It was never completed.
       continue;
@@ -72,8 +84,13 @@ Result<std::uint64_t> RestartSearch::take_stock_of(int store) {
       logger_.warn(fmt::format("no record of {} in the cache is readable", key.folder_name()));
     }
     if (dataset.is_checkpoint()) candidates_[key] = {dataset, cached};
-    // One of another rank count is left alone, for a run that can use it.
-    if (dataset.ranks != 0 && dataset.ranks != transport_.size()) continue;
+    // One of another rank count stays, for a run that can use it.
+    if (dataset.ranks != 0 && dataset.ranks != transport_.size()) {
+      if (dataset.output || settings_.flush_on_restart || global_ || !settings_.uses_cache()) {
+        TRY(about("cannot flush " + dataset.name, save_for_other_ranks(cached)));
+      }
+      continue;
+    }
     const bool whole = dataset.ranks > 0 && std::cmp_greater_equal(cached_one.parts, dataset.ranks);
     cache_manager_.add(cached, whole || cached_one.protected_once);
     if (!TRY(engine_.is_owed(cached))) continue;
@@ -82,48 +99,103 @@ Result<std::uint64_t> RestartSearch::take_stock_of(int store) {
     logger_.warn(fmt::format("cannot save the output {}: {}", dataset.name, saved.error().message));
     if (is_damage(saved.error())) cache_manager_.add(cached, false);
   }
-  return found.empty() ? 0 : found.rbegin()->first.id;
+  return {};
 }
 
 Result<std::uint64_t> RestartSearch::take_stock() {
-  std::uint64_t highest = 0;
-  if (transport_.self() == 0) {
-    for (const std::string& problem : settle(prefix_)) logger_.warn(problem);
-    highest = prefix_.finished_id();
-    for (const DatasetKey key : prefix_.keys()) highest = std::max(highest, key.id);
-  }
+  const bool first = transport_.self() == 0;
+  Strings problems = first ? settle(prefix_) : Strings();
+  Newest newest;
   for (int store = 0; store < std::ssize(settings_.stores); ++store) {
-    highest = std::max(highest, TRY(take_stock_of(store)));
+    TRY(take_stock_of(store, newest));
   }
+  const auto highest_id = [&] {
+    const std::vector<DatasetKey> keys = prefix_.keys();
+    return std::max({newest.id, prefix_.finished_id(), keys.empty() ? 0 : keys[0].id});
+  };
+  if (first && layout_.has_caches) problems = settle(prefix_);
+  if (first && prefix_.task().empty() && has_scr_index(prefix_.path())) {
+    for (const Summary& summary : prefix_.summaries()) {
+      newest.created_ms = std::max(newest.created_ms, summary.dataset.created_ms);
+    }
+    std::ranges::move(import_from_scr(prefix_, {highest_id(), newest.created_ms}),
+                      std::back_inserter(problems));
+    for (const DatasetKey key : prefix_.keys()) {
+      if (settings_.prefix_purge && prefix_.is_imported(key)) prefix_.drop(key);
+    }
+  }
+  std::ranges::for_each(problems, logger_.warn);
+  const std::uint64_t highest = TRY(transport_.maximum(first ? highest_id() : 0));
+  first_own_id_ = highest + 1;
+  if (settings_.fetch) TRY(add_flushed(candidates_, 0));
+  TRY(follow_current_setting());
+  return highest;
+}
+
+Result<> RestartSearch::add_flushed(Candidates& candidates, std::uint64_t from_id) {
   std::vector<Dataset> flushed;
-  if (transport_.self() == 0 && settings_.fetch) {
-    for (const Summary& summary : prefix_.summaries()) flushed.push_back(summary.dataset);
+  for (const Summary& summary :
+       transport_.self() == 0 ? prefix_.summaries() : std::vector<Summary>()) {
+    const Dataset& dataset = summary.dataset;
+    if (dataset.is_checkpoint() && dataset.key.id >= from_id) flushed.push_back(dataset);
   }
   for (const Dataset& dataset : TRY(broadcast(transport_, flushed))) {
-    if (!dataset.is_checkpoint()) continue;
-    candidates_[dataset.key].dataset = dataset;
-    candidates_[dataset.key].flushed = true;
+    candidates[dataset.key].dataset = dataset;
+    candidates[dataset.key].flushed = true;
   }
+  return {};
+}
 
-  if (!settings_.current.empty()) {
-    const auto chosen = std::ranges::find_if(candidates_, [&](const auto& each) {
-      return each.second.dataset.name == settings_.current;
-    });
-    if (chosen == candidates_.end()) {
-      return fail(ErrorKind::not_found, "SCR_CURRENT={} names no checkpoint; see: davit ckpt list",
-                  settings_.current);
-    }
-    candidates_.erase(candidates_.begin(), chosen);
+// A relaunch in the same job must go on from where the job has got to.
+Result<> RestartSearch::follow_current_setting() {
+  if (settings_.current.empty()) return {};
+  const Choice choice{settings_.job, settings_.current};
+  const bool first = transport_.self() == 0;
+  if (TRY(broadcast(transport_, first && prefix_.was_chosen(choice)))) return {};
+  if (!TRY(make_current(settings_.current))) {
+    return fail(ErrorKind::not_found, "SCR_CURRENT={} names no checkpoint; see: davit ckpt list",
+                settings_.current);
   }
-  return transport_.maximum(highest);
+  if (first && settings_.job != kNoJob) std::ignore = prefix_.set_chosen(choice);
+  return {};
+}
+
+Result<> RestartSearch::rewind() {
+  std::ignore = cache_manager_.drain();
+  candidates_.clear();
+  for (const Cached& cached : cache_manager_.datasets()) {
+    if (cached.dataset.is_checkpoint()) candidates_[cached.dataset.key] = {cached.dataset, cached};
+  }
+  return add_flushed(candidates_, settings_.fetch ? 0 : first_own_id_);
+}
+
+Result<std::optional<Dataset>> RestartSearch::make_current(const std::string& name) {
+  Candidates all = candidates_;
+  for (const Cached& cached : cache_manager_.datasets()) {
+    if (cached.dataset.is_checkpoint()) all[cached.dataset.key] = {cached.dataset, cached};
+  }
+  TRY(add_flushed(all, 0));
+  const auto chosen =
+      std::ranges::find_if(all, [&](const auto& each) { return each.second.dataset.name == name; });
+  if (chosen == all.end()) return std::nullopt;
+  current_ = chosen->first;
+  given_up_.erase(chosen->first);
+  if (transport_.self() == 0) std::ignore = prefix_.set_verdict(chosen->first, {});
+  for (const auto& [key, later] : std::ranges::subrange(all.begin(), chosen)) {
+    give_up(key);
+    if (transport_.self() == 0) std::ignore = prefix_.set_verdict(key, {.rejected = true});
+    const bool ours = later.cached && later.dataset.ranks == transport_.size();
+    if (ours && !TRY(engine_.is_owed(*later.cached))) cache_manager_.add(*later.cached, false);
+  }
+  return chosen->second.dataset;
 }
 
 Result<bool> RestartSearch::is_eligible(const Candidate& candidate) {
   const Dataset& dataset = candidate.dataset;
   bool barred = false;
-  if (transport_.self() == 0 && (settings_.current.empty() || dataset.name != settings_.current)) {
+  if (transport_.self() == 0 && dataset.key != current_) {
     const Verdict verdict = prefix_.verdict(dataset.key);
-    barred = verdict.rejected || dataset.key.id <= prefix_.finished_id();
+    barred = verdict.rejected || prefix_.is_finished(dataset.key);
     if (!barred && verdict.attempts >= settings_.restart_attempts) {
       barred = true;
       logger_.warn(
@@ -145,6 +217,7 @@ Result<std::optional<RestartPoint>> RestartSearch::next() {
   while (!candidates_.empty()) {
     const Candidate candidate = std::move(candidates_.extract(candidates_.begin()).mapped());
     const std::string& name = candidate.dataset.name;
+    if (given_up_.contains(candidate.dataset.key)) continue;
     if (TRY(is_eligible(candidate))) {
       auto offer = restore_candidate(candidate);
       if (offer) return std::move(*offer);
@@ -153,6 +226,7 @@ Result<std::optional<RestartPoint>> RestartSearch::next() {
       }
       logger_.warn(fmt::format("cannot restart from {}: {}", name, offer.error().message));
     }
+    give_up(candidate.dataset.key);
     if (candidate.cached && candidate.dataset.ranks == transport_.size()) {
       cache_manager_.add(*candidate.cached, false);
     }
@@ -163,21 +237,22 @@ Result<std::optional<RestartPoint>> RestartSearch::next() {
 Result<RestartPoint> RestartSearch::restore_candidate(const Candidate& candidate) {
   const Dataset& dataset = candidate.dataset;
   const bool loose = dataset.form != Form::packed;
+  const bool direct = global_ || settings_.levels[settings_.level_for(dataset)].bypass;
   std::optional<Error> cache_error;
   if (candidate.cached) {
     auto offer = from_cache(*candidate.cached);
-    if (offer && (settings_.flush_on_restart || settings_.global_restart)) {
-      if (auto saved = engine_.flush(*candidate.cached); !saved)
+    if (offer && (settings_.flush_on_restart || direct)) {
+      const Result<> saved = engine_.flush(*candidate.cached);
+      if (!saved && (settings_.flush_on_restart || global_))
         return fail("{}", saved.error().message);
-      if (settings_.global_restart && loose) return in_place(dataset);
+      if (saved && direct && loose) return in_place(dataset);
     }
     if (offer || !candidate.flushed) return offer;
     cache_error = offer.error();
     logger_.debug(fmt::format("{} in the cache: {}", dataset.name, cache_error->message));
   }
-  const bool direct =
-      settings_.global_restart || settings_.levels[settings_.level_for(dataset)].bypass;
-  auto offer = direct && loose ? in_place(dataset) : by_fetching(dataset);
+  auto offer =
+      (direct || settings_.fetch_bypass) && loose ? in_place(dataset) : by_fetching(dataset);
   if (!offer && !is_damage(offer.error()) && loose) {
     logger_.warn(fmt::format("{} is read in the prefix: {}", dataset.name, offer.error().message));
     offer = in_place(dataset);
@@ -220,9 +295,11 @@ Result<RestartPoint> RestartSearch::from_cache(const Cached& cached) {
   const auto record = folder.read_record(transport_.self());
   TRY(agree(transport_, outcome_of(record)));
   cache_manager_.add(cached, true);
-  return RestartPoint{cached.dataset, routes_to(record->part, [&](const std::string& name) {
-                        return folder.files() / name;
-                      })};
+  budget_.note_size(cached.dataset, record->part.size());
+  const auto locate = [&](const std::string& name) { return folder.files() / name; };
+  const Sums names = TRY(gather_lists(transport_, name_sums(record->part)));
+  return RestartPoint{
+      cached.dataset, routes_to(record->part, locate), false, {names.begin(), names.end()}};
 }
 
 Result<RestartPoint> RestartSearch::by_fetching(const Dataset& dataset) {
@@ -230,6 +307,10 @@ Result<RestartPoint> RestartSearch::by_fetching(const Dataset& dataset) {
   const DatasetFolder folder = engine_.folder(cached);
   const CopyGroup copiers{layout_.config.stores[cached.store].flushers.process_of,
                           settings_.fetch_width};
+  if (dataset.form != Form::packed) {
+    const auto stored = prefix_.read_part(dataset.key, transport_.self());
+    TRY(budget_.admit_fetch(cached.level, stored ? stored->part.size() : 0));
+  }
   const bool was_cached = TRY(engine_.holds(cached));
   if (auto fetched = fetch(transport_, copiers, PlainCopier(), prefix_, folder, dataset);
       !fetched) {
@@ -243,6 +324,7 @@ Result<RestartPoint> RestartSearch::by_fetching(const Dataset& dataset) {
 Result<RestartPoint> RestartSearch::in_place(const Dataset& dataset) {
   const auto stored = prefix_.read_part(dataset.key, transport_.self());
   TRY(agree(transport_, stored ? prefix_.verify(dataset, *stored) : outcome_of(stored)));
+  budget_.note_size(dataset, stored->part.size());
   const auto locate = [&](const std::string& name) { return prefix_.locate(dataset, name); };
   return RestartPoint{dataset, routes_to(stored->part, locate), true};
 }

@@ -15,7 +15,10 @@ namespace {
 // How long nothing new must arrive before the missing parts are rebuilt.
 constexpr Duration kPatience = 2s;
 
-bool is_empty_cache(const Path& cache) { return DatasetFolder::keys_in(cache).empty(); }
+bool is_orphaned(const Path& cache, const Prefix& prefix) {
+  const auto identity = prefix.identity();
+  return identity && prefix_was_deleted(cache, prefix.path(), *identity);
+}
 
 // An older dataset's files must not replace a newer one's of the same names.
 bool is_overtaken(const Prefix& prefix, const Summary& summary) {
@@ -149,7 +152,7 @@ Result<std::vector<Scavenged>> scavenge(const std::vector<Path>& caches, const P
       continue;
     }
     const bool owed = dataset.output && !folder.was_flushed();
-    const bool outdated = key.id <= prefix.finished_id() ||
+    const bool outdated = prefix.is_finished(key) ||
                           std::ranges::any_of(prefix.summaries(), [&](const Summary& other) {
                             return other.dataset.key > dataset.key &&
                                    other.dataset.is_checkpoint() &&
@@ -178,7 +181,11 @@ Result<std::vector<Scavenged>> scavenge_caches(const std::vector<Path>& caches, 
   }
   std::list<PendingScavenge> pending;
   for (const auto& [prefix, own] : caches_of) {
-    if (!std::ranges::all_of(own, is_empty_cache)) pending.emplace_back(Prefix(prefix));
+    const Prefix home(prefix);
+    const auto has_work = [&](const Path& cache) {
+      return !DatasetFolder::keys_in(cache).empty() && !is_orphaned(cache, home);
+    };
+    if (std::ranges::any_of(own, has_work)) pending.emplace_back(home);
   }
 
   std::vector<Scavenged> reports;
@@ -190,6 +197,7 @@ Result<std::vector<Scavenged>> scavenge_caches(const std::vector<Path>& caches, 
       // The scavenger of another node that shares it may have been quicker.
       if (!lock && path_exists(cache)) return fail(lock.error());
       if (lock) locks.push_back(std::move(*lock));
+      if (is_orphaned(cache, prefix)) remove_checkpoints(cache);
     }
     std::ranges::move(TRY(scavenge(own, prefix)), std::back_inserter(reports));
     if (clean) std::ranges::for_each(own, remove_tree);
@@ -198,6 +206,12 @@ Result<std::vector<Scavenged>> scavenge_caches(const std::vector<Path>& caches, 
   for (const auto& [prefix, own] : caches_of) keep_first(outcome, save_all(Prefix(prefix), own));
   TRY(outcome);
   return reports;
+}
+
+Result<> deposit_parts(const DatasetFolder& cached, const DatasetFolder& in_prefix) {
+  Scavenged report;
+  for (const int part : cached.parts()) TRY(deposit(cached, in_prefix, part, report));
+  return {};
 }
 
 Strings settle(const Prefix& prefix) {

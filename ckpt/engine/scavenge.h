@@ -21,6 +21,9 @@ struct Scavenged {
 Result<std::vector<Scavenged>> scavenge_caches(const std::vector<Path>& caches, bool clean,
                                                Instant deadline);
 
+// Copies what one cache has of a dataset to the prefix, for `settle` to commit.
+Result<> deposit_parts(const DatasetFolder& cached, const DatasetFolder& in_prefix);
+
 // Completes what deposits allow, and what a killed flush left half published. Returns what went
 // wrong.
 Strings settle(const Prefix& prefix);

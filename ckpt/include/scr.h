@@ -60,7 +60,8 @@ int SCR_Complete_checkpoint(int valid);
 int SCR_Need_checkpoint(int* flag);
 int SCR_Should_exit(int* flag);
 
-/* Says that the application has restarted from this checkpoint by itself. */
+/* Chooses the checkpoint that SCR_Have_restart offers, or says that the application has restarted
+ * from it by itself. Later checkpoints are no longer offered. */
 int SCR_Current(const char* name);
 /* Both forget a dataset. SCR_Delete also removes its files. */
 int SCR_Drop(const char* name);

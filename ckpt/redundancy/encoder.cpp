@@ -38,21 +38,8 @@ struct BlockSum {
   std::vector<unsigned char> weights;
 };
 
-Result<> overlay_blocks(const std::vector<unsigned char*>& inputs, std::span<unsigned char> out) {
-  std::ranges::fill(out, 0);
-  bool clash = false;
-  for (const unsigned char* input : inputs) {
-    for (std::size_t i = 0; i < out.size(); ++i) {
-      clash |= out[i] != 0 && input[i] != 0 && out[i] != input[i];
-      out[i] |= input[i];
-    }
-  }
-  if (clash) return fail(ErrorKind::invalid, "ranks wrote different bytes to the same place");
-  return {};
-}
-
 // Returns where the result is: in `spare`, or in an input that needs no change.
-Result<char*> mix_blocks(BlockSum& mix, std::size_t length, char* spare) {
+char* mix_blocks(BlockSum& mix, std::size_t length, char* spare) {
   std::vector<unsigned char*> blocks;
   for (const std::span<char> input : mix.inputs) {
     if (input.size() < length) std::memset(input.data() + input.size(), 0, length - input.size());
@@ -62,8 +49,8 @@ Result<char*> mix_blocks(BlockSum& mix, std::size_t length, char* spare) {
   const int count = static_cast<int>(blocks.size());
   const bool plain = std::ranges::count(mix.weights, 1) == count;
   if (count == 1 && plain) return mix.inputs[0].data();
-  if (count == 0 || mix.coding->overlay) {
-    TRY(overlay_blocks(blocks, {out, length}));
+  if (count == 0) {
+    std::memset(spare, 0, length);
   } else if (plain) {
     // It is fastest on whole vectors, and what lies beyond `length` is not used.
     constexpr std::size_t kVector = 128;
@@ -132,7 +119,7 @@ class Encoder {
 
   Result<> finish(BlockSum& mix, char* spare) {
     const Operand& output = mix.coding->output;
-    char* block = TRY(mix_blocks(mix, length_in_round(output, round_), spare));
+    char* block = mix_blocks(mix, length_in_round(output, round_), spare);
     return streams_.outputs.at(output.stream).write(output.first_block + round_, block);
   }
 

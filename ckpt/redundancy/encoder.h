@@ -26,8 +26,6 @@ struct Operand {
 struct CodingPlan {
   Operand output;
   std::vector<Operand> inputs;
-  // Instead of a sum, each byte comes from the inputs where it is not zero, and those must agree.
-  bool overlay = false;
 };
 
 // This process's pieces.

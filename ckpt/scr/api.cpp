@@ -86,6 +86,14 @@ int with_name(std::string_view call, const char* name,
   });
 }
 
+// For SCR_HALT_EXIT.
+int exit_if_halted(int status) {
+  if (status != SCR_SUCCESS || !library().session->must_exit()) return status;
+  const int closed = SCR_Finalize();
+  MPI_Finalize();
+  std::exit(closed);
+}
+
 int initialize(Mode mode) {
   Library& state = library();
   if (!mpi_is_running()) abort_job("MPI_Init must be called before SCR_Init");
@@ -103,7 +111,7 @@ int initialize(Mode mode) {
                                mode);
   if (!session) return conclude(about("SCR_Init", outcome_of(session)));
   state.session = std::move(*session);
-  return state.session ? SCR_SUCCESS : SCR_FAILURE;
+  return exit_if_halted(state.session ? SCR_SUCCESS : SCR_FAILURE);
 }
 
 Result<std::optional<std::string>> configure(const std::string& line) {
@@ -218,12 +226,9 @@ int SCR_Start_output(const char* name, int flags) {
 }
 
 int SCR_Complete_output(int valid) {
-  const int status = impl::collectively(
-      "SCR_Complete_output", [&](Session& session) { return session.complete_output(valid != 0); });
-  if (status != SCR_SUCCESS || !impl::library().session->must_exit()) return status;
-  const int closed = SCR_Finalize();
-  MPI_Finalize();
-  std::exit(closed);
+  return impl::exit_if_halted(impl::collectively("SCR_Complete_output", [&](Session& session) {
+    return session.complete_output(valid != 0);
+  }));
 }
 
 int SCR_Need_checkpoint(int* flag) {

@@ -40,6 +40,10 @@ void scr_complete_checkpoint_(const int* valid, int* error) {
 void scr_complete_output_(const int* valid, int* error) { *error = SCR_Complete_output(*valid); }
 void scr_complete_restart_(const int* valid, int* error) { *error = SCR_Complete_restart(*valid); }
 
+void scr_get_version_(char* version, int* error, std::size_t length) {
+  *error = to_fortran(SCR_SUCCESS, SCR_Get_version(), version, length);
+}
+
 void scr_config_(const char* config, char* value, int* error, std::size_t config_length,
                  std::size_t value_length) {
   const char* found = SCR_Config(from_fortran(config, config_length).c_str());

@@ -46,4 +46,12 @@ Routes routes_to(const Part& part, const Locator& locate) {
   return routes;
 }
 
+Sums name_sums(const Part& part) {
+  Sums sums;
+  for (const File& file : part.files) {
+    sums.insert(sums.end(), {checksum(file.name), checksum(Path(file.name).filename().native())});
+  }
+  return sums;
+}
+
 }  // namespace davit::ckpt

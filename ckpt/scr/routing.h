@@ -30,5 +30,7 @@ class Routes {
 // Gives the path of a dataset's file.
 using Locator = std::function<Path(const std::string& name)>;
 Routes routes_to(const Part& part, const Locator& locate);
+// The checksums of the part's names, and of their last components.
+Sums name_sums(const Part& part);
 
 }  // namespace davit::ckpt

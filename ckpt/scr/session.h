@@ -7,6 +7,8 @@
 #include "ckpt/engine/restart.h"
 #include "ckpt/scr/card_state.h"
 #include "ckpt/scr/halt_monitor.h"
+#include "ckpt/scr/shared_files.h"
+#include "ckpt/store/run_lock.h"
 
 namespace davit::ckpt {
 
@@ -17,6 +19,7 @@ struct Surroundings {
   Path cwd;
   std::function<void(const std::string&)> say;  // Called on rank 0 only.
   NodeAgent* agent = nullptr;
+  Path system_root = "/";  // Has /proc and /sys.
 };
 
 // All functions but `route` are collective, and give every rank the same result. A call that the
@@ -27,7 +30,7 @@ class Session {
   static Result<std::unique_ptr<Session>> open(Transport& transport, Surroundings surroundings,
                                                Mode mode);
   Session(Transport& transport, Surroundings surroundings, Mode mode, Settings settings,
-          RankLayout layout);
+          RankLayout layout, std::unique_ptr<RunLock> lock);
   Session(const Session&) = delete;
   Result<> close();
 
@@ -57,12 +60,22 @@ class Session {
     Instant began;
     std::set<std::string> names;
     std::set<std::string> in_place;  // Those that are written under their own name in the prefix.
+    std::set<std::string> staged;    // Those that pass through the prefix on their way to a cache.
   };
 
   bool is_first() const { return transport_.self() == 0; }
   Result<> expect(Phase phase, std::string_view call) const;
   Result<> start_up();
+  void start_workers();
   void do_without_workers(const Error& cause);
+  void warn_of_foreign_checkpoints() const;
+  Result<Path> route_restart(const RoutedName& routed, const Path& given);
+  Result<> reject_restart(const Dataset& dataset, const Error& cause);
+  Result<bool> must_bypass(const Dataset& dataset, int level);
+  void tell_of_diversion(const Dataset& dataset, const Error& cause);
+  Path staging() const { return prefix_.own() / "routed"; }
+  Result<> prepare_shared(const std::string& name);
+  Result<> commit_in_cache(Part& part);
   Result<Path> route_output(const RoutedName& routed, const Path& given);
   Result<bool> may_write_in_place(const std::string& name) const;
   Path claim_path(const std::string& name) const;
@@ -71,6 +84,7 @@ class Session {
   Result<> store_output(bool valid);
   Result<> commit_in_prefix(Part part);
   Result<> find_offer();
+  Result<> renew_offer();
   void count_attempt();
   void note_survival();
   Result<Stop> look_for_stop();
@@ -78,6 +92,7 @@ class Session {
   void move();
 
   Transport& transport_;
+  std::unique_ptr<RunLock> lock_;  // On rank 0.
   Surroundings surroundings_;
   Mode mode_;
   Settings settings_;
@@ -86,18 +101,24 @@ class Session {
   Logger logger_;
   Engine engine_;
   CacheManager cache_manager_;
+  CacheBudget budget_;
   RestartSearch search_;
   CheckpointInterval pace_;
   HaltMonitor watch_;
   CardState cards_;
 
   Phase phase_ = Phase::idle;
-  bool foreign_prefix_ = false;
+  bool cache_is_private_ = false;
+  bool told_of_diversion_ = false;
+  NameHistory history_;
   std::uint64_t last_id_ = 0;
   std::uint64_t last_number_ = 0;
   std::optional<RestartPoint> readable_;
   bool on_offer_ = false;
+  bool offer_is_stale_ = false;  // The next SCR_Have_restart must search again.
+  bool wanted_peers_file_ = false;
   bool uses_restart_calls_ = false;
+  bool cards_restored_ = false;  // To the state of the checkpoint on offer.
   bool cards_refused_ = false;
   std::optional<DatasetKey> attempt_;  // The restart that is counted as under way.
   std::optional<Cached> newest_;

@@ -1,8 +1,8 @@
 // A session's writing, and its answers on when to write and when to stop.
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "ckpt/scr/session.h"
-#include "ckpt/scr/shared_files.h"
 
 namespace davit::ckpt {
 
@@ -34,6 +34,23 @@ Result<bool> Session::should_exit() {
   return leave;
 }
 
+void Session::tell_of_diversion(const Dataset& dataset, const Error& cause) {
+  const auto& tell = std::exchange(told_of_diversion_, true) ? logger_.debug : logger_.warn;
+  tell(fmt::format("{} goes to the prefix instead of the cache: {}", dataset.name, cause.message));
+}
+
+Result<bool> Session::must_bypass(const Dataset& dataset, int level) {
+  if (settings_.levels[level].bypass) return true;
+  if (!cache_is_private_) {
+    const Result<> room = budget_.admit_next(dataset, level);
+    if (room) return false;
+    tell_of_diversion(dataset, room.error());
+  }
+  // No older flush may land after it.
+  std::ignore = cache_manager_.drain();
+  return true;
+}
+
 Result<> Session::start_output(const std::string& name, bool checkpoint, bool output) {
   TRY(expect(Phase::idle, "SCR_Start_output"));
   const Instant began = now();
@@ -46,8 +63,12 @@ Result<> Session::start_output(const std::string& name, bool checkpoint, bool ou
                   .ranks = transport_.size(),
                   .created_ms = unix_ms(wall_now())};
   const int level = settings_.level_for(dataset);
-  const bool bypass = settings_.levels[level].bypass;
-  if (foreign_prefix_ || (mode_.paper && !dataset.output)) dataset.form = Form::kept;
+  const bool bypass = TRY(must_bypass(dataset, level));
+  // If the records were deleted under this run, what it writes from now on still counts.
+  if (is_first() && layout_.identity != 0 && prefix_.identity() == std::uint64_t{0}) {
+    std::ignore = prefix_.set_identity(layout_.identity);
+  }
+  if (mode_.paper && !dataset.output) dataset.form = Form::kept;
   if (mode_.containers && !dataset.output && !bypass) dataset.form = Form::packed;
   writing_ = {.cached = {TRY(broadcast(transport_, dataset)), settings_.levels[level].store, level},
               .named = !name.empty(),
@@ -55,6 +76,7 @@ Result<> Session::start_output(const std::string& name, bool checkpoint, bool ou
               .began = began};
   note_survival();
   on_offer_ = false;
+  offer_is_stale_ = true;
   phase_ = Phase::writing;
   return {};
 }
@@ -65,6 +87,7 @@ Path Session::own_root() const {
 }
 
 Path Session::output_path(const std::string& name) const {
+  if (writing_.staged.contains(name)) return staging() / "files" / name;
   return (writing_.in_place.contains(name) ? prefix_.path() : own_root()) / name;
 }
 
@@ -78,11 +101,32 @@ Result<bool> Session::may_write_in_place(const std::string& name) const {
   const Dataset& dataset = writing_.cached.dataset;
   if (!writing_.bypass || !is_published(dataset, name)) return false;
   if (!dataset.is_checkpoint()) return true;
+  // Another task of the array may be about to write the same name.
+  if (!prefix_.task().empty()) return false;
   // Ranks that share a file must agree, so a claim tells one that another has only just created.
   if (path_exists(prefix_.path() / name)) return path_exists(claim_path(name));
   TRY(make_user_folder(claim_path(name).parent_path()));
   TRY(open_file(claim_path(name), O_WRONLY | O_CREAT, 0600));
   return true;
+}
+
+// For a name that may be shared with other nodes, which the cache cannot serve.
+Result<> Session::prepare_shared(const std::string& name) {
+  const std::vector<int>& keeper_of = layout_.keeper_of[writing_.cached.store];
+  const bool one_cache = std::ranges::max(keeper_of) == 0;
+  if (writing_.bypass || one_cache || history_.is_local(name)) return {};
+  if (mode_.containers) {
+    writing_.staged.insert(name);
+    return {};
+  }
+  // It must be told now, since MPI_File_open hangs if only some ranks find the file. If the prefix
+  // cannot tell, SCR_Complete_output still does.
+  const std::string keeper = std::to_string(keeper_of[transport_.self()]);
+  const Path claim = staging() / fmt::format("{:016x}", checksum(name));
+  if (!make_user_folder(staging()) || ::symlink(keeper.c_str(), claim.c_str()) == 0) return {};
+  std::error_code error;
+  if (std::filesystem::read_symlink(claim, error) == keeper || error) return {};
+  return refuse_shared_file(name);
 }
 
 Result<Path> Session::route_output(const RoutedName& routed, const Path& given) {
@@ -95,9 +139,10 @@ Result<Path> Session::route_output(const RoutedName& routed, const Path& given) 
   // It counts even if the rest fails, so that the dataset cannot be completed without it.
   writing_.names.insert(routed.name);
   if (TRY(may_write_in_place(routed.name))) writing_.in_place.insert(routed.name);
+  TRY(prepare_shared(routed.name));
   Path path = output_path(routed.name);
   TRY(make_user_folder(path.parent_path()));
-  // One rank often creates a shared file, and the others, on other nodes, only open it.
+  // In this mode, ranks may open a file without creating it.
   if (mode_.containers) TRY(open_file(path, O_RDONLY | O_CREAT, 0666));
   return path;
 }
@@ -122,6 +167,35 @@ Result<> Session::commit_in_prefix(Part part) {
   return {};
 }
 
+Result<> Session::commit_in_cache(Part& part) {
+  const Cached& cached = writing_.cached;
+  const Dataset& dataset = cached.dataset;
+  const DatasetFolder folder = engine_.folder(cached);
+  const auto bring_in = [&]() -> Result<> {
+    for (File& file : part.files) {
+      if (!writing_.staged.contains(file.name)) continue;
+      TRY(move_file(output_path(file.name), folder.files() / file.name));
+      file = TRY(describe_file(folder.files() / file.name, file.name));
+    }
+    return folder.write_record({dataset, part}, Survives::kill);
+  };
+  TRY(agree(transport_, bring_in()));
+  writing_.staged.clear();
+  if (const Result<> room = budget_.admit_parity(cached.level, part.size());
+      !room && dataset.form != Form::packed) {
+    tell_of_diversion(dataset, room.error());
+    TRY(cache_manager_.pass_through(cached));
+    writing_.bypass = true;
+    return {};
+  }
+  // The paper lets a run read its last checkpoint at any time.
+  if (mode_.paper && dataset.is_checkpoint()) {
+    TRY(lend_files(transport_, layout_.keeper_of[cached.store], folder, part));
+  }
+  const bool due = settings_.flush > 0 && dataset.number % settings_.flush == 0;
+  return cache_manager_.take(cached, dataset.output || due);
+}
+
 Result<> Session::store_output(bool valid) {
   const Cached& cached = writing_.cached;
   const Dataset& dataset = cached.dataset;
@@ -133,29 +207,25 @@ Result<> Session::store_output(bool valid) {
     logger_.debug(fmt::format("saving the cards' state took {} ms",
                               std::chrono::duration_cast<Duration>(now() - began).count()));
   }
-  Locator locate = [this](const std::string& name) { return output_path(name); };
-  const Part part = TRY(claim_files(
-      transport_, writing_.bypass ? std::vector(dataset.ranks, 0) : layout_.keeper_of[cached.store],
-      locate, {writing_.names.begin(), writing_.names.end()}));
-
-  if (writing_.bypass) {
-    TRY(commit_in_prefix(part));
-    locate = [&](const std::string& name) { return prefix_.locate(dataset, name); };
-  } else {
-    const DatasetFolder folder = engine_.folder(cached);
-    // The paper lets a run read its last checkpoint at any time.
-    if (mode_.paper && dataset.is_checkpoint()) {
-      TRY(lend_files(transport_, layout_.keeper_of[cached.store], folder, part));
-    }
-    TRY(agree(transport_, folder.write_record({dataset, part}, Survives::kill)));
-    const bool due = settings_.flush > 0 && dataset.number % settings_.flush == 0;
-    TRY(cache_manager_.take(cached, dataset.output || due));
-  }
+  Part part = TRY(claim_files(
+      transport_, layout_.keeper_of[cached.store],
+      [this](const std::string& name) { return output_path(name); }, writing_.names,
+      writing_.bypass ? writing_.names : writing_.staged, history_));
+  budget_.note_size(dataset, part.size());
+  TRY(writing_.bypass ? commit_in_prefix(part) : commit_in_cache(part));
   if (!dataset.is_checkpoint()) return {};
+
+  // Otherwise only a newer cached checkpoint would free the caches.
+  const bool diverted = writing_.bypass && !settings_.levels[cached.level].bypass;
+  if (diverted || !settings_.uses_cache()) TRY(cache_manager_.clear());
   last_number_ = dataset.number;
   newest_ = writing_.bypass ? std::nullopt : std::optional(cached);
-  readable_ =
-      mode_.paper ? std::optional(RestartPoint{dataset, routes_to(part, locate)}) : std::nullopt;
+  readable_.reset();
+  if (!mode_.paper) return {};
+  const auto locate = [&](const std::string& name) {
+    return writing_.bypass ? prefix_.locate(dataset, name) : output_path(name);
+  };
+  readable_ = RestartPoint{dataset, routes_to(part, locate)};
   return {};
 }
 
@@ -163,7 +233,9 @@ Result<> Session::complete_output(bool valid) {
   TRY(expect(Phase::writing, "SCR_Complete_output"));
   phase_ = Phase::idle;
   const Dataset& dataset = writing_.cached.dataset;
-  if (const Result<> stored = store_output(valid); !stored) {
+  const Result<> stored = store_output(valid);
+  if (is_first() && layout_.has_caches) remove_tree(staging());
+  if (!stored) {
     if (writing_.bypass && is_first() && !prefix_.summary(dataset.key)) prefix_.drop(dataset.key);
     TRY(cache_manager_.discard(writing_.cached));
     return fail("{} is discarded: {}", dataset.name, stored.error().message);

@@ -1,7 +1,5 @@
 #include "ckpt/scr/shared_files.h"
 
-#include <set>
-
 #include "ckpt/redundancy/encoder.h"
 
 namespace davit::ckpt {
@@ -9,87 +7,71 @@ namespace {
 
 struct Claim {
   std::uint64_t name_sum = 0;
+  std::uint64_t pattern = 0;
   int rank = 0;
-  std::uint64_t size = 0;
-  static auto fields(auto& self) { return std::tie(self.name_sum, self.rank, self.size); }
+  static auto fields(auto& self) { return std::tie(self.name_sum, self.pattern, self.rank); }
 };
-
-// `copies` has one claim for each cache, the owner's first.
-Result<> merge_copies(Transport& transport, const Path& path, std::span<const Claim> copies) {
-  const bool owner = copies[0].rank == transport.self();
-  CodingPlan coding{.output = {.process = copies[0].rank}, .overlay = true};
-  for (const Claim& copy : copies) {
-    coding.inputs.push_back({.length = copy.size, .process = copy.rank});
-    coding.output.length = std::max(coding.output.length, copy.size);
-  }
-  // The owner's file is overwritten in place: each block is read before it is written.
-  Streams pieces;
-  for (const Claim& copy : copies) {
-    if (copy.rank != transport.self()) continue;
-    pieces.inputs.emplace(StreamId(), BlockStream({{path, copy.size}}, {}));
-  }
-  if (owner) {
-    pieces.outputs.emplace(StreamId(), BlockStream({{path, coding.output.length}}, {}));
-  }
-  return run_coding_plans(transport, {coding}, pieces);
-}
-
-Result<> merge_file(Transport& transport, const Path& path, const std::vector<Claim>& copies,
-                    const File& file) {
-  constexpr std::size_t kCopiesAtOnce = 32;
-  Result<> outcome;
-  Claim merged = copies[0];
-  for (std::size_t next = 1; next < copies.size(); next += kCopiesAtOnce) {
-    std::vector<Claim> batch{merged};
-    const auto rest = std::span(copies).subspan(next);
-    std::ranges::copy(rest.first(std::min(rest.size(), kCopiesAtOnce)), std::back_inserter(batch));
-    keep_first(outcome, merge_copies(transport, path, batch));
-    merged.size = std::ranges::max(batch, {}, &Claim::size).size;
-  }
-  return about(fmt::format("cannot join the nodes' copies of {}", file.name), outcome);
-}
 
 }  // namespace
 
+std::uint64_t NameHistory::pattern_of(const std::string& name) {
+  return checksum(join(split(name, "0123456789"), "#"));
+}
+
+bool NameHistory::is_local(const std::string& name) const {
+  const auto found = local_.find(pattern_of(name));
+  return found != local_.end() && found->second;
+}
+
+void NameHistory::note(std::uint64_t pattern, bool local) {
+  bool& always = local_.try_emplace(pattern, true).first->second;
+  always = always && local;
+}
+
+Failure refuse_shared_file(const std::string& name) {
+  return fail(ErrorKind::conflict,
+              "{} is refused: ranks on several nodes share it, and each node has its own cache. "
+              "Set SCR_CACHE_BYPASS=1, or an SCR_CACHE_BASE that all nodes share",
+              name);
+}
+
 Result<Part> claim_files(Transport& transport, const std::vector<int>& keeper_of,
-                         const Locator& locate, const Strings& names) {
+                         const Locator& locate, const std::set<std::string>& names,
+                         const std::set<std::string>& in_prefix, NameHistory& history) {
   const int self = transport.self();
   Result<> outcome;
-  std::map<std::uint64_t, File> files;
+  std::set<std::uint64_t> sums;
   std::vector<Claim> mine;
   for (const std::string& name : names) {
-    auto file = describe_file(locate(name), name);
-    if (file && !files.emplace(checksum(name), *file).second) {
-      file = fail("{} has the hash of another name; rename it", name);
+    if (!sums.insert(checksum(name)).second) {
+      keep_first(outcome, fail("{} has the hash of another name; rename it", name));
     }
-    keep_first(outcome, outcome_of(file));
-    if (file) mine.push_back({checksum(name), self, file->size});
+    mine.push_back({checksum(name), NameHistory::pattern_of(name), self});
   }
-  TRY(agree(transport, about("a file was routed but not written", outcome)));
 
-  // Claims come in the order of ranks. Only the first of each cache is kept.
-  std::map<std::uint64_t, std::vector<Claim>> copies_of;
-  std::set<std::pair<std::uint64_t, int>> seen;
+  // Claims come in the order of ranks.
+  std::map<std::uint64_t, int> owner_of;
+  std::set<std::uint64_t> spread;
   for (const Claim& claim : TRY(gather_lists(transport, mine))) {
-    if (files.contains(claim.name_sum) &&
-        seen.emplace(claim.name_sum, keeper_of[claim.rank]).second) {
-      copies_of[claim.name_sum].push_back(claim);
-    }
+    const int owner = owner_of.try_emplace(claim.name_sum, claim.rank).first->second;
+    const bool local = keeper_of[owner] == keeper_of[claim.rank];
+    history.note(claim.pattern, local);
+    if (!local) spread.insert(claim.name_sum);
   }
 
   Part part{.index = self};
-  for (const auto& [sum, copies] : copies_of) {
-    File& file = files[sum];
-    const bool owner = copies[0].rank == self;
-    if (copies.size() > 1 && std::ranges::count(copies, self, &Claim::rank) > 0) {
-      keep_first(outcome, merge_file(transport, locate(file.name), copies, file));
-      if (!owner) remove_file(locate(file.name));
-      if (owner) file = describe_file(locate(file.name), file.name).value_or(file);
+  for (const std::string& name : names) {
+    const int owner = owner_of[checksum(name)];
+    if (spread.contains(checksum(name)) && !in_prefix.contains(name)) {
+      keep_first(outcome, refuse_shared_file(name));
+    } else if (owner != self) {
+      part.borrowed.push_back({name, owner});
+    } else if (auto file = describe_file(locate(name), name)) {
+      part.files.push_back(std::move(*file));
+    } else {
+      keep_first(outcome, about("a file was routed but not written", outcome_of(file)));
     }
-    if (owner) part.files.push_back(file);
-    if (!owner) part.borrowed.push_back({file.name, copies[0].rank});
   }
-  std::ranges::sort(part.files, {}, &File::name);
   TRY(agree(transport, outcome));
   return part;
 }

@@ -7,9 +7,33 @@
 
 #include <thread>
 
-#include "ckpt/store/block_stream.h"
+#include "ckpt/store/dataset_folder.h"
 
 namespace davit::ckpt {
+namespace {
+
+struct Anchor {
+  static constexpr std::string_view kTag = "DVTCKANC";
+  std::uint64_t identity = 0;
+  std::uint64_t device = 0;
+  static auto fields(auto& self) { return std::tie(self.identity, self.device); }
+};
+
+std::vector<Path> spares_in(const Path& cache) {
+  std::vector<Path> entries = list_folder(cache);
+  std::erase_if(entries,
+                [](const Path& entry) { return !entry.filename().native().starts_with("spare."); });
+  return entries;
+}
+
+// Of the nearest folder that exists.
+std::uint64_t device_of(const Path& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) == 0) return status.st_dev;
+  return errno == ENOENT && path.has_relative_path() ? device_of(path.parent_path()) : 0;
+}
+
+}  // namespace
 
 Path cache_path(const Path& base, const std::string& job, const Path& prefix) {
   return base / fmt::format("davit-ckpt.{}", ::geteuid()) /
@@ -52,10 +76,34 @@ Result<Fd> lock_cache(const Path& cache, CacheLock hold, Instant deadline) {
 
 void share_cache_lock(const Fd& lock) { ::flock(lock.get(), LOCK_SH | LOCK_NB); }
 
-void remove_spares(const Path& cache) {
-  for (const Path& entry : list_folder(cache)) {
-    if (entry.filename().native().starts_with("spare.")) remove_file(entry);
+void anchor_cache(const Path& cache, const Path& prefix, std::uint64_t identity) {
+  if (identity == 0 ||
+      load<Anchor>(cache / "prefix.anchor").value_or(Anchor()).identity == identity)
+    return;
+  remove_file(cache / "prefix.anchor");
+  std::ignore = save(cache / "prefix.anchor", Anchor{identity, device_of(prefix)}, Survives::kill);
+}
+
+bool prefix_was_deleted(const Path& cache, const Path& prefix, std::uint64_t identity) {
+  const auto anchor = load<Anchor>(cache / "prefix.anchor");
+  return anchor && anchor->identity != identity && anchor->device == device_of(prefix);
+}
+
+void remove_checkpoints(const Path& cache) {
+  for (const DatasetKey key : DatasetFolder::keys_in(cache)) {
+    const DatasetFolder folder(cache, key);
+    const auto record = folder.any_record();
+    if (!record || !record->dataset.output || folder.was_flushed()) remove_tree(folder.path());
   }
 }
+
+std::uint64_t spare_bytes(const Path& cache) {
+  std::uint64_t bytes = 0;
+  for (const Path& spare : spares_in(cache))
+    bytes += describe_file(spare, "").value_or(File()).size;
+  return bytes;
+}
+
+void remove_spares(const Path& cache) { std::ranges::for_each(spares_in(cache), remove_file); }
 
 }  // namespace davit::ckpt

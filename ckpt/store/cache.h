@@ -26,6 +26,16 @@ enum class CacheLock { shared, alone };
 Result<Fd> lock_cache(const Path& cache, CacheLock hold, Instant deadline);
 void share_cache_lock(const Fd& lock);
 
+// Notes which records the prefix has, so that the cache does not bring them back once the user has
+// deleted them. A prefix that is only not mounted is not taken for deleted.
+void anchor_cache(const Path& cache, const Path& prefix, std::uint64_t identity);
+// `identity` is the prefix's now.
+bool prefix_was_deleted(const Path& cache, const Path& prefix, std::uint64_t identity);
+// Output that has never reached the prefix stays.
+void remove_checkpoints(const Path& cache);
+
+// The parity files that are kept for reuse.
+std::uint64_t spare_bytes(const Path& cache);
 void remove_spares(const Path& cache);
 
 }  // namespace davit::ckpt

@@ -139,12 +139,11 @@ Result<> DatasetFolder::copy_data(Part& part, const DatasetFolder& to, const Cop
   return incoming.commit();
 }
 
-void DatasetFolder::remove_part(int part) const {
+void DatasetFolder::remove_part(int part, Parity parity) const {
   const auto record = read_record(part);
   remove_file(record_path(part));
-  for (int slot = 0;
-       std::rename(parity_path(part, slot).c_str(), spare_path(part, slot).c_str()) == 0;) {
-    ++slot;
+  for (int slot = 0; parity == Parity::reuse; ++slot) {
+    if (std::rename(parity_path(part, slot).c_str(), spare_path(part, slot).c_str()) != 0) break;
   }
   if (!record) return;
   for (const Extent& extent : extents(record->part)) remove_file(extent.path);

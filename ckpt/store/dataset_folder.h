@@ -40,7 +40,9 @@ class DatasetFolder {
   // Copies the part's files to another folder, and checks them on the way.
   Result<> copy_data(Part& part, const DatasetFolder& to, const Copier& copier) const;
 
-  void remove_part(int part) const;
+  // Its parity becomes spare, unless another thread may be writing the spares.
+  enum class Parity { reuse, remove };
+  void remove_part(int part, Parity parity = Parity::reuse) const;
   // Output that has reached the prefix once is owed no more, though it may be replaced there.
   void mark_flushed() const;
   bool was_flushed() const { return path_exists(path_ / "flushed"); }

@@ -40,7 +40,7 @@ Result<> verify_cached(const DatasetFolder& folder, int part) {
 
 }  // namespace
 
-Result<Places> find_places(const std::string& prefix, const std::string& job) {
+Result<std::vector<Places>> find_places(const std::string& prefix, const std::string& job) {
   Environment environment = own_environment();
   if (!prefix.empty()) environment["SCR_PREFIX"] = prefix;
   const Path cwd = working_directory();
@@ -48,23 +48,29 @@ Result<Places> find_places(const std::string& prefix, const std::string& job) {
       TRY(make_config(TRY(read_config_files({}, environment, cwd)), {}, environment));
 
   // Which mode the application runs in, and so its default store, is not known here.
-  std::set<Path> caches;
+  std::set<Path> bases;
   Path folder;
   for (const bool paper : {false, true}) {
     const Settings settings = TRY(make_settings(config, environment, {.paper = paper}, cwd));
     folder = settings.prefix;
-    for (const StoreSettings& store : settings.stores) {
-      for (Path& cache : expand_glob(cache_path(resolve_path(store.base, cwd), job, folder))) {
-        caches.insert(std::move(cache));
-      }
+    for (const StoreSettings& store : settings.stores) bases.insert(resolve_path(store.base, cwd));
+  }
+  std::vector<Prefix> prefixes = Prefix(folder).tasks();
+  prefixes.emplace(prefixes.begin(), folder, "");
+  std::vector<Places> all;
+  for (const Prefix& each : prefixes) {
+    Places& places = all.emplace_back(Places{each});
+    for (const Path& base : bases) {
+      std::ranges::move(expand_glob(cache_path(base, job, each.address())),
+                        std::back_inserter(places.caches));
     }
   }
   std::error_code error;
-  if (caches.empty() && !std::filesystem::is_directory(folder, error)) {
+  if (all[0].caches.empty() && !std::filesystem::is_directory(folder, error)) {
     return fail(ErrorKind::not_found, "{} is no folder; name the job's SCR_PREFIX",
                 folder.native());
   }
-  return Places{Prefix(folder), {caches.begin(), caches.end()}};
+  return all;
 }
 
 std::vector<Found> take_inventory(const Places& places) {
@@ -75,10 +81,10 @@ std::vector<Found> take_inventory(const Places& places) {
     for (const DatasetKey key : DatasetFolder::keys_in(cache))
       all.push_back(found_in_cache(cache, key));
   }
-  const std::uint64_t finished = prefix.finished_id();
   for (Found& found : all) {
+    found.task = prefix.task();
     if (!found.dataset.is_checkpoint() || found.state == "incomplete") continue;
-    if (found.dataset.key.id <= finished) found.state = "finished";
+    if (prefix.is_finished(found.dataset.key)) found.state = "finished";
     if (prefix.verdict(found.dataset.key).rejected) found.state = "rejected";
   }
   std::ranges::sort(all, std::greater(),

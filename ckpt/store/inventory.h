@@ -11,8 +11,8 @@ struct Places {
 };
 
 // From this process's environment and the configuration files. `prefix` overrides them unless it is
-// empty, and `job` may be "*".
-Result<Places> find_places(const std::string& prefix, const std::string& job);
+// empty, and `job` may be "*". The first is for plain runs, and each task of an array has another.
+Result<std::vector<Places>> find_places(const std::string& prefix, const std::string& job);
 
 struct Found {
   Dataset dataset;  // Only its key, if nothing is readable.
@@ -21,6 +21,7 @@ struct Found {
   std::string state;
   std::uint64_t files = 0;
   std::uint64_t bytes = 0;
+  std::string task;
 };
 
 // Newest first.

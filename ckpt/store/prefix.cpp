@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <set>
-
 #include "ckpt/engine/transport.h"
 
 namespace davit::ckpt {
@@ -16,6 +14,13 @@ struct Finish {
   static auto fields(auto& self) { return std::tie(self.id); }
 };
 
+struct Identity {
+  static constexpr std::string_view kTag = "DVTCKIDN";
+  std::uint64_t number = 0;
+  static auto fields(auto& self) { return std::tie(self.number); }
+};
+
+constexpr std::string_view kTaskStem = "task.";
 constexpr std::size_t kIndexEntry = 16;  // An offset and a length.
 
 Result<std::string> read_range(const Fd& fd, std::uint64_t offset, std::uint64_t length) {
@@ -62,8 +67,35 @@ void Summary::add(const Part& part) {
   for (const File& file : part.files) names_sum += checksum(file.name) * (checksum(file.name) | 1);
 }
 
-bool Prefix::written_by_llnl_scr() const {
-  return path_exists(path_ / ".scr/index.scr") || path_exists(path_ / "index.scr");
+Prefix::Prefix(const Path& address) : path_(address) {
+  const std::string last = address.filename();
+  if (address.parent_path().filename() != kOwnFolder || !last.starts_with(kTaskStem)) return;
+  path_ = address.parent_path().parent_path();
+  task_ = last.substr(kTaskStem.size());
+}
+
+Path Prefix::own() const {
+  return task_.empty() ? path_ / kOwnFolder : path_ / kOwnFolder / (std::string(kTaskStem) + task_);
+}
+
+std::vector<Prefix> Prefix::tasks() const {
+  std::vector<Prefix> tasks;
+  for (const Path& entry : list_folder(path_ / kOwnFolder)) {
+    if (entry.filename().native().starts_with(kTaskStem)) tasks.emplace_back(entry);
+  }
+  std::ranges::sort(tasks, {}, [](const Prefix& each) { return parse_integer<int>(each.task_); });
+  return tasks;
+}
+
+Result<std::uint64_t> Prefix::identity() const {
+  const auto found = load<Identity>(own() / "identity");
+  if (!found && found.error().kind != ErrorKind::not_found) return fail(found.error());
+  return found ? found->number : 0;
+}
+
+Result<> Prefix::set_identity(std::uint64_t identity) const {
+  TRY(make_user_folder(own()));
+  return save(own() / "identity", Identity{identity}, Survives::power_loss);
 }
 
 Result<Summary> Prefix::summary(DatasetKey key) const {
@@ -164,12 +196,28 @@ Sums Prefix::contested(const Dataset& dataset, const Part& part) const {
 bool Prefix::supersedes(const Summary& newer, const Summary& older) const {
   const Dataset& old = older.dataset;
   if (old.key >= newer.dataset.key || older.names_sum != newer.names_sum) return false;
+  if (is_imported(old.key)) return false;
   // A run with another number of ranks cannot restart from it, and so does not go on from it.
   if (old.is_checkpoint() && (!newer.dataset.is_checkpoint() || old.ranks != newer.dataset.ranks)) {
     return false;
   }
   const std::size_t replaced = published_names(old).size();
   return replaced > 0 && (replaced == older.files || !old.output);
+}
+
+// A published file belongs to the newest dataset that names it and has no copy of its own.
+Result<> Prefix::keep_files(const Dataset& dataset, bool superseded,
+                            std::set<std::uint64_t>& ownerless) const {
+  if (ownerless.empty()) return {};
+  const Path home = folder(dataset.key).files();
+  const bool holds_files = path_exists(home);
+  for (const std::string& name : published_names(dataset)) {
+    if (!ownerless.contains(checksum(name))) continue;
+    if (holds_files && path_exists(home / name)) continue;
+    ownerless.erase(checksum(name));
+    if (!superseded) TRY(set_aside(path_ / name, home / name));
+  }
+  return {};
 }
 
 Result<> Prefix::make_way(DatasetKey key, const Sums& contested) const {
@@ -179,16 +227,13 @@ Result<> Prefix::make_way(DatasetKey key, const Sums& contested) const {
   for (const Summary& other : summaries()) {
     if (other.dataset.key == key) continue;
     const bool superseded = supersedes(arriving, other);
-    const Path home = folder(other.dataset.key).files();
-    const bool holds_files = !ownerless.empty() && path_exists(home);
-    // A published file belongs to the newest dataset that names it and has no copy of its own.
-    for (const std::string& name : ownerless.empty() ? Strings() : published_names(other.dataset)) {
-      if (!ownerless.contains(checksum(name))) continue;
-      if (holds_files && path_exists(home / name)) continue;
-      ownerless.erase(checksum(name));
-      if (!superseded) TRY(set_aside(path_ / name, home / name));
-    }
+    TRY(keep_files(other.dataset, superseded, ownerless));
     if (superseded) drop(other.dataset.key);
+  }
+  if (task_.empty() || ownerless.empty()) return {};
+  const Prefix plain(path_, "");
+  for (const Summary& other : plain.summaries()) {
+    TRY(plain.keep_files(other.dataset, false, ownerless));
   }
   return {};
 }
@@ -196,9 +241,14 @@ Result<> Prefix::make_way(DatasetKey key, const Sums& contested) const {
 Result<> Prefix::publish(const Dataset& dataset, const Part& part) const {
   for (const File& file : part.files) {
     if (!is_published(dataset, file.name)) continue;
-    const Path from = folder(dataset.key).files() / file.name;
+    Path from = folder(dataset.key).files() / file.name;
     // Another process may be finishing the same dataset.
     if (!path_exists(from)) continue;
+    if (is_linked(dataset)) {
+      const Path link =
+          folder(dataset.key).path() / fmt::format("staged.{:016x}", checksum(file.name));
+      TRY(set_aside(std::exchange(from, link), link));
+    }
     if (auto moved = move_file(from, path_ / file.name); !moved && path_exists(from)) return moved;
   }
   return {};
@@ -220,6 +270,15 @@ bool Prefix::is_unfinished(DatasetKey key) const {
   return path_exists(folder(key).path() / "unfinished");
 }
 
+bool Prefix::is_imported(DatasetKey key) const {
+  return path_exists(folder(key).path() / "imported");
+}
+
+Result<> Prefix::mark_imported(DatasetKey key) const {
+  TRY(make_user_folder(folder(key).path()));
+  return outcome_of(open_file(folder(key).path() / "imported", O_WRONLY | O_CREAT, 0644));
+}
+
 void Prefix::drop(DatasetKey key) const {
   remove_file(folder(key).path() / "summary");
   remove_tree(folder(key).path());
@@ -236,7 +295,13 @@ Strings Prefix::published_names(const Dataset& dataset) const {
 }
 
 void Prefix::erase(const Dataset& dataset) const {
-  const Strings names = published_names(dataset);
+  Strings names = published_names(dataset);
+  if (is_linked(dataset)) {
+    std::erase_if(names, [&](const std::string& name) {
+      std::error_code ignored;
+      return !std::filesystem::equivalent(path_ / name, locate(dataset, name), ignored);
+    });
+  }
   drop(dataset.key);
   std::set<std::string> doomed(names.begin(), names.end());
   for (const Summary& other : summaries()) {
@@ -251,6 +316,16 @@ void Prefix::erase(const Dataset& dataset) const {
   }
 }
 
+// Programs delete their old checkpoints by name, and the task's own links must not keep the room.
+bool Prefix::was_unlinked(const Dataset& dataset) const {
+  if (!is_linked(dataset) || is_unfinished(dataset.key)) return false;
+  const auto is_there = [&](const std::string& name) { return path_exists(path_ / name); };
+  const auto first = read_part(dataset.key, 0);
+  if (!first || std::ranges::any_of(first->part.files, is_there, &File::name)) return false;
+  const Strings names = published_names(dataset);
+  return !names.empty() && std::ranges::none_of(names, is_there);
+}
+
 void Prefix::prune(DatasetKey newest, int keep) const {
   const auto latest = summary(newest);
   if (!latest) return;
@@ -263,9 +338,10 @@ void Prefix::prune(DatasetKey newest, int keep) const {
       continue;
     }
     const Dataset& dataset = older->dataset;
-    if (!dataset.output && keep > 0 && key <= newest && ++checkpoints_of[dataset.ranks] > keep) {
-      erase(dataset);
-    }
+    if (dataset.output || key > newest) continue;
+    const int count = ++checkpoints_of[dataset.ranks];
+    if (keep > 0 && count > keep && !is_imported(key)) erase(dataset);
+    if (count > 1 && was_unlinked(dataset)) drop(key);
   }
 }
 
@@ -293,12 +369,26 @@ Result<> Prefix::set_finished_id(std::uint64_t id) const {
   return save(own() / "finished", Finish{id}, Survives::power_loss);
 }
 
-Result<Halt> Prefix::halt() const { return load<Halt>(own() / "halt"); }
+bool Prefix::is_finished(DatasetKey key) const {
+  const std::uint64_t finished = finished_id();
+  return finished > 0 && key.id <= finished;
+}
+
+bool Prefix::was_chosen(const Choice& choice) const {
+  return load<Choice>(own() / "chosen") == choice;
+}
+
+Result<> Prefix::set_chosen(const Choice& choice) const {
+  TRY(make_user_folder(own()));
+  return save(own() / "chosen", choice, Survives::power_loss);
+}
+
+Result<Halt> Prefix::halt() const { return load<Halt>(path_ / kOwnFolder / "halt"); }
 
 Result<> Prefix::set_halt(const std::optional<Halt>& halt) const {
-  const Path path = own() / "halt";
+  const Path path = path_ / kOwnFolder / "halt";
   if (halt) {
-    TRY(make_user_folder(own()));
+    TRY(make_user_folder(path.parent_path()));
     return save(path, *halt, Survives::power_loss);
   }
   if (::unlink(path.c_str()) != 0 && errno != ENOENT) {

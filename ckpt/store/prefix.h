@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include <set>
 #include "ckpt/store/dataset_folder.h"
 #include "common/text.h"
 
@@ -51,17 +52,36 @@ struct Halt {
   static auto fields(auto& self) { return std::tie(self.after_ms, self.checkpoints); }
 };
 
+struct Choice {
+  static constexpr std::string_view kTag = "DVTCKCUR";
+  std::string job;
+  std::string checkpoint;
+
+  bool operator==(const Choice&) const = default;
+  static auto fields(auto& self) { return std::tie(self.job, self.checkpoint); }
+};
+
 // Whether that file of the dataset is to lie in the prefix under its own name.
 bool is_published(const Dataset& dataset, const Path& name);
 
+// The tasks of a job array share the prefix, and each keeps its records in a folder of its own.
 class Prefix {
  public:
-  explicit Prefix(Path path) : path_(std::move(path)) {}
+  // `address` is the prefix's path, or what `address()` gave.
+  explicit Prefix(const Path& address);
+  Prefix(Path path, std::string task) : path_(std::move(path)), task_(std::move(task)) {}
 
   const Path& path() const { return path_; }
-  Path own() const { return path_ / kOwnFolder; }
+  const std::string& task() const { return task_; }
+  // Names both to workers and scavengers.
+  Path address() const { return task_.empty() ? path_ : own(); }
+  Path own() const;
   DatasetFolder folder(DatasetKey key) const { return {own(), key}; }
-  bool written_by_llnl_scr() const;
+  std::vector<Prefix> tasks() const;
+
+  // A number that changes when the user deletes the records. Zero if there are none.
+  Result<std::uint64_t> identity() const;
+  Result<> set_identity(std::uint64_t identity) const;
 
   // Newest first, with those that are not whole.
   std::vector<DatasetKey> keys() const { return DatasetFolder::keys_in(own()); }
@@ -84,11 +104,16 @@ class Prefix {
   // Comes between commit and publish, so that no other dataset is left with a wrong file. One that
   // this supersedes is dropped. Any other keeps its contested files, in its own folder.
   Result<> make_way(DatasetKey key, const Sums& contested) const;
-  // Moves a committed part's files to the names that the application gave.
+  // Moves a committed part's files to the names that the application gave. A task's checkpoint is
+  // linked there instead, since other tasks may use the same names.
   Result<> publish(const Dataset& dataset, const Part& part) const;
   // Removes the scaffolding, once all parts are published.
   void finish(DatasetKey key) const;
   bool is_unfinished(DatasetKey key) const;
+
+  // A dataset that LLNL's SCR wrote is never superseded or pruned.
+  bool is_imported(DatasetKey key) const;
+  Result<> mark_imported(DatasetKey key) const;
 
   // Forgets a dataset. What it has published stays.
   void drop(DatasetKey key) const;
@@ -103,7 +128,11 @@ class Prefix {
   // No checkpoint up to this id is offered, because a run has ended for good.
   std::uint64_t finished_id() const;
   Result<> set_finished_id(std::uint64_t id) const;
-  // Fails with `not_found` if there is none.
+  bool is_finished(DatasetKey key) const;
+  // SCR_CURRENT counts once in a job.
+  bool was_chosen(const Choice& choice) const;
+  Result<> set_chosen(const Choice& choice) const;
+  // One for all tasks. Fails with `not_found` if there is none.
   Result<Halt> halt() const;
   Result<> set_halt(const std::optional<Halt>& halt) const;
 
@@ -111,7 +140,13 @@ class Prefix {
   Path verdict_path(DatasetKey key) const;
   Strings published_names(const Dataset& dataset) const;
   bool supersedes(const Summary& newer, const Summary& older) const;
+  Result<> keep_files(const Dataset& dataset, bool superseded,
+                      std::set<std::uint64_t>& ownerless) const;
+  bool is_linked(const Dataset& dataset) const { return !task_.empty() && dataset.is_checkpoint(); }
+  bool was_unlinked(const Dataset& dataset) const;
+
   Path path_;
+  std::string task_;
 };
 
 }  // namespace davit::ckpt

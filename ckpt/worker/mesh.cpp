@@ -123,11 +123,15 @@ Result<MeshListener> MeshListener::open(const std::string& host) {
                       {number.data(), parse_integer<int>(port.data()).value_or(0)}};
 }
 
+std::set<int> star_of(const WorkerSetup& setup) {
+  if (setup.self != 0) return {0};
+  std::set<int> others;
+  for (int worker = 1; worker < std::ssize(setup.workers); ++worker) others.insert(worker);
+  return others;
+}
+
 std::set<int> neighbours_of(const WorkerSetup& setup) {
-  std::set<int> neighbours{0};
-  for (int worker = 0; setup.self == 0 && worker < std::ssize(setup.workers); ++worker) {
-    neighbours.insert(worker);
-  }
+  std::set<int> neighbours = star_of(setup);
   for (const auto& [store, arrangement] : setup.config.levels) {
     for (const Set& set : arrangement.sets) {
       std::set<int> workers;

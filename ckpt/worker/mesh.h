@@ -18,6 +18,8 @@ struct MeshListener {
   Greeting greeting;
 };
 
+// Those that it needs for the collectives, which go through worker 0.
+std::set<int> star_of(const WorkerSetup& setup);
 // The workers that this one ever exchanges anything with.
 std::set<int> neighbours_of(const WorkerSetup& setup);
 

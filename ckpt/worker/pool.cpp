@@ -35,11 +35,14 @@ Result<std::optional<WorkerPool>> WorkerPool::start(Transport& transport, const 
 
   Strings caches;
   for (const auto& store : layout.config.stores) caches.push_back(store.cache);
+  const auto caches_of = TRY(gather(transport, caches));
   Fd socket;
   std::vector<Greeting> greeting;
   const auto greet = [&]() -> Result<> {
     if (std::ranges::any_of(layout.keeper_of, [&](auto& of) { return of[self] != of[leader]; })) {
-      return fail("its ranks see different caches");
+      // Under one name, they must each have a mount of their own.
+      return fail(caches == caches_of[leader] ? ErrorKind::denied : ErrorKind::failed,
+                  "its ranks see different caches");
     }
     if (leader != self) return {};
     if (agent == nullptr) return fail("it has no agent");
@@ -60,8 +63,9 @@ Result<std::optional<WorkerPool>> WorkerPool::start(Transport& transport, const 
   }
   WorkerPool pool(transport, std::move(socket));
   const Report report = TRY(pool.await());
-  if (!report.error.empty()) return fail("{}", report.error);
-  return pool;
+  if (report.error.empty()) return pool;
+  const bool hidden = report.error.find(kPrivateCache) != std::string::npos;
+  return fail(hidden ? ErrorKind::denied : ErrorKind::failed, "{}", report.error);
 }
 
 void WorkerPool::submit(const Task& task) {

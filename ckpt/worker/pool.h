@@ -10,7 +10,8 @@ namespace davit::ckpt {
 // its worker. All functions are collective, and all ranks get the same result.
 class WorkerPool {
  public:
-  // Nothing if no host has an agent. Fails if only some have, or if a worker cannot serve.
+  // Nothing if no host has an agent. Fails if only some have, or if a worker cannot serve: with
+  // `denied` if no scavenger could save the caches either.
   static Result<std::optional<WorkerPool>> start(Transport& transport, const RankLayout& layout,
                                                  NodeAgent* agent);
 

@@ -28,8 +28,11 @@ struct WorkerSetup {
   }
 };
 
-// The report comes between the protection and the flush. So a task with neither waits for all
-// that went before.
+// How many flushes may be unfinished when a task is reported. They keep their room in the cache.
+inline constexpr int kFlushBacklog = 2;
+
+// The report comes once the dataset is protected, while flushes go on. A task with nothing to
+// protect waits for all that went before.
 struct Task {
   static constexpr std::string_view kTag = "DVTCKWTA";
   Cached cached;
@@ -51,6 +54,9 @@ struct Report {
     return std::tie(self.error, self.broken, self.finished_ms, self.warnings);
   }
 };
+
+// In the error of a worker that does not see the job's cache.
+inline constexpr std::string_view kPrivateCache = "is private to the job";
 
 // Both block, and fail with `unavailable` once the peer is gone.
 Result<> send_frame(const Fd& socket, std::string_view bytes);

@@ -14,24 +14,36 @@ std::string kind_of(const ckpt::Dataset& dataset) {
   return !dataset.is_checkpoint() ? "output" : dataset.output ? "checkpoint+output" : "checkpoint";
 }
 
+Json unix_seconds(std::int64_t ms) { return ms == 0 ? Json() : Json(ms / 1000); }
+
 Json describe(const Found& found) {
   const ckpt::Dataset& dataset = found.dataset;
   return {{"id", dataset.key.id},
           {"name", null_if_empty(dataset.name)},
+          {"task", found.task.empty() ? Json()
+                                      : Json(parse_integer<std::uint32_t>(found.task).value_or(0))},
           {"kind", null_if_empty(kind_of(dataset))},
           {"place", found.cached ? "cache" : "prefix"},
           {"state", found.state},
           {"ranks", dataset.ranks},
           {"files", found.files},
           {"bytes", found.bytes},
-          {"created",
-           dataset.ranks == 0 ? Json() : Json(format_time(from_unix_ms(dataset.created_ms)))},
+          {"created", unix_seconds(dataset.created_ms)},
           {"folder", found.folder.path().native()}};
 }
 
+// A task's ids count by themselves, so they are written as Slurm writes an array's: TASK_ID.
 Strings leading_cells(const Found& found) {
-  return {std::to_string(found.dataset.key.id), printable(found.dataset.name),
-          found.cached ? "cache" : "prefix"};
+  return {fmt::format("{}{}{}", found.task, found.task.empty() ? "" : "_", found.dataset.key.id),
+          printable(found.dataset.name), found.cached ? "cache" : "prefix"};
+}
+
+std::vector<Found> inventory_of(const std::vector<ckpt::Places>& places) {
+  std::vector<Found> all;
+  for (const ckpt::Places& each : places) {
+    std::ranges::move(take_inventory(each), std::back_inserter(all));
+  }
+  return all;
 }
 
 std::string describe_halt(const std::optional<ckpt::Halt>& halt) {
@@ -48,7 +60,7 @@ std::string describe_halt(const std::optional<ckpt::Halt>& halt) {
 Result<> list_datasets(const Arguments& arguments, const Options& options) {
   Json all = Json::array();
   Table table({"ID", "NAME", "PLACE", "STATE", "KIND", "RANKS", "FILES", "CREATED", "SIZE"});
-  for (const Found& found : take_inventory(TRY(ckpt::find_places(options.prefix, "*")))) {
+  for (const Found& found : inventory_of(TRY(ckpt::find_places(options.prefix, "*")))) {
     all.push_back(describe(found));
     const ckpt::Dataset& dataset = found.dataset;
     Strings row = leading_cells(found);
@@ -63,15 +75,16 @@ Result<> list_datasets(const Arguments& arguments, const Options& options) {
 }
 
 Result<> verify_datasets(const Arguments& arguments, const Options& options) {
-  const ckpt::Places places = TRY(ckpt::find_places(options.prefix, "*"));
+  const auto places = TRY(ckpt::find_places(options.prefix, "*"));
+  const Path& prefix = places[0].prefix.path();
   Json all = Json::array();
   Table table({"ID", "NAME", "PLACE", "RESULT"});
   int damaged = 0;
-  for (const Found& found : take_inventory(places)) {
+  for (const Found& found : inventory_of(places)) {
     if (found.state == "incomplete" ||
         (!options.name.empty() && found.dataset.name != options.name))
       continue;
-    const Strings problems = find_damage(places.prefix, found);
+    const Strings problems = find_damage(ckpt::Prefix(prefix, found.task), found);
     damaged += problems.empty() ? 0 : 1;
     all.push_back(describe(found));
     all.back()["problems"] = problems;
@@ -82,15 +95,15 @@ Result<> verify_datasets(const Arguments& arguments, const Options& options) {
     }
   }
   if (all.empty()) {
-    return fail(ErrorKind::not_found, "{} has no dataset{}; see: davit ckpt list",
-                places.prefix.path().native(), options.name.empty() ? "" : " " + options.name);
+    return fail(ErrorKind::not_found, "{} has no dataset{}; see: davit ckpt list", prefix.native(),
+                options.name.empty() ? "" : " " + options.name);
   }
   arguments.json ? print_json(all) : table.print(arguments);
   return damaged == 0 ? Result<>() : fail("damage in {}", counted(damaged, "dataset"));
 }
 
 Result<> halt_job(const Arguments& arguments, const Options& options) {
-  const ckpt::Prefix prefix = TRY(ckpt::find_places(options.prefix, "*")).prefix;
+  const ckpt::Prefix prefix = TRY(ckpt::find_places(options.prefix, "*"))[0].prefix;
   std::optional<ckpt::Halt> halt;
   if (options.show) {
     const auto found = prefix.halt();
@@ -104,20 +117,22 @@ Result<> halt_job(const Arguments& arguments, const Options& options) {
     TRY(prefix.set_halt(halt));
   }
   const ckpt::Halt shown = halt.value_or(ckpt::Halt());
-  print_change(
-      arguments, describe_halt(halt),
-      {{"halt", halt.has_value()},
-       {"checkpoints", shown.checkpoints},
-       {"after", shown.after_ms == 0 ? Json() : Json(format_time(from_unix_ms(shown.after_ms)))}});
+  print_change(arguments, describe_halt(halt),
+               {{"halt", halt.has_value()},
+                {"checkpoints", shown.checkpoints},
+                {"after", unix_seconds(shown.after_ms)}});
   return {};
 }
 
 Result<> scavenge_node(const Arguments& arguments, const Options& options) {
-  const ckpt::Places places = TRY(ckpt::find_places(options.prefix, options.job));
+  std::vector<Path> caches;
+  for (const ckpt::Places& places : TRY(ckpt::find_places(options.prefix, options.job))) {
+    std::ranges::copy(places.caches, std::back_inserter(caches));
+  }
   Json datasets = Json::array();
   Strings lines;
   Strings warnings;
-  for (const auto& saved : TRY(ckpt::scavenge_caches(places.caches, options.clean, now() + 5s))) {
+  for (const auto& saved : TRY(ckpt::scavenge_caches(caches, options.clean, now() + 5s))) {
     datasets.push_back({{"id", saved.dataset.key.id},
                         {"name", saved.dataset.name},
                         {"parts", saved.parts},

@@ -2,6 +2,7 @@
 // contents, and get one here.
 
 #include "ckpt/config/settings.h"
+#include "ckpt/store/kvtree.h"
 #include "ckpt/store/prefix.h"
 #include "ckpt/worker/protocol.h"
 #include "tests/fuzz/target.h"
@@ -84,6 +85,15 @@ bool run_prefix(const std::string& input) {
          accepted(prefix.verify(summary->dataset, *stored));
 }
 
+Strings kvtree_seeds() {
+  using std::string_literals::operator""s;
+  return {
+      "\x95\x1f\xc3\xf5\0\1\0\1\0\0\0\0\0\0\0\x25\0\0\0\0\0\0\0\1ID\0\0\0\0\1"
+      "7\0\0\0\0\0"s};
+}
+
+bool run_kvtree(const std::string& input) { return accepted(ckpt::parse_kvtree(input)); }
+
 Strings frame_seeds() {
   const ckpt::Cached cached{{kDataset, "step"}};
   return {
@@ -111,6 +121,7 @@ bool run_frame(const std::string& input) {
 
 Targets ckpt_targets() {
   return {{"scr_conf", scr_seeds, run_scr},
+          {"scr_index", kvtree_seeds, run_kvtree},
           {"ckpt_record", record_seeds, run_record},
           {"ckpt_prefix", prefix_seeds, run_prefix},
           {"ckpt_worker", frame_seeds, run_frame}};

@@ -15,7 +15,8 @@ class CheckpointJobs : public Cluster {
                            const std::string& wrapper = "") {
     return fmt::format(
         "export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo "
-        "OMPI_MCA_mpi_yield_when_idle=1 SCR_FLUSH=0 SCR_DEBUG=1 SCR_PREFIX={}\n"
+        "OMPI_MCA_mpi_yield_when_idle=1 SCR_FLUSH=0 SCR_DEBUG=1 SCR_PREFIX={} "
+        "SCR_COPY_TYPE=XOR\n"
         "srun --mpi=pmix {} davit-example-heat {} 40000 {}",
         prefix, wrapper, steps, milliseconds_a_step);
   }
@@ -89,8 +90,8 @@ TEST_F(CheckpointJobs, ADrainMovesTheJobsThatCanMoveAndListsTheOthers) {
 
 TEST_F(CheckpointJobs, AJobThatMissesTheDeadlineStaysAndTheTimeLimitStopsIt) {
   up("--nodes 1 --cards 0");
-  const int deaf = submit("", solve("deaf", 600'000));
-  await_output(deaf, "in the background");
+  const int deaf = submit("", "export SCR_CACHE_BYPASS=1\n" + solve("deaf", 600'000));
+  await_output(deaf, "straight to the prefix");
   EXPECT_THAT(refused("davit node drain n1 --reason x --migrate --timeout 1s"),
               HasSubstr("did not checkpoint in time"));
   EXPECT_EQ(job_field(deaf, "%T"), "RUNNING");
@@ -98,6 +99,13 @@ TEST_F(CheckpointJobs, AJobThatMissesTheDeadlineStaysAndTheTimeLimitStopsIt) {
 
   EXPECT_THAT(run("--time 10", "export SCR_HALT_SECONDS=597\n" + solve("timed", 50, 100'000)),
               testing::ContainsRegex("checkpoint at [0-9]+\n(.*\n)*stopped at"));
+}
+
+TEST_F(CheckpointJobs, AJobWhoseCacheIsPrivateCheckpointsInThePrefix) {
+  up("--nodes 1 --cards 0");
+  const std::string own_shm = R"(unshare -m sh -c 'mount -t tmpfs own /dev/shm && exec "$@"' -)";
+  EXPECT_THAT(run("", solve("hidden", 0, 10, own_shm)), HasSubstr("datasets go to the prefix"));
+  EXPECT_THAT(run("", solve("hidden", 0, 11)), HasSubstr("resumed at 10"));
 }
 
 TEST_F(CheckpointJobs, OneUserCannotReachAnothersCheckpointsEvenAfterTheAgentRestarts) {

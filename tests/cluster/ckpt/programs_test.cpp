@@ -59,6 +59,21 @@ TEST_F(CheckpointPrograms, FortranRestarts) {
   EXPECT_EQ(ok("cat count"), "2");
 }
 
+TEST_F(CheckpointPrograms, PythonRestarts) {
+  const std::string count = fmt::format(
+      "PYTHONPATH={}/lib/davit-scr mpirun -n 1 python3 -B $SOURCES/bindings.py", test_prefix());
+  EXPECT_EQ(ok(count + "; " + count), "0 from None\n1 from counted");
+  EXPECT_EQ(ok("cat count"), "2");
+}
+
+TEST_F(CheckpointPrograms, TheCommandsShowEachTaskOfAnArray) {
+  ok("for t in 1 2; do SLURM_ARRAY_TASK_ID=$t mpirun -n 1 davit-example-heat ${t}1 100; done");
+  const std::string table = ok("davit ckpt verify");
+  EXPECT_THAT(table, testing::ContainsRegex("1_1 +heat.10 +prefix +good"));
+  EXPECT_THAT(table, testing::ContainsRegex("2_2 +heat.20 +cache +good"));
+  EXPECT_EQ(Json::parse(ok("davit ckpt list --json"))[0]["task"], 1);
+}
+
 TEST_F(CheckpointPrograms, TheCommandsHaltListScavengeAndVerify) {
   const std::string solve = "mpirun -n 3 davit-example-heat 35 1000";
   const std::string result = ok("SCR_PREFIX=other " + solve + " | tail -n 1");
@@ -69,7 +84,9 @@ TEST_F(CheckpointPrograms, TheCommandsHaltListScavengeAndVerify) {
   EXPECT_EQ(ok("davit ckpt halt --list"), "no halt is set");
   EXPECT_THAT(ok("davit ckpt list"), testing::ContainsRegex("heat.20 +cache +written"));
   EXPECT_EQ(ok("davit ckpt scavenge --clean"), "saved 3 parts of heat.20, which is whole");
-  EXPECT_EQ(Json::parse(ok("davit ckpt list --json")).size(), 1);
+  const Json listed = Json::parse(ok("davit ckpt list --json"));
+  ASSERT_EQ(listed.size(), 1);
+  EXPECT_NEAR(listed[0]["created"].get<double>(), static_cast<double>(std::time(nullptr)), 3600);
   EXPECT_EQ(ok(solve), "resumed at 20\ncheckpoint at 30\n" + result);
 
   ok("davit ckpt verify; printf xx | dd of=heat.20/rod.1 bs=1 seek=99 conv=notrunc");

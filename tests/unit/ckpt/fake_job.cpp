@@ -70,6 +70,11 @@ bool write_file(const Path& path, std::string_view bytes) {
   return fd && write_all(*fd, bytes);
 }
 
+void put_file(const Path& path, std::string_view bytes) {
+  must(make_user_folder(path.parent_path()));
+  must(replace_file(path, bytes));
+}
+
 std::vector<Path> files_under(const Path& folder) {
   std::vector<Path> files;
   if (!path_exists(folder)) return files;
@@ -78,6 +83,12 @@ std::vector<Path> files_under(const Path& folder) {
   }
   std::ranges::sort(files);
   return files;
+}
+
+Strings flushed_names(const Prefix& prefix) {
+  Strings names;
+  for (const Summary& summary : prefix.summaries()) names.push_back(summary.dataset.name);
+  return names;
 }
 
 void flip_bit(const Path& file, std::size_t offset) {
@@ -134,12 +145,15 @@ Result<> FakeJob::try_run(const std::function<void(Rank&)>& body) {
   const auto be_rank = [&](int number) {
     const char host = hosts[number];
     Environment environment = settings;
-    environment["SCR_CACHE_BASE"] = base(cache_of.contains(host) ? cache_of.at(host) : host);
+    if (names_cache) {
+      environment["SCR_CACHE_BASE"] = base(cache_of.contains(host) ? cache_of.at(host) : host);
+    }
     ThreadTransport transport(office, number, static_cast<int>(hosts.size()));
     const auto say = [this](const std::string& message) { said_ += message + "\n"; };
     try {
       auto session = Session::open(
-          transport, {std::string(1, host), environment, {}, prefix(), say, agent(host)}, mode);
+          transport,
+          {std::string(1, host), environment, {}, prefix(), say, agent(host), system_root()}, mode);
       if (number == 0) opened = outcome_of(session);
       if (!session) return;
       Rank rank(**session, number, prefix(), shape, same_names);

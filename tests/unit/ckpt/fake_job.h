@@ -10,7 +10,9 @@ namespace davit::ckpt::testing {
 
 using test::error_of;
 using test::must;
+using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::IsEmpty;
 using ::testing::Not;
 
 // The sizes of each rank's files.
@@ -46,7 +48,10 @@ class Rank {
 std::string content_of(int step, int rank, std::size_t file, std::size_t size);
 // With the library's own calls, so that faults reach it.
 bool write_file(const Path& path, std::string_view bytes);
+// With its folders.
+void put_file(const Path& path, std::string_view bytes);
 std::vector<Path> files_under(const Path& folder);
+Strings flushed_names(const Prefix& prefix);
 void flip_bit(const Path& file, std::size_t offset);
 
 class FakeJob {
@@ -61,6 +66,7 @@ class FakeJob {
   Environment settings;
   Mode mode;
   Shape shape;
+  bool names_cache = true;  // By SCR_CACHE_BASE.
   bool same_names = false;  // In every checkpoint.
   std::function<NodeAgent*(char host)> agent = [](char) { return nullptr; };
 
@@ -74,6 +80,7 @@ class FakeJob {
 
   Path root() const { return scratch_ / "live"; }
   Path prefix() const { return root() / "prefix"; }
+  Path system_root() const { return root() / "system"; }
   Path base(char host) const { return root() / std::string(1, host); }
   Path cache(char host) const;
   void lose(char host) const { remove_tree(base(host)); }
@@ -85,5 +92,7 @@ class FakeJob {
   Path scratch_;
   std::string said_;
 };
+
+inline Strings flushed_names(const FakeJob& job) { return flushed_names(Prefix(job.prefix())); }
 
 }  // namespace davit::ckpt::testing

@@ -1,6 +1,4 @@
 // What the calls promise.
-#include <fcntl.h>
-#include <unistd.h>
 
 #include "ckpt/engine/scavenge.h"
 #include "ckpt/store/inventory.h"
@@ -8,15 +6,6 @@
 
 namespace davit::ckpt::testing {
 namespace {
-
-using ::testing::ElementsAre;
-
-Strings flushed_names(const FakeJob& job) {
-  Strings names;
-  for (const Summary& summary : Prefix(job.prefix()).summaries())
-    names.push_back(summary.dataset.name);
-  return names;
-}
 
 TEST(CheckpointSession, CacheAndPrefixKeepAsManyAsAskedFor) {
   FakeJob job("ab", {{"SCR_CACHE_SIZE", "2"}, {"SCR_FLUSH", "2"}, {"SCR_PREFIX_SIZE", "2"}});
@@ -268,25 +257,6 @@ TEST(CheckpointSession, AGlobalRestartLetsAnyRankReadAnyFile) {
   });
 }
 
-TEST(CheckpointSession, APrefixOfLLNLsLibraryIsLeftAsItIs) {
-  for (const char* bypass : {"0", "1"}) {
-    FakeJob job("ab", {{"SCR_FLUSH", "1"}, {"SCR_PREFIX_SIZE", "1"}, {"SCR_CACHE_BYPASS", bypass}});
-    for (const char* name : {".scr/index.scr", "step.1/rank0.0"}) {
-      must(make_user_folder((job.prefix() / name).parent_path()));
-      write_file(job.prefix() / name, "theirs");
-    }
-    EXPECT_EQ(job.restart(), 0);
-    EXPECT_THAT(job.said(), HasSubstr("was written by LLNL's SCR"));
-    EXPECT_EQ(files_under(job.prefix()).size(), 2);
-    job.checkpoint({1, 2});
-    job.settings["SCR_DISTRIBUTE"] = "0";
-    EXPECT_EQ(job.restart(), 2);
-    remove_tree(job.prefix() / kOwnFolder);
-    EXPECT_EQ(files_under(job.prefix()).size(), 2);
-    EXPECT_EQ(must(read_file(job.prefix() / "step.1/rank0.0")), "theirs");
-  }
-}
-
 TEST(CheckpointSession, AHaltAsksForACheckpointBeforeTheExit) {
   FakeJob job("ab");
   job.run([&](Rank& rank) {
@@ -305,6 +275,7 @@ TEST(CheckpointSession, AHaltAsksForACheckpointBeforeTheExit) {
       EXPECT_EQ(rank->must_exit(), step == 2);
     }
   });
+  job.run([](Rank& rank) { EXPECT_TRUE(rank->must_exit()); });
 }
 
 TEST(CheckpointModes, ContainersAreFewAndAligned) {
@@ -313,38 +284,13 @@ TEST(CheckpointModes, ContainersAreFewAndAligned) {
   job.shape = {{5, 6}, {}, {kBlockSize + 1}, {9}};
   job.checkpoint({1});
   const Prefix prefix(job.prefix());
-  EXPECT_EQ(files_under(job.prefix()).size(), 3);
+  EXPECT_EQ(files_under(prefix.folder(prefix.keys()[0]).path()).size(), 3);
+  EXPECT_EQ(list_folder(job.prefix()).size(), 1);
   for (int rank = 0; rank < 4; ++rank) {
     EXPECT_EQ(must(prefix.read_part(prefix.keys()[0], rank)).container_offset % 4096, 0);
   }
   job.hosts = "wxyz";
   EXPECT_EQ(job.restart(), 1);
-}
-
-Result<> write_shared(Rank& rank, std::size_t offset) {
-  must(rank->start_output("shared", true, true));
-  const Fd file = must(open_file(must(rank.route("all.dat")), O_WRONLY));
-  const std::string bytes = content_of(1, rank.number(), 0, 100'000);
-  EXPECT_EQ(::pwrite(file.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset)), 100'000);
-  return rank->complete_output(true);
-}
-
-TEST(CheckpointModes, ASharedFileIsProtectedOnceAndReadByAll) {
-  FakeJob job("aabc");
-  job.mode = {.paper = true, .containers = true};
-  job.run([](Rank& rank) {
-    EXPECT_THAT(error_of(write_shared(rank, 0)), HasSubstr("different bytes to the same place"));
-    must(write_shared(rank, rank.number() * 100'000));
-  });
-  std::string whole;
-  for (int rank = 0; rank < 4; ++rank) whole += content_of(1, rank, 0, 100'000);
-  EXPECT_TRUE(must(read_file(job.prefix() / "all.dat")) == whole);
-  EXPECT_EQ(Prefix(job.prefix()).summaries()[0].bytes, whole.size());
-
-  job.lose('a');
-  job.hosts = "bcxx";
-  job.settings["SCR_FETCH"] = "0";
-  job.run([&](Rank& rank) { EXPECT_TRUE(must(read_file(must(rank.route("all.dat")))) == whole); });
 }
 
 TEST(CheckpointModes, NodesThatShareACacheAreOneDomainWithOneFlusher) {

@@ -99,7 +99,8 @@ TEST(CheckpointSettings, WhatHasNoEffectGetsOneWarning) {
 TEST(CheckpointSettings, MistakesNameTheirLine) {
   const std::map<std::string, std::string> mistakes{
       {"\nSCR_FLUSH=often", "user:2: SCR_FLUSH=often: expected a whole number"},
-      {"SCR_CACHE_SIZE=0", "at least 1"},
+      {"SCR_CACHE_SIZE=-1", "at least 0"},
+      {"SCR_ARRAY_TASK=../a", "expected a task's index"},
       {"SCR_CHECKPOINT_SECONDS=nan", "expected a number"},
       {"SCR_SET_SIZE=500", "from 2 to 127"},
       {"CKPT=0 TYPE=RAID", "expected SINGLE, PARTNER, XOR or RS"},
@@ -107,9 +108,39 @@ TEST(CheckpointSettings, MistakesNameTheirLine) {
       {"STOREDESC=0 COUNT=1", "it needs a BASE"},
       {"SCR_FLUSH 3", R"(user:1: expected KEY=VALUE, not "SCR_FLUSH")"},
       {"SCR_PREFIX='a b", "a quote is not closed"},
-      {"A=B=C", "stray"}};
+      {"A=B =C", "stray"}};
   for (const auto& [text, message] : mistakes)
     EXPECT_THAT(error_of(settings_of(text)), HasSubstr(message));
+}
+
+TEST(CheckpointSettings, AValueMayContainAnEqualsSign) {
+  const Settings settings = must(settings_of("SCR_PREFIX=/s/Re=100 SCR_CURRENT= SCR_JOB_ID==a=b"));
+  EXPECT_EQ(settings.prefix, "/s/Re=100");
+  EXPECT_EQ(settings.current, "");
+  EXPECT_EQ(settings.job, "=a=b");
+}
+
+TEST(CheckpointSettings, TheCacheIsUsedOnceItIsAskedFor) {
+  for (const char* text : {"", "SCR_FLUSH=1", "SCR_COPY_TYPE=RS SCR_CACHE_BYPASS=1"}) {
+    EXPECT_FALSE(must(settings_of(text)).uses_cache()) << text;
+  }
+  for (const char* text : {"SCR_CACHE_BYPASS=0", "SCR_CACHE_BASE=/ssd", "SCR_COPY_TYPE=XOR",
+                           "STORE=/dev/shm COUNT=2", "CKPT=0 TYPE=RS"}) {
+    EXPECT_TRUE(must(settings_of("", {}, {}, text)).uses_cache()) << text;
+  }
+  EXPECT_TRUE(must(make_settings({}, {}, {.paper = true}, "/work")).uses_cache());
+}
+
+TEST(CheckpointSettings, AnArraysTaskHasItsOwnRecordsUnlessThePrefixIsNamedForIt) {
+  const std::map<std::string, std::string> tasks{{"", "7"},
+                                                 {"SCR_PREFIX=/s/run_17", "7"},
+                                                 {"SCR_PREFIX=/s/run007/ckpt", ""},
+                                                 {"SCR_PREFIX=/s/7", ""},
+                                                 {"SCR_ARRAY_TASK=none", ""},
+                                                 {"SCR_ARRAY_TASK=3", "3"}};
+  for (const auto& [text, task] : tasks) {
+    EXPECT_EQ(must(settings_of(text, {{"SLURM_ARRAY_TASK_ID", "7"}})).task, task) << text;
+  }
 }
 
 TEST(CheckpointSettings, Queries) {

@@ -5,6 +5,8 @@
 #include <array>
 #include <future>
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include "agent/ckpt/job_runs.h"
 #include "ckpt/engine/scavenge.h"
 #include "ckpt/store/pending_scavenge.h"
@@ -112,6 +114,43 @@ TEST_F(CheckpointWorkers, WhatWasOnlyWrittenIsUsedUnlessItWasTouched) {
   EXPECT_EQ(job_.restart(), 2);
 }
 
+TEST_F(CheckpointWorkers, AFlushThatHangsDelaysNoProtection) {
+  job_.settings["SCR_FLUSH"] = "1";
+  const Path prefix = job_.prefix();
+  Path pipe;
+  job_.run([&](Rank& rank) {
+    // A flush begins by reading the dataset's summary, and this one has no writer.
+    must(rank->start_output("step.1", true, false));
+    const Path file = must(rank.route(fmt::format("first.{}", rank.number())));
+    write_file(file, "state");
+    if (rank.number() == 0) {
+      pipe = prefix / kOwnFolder / file.parent_path().parent_path().filename() / "summary";
+      must(make_user_folder(pipe.parent_path()));
+      ASSERT_EQ(::mkfifo(pipe.c_str(), 0600), 0);
+    }
+    must(rank->complete_output(true));
+    must(rank.checkpoint(2));
+    must(rank->start_output("waits for the protection", true, false));
+    if (rank.number() == 0) {
+      EXPECT_THAT(job_.said(), HasSubstr("step.2 was protected"));
+      EXPECT_FALSE(path_exists(prefix / "first.0"));
+      const Fd writer = must(open_file(pipe, O_WRONLY));
+      remove_file(pipe);
+    }
+    std::ignore = rank->complete_output(false);
+    must(rank->close());
+  });
+  EXPECT_THAT(flushed_names(job_), ElementsAre("step.2", "step.1"));
+  EXPECT_EQ(DatasetFolder::keys_in(job_.cache('b')).size(), 1);
+}
+
+TEST_F(CheckpointWorkers, ARunThatBypassesTheCacheNeedsNone) {
+  job_.names_cache = false;
+  job_.checkpoint({1});
+  EXPECT_EQ(agents_['a'].library_end, -1);
+  EXPECT_THAT(job_.said(), HasSubstr("straight to the prefix"));
+}
+
 TEST_F(CheckpointWorkers, ANodeWithoutAnAgentMeansNoWorkers) {
   job_.agent = [this](char host) { return host == 'b' ? nullptr : &agents_.at(host); };
   job_.checkpoint({1});
@@ -215,6 +254,27 @@ TEST(CheckpointScavenge, TouchesNeitherALiveCacheNorAnyOtherFolder) {
   });
   EXPECT_FALSE(scavenge_caches({job.base('a')}, true, now()));
   EXPECT_EQ(job.restart(), 1);
+}
+
+TEST(CheckpointScavenge, WhatTheUserDeletedStaysDeleted) {
+  for (const bool scavenged : {true, false}) {
+    FakeJob job("a", {{"SCR_FLUSH", "2"}, {"SCR_CACHE_SIZE", "3"}});
+    job.checkpoint({1, 2, 3});
+    std::ranges::for_each(list_folder(job.prefix()), remove_tree);
+    if (scavenged) must(scavenge_caches({job.cache('a')}, true, now()));
+    EXPECT_THAT(list_folder(job.prefix()), IsEmpty());
+    EXPECT_EQ(job.restart(), 0);
+  }
+}
+
+TEST(CheckpointScavenge, WhatIsWrittenAfterADeletionIsSaved) {
+  FakeJob job("a");
+  job.run([&](Rank& rank) {
+    remove_tree(job.prefix() / kOwnFolder);
+    must(rank.checkpoint(1));
+  });
+  must(scavenge_caches({job.cache('a')}, true, now()));
+  EXPECT_THAT(flushed_names(job), ElementsAre("step.1"));
 }
 
 TEST(CheckpointScavenge, ANoteCountsOnlyIfItIsALinkThatNamesItsOwner) {
