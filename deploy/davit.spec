@@ -55,7 +55,7 @@ The SPANK plugin and the job submit script. Rebuild them for each Slurm release.
 %package -n libdavit-scr
 Summary:        Multi-level checkpoint and restart library for MPI programs
 %description -n libdavit-scr
-A library with the C and Fortran API of SCR, and its headers.
+A library with the C, Fortran and Python API of SCR, and its headers.
 
 %package rtc
 Summary:        Davit's real-time loop

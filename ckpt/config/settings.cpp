@@ -93,10 +93,12 @@ class SettingsMaker {
     std::string& task = settings_.task;
     if (const auto index = environment.find("SLURM_ARRAY_TASK_ID"); index != environment.end()) {
       const auto number = parse_integer<int>(index->second);
-      if (number && !is_named_for(settings_.prefix, *number)) task = index->second;
+      if (number) task = index->second;
+      settings_.named_for_task = number && is_named_for(settings_.prefix, *number);
     }
     const Setting* chosen = scalars_.find("SCR_ARRAY_TASK");
     if (chosen == nullptr) return;
+    settings_.named_for_task = settings_.named_for_task && chosen->value == task;
     task = uppercase(chosen->value) == "NONE" ? "" : chosen->value;
     if (!task.empty() && !parse_integer<std::uint32_t>(task)) {
       scalars_.refuse("SCR_ARRAY_TASK", *chosen, R"(expected a task's index, or "none")");

@@ -47,7 +47,8 @@ struct Settings {
   bool enabled = true;
   bool debug = false;
   Path prefix;
-  std::string task;  // Of a job array. Empty if the run has the prefix to itself.
+  std::string task;             // Of a job array. Empty if the run has the prefix to itself.
+  bool named_for_task = false;  // The prefix is, so what predates tasks there is this one's.
   std::string job;
   std::vector<StoreSettings> stores;  // Only those that a level uses.
   std::vector<LevelSettings> levels;

@@ -114,7 +114,8 @@ Result<std::uint64_t> RestartSearch::take_stock() {
     return std::max({newest.id, prefix_.finished_id(), keys.empty() ? 0 : keys[0].id});
   };
   if (first && layout_.has_caches) problems = settle(prefix_);
-  if (first && prefix_.task().empty() && has_scr_index(prefix_.path())) {
+  const bool owns_prefix = prefix_.task().empty() || settings_.named_for_task;
+  if (first && owns_prefix && has_scr_index(prefix_.path())) {
     for (const Summary& summary : prefix_.summaries()) {
       newest.created_ms = std::max(newest.created_ms, summary.dataset.created_ms);
     }

@@ -50,6 +50,19 @@ Logger logger_of(const Transport& transport, const Surroundings& here, bool debu
   return {say, debug ? say : silent};
 }
 
+Result<> take_over_prefix(const Prefix& prefix, const Settings& settings, const Logger& logger) {
+  const Instant deadline = now() + std::chrono::seconds(settings.scavenge_seconds);
+  const auto await = [&](const Prefix& which) {
+    if (await_scavengers(which, now())) return;
+    logger.warn("waiting for the last run's caches to be saved");
+    if (!await_scavengers(which, deadline)) logger.warn("going on with what has arrived");
+  };
+  await(prefix);
+  if (!settings.named_for_task) return {};
+  await(prefix.of_plain_runs());
+  return prefix.inherit_records();
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Session>> Session::open(Transport& transport, Surroundings surroundings,
@@ -63,11 +76,7 @@ Result<std::unique_ptr<Session>> Session::open(Transport& transport, Surrounding
   auto lock =
       first ? RunLock::take(prefix, surroundings.host, settings.job) : std::unique_ptr<RunLock>();
   TRY(agree(transport, outcome_of(lock)));
-  const Instant deadline = now() + std::chrono::seconds(settings.scavenge_seconds);
-  if (first && !await_scavengers(prefix, now())) {
-    logger.warn("waiting for the last run's caches to be saved");
-    if (!await_scavengers(prefix, deadline)) logger.warn("going on with what has arrived");
-  }
+  TRY(agree(transport, first ? take_over_prefix(prefix, settings, logger) : Result<>()));
   RankLayout layout = TRY(find_layout(transport, settings, mode, surroundings.host, logger));
   auto session =
       std::make_unique<Session>(transport, std::move(surroundings), mode, std::move(settings),
@@ -121,12 +130,17 @@ Result<> Session::start_up() {
 }
 
 void Session::warn_of_foreign_checkpoints() const {
-  if (prefix_.task().empty()) return;
-  if (Prefix(prefix_.path(), "").keys().empty() && !has_scr_index(prefix_.path())) return;
+  const auto has_datasets = [](const Prefix& each) { return !each.keys().empty(); };
+  const bool plain = prefix_.task().empty();
+  if (plain ? std::ranges::none_of(prefix_.tasks(), has_datasets)
+            : !has_datasets(prefix_.of_plain_runs()) && !has_scr_index(prefix_.path())) {
+    return;
+  }
   logger_.warn(fmt::format(
-      "task {} of the array starts afresh, since the checkpoints in {} are not known to be its "
-      "own. If they are, set SCR_ARRAY_TASK=none",
-      prefix_.task(), prefix_.path().native()));
+      "this run starts afresh, since the checkpoints in {} are {}. To go on "
+      "from them, set SCR_ARRAY_TASK={}",
+      prefix_.path().native(), plain ? "those of an array's tasks" : "not known to be this task's",
+      plain ? "INDEX" : "none"));
 }
 
 void Session::start_workers() {

@@ -87,6 +87,16 @@ std::vector<Prefix> Prefix::tasks() const {
   return tasks;
 }
 
+Result<> Prefix::inherit_records() const {
+  const Prefix plain = of_plain_runs();
+  if (plain.identity() != std::uint64_t{0} || identity() != std::uint64_t{0}) return {};
+  for (const Path& entry : list_folder(plain.own())) {
+    const std::string name = entry.filename();
+    if (name.starts_with("dataset.") || name == "finished") TRY(move_file(entry, own() / name));
+  }
+  return {};
+}
+
 Result<std::uint64_t> Prefix::identity() const {
   const auto found = load<Identity>(own() / "identity");
   if (!found && found.error().kind != ErrorKind::not_found) return fail(found.error());
@@ -231,7 +241,7 @@ Result<> Prefix::make_way(DatasetKey key, const Sums& contested) const {
     if (superseded) drop(other.dataset.key);
   }
   if (task_.empty() || ownerless.empty()) return {};
-  const Prefix plain(path_, "");
+  const Prefix plain = of_plain_runs();
   for (const Summary& other : plain.summaries()) {
     TRY(plain.keep_files(other.dataset, false, ownerless));
   }

@@ -78,6 +78,9 @@ class Prefix {
   Path own() const;
   DatasetFolder folder(DatasetKey key) const { return {own(), key}; }
   std::vector<Prefix> tasks() const;
+  Prefix of_plain_runs() const { return {path_, ""}; }
+  // Gives this task the records of a release that did not tell tasks apart, if there are such.
+  Result<> inherit_records() const;
 
   // A number that changes when the user deletes the records. Zero if there are none.
   Result<std::uint64_t> identity() const;

@@ -55,7 +55,7 @@ Result<> expect_no_run(const Prefix& prefix) {
 Result<std::unique_ptr<RunLock>> RunLock::take(const Prefix& prefix, const std::string& host,
                                                const std::string& job) {
   for (const Prefix& other :
-       prefix.task().empty() ? prefix.tasks() : std::vector{Prefix(prefix.path(), "")}) {
+       prefix.task().empty() ? prefix.tasks() : std::vector{prefix.of_plain_runs()}) {
     TRY(expect_no_run(other));
   }
   const Path path = lock_path(prefix);

@@ -60,8 +60,9 @@ TEST_F(CheckpointPrograms, FortranRestarts) {
 }
 
 TEST_F(CheckpointPrograms, PythonRestarts) {
-  const std::string count = fmt::format(
-      "PYTHONPATH={}/lib/davit-scr mpirun -n 1 python3 -B $SOURCES/bindings.py", test_prefix());
+  const std::string count =
+      fmt::format("PYTHONPATH={}/lib/davit-scr mpirun -n 1 python3 -B $SOURCES/bindings.py",
+                  Path(test_prefix()).native());
   EXPECT_EQ(ok(count + "; " + count), "0 from None\n1 from counted");
   EXPECT_EQ(ok("cat count"), "2");
 }

@@ -331,6 +331,19 @@ TEST(CheckpointFormat, TheFirstVersionStillLoads) {
   EXPECT_EQ(job.restart(), 2);
 }
 
+TEST(CheckpointFormat, ATaskInheritsTheFirstVersionOnlyInAPrefixThatIsNamedForIt) {
+  FakeJob job("abc");
+  const Path prefix = job.root() / "run_07";
+  std::filesystem::copy(test::source_dir() / "tests/unit/ckpt/formats/1/prefix", prefix,
+                        std::filesystem::copy_options::recursive);
+  job.settings["SCR_PREFIX"] = prefix;
+  for (const auto& [task, offer] : {std::pair("8", "none"), {"7", "step.2"}, {"7", "step.2"}}) {
+    job.settings["SLURM_ARRAY_TASK_ID"] = task;
+    const std::string expected = offer;
+    job.run([&](Rank& rank) { EXPECT_EQ(must(rank->have_restart()).value_or("none"), expected); });
+  }
+}
+
 TEST(CheckpointFormat, ALaterVersionIsRefusedByName) {
   EXPECT_EQ(checksum("123456789"), 0x995dc9bbdf1939fa);
   std::string bytes = std::string(Halt::kTag) + pack(kFormatVersion + 1) + pack(Halt());

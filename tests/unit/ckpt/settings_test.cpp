@@ -131,15 +131,15 @@ TEST(CheckpointSettings, TheCacheIsUsedOnceItIsAskedFor) {
   EXPECT_TRUE(must(make_settings({}, {}, {.paper = true}, "/work")).uses_cache());
 }
 
-TEST(CheckpointSettings, AnArraysTaskHasItsOwnRecordsUnlessThePrefixIsNamedForIt) {
-  const std::map<std::string, std::string> tasks{{"", "7"},
-                                                 {"SCR_PREFIX=/s/run_17", "7"},
-                                                 {"SCR_PREFIX=/s/run007/ckpt", ""},
-                                                 {"SCR_PREFIX=/s/7", ""},
-                                                 {"SCR_ARRAY_TASK=none", ""},
-                                                 {"SCR_ARRAY_TASK=3", "3"}};
-  for (const auto& [text, task] : tasks) {
-    EXPECT_EQ(must(settings_of(text, {{"SLURM_ARRAY_TASK_ID", "7"}})).task, task) << text;
+TEST(CheckpointSettings, AnArraysTaskIsSlurmsUnlessOneIsChosen) {
+  const std::map<std::string, std::pair<std::string, bool>> tasks{
+      {"SCR_PREFIX=/s/run_17", {"7", false}},
+      {"SCR_PREFIX=/s/run007/ckpt", {"7", true}},
+      {"SCR_PREFIX=/s/7 SCR_ARRAY_TASK=none", {"", false}},
+      {"SCR_ARRAY_TASK=3", {"3", false}}};
+  for (const auto& [text, expected] : tasks) {
+    const Settings settings = must(settings_of(text, {{"SLURM_ARRAY_TASK_ID", "7"}}));
+    EXPECT_EQ(std::pair(settings.task, settings.named_for_task), expected) << text;
   }
 }
 
