@@ -1,6 +1,7 @@
 #include "ckpt/store/run_lock.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -63,9 +64,8 @@ Result<std::unique_ptr<RunLock>> RunLock::take(const Prefix& prefix, const std::
   // The second try follows a dead run's file, and the third a run that took its place.
   for (int tries = 0; tries < 3; ++tries) {
     if (auto file = open_file(path, O_WRONLY | O_CREAT | O_EXCL, 0644)) {
-      return std::make_unique<RunLock>(
-          path, std::move(*file),
-          Holder{0, random_token(), host, job, own_pid_namespace(), ::getpid()});
+      return std::make_unique<RunLock>(path, std::move(*file),
+                                       Holder{0, host, job, own_pid_namespace(), ::getpid()});
     }
     TRY(expect_no_run(prefix));
     remove_file(path);
@@ -90,9 +90,13 @@ RunLock::RunLock(Path path, Fd file, Holder holder)
 
 RunLock::~RunLock() {
   heartbeat_.stop();
-  file_ = Fd();
-  const auto found = load<Holder>(path_);
-  if (!found || found->token == holder_.token) remove_file(path_);
+  // Another run may have taken this one for dead, and replaced its file.
+  struct stat mine{};
+  struct stat there{};
+  if (::fstat(file_.get(), &mine) == 0 && ::stat(path_.c_str(), &there) == 0 &&
+      mine.st_ino == there.st_ino) {
+    ::unlink(path_.c_str());
+  }
 }
 
 // In place, which spares the file system's metadata server.

@@ -19,14 +19,13 @@ class RunLock {
   struct Holder {
     static constexpr std::string_view kTag = "DVTCKRUN";
     std::int64_t beat_ms = 0;
-    std::uint64_t token = 0;
     std::string host;
     std::string job;
     std::string pid_namespace;
     int pid = 0;
 
     static auto fields(auto& self) {
-      return std::tie(self.beat_ms, self.token, self.host, self.job, self.pid_namespace, self.pid);
+      return std::tie(self.beat_ms, self.host, self.job, self.pid_namespace, self.pid);
     }
   };
   RunLock(Path path, Fd file, Holder holder);

@@ -146,7 +146,7 @@ TEST(CheckpointRuns, ASecondOneIsToldOfTheFirstButTasksRunSideBySide) {
 TEST(CheckpointRuns, OneThatDiedOnAnotherNodeIsNotInTheWay) {
   FakeJob job("a");
   put_file(job.prefix() / ".davit/running",
-           to_bytes(RunLock::Holder{unix_ms(wall_now() - 5s), 1, "n7", "42", "elsewhere", 1}));
+           to_bytes(RunLock::Holder{unix_ms(wall_now() - 5s), "n7", "42", "elsewhere", 1}));
   EXPECT_EQ(job.restart(), 0);
 }
 
