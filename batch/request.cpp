@@ -1,6 +1,7 @@
 #include "batch/request.h"
 
 #include "common/model/names.h"
+#include "common/os/accounts.h"
 
 namespace davit::batch {
 namespace {
@@ -29,6 +30,9 @@ Result<> read_pin_field(Request& request, std::string_view field) {
     request.service_level = TRY(bounded_number(key, value, 15));
   } else if (key == "class") {
     request.service_class = value;
+  } else if (key == "class_groups") {
+    for (const auto& name : split(value, ","))
+      request.class_groups.push_back(percent_decoded(name));
   } else if (key == "zone") {
     request.zone = value;
   } else if (key == "modules") {
@@ -77,6 +81,13 @@ Result<Request> request_for(const CardRequest& card_request) {
     return fail(ErrorKind::invalid, "a firmware or a module needs at least one card");
   }
   return request;
+}
+
+Result<> check_class_access(const Request& request, uid_t user) {
+  if (request.class_groups.empty() || is_in_any_group(user, request.class_groups)) return {};
+  return fail(ErrorKind::denied,
+              R"(--ib-sl: you are not among the users of class "{}"; ask an administrator)",
+              request.service_class);
 }
 
 Result<std::optional<Request>> parse_request(std::string_view admin_comment) {

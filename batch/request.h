@@ -15,7 +15,8 @@ struct Request {
   Strings digests;      // The firmware's images for this board.
   std::optional<int> service_level;
   std::string service_class;
-  std::string zone;  // Empty in a cluster that has only one.
+  Strings class_groups;  // If davit.lua could not tell: the user must be in one of these.
+  std::string zone;      // Empty in a cluster that has only one.
 
   // In place of `firmware`: modules, and the firmwares that offer them all.
   Strings modules;
@@ -33,6 +34,9 @@ struct Request {
 
 // It has no board and no version yet: the node finds those.
 Result<Request> request_for(const CardRequest& card_request);
+
+// Asks the name service about `class_groups`, if there are any.
+Result<> check_class_access(const Request& request, uid_t user);
 
 // Nothing if the comment has no pin.
 Result<std::optional<Request>> parse_request(std::string_view admin_comment);

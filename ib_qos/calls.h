@@ -11,6 +11,7 @@ struct ClassList {
   // Whether jobs of a class run only on nodes whose ports carry it.
   bool checks_ports = false;
   std::optional<PortContent> adapter;  // What one node's adapter holds, if that was asked for.
+  bool read_only = false;  // Whether Davit may write to no port, not even to clear a counter.
   bool operator==(const ClassList&) const = default;
 };
 
@@ -31,6 +32,7 @@ struct Proposal {
   bool verify_only = false;
   std::optional<ApplyReport> result;  // Absent unless a change was tried.
   Strings problems;
+  SiteReport site;
 };
 
 struct Verification {
@@ -38,6 +40,7 @@ struct Verification {
   Verdict fabric;
   Strings unverified;
   Strings problems;  // Those that are not about a port.
+  PathVerdict paths;
 
   bool is_clean() const { return fabric.is_clean() && problems.empty(); }
 };

@@ -1,6 +1,7 @@
 #include "ib_qos/check.h"
 
 #include <functional>
+#include <numeric>
 
 namespace davit::ib {
 namespace {
@@ -34,14 +35,7 @@ class PortCheck {
 
   bool dropped(int sl) const { return programmed_.sl2vl.at(sl) == kDropLane; }
   bool moved(int sl) const { return programmed_.sl2vl.at(sl) != configured_.sl2vl.at(sl); }
-  // Priority means nothing unless there is a lane that has to wait for it.
-  bool preempts(int sl) const {
-    const auto waits = [&](const ArbitrationEntry& entry) {
-      return !has_weight(programmed_.high, entry.lane);
-    };
-    return is_strict(programmed_, shape_, programmed_.sl2vl.at(sl)) &&
-           std::ranges::any_of(programmed_.low, waits);
-  }
+  bool preempts(int sl) const { return ib::preempts(programmed_, shape_, sl); }
 
   void check_starvation() {
     name_levels(
@@ -117,21 +111,15 @@ Findings check_one_sided(const FabricTables& configured) {
 
 }  // namespace
 
-bool has_error(const Findings& findings) {
-  return std::ranges::count(findings, Severity::error, &Finding::severity) > 0;
-}
-
-void append(Findings& findings, const Findings& more) {
-  for (const Finding& finding : more) {
-    const auto first_warning = std::ranges::find(findings, Severity::warning, &Finding::severity);
-    findings.insert(finding.severity == Severity::error ? first_warning : findings.end(), finding);
-  }
-}
-
 Findings check_tables(const FabricTables& configured, const PortShape& adapter,
-                      const PortShape& switch_port) {
+                      const PortShape& switch_port, const PortShape& switch_link) {
   Findings findings = PortCheck(configured[PortKind::adapter], adapter).run();
   Findings on_switches = PortCheck(configured[PortKind::switch_port], switch_port).run();
+  Findings on_links = PortCheck(configured[PortKind::switch_link], switch_link).run();
+  std::erase_if(on_links, [&](const Finding& one) {
+    return std::ranges::count(on_switches, one.message, &Finding::message) > 0;
+  });
+  for (Finding& finding : on_links) finding.message.insert(0, "on links between switches, ");
   for (Finding& finding : findings) {
     const bool both = std::erase_if(on_switches, [&](const Finding& other) {
                         return other.message == finding.message;
@@ -140,27 +128,62 @@ Findings check_tables(const FabricTables& configured, const PortShape& adapter,
   }
   for (Finding& finding : on_switches) finding.message.insert(0, "on switch ports, ");
   append(findings, on_switches);
+  append(findings, on_links);
   append(findings, check_one_sided(configured));
   return findings;
 }
 
+bool routing_needs_lanes(std::string_view routing_engine) {
+  return std::ranges::any_of(split(routing_engine, ", \t"), [](const std::string& engine) {
+    return contains(Strings{"torus-2QoS", "lash", "dfsssp", "nue", "dfp"}, engine);
+  });
+}
+
 Findings check_routing(std::string_view routing_engine, Severity severity) {
-  for (const std::string& engine : split(routing_engine, ", ")) {
-    if (!contains(Strings{"torus-2QoS", "lash", "dfsssp", "nue", "dfp"}, engine)) continue;
-    return {{severity, "routing",
-             fmt::format("routing engine {} uses SLs and lanes to avoid deadlock, and {}", engine,
-                         engine == "torus-2QoS" ? "writes its own tables in place of these"
-                                                : "tables that merge them can bring it back")}};
+  // no_fallback is an option, which stands among the engines.
+  const Strings harmless{"minhop",   "updn", "dnup", "ftree", "ar_updn",
+                         "ar_ftree", "dor",  "sssp", "file",  "no_fallback"};
+  for (const std::string& engine : split(routing_engine, ", \t")) {
+    if (contains(harmless, engine)) continue;
+    const char* trouble =
+        "is not known to leave SLs and lanes alone; if it needs them, other tables can deadlock "
+        "the fabric";
+    if (engine == "torus-2QoS") {
+      trouble = "uses SLs and lanes to avoid deadlock, and writes its own tables in place of these";
+    } else if (routing_needs_lanes(engine)) {
+      trouble =
+          "uses SLs and lanes to avoid deadlock, and tables that merge them can bring it back";
+    }
+    return {{severity, "routing", fmt::format("routing engine {} {}", engine, trouble)}};
   }
   return {};
 }
 
+Findings check_adaptive_routing(const OpensmConf& conf, const std::vector<int>& levels) {
+  const std::uint32_t mask = conf.adaptive_levels.value_or(0);
+  if (mask == 0 || conf.routing_engine.find("ar_") == std::string::npos) return {};
+  std::vector<int> left_out;
+  std::ranges::copy_if(levels, std::back_inserter(left_out),
+                       [&](int sl) { return (mask >> sl & 1) == 0; });
+  if (left_out.empty()) return {};
+  std::ranges::sort(left_out);
+  return {{Severity::warning, "not_adaptive",
+           fmt::format("ar_sl_mask {:#06x} gives SL {} no adaptive routing, so UCX fails there if "
+                       "UCX_IB_AR_ENABLE is yes",
+                       mask, ranges_text(left_out))}};
+}
+
 Explanation explain_opensm_conf(std::string_view text, PortShape hardware) {
-  Explanation result{.conf = parse_opensm_conf(text), .shape = hardware};
-  result.shape.lanes = std::min(hardware.lanes, result.conf.most_lanes);
-  const FabricTables configured = tables_of(result.conf.keys);
+  return explain_opensm_conf(text, parse_opensm_conf(text), hardware);
+}
+
+Explanation explain_opensm_conf(std::string_view text, const OpensmConf& conf, PortShape hardware) {
+  Explanation result{.conf = conf, .shape = hardware, .link_shape = hardware};
+  result.shape.lanes = std::min(hardware.lanes, conf.most_lanes);
+  result.link_shape.lanes = std::min(hardware.lanes, conf.most_lanes_between_switches);
+  const FabricTables configured = tables_of(conf.keys);
   for (const PortKind kind : kPortKinds) {
-    result.programmed[kind] = as_programmed(configured[kind], result.shape);
+    result.programmed[kind] = as_programmed(configured[kind], result.shape_of(kind));
   }
 
   const bool has_tables = !result.conf.keys.empty();
@@ -170,9 +193,18 @@ Explanation explain_opensm_conf(std::string_view text, PortShape hardware) {
          R"(without "qos TRUE" (or opensm --qos), no table is written and ports keep what they have)"});
   }
   append(result.findings, check_lines(text));
+  if (parse_opensm_conf(text).keys != conf.keys) {
+    result.findings.push_back(
+        {Severity::warning, "no_effect",
+         "the opensm that runs here ignores qos_sw2sw_*, which are NVIDIA's"});
+  }
   if (result.conf.enabled || has_tables) {
-    append(result.findings, check_tables(configured, result.shape, result.shape));
+    append(result.findings,
+           check_tables(configured, result.shape, result.shape, result.link_shape));
     append(result.findings, check_routing(result.conf.routing_engine, Severity::warning));
+    std::vector<int> all(kServiceLevels);
+    std::iota(all.begin(), all.end(), 0);
+    append(result.findings, check_adaptive_routing(conf, all));
   }
   return result;
 }

@@ -109,6 +109,12 @@ Finding check_byte_order_mark(std::string_view rest, const Strings& known) {
 
 std::optional<Finding> check_other_key(const ConfLine& line, const Strings& known) {
   if (!lowercase(line.key).starts_with("qos") || line.key == "qos_policy_file") return std::nullopt;
+  if (line.key == "qos_config_vl_enabled") {
+    if (line.value != "TRUE") return std::nullopt;
+    return Finding{Severity::warning, "overridden",
+                   "with qos_config_vl_enabled, device_configuration_file can set other weights",
+                   line.number};
+  }
   if (line.key.ends_with("_max_vls")) {
     if (line.value == "0") return std::nullopt;
     return Finding{Severity::warning, "no_effect",

@@ -1,4 +1,5 @@
 #include "ib_qos/classes.h"
+#include "ib_qos/site/own_rules.h"
 
 namespace davit::ib {
 namespace {
@@ -13,6 +14,8 @@ ServiceClass read_class(ConfigTable& table) {
   table.read("max_jobs", added.max_jobs, 1, kMostJobsInAClass);
   table.read("users", added.users);
   table.read("groups", added.groups);
+  table.read("storage", added.storage);
+  table.read("allow_site_traffic", added.allow_site_traffic);
   if (added.priority && added.share > 0) {
     table.check("share", fail("a class has either priority or a share"));
   }
@@ -42,11 +45,20 @@ Classes read_classes(ConfigTable& qos) {
       table.check("default", fail("another class is the default already"));
     }
     classes.push_back(added);
+    if (!added.storage.empty()) table.check("storage", check_storage(storage_of(classes)));
     total += added.share;
     if (added.share > 0 && total > 100)
       table.check("share", fail("with this one, the shares add up to {}", total));
   }
   return classes;
+}
+
+Storage storage_of(const Classes& classes) {
+  Storage storage;
+  for (const ServiceClass& one : classes) {
+    if (!one.storage.empty()) storage.push_back({one.name, one.sl, one.storage});
+  }
+  return storage;
 }
 
 std::string license_name(int sl) { return fmt::format("davit_sl_{}", sl); }

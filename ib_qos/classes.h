@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/config.h"
+#include "ib_qos/site/report.h"
 #include "ib_qos/tables.h"
 
 namespace davit::ib {
@@ -16,6 +17,9 @@ struct ServiceClass {
   // If both are absent, the class is open to all.
   std::optional<Strings> users;
   std::optional<Strings> groups;
+  Strings storage;  // The traffic that opensm's policy is to put in it. See StorageClass.
+  bool allow_site_traffic =
+      false;  // Whether the site's own rules may use it, despite its priority.
   bool operator==(const ServiceClass&) const = default;
 };
 using Classes = std::vector<ServiceClass>;
@@ -31,6 +35,8 @@ Strings licenses_for(const Classes& classes);
 
 // Reads the tables [[class]] of `qos`. Names and SLs are checked by the manager's own settings.
 Classes read_classes(ConfigTable& qos);
+
+Storage storage_of(const Classes& classes);
 
 // Why a port with these tables does not give `wanted` what it promises, or nothing.
 std::optional<std::string> why_not_carried(const ServiceClass& wanted, const Classes& all,

@@ -16,7 +16,8 @@ namespace davit::ib {
 NLOHMANN_JSON_SERIALIZE_ENUM(PortKind, {{PortKind::adapter, "adapter"},
                                         {PortKind::switch_port, "switch"},
                                         {PortKind::switch_management, "switch_management"},
-                                        {PortKind::router, "router"}})
+                                        {PortKind::router, "router"},
+                                        {PortKind::switch_link, "switch_link"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Severity, {{Severity::error, "error"}, {Severity::warning, "warning"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(ApplyOutcome, {{ApplyOutcome::inconsistent, "inconsistent"},
                                             {ApplyOutcome::unchanged, "unchanged"},
@@ -37,6 +38,10 @@ DAVIT_IB_JSON(ServiceClass);
 DAVIT_IB_JSON(PlannedClass);
 DAVIT_IB_JSON(Plan);
 DAVIT_IB_JSON(OpensmConf);
+DAVIT_IB_JSON(SlUse);
+DAVIT_IB_JSON(SiteReport);
+DAVIT_IB_JSON(PathVerdict);
+DAVIT_IB_JSON(StorageClass);
 DAVIT_IB_JSON(FabricHost);
 DAVIT_IB_JSON(FabricOrder);
 DAVIT_IB_JSON(LaneCounters);

@@ -7,8 +7,8 @@ namespace {
 
 constexpr std::size_t kLongestLine = 1022;
 constexpr std::string_view kBlanks = " \t\n\v\f\r";
-constexpr std::array<std::string_view, 4> kKindPrefixes{"qos_ca_", "qos_swe_", "qos_sw0_",
-                                                        "qos_rtr_"};
+constexpr std::array<std::string_view, kPortKinds.size()> kKindPrefixes{
+    "qos_ca_", "qos_swe_", "qos_sw0_", "qos_rtr_", "qos_sw2sw_"};
 
 // Where the parts of a line are. The value is without blanks, but with its quotes.
 struct LineParts {
@@ -62,13 +62,32 @@ bool is_unset(const ConfLine& line) {
   return is_limit_key(line.key) ? !parse_high_limit(line.value) : line.value == "(null)";
 }
 
+std::string_view prefix_of(PortKind kind) {
+  return kKindPrefixes.at(static_cast<std::size_t>(kind));
+}
+
 std::string value_for(const TableKeys& keys, PortKind kind, std::string_view field,
                       std::string_view otherwise) {
-  for (const auto prefix : {kKindPrefixes.at(static_cast<std::size_t>(kind)), {"qos_"}}) {
+  const PortKind wider = kind == PortKind::switch_link ? PortKind::switch_port : kind;
+  for (const auto prefix : {prefix_of(kind), prefix_of(wider), {"qos_"}}) {
     const auto found = keys.find(fmt::format("{}{}", prefix, field));
     if (found != keys.end()) return found->second;
   }
   return std::string(otherwise);
+}
+
+// NVIDIA's opensm has a limit for each kind of node, and a link has the lanes of its narrower end.
+void limit_lanes(OpensmConf& conf, const std::vector<ConfLine>& lines) {
+  const auto lanes = [&](std::string_view key, int otherwise) {
+    for (const ConfLine& line : lines) {
+      const auto code = line.key == key ? whole_number(line.value).value_or(0) : 0;
+      if (code >= 1 && code <= 255) otherwise = lanes_of_code(static_cast<int>(code));
+    }
+    return otherwise;
+  };
+  const int anywhere = lanes("max_op_vls", kDropLane);
+  conf.most_lanes_between_switches = lanes("max_op_vls_sw", anywhere);
+  conf.most_lanes = std::min(lanes("max_op_vls_ca", anywhere), conf.most_lanes_between_switches);
 }
 
 }  // namespace
@@ -92,14 +111,23 @@ std::vector<ConfLine> conf_lines(std::string_view text) {
 OpensmConf parse_opensm_conf(std::string_view text) {
   OpensmConf conf;
   const Strings names = table_key_names();
-  for (const ConfLine& line : conf_lines(text)) {
+  const std::vector<ConfLine> lines = conf_lines(text);
+  limit_lanes(conf, lines);
+  for (const ConfLine& line : lines) {
+    const bool null = line.value == "(null)";
+    conf.nvidia |= is_switch_link_key(line.key);
     if (line.key == "qos") {
       conf.enabled = line.value == "TRUE";
     } else if (line.key == "routing_engine") {
-      conf.routing_engine = line.value == "(null)" ? "" : printable(line.value);
-    } else if (line.key == "max_op_vls") {
-      const auto code = whole_number(line.value).value_or(0);
-      if (code >= 1 && code <= 255) conf.most_lanes = lanes_of_code(static_cast<int>(code));
+      conf.routing_engine = null ? "" : printable(line.value);
+    } else if (line.key == "qos_policy_file") {
+      conf.policy_file = null ? "" : line.value;
+    } else if (line.key == "partition_config_file") {
+      conf.partitions_file = null ? OpensmConf().partitions_file : line.value;
+    } else if (line.key == "sm_sl") {
+      conf.sm_sl = static_cast<int>(whole_number(line.value).value_or(0) % kServiceLevels);
+    } else if (line.key == "ar_sl_mask") {
+      conf.adaptive_levels = static_cast<std::uint16_t>(whole_number(line.value).value_or(0xffff));
     } else if (contains(names, line.key)) {
       conf.keys[line.key] = line.value;
       if (is_unset(line)) conf.keys.erase(line.key);
@@ -161,8 +189,12 @@ Strings table_key_names() {
   return names;
 }
 
+bool is_switch_link_key(std::string_view key) {
+  return key.starts_with(prefix_of(PortKind::switch_link));
+}
+
 void set_keys(TableKeys& keys, std::optional<PortKind> kind, const Tables& tables) {
-  const std::string prefix(kind ? kKindPrefixes.at(static_cast<std::size_t>(*kind)) : "qos_");
+  const std::string prefix(kind ? prefix_of(*kind) : "qos_");
   keys[prefix + "high_limit"] = std::to_string(tables.high_limit);
   keys[prefix + "vlarb_high"] = table_text(tables.high);
   keys[prefix + "vlarb_low"] = table_text(tables.low);

@@ -23,10 +23,16 @@ struct ConfLine {
 std::vector<ConfLine> conf_lines(std::string_view text);
 
 struct OpensmConf {
-  bool enabled = false;  // Unless it is, or opensm runs with --qos, no table is written.
-  int most_lanes = kDropLane;
+  bool enabled = false;        // Unless it is, or opensm runs with --qos, no table is written.
+  int most_lanes = kDropLane;  // Between an adapter and its switch.
   std::string routing_engine;
   TableKeys keys;
+  bool nvidia = false;  // Whether it is for NVIDIA's opensm, which has more keys.
+  std::optional<std::uint32_t> adaptive_levels;  // ar_sl_mask: a bit for each SL.
+  int most_lanes_between_switches = kDropLane;
+  int sm_sl = 0;
+  std::string policy_file = "/etc/opensm/qos-policy.conf";  // Empty if opensm reads none.
+  std::string partitions_file = "/etc/opensm/partitions.conf";
 };
 OpensmConf parse_opensm_conf(std::string_view text);
 // Kept apart from OpensmConf, which is sent to other hosts and printed.
@@ -38,8 +44,10 @@ Arbitration parse_arbitration(const std::string& value);
 LaneMap parse_lane_map(const std::string& value);
 std::optional<int> parse_high_limit(const std::string& value);
 
-// Those of qos_, qos_ca_, qos_swe_, qos_sw0_ and qos_rtr_.
+// Those of qos_, qos_ca_, qos_swe_, qos_sw0_, qos_rtr_ and qos_sw2sw_.
 Strings table_key_names();
+// Whether it is one of qos_sw2sw_, which only NVIDIA's opensm reads.
+bool is_switch_link_key(std::string_view key);
 // With no kind, sets the keys that all kinds fall back to.
 void set_keys(TableKeys& keys, std::optional<PortKind> kind, const Tables& tables);
 // Lines for opensm.conf, "qos TRUE" first.

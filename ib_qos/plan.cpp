@@ -1,5 +1,6 @@
 #include "ib_qos/plan.h"
 
+#include <bit>
 #include <cmath>
 
 #include "ib_qos/weights.h"
@@ -58,7 +59,7 @@ std::optional<PortShape> common_shape(const Survey& fabric, PortKind kind, int l
   std::optional<PortShape> common;
   for (const auto& [content, ports] : fabric.groups) {
     const PortShape& shape = content.shape;
-    if (content.kind != kind) continue;
+    if ((is_switch_port(content.kind) ? PortKind::switch_port : content.kind) != kind) continue;
     if (shape.lanes < lanes) {
       narrow.insert(narrow.end(), ports.begin(), ports.end());
       continue;
@@ -80,8 +81,8 @@ Result<> measure(Plan& plan, const Survey& fabric, int lanes) {
   if (!adapter && (!narrow.empty() || lanes > PortShape().lanes)) {
     return fail(ErrorKind::invalid,
                 "the classes need {} lanes, and no adapter has as many in operation; "
-                "merge classes, or raise max_op_vls in opensm.conf",
-                lanes);
+                "merge classes, or set max_op_vls to {} in opensm.conf, which resets the links",
+                lanes, std::bit_width(static_cast<unsigned>(lanes) - 1) + 1);
   }
   plan.adapter = adapter.value_or(PortShape());
   plan.switch_port =
@@ -210,7 +211,8 @@ Result<Plan> make_plan(const QosPolicy& policy, const Survey& fabric) {
   const bool raw = !conf_lines(policy.raw_tables).empty();
   Plan plan = TRY(raw ? plan_raw(policy, fabric) : plan_classes(policy, fabric));
   add_forecasts(plan);
-  append(plan.findings, check_tables(tables_of(plan.keys), plan.adapter, plan.switch_port));
+  append(plan.findings,
+         check_tables(tables_of(plan.keys), plan.adapter, plan.switch_port, plan.switch_port));
   const auto unlimited = [](const ServiceClass& wish) {
     return wish.priority && wish.max_jobs == 0;
   };

@@ -24,8 +24,13 @@ std::string shortfall_text(const Verdict& verdict, std::string_view tables) {
 
 std::string outcome_text(const ApplyReport& report) {
   const std::string ports = counted(report.attempt.ports, "port");
-  if (report.outcome == ApplyOutcome::unchanged) return ports + " had these tables already";
-  if (report.outcome == ApplyOutcome::applied) return "applied, and read back from " + ports;
+  const std::string paths = report.paths.asked == 0
+                                ? ""
+                                : fmt::format(", and opensm gave the right SL to {}",
+                                              counted(report.paths.asked, "path"));
+  if (report.outcome == ApplyOutcome::unchanged) return ports + " had these tables already" + paths;
+  if (report.outcome == ApplyOutcome::applied)
+    return "applied, and read back from " + ports + paths;
   if (report.outcome == ApplyOutcome::rolled_back) {
     return "rolled back to the old tables. The cause: " + report.cause;
   }

@@ -3,6 +3,7 @@
 
 #include "common/clock.h"
 #include "ib_qos/opensm_conf.h"
+#include "ib_qos/site/report.h"
 #include "ib_qos/survey.h"
 
 namespace davit::ib {
@@ -21,9 +22,17 @@ struct FabricOrder {
   Strings unverifiable;
   int timeout_ms = 60000;  // For opensm to program the fabric; and as long again to roll back.
   bool despite_unread = false;
+  Storage storage;
+  bool write_policy =
+      false;  // Whether the policy is to get the rules for `storage`, and no others.
+  bool ask_paths = false;
+  bool clear_counters = false;
 };
 
-// As the port counts them, which it does up to a ceiling. Absent if it has no such counter.
+// A lane's counters have 16 bits, and stay at the top until they are cleared.
+inline constexpr std::uint32_t kCounterTop = 0xffff;
+
+// Absent if the port has no such counter.
 struct LaneCounters {
   std::optional<std::uint32_t> data;  // PortVLOpData.
   std::optional<std::uint32_t> wait;  // PortVLXmitWaitCounters.
@@ -35,14 +44,17 @@ struct OwnPort {
   std::string error;  // If not empty, why the rest is not known.
   PortContent content;
   std::vector<LaneCounters> lanes;
+  bool unmanaged = false;  // This host cannot read its tables, as with a virtual function.
 };
 
 struct ManagerState {
   bool master = false;   // The subnet's ports name this host's as their manager.
   bool running = false;  // An opensm here reads this host's opensm_conf.
-  OpensmConf conf;       // `enabled` counts --qos too.
+  OpensmConf conf;       // With what its command line overrides.
   // The master reads the fabric too, which saves a call and goes with this very file.
   std::optional<Survey> survey;
+  SiteReport site;
+  PathVerdict paths;  // If they were asked for, and this is the master.
 };
 
 // The fabric against what it should hold.
@@ -66,6 +78,7 @@ struct ApplyReport {
   std::string cause;  // Of a rollback.
   Verdict attempt;    // Against the new tables.
   Verdict rollback;   // Against the old ones.
+  PathVerdict paths;  // If the policy was to change.
 };
 std::string outcome_text(const ApplyReport& report);
 

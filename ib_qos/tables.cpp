@@ -19,7 +19,8 @@ Arbitration cut_and_folded(const Arbitration& table, int capacity, int lanes) {
 }  // namespace
 
 std::string_view plural_name(PortKind kind) {
-  constexpr std::array kNames{"adapters", "switch ports", "switches' own ports", "routers"};
+  constexpr std::array kNames{"adapters", "switch ports", "switches' own ports", "routers",
+                              "links between switches"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
@@ -57,6 +58,14 @@ bool is_starved(const Tables& programmed, const PortShape& shape, int sl) {
 bool is_strict(const Tables& programmed, const PortShape& shape, int lane) {
   return shape.lanes > 1 && programmed.high_limit == kUnlimited &&
          has_weight(programmed.high, lane);
+}
+
+bool preempts(const Tables& programmed, const PortShape& shape, int sl) {
+  const auto waits = [&](const ArbitrationEntry& entry) {
+    return !has_weight(programmed.high, entry.lane);
+  };
+  return is_strict(programmed, shape, programmed.sl2vl.at(sl)) &&
+         std::ranges::any_of(programmed.low, waits);
 }
 
 std::string table_text(const LaneMap& map) { return fmt::format("{}", fmt::join(map, ",")); }

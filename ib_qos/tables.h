@@ -34,10 +34,18 @@ struct Tables {
   auto operator<=>(const Tables&) const = default;
 };
 
-// opensm has a set of keys for each of these.
-enum class PortKind { adapter, switch_port, switch_management, router };
+// opensm has a set of keys for each of these. Only NVIDIA's has one for `switch_link`, which is a
+// switch port that leads to another switch.
+enum class PortKind { adapter, switch_port, switch_management, router, switch_link };
 inline constexpr std::array kPortKinds{PortKind::adapter, PortKind::switch_port,
-                                       PortKind::switch_management, PortKind::router};
+                                       PortKind::switch_management, PortKind::router,
+                                       PortKind::switch_link};
+// Those that jobs' traffic leaves by.
+inline constexpr std::array kDataPortKinds{PortKind::adapter, PortKind::switch_port,
+                                           PortKind::switch_link};
+inline bool is_switch_port(PortKind kind) {
+  return kind == PortKind::switch_port || kind == PortKind::switch_link;
+}
 std::string_view plural_name(PortKind kind);
 
 struct FabricTables {
@@ -76,6 +84,9 @@ bool has_weight(const Arbitration& table, int lane);
 bool is_starved(const Tables& programmed, const PortShape& shape, int sl);
 // Whether the lane can keep the low table waiting for ever.
 bool is_strict(const Tables& programmed, const PortShape& shape, int lane);
+
+// Whether the service level has strict priority, and there is a lane that has to wait for it.
+bool preempts(const Tables& programmed, const PortShape& shape, int sl);
 
 // As opensm.conf writes them.
 std::string table_text(const LaneMap& map);

@@ -89,9 +89,11 @@ local function submit(job_desc)
   if not needs_cards and not asked.class then return end
 
   local snapshot = read_snapshot(davit.snapshot)
-  local pin, class, class_feature = "davit:1", nil, nil
-  if asked.class then class, class_feature = classes.submit(job_desc, snapshot, asked.class) end
-  if class then pin = pin .. string.format(";sl=%d;class=%s", class.level, class.name) end
+  local class_fields, class_feature = "", nil
+  if asked.class then
+    class_fields, class_feature = classes.submit(job_desc, snapshot, asked.class)
+  end
+  local pin = "davit:1" .. class_fields
   if needs_cards then
     wanted = wanted or { count = 1 }
     if wanted.count == 0 then text.refuse_gres("--fpga-fw needs at least one card") end

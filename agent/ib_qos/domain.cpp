@@ -164,10 +164,12 @@ class QosDomain : public Domain {
 
   ib::NodePorts look(const ib::ClassList& class_list) {
     const MutexLock lock(looking_);
-    ib::NodePorts node = assess_ports(program()
-                                          .call(ib::fabric_verb::kPorts, {}, now() + kLookTimeout)
-                                          .and_then(decode<std::vector<ib::OwnPort>>),
-                                      class_list.classes);
+    ib::NodePorts node =
+        assess_ports(program()
+                         .call(ib::fabric_verb::kPorts, {.clear_counters = !class_list.read_only},
+                               now() + kLookTimeout)
+                         .and_then(decode<std::vector<ib::OwnPort>>),
+                     class_list.classes);
     node.node = context_->node;
     const bool failed =
         !node.error.empty() ||
@@ -180,7 +182,8 @@ class QosDomain : public Domain {
       if (contains(node.carried, one.name)) carried.levels.insert(one.sl);
     }
     remember(carried);
-    const auto active = std::ranges::find_if(node.ports, &ib::OwnPort::active);
+    const auto active = std::ranges::find_if(
+        node.ports, [](const auto& port) { return port.active && !port.unmanaged; });
     publish(active == node.ports.end() ? std::nullopt : std::optional(active->content));
     if (settings_.get().fabric_only) return node;
     for (const Event& event : port_watch_.observe(node, class_list.classes)) context_->note(event);

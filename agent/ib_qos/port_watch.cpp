@@ -11,6 +11,7 @@ std::optional<std::string> obstacle_to(const ib::ServiceClass& wanted, const ib:
     if (!port.error.empty()) return fmt::format("{}: {}", port.name, port.error);
     if (!port.active) continue;
     any_active = true;
+    if (port.unmanaged) continue;
     const auto cause = ib::why_not_carried(wanted, all, port.content.tables, port.content.shape);
     if (cause) return fmt::format("{}: {}", port.name, *cause);
   }
@@ -18,14 +19,19 @@ std::optional<std::string> obstacle_to(const ib::ServiceClass& wanted, const ib:
   return "no InfiniBand port is active";
 }
 
-// How long packets of `sl` have had to wait, on all ports together.
-std::uint64_t waits_of(const ib::NodePorts& node, int sl) {
-  std::uint64_t waits = 0;
-  for (const ib::OwnPort& port : node.ports) {
-    const std::size_t lane = port.content.tables.sl2vl.at(sl);
-    if (lane < port.lanes.size()) waits += port.lanes[lane].wait.value_or(0);
-  }
-  return waits;
+std::uint32_t waits_of(const ib::OwnPort& port, int sl) {
+  const std::size_t lane = port.content.tables.sl2vl.at(sl);
+  return lane < port.lanes.size() ? port.lanes[lane].wait.value_or(0) : 0;
+}
+
+// A counter that has fallen was cleared, and has counted from zero since.
+bool has_waited(const ib::NodePorts& current, const ib::NodePorts& last, int sl) {
+  return std::ranges::any_of(current.ports, [&](const ib::OwnPort& port) {
+    const auto earlier = std::ranges::find(last.ports, port.name, &ib::OwnPort::name);
+    if (earlier == last.ports.end() || earlier->lanes.empty()) return false;
+    const std::uint32_t waits = waits_of(port, sl);
+    return waits == ib::kCounterTop || (waits > 0 && waits != waits_of(*earlier, sl));
+  });
 }
 
 }  // namespace
@@ -58,8 +64,8 @@ std::vector<Event> PortWatch::observe(const ib::NodePorts& current, const ib::Cl
     } else if (carried && last_ && last_->not_carried.contains(one.name)) {
       note(log::Level::info, "qos_class_carried", fmt::format(R"(carries class "{}")", one.name));
     }
-    const bool waited = one.priority && carried && was_carried &&
-                        waits_of(current, one.sl) > waits_of(*last_, one.sl);
+    const bool waited =
+        one.priority && carried && was_carried && has_waited(current, *last_, one.sl);
     if (!waited) {
       congested_.erase(one.name);
     } else if (congested_.insert(one.name).second) {

@@ -13,8 +13,10 @@ Result<std::optional<StartingJob>> Prolog::receive(JobId id, Instant deadline) c
   const auto request = batch::parse_request(job->admin_comment).and_then([&](const auto& pinned) {
     return pinned ? *pinned : batch::request_for(job->card_request);
   });
-  if (request) return StartingJob{*job, *request};
-  TRY(fail_job(*job, request.error().message));
+  const Result<> allowed =
+      request.and_then([&](const auto& one) { return batch::check_class_access(one, job->user); });
+  if (allowed) return StartingJob{*job, *request};
+  TRY(fail_job(*job, allowed.error().message));
   return std::nullopt;
 }
 

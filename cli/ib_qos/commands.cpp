@@ -17,6 +17,9 @@ void add_ib_qos_commands(CommandSpec root) {
   const CommandSpec check = add(
       "check", "Explain an opensm.conf and name its mistakes; needs no cluster", check_opensm_conf);
   check.option("file", given->file, "An opensm.conf").required();
+  check.option("--policy", given->policy, "A qos-policy.conf [the one that opensm would read]");
+  check.option("--partitions", given->partitions,
+               "A partitions.conf [the one that opensm would read]");
   check.option("--vls", given->lanes, "The ports' data lanes")
       .one_of({"1", "2", "4", "8", "15"})
       .shows_default();

@@ -6,6 +6,8 @@ namespace davit::cli {
 
 struct QosArguments {
   std::string file;
+  std::string policy;
+  std::string partitions;
   int lanes = 8;
   int entries = 0;  // Zero for 8, or as many as there are lanes if that is more.
   bool dry_run = false;

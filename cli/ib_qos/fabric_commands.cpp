@@ -40,11 +40,18 @@ void print_proposal(const Arguments& arguments, const ib::Proposal& proposal) {
                wait_text(one.on_switches)});
   }
   table.print(arguments);
+  print_uses(arguments, proposal.site.uses);
   fmt::print("\nFor {}:\n", proposal.host ? "the ports that " + *proposal.host + " sees"
                                           : "assumed ports, since qos.subnet_managers is not set");
   print_field("adapters", shape_text(plan.adapter));
   print_field("switches", shape_text(plan.switch_port));
   fmt::print("\n# opensm.conf\n{}", ib::keys_text(plan.keys));
+  if (const ib::SiteReport& site = proposal.site;
+      !site.own_rules.empty() || site.own_rules_differ) {
+    fmt::print(
+        "\n# {}\n{}\n", site.policy_file,
+        site.own_rules.empty() ? "# Davit's rules are removed." : join(site.own_rules, "\n"));
+  }
   if (!proposal.licenses.empty()) {
     fmt::print("\n# slurm.conf\nLicenses={}\n", join(proposal.licenses, ","));
   }
@@ -92,6 +99,9 @@ Result<> apply_tables(const Arguments& arguments, const QosArguments& qos) {
   }
   if (qos.dry_run && !qos.verify_only) return {};
   if (!proposal.fabric) return fail("there is no fabric to verify; set qos.subnet_managers");
+  if (proposal.site.own_rules_differ)
+    return fail("{} does not hold the planned rules; nothing was changed",
+                proposal.site.policy_file);
   if (proposal.fabric->is_clean()) return {};
   return fail("{}\nnothing was changed; give these keys to whatever manages the subnet",
               ib::shortfall_text(*proposal.fabric, "the planned tables"));
@@ -103,6 +113,10 @@ Result<> verify_tables(const Arguments& arguments, const QosArguments& qos) {
   const auto result =
       TRY(ask_about_fabric<ib::Verification>(arguments, &QosStub::VerifyTables, request));
   if (!arguments.json) print_verdict(result.fabric, result.unverified, true);
+  if (!arguments.json && result.paths.asked > 0) {
+    fmt::print("{} asked of opensm: {} not as its files say\n", counted(result.paths.asked, "path"),
+               result.paths.wrong.size());
+  }
   if (result.is_clean()) return {};
   Strings lines = result.problems;
   if (!result.fabric.is_clean())

@@ -3,6 +3,7 @@
 #include "cli/doctor/doctor.h"
 #include "ib_qos/check.h"
 #include "ib_qos/fabric/opensm.h"
+#include "ib_qos/site/site_files.h"
 
 namespace davit::cli::doctor {
 namespace {
@@ -43,9 +44,14 @@ Findings check_opensm(const Host& host) {
          "start opensm with that file, or name its own as qos.opensm_conf in agent.toml"});
     return found;
   }
-  for (const ib::Finding& finding : ib::explain_opensm_conf(*text, {8, 8, 8}).findings) {
+  const ib::OpensmConf conf = opensm.interpret(*text);
+  for (const ib::Finding& finding : ib::report_on(ib::read_site_files(conf), {}).findings) {
+    if (finding.severity != ib::Severity::error || !conf.enabled) continue;
+    found.push_back({Level::warning, finding.message, "correct the file, and send opensm SIGHUP"});
+  }
+  for (const ib::Finding& finding : ib::explain_opensm_conf(*text, conf, {8, 8, 8}).findings) {
     if (finding.severity != ib::Severity::error) continue;
-    if (finding.code == "qos_off" && opensm.qos_option().value_or(false)) continue;
+
     found.push_back(
         {Level::warning, fmt::format("{}: {}", file, finding.message),
          fmt::format("see `davit qos check {}`; `davit qos apply` writes sound tables", file)});

@@ -9,13 +9,13 @@ namespace davit::cli {
 namespace {
 
 void add_lanes(Table& table, const std::string& node, const ib::OwnPort& port) {
-  if (!port.active || !port.error.empty()) {
-    return table.add(
-        {node, port.name, port.error.empty() ? "down" : "unread", "-", "-", "-", "-", "-", "-"});
+  if (!port.active || !port.error.empty() || port.unmanaged) {
+    const char* state = !port.error.empty() ? "unread" : port.active ? "unmanaged" : "down";
+    return table.add({node, port.name, state, "-", "-", "-", "-", "-", "-"});
   }
   const ib::Tables& tables = port.content.tables;
   const auto count = [](std::optional<std::uint32_t> value) {
-    return value ? std::to_string(*value) : "-";
+    return value ? fmt::format("{}{}", *value, value == ib::kCounterTop ? "+" : "") : "-";
   };
   for (std::size_t lane = 0; lane < port.lanes.size(); ++lane) {
     std::vector<int> levels;

@@ -16,6 +16,14 @@ Result<> fail_on_errors(const ib::Findings& findings, std::string_view way_out) 
   return fail(ErrorKind::invalid, "{}{}", counted(errors, "error"), way_out);
 }
 
+void print_uses(const Arguments& arguments, const std::vector<ib::SlUse>& uses) {
+  if (uses.empty()) return;
+  fmt::print("\nThe site's own rules use these SLs:\n");
+  Table table({"SL", "WHERE", "TRAFFIC"});
+  for (const auto& [sl, place, traffic] : uses) table.add({std::to_string(sl), place, traffic});
+  table.print(arguments);
+}
+
 void print_verdict(const ib::Verdict& verdict, const Strings& unverified, bool every_port) {
   const auto print_ports = [&](const ib::PortIds& ports) {
     if (!every_port) return fmt::print("    {}\n", ib::some_ports(ports));

@@ -10,6 +10,8 @@ namespace davit::cli {
 void print_findings(const ib::Findings& findings, std::string_view file);
 Result<> fail_on_errors(const ib::Findings& findings, std::string_view way_out);
 
+void print_uses(const Arguments& arguments, const std::vector<ib::SlUse>& uses);
+
 // Every port, by name, or only a few of each kind of difference.
 void print_verdict(const ib::Verdict& verdict, const Strings& unverified, bool every_port);
 

@@ -48,7 +48,7 @@ Result<Group> find_group(const std::string& name) {
   for (char** member = entry.gr_mem; *member != nullptr; ++member) {
     known.members.emplace_back(*member);
   }
-  known.members_known = !known.members.empty() || is_local_group(name);
+  known.members_known = is_local_group(name);
   return known;
 }
 
@@ -65,6 +65,14 @@ Result<std::vector<gid_t>> groups_of(uid_t user) {
   }
   groups.resize(count);
   return groups;
+}
+
+bool is_in_any_group(uid_t user, const Strings& groups) {
+  const std::vector<gid_t> own = groups_of(user).value_or(std::vector<gid_t>());
+  return std::ranges::any_of(groups, [&](const std::string& name) {
+    const auto group = find_group(name);
+    return group && contains(own, group->id);
+  });
 }
 
 std::vector<gid_t> groups_in_job(uid_t user, gid_t group) {

@@ -11,7 +11,8 @@ namespace davit {
 struct Group {
   gid_t id = 0;
   Strings members;  // Leaves out those whose primary group it is.
-  // A directory may withhold the members, as sssd can, and then only `groups_of` knows them.
+  // Only /etc/group is sure to list them all. A directory may withhold some or all, such as those
+  // of nested groups, and then only `groups_of` knows them.
   bool members_known = false;
 };
 
@@ -19,6 +20,7 @@ Result<uid_t> find_user(const std::string& name);
 Result<Group> find_group(const std::string& name);
 // The primary one first.
 Result<std::vector<gid_t>> groups_of(uid_t user);
+bool is_in_any_group(uid_t user, const Strings& groups);
 // For a job, whose group need not be the primary one. It comes first, even for an unknown user.
 std::vector<gid_t> groups_in_job(uid_t user, gid_t group);
 

@@ -31,11 +31,13 @@ class FabricControl {
   Result<v1::AgentAnswer> ask(const std::string& host, Verb verb, ib::FabricOrder order = {},
                               const AgentCalls::Cancelled& cancelled = {}) const;
   Result<ib::Survey> survey_from(const std::string& host) const;
-  Result<> find_master();
-  Result<ib::Survey> survey();
-  ib::Findings obstacles(const ib::Survey& fabric) const;
+  Result<> find_master(bool ask_paths);
+  Result<ib::Survey> survey(bool ask_paths);
+  ib::Findings obstacles(const ib::Survey& fabric, const ib::Plan& plan) const;
+  std::optional<std::string> obstacle_to_repair(const ib::Survey& fabric, bool as_planned) const;
+  Strings site_problems(const Result<ib::Plan>& planned) const;
   Strings standby_problems(bool repair) const;
-  Strings update_standbys(const ib::TableKeys& keys) const;
+  Strings update_standbys(const ib::TableKeys& keys, bool write_policy) const;
 
   AgentCalls& agents_;
   QosSettings settings_;

@@ -22,7 +22,9 @@ FabricSupervisor::FabricSupervisor(DomainContext context, const Shared<QosSettin
 
 ib::ClassList FabricSupervisor::classes() const {
   const QosSettings settings = settings_.get();
-  return {settings.policy.classes, !settings.subnet_managers.empty()};
+  return {.classes = settings.policy.classes,
+          .checks_ports = !settings.subnet_managers.empty(),
+          .read_only = settings.verify_only};
 }
 
 ib::ClassList FabricSupervisor::classes_with_adapter() const {

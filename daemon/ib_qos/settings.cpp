@@ -28,6 +28,11 @@ QosSettings read_qos_settings(ConfigTable& root) {
   if (settings.repair && settings.verify_only) {
     qos.check("repair", fail("with verify_only, Davit writes to no port"));
   }
+  if (!ib::storage_of(settings.policy.classes).empty() &&
+      (settings.verify_only || hostlist.empty())) {
+    qos.check("class", fail("storage takes rules in opensm's policy, so it needs subnet_managers, "
+                            "and no verify_only"));
+  }
   if (settings.apply_timeout > 20min) qos.check("apply_timeout", fail("must be at most 20m"));
   return settings;
 }

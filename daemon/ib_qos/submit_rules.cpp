@@ -5,10 +5,11 @@
 namespace davit::manager {
 namespace {
 
-// "u1000" for each user and member of a group, and "g100" for each group, whose primary members the
-// name service does not list.
-std::set<std::string> admitted_ids(const ib::ServiceClass& wanted, Strings& unknown) {
+// class_access has "u1000" for each user and listed member of a group, and "g100" for each group,
+// whose primary members are never listed. class_groups has the groups that may have more members.
+std::string access_lines(const ib::ServiceClass& wanted, Strings& unknown) {
   std::set<std::string> ids;
+  Strings in_doubt;
   const auto add_user = [&](const std::string& name) {
     const auto user = find_user(name);
     if (user) ids.insert(fmt::format("u{}", *user));
@@ -19,14 +20,19 @@ std::set<std::string> admitted_ids(const ib::ServiceClass& wanted, Strings& unkn
   }
   for (const std::string& name : wanted.groups.value_or(Strings())) {
     const auto group = find_group(name);
-    if (!group) {
+    bool complete = group && group->members_known;
+    if (group) {
+      ids.insert(fmt::format("g{}", group->id));
+      for (const std::string& member : group->members) complete &= add_user(member);
+    } else {
       unknown.push_back("group " + printable(name));
-      continue;
     }
-    ids.insert(fmt::format("g{}", group->id));
-    for (const std::string& member : group->members) add_user(member);
+    if (!complete && !name.empty()) in_doubt.push_back(percent_encoded(name));
   }
-  return ids;
+  std::string lines = fmt::format("class_access {} {}\n", wanted.name, fmt::join(ids, " "));
+  if (!in_doubt.empty())
+    lines += fmt::format("class_groups {} {}\n", wanted.name, join(in_doubt, ","));
+  return lines;
 }
 
 }  // namespace
@@ -34,10 +40,7 @@ std::set<std::string> admitted_ids(const ib::ServiceClass& wanted, Strings& unkn
 std::string rule_lines(const ib::Classes& classes, Strings& unknown) {
   std::string lines;
   for (const ib::ServiceClass& one : classes) {
-    if (one.users || one.groups) {
-      lines +=
-          fmt::format("class_access {} {}\n", one.name, fmt::join(admitted_ids(one, unknown), " "));
-    }
+    if (one.users || one.groups) lines += access_lines(one, unknown);
     if (one.max_jobs > 0) {
       lines += fmt::format("class_license {} {}:{}\n", one.name, ib::license_name(one.sl),
                            ib::kLicenseSize / one.max_jobs);

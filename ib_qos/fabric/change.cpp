@@ -4,13 +4,15 @@
 
 #include <thread>
 
+#include "ib_qos/fabric/path_queries.h"
+#include "ib_qos/fabric/policy_change.h"
 #include "ib_qos/fabric/port_tables.h"
 #include "ib_qos/fabric_call.h"
 
 namespace davit::ib {
 namespace {
 
-constexpr int kJournalVersion = 1;
+constexpr int kJournalVersion = 2;
 constexpr const char* kQosOff = "\nqos FALSE\n";
 constexpr const char* kOldConfFile = "opensm.conf.before";
 
@@ -19,28 +21,45 @@ struct Journal {
   FabricOrder order;
   Survey before;
   bool was_enabled = false;
+  std::string policy_file;  // Empty if the policy stays. Version 1 has none.
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Journal, order, before, was_enabled)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Journal, order, before, was_enabled, policy_file)
+
+Result<Journal> read_journal(const Path& state_dir) {
+  Json stored = TRY(read_versioned(journal_path(state_dir), kJournalVersion));
+  if (stored["version"] == 1) stored["policy_file"] = "";
+  return about(journal_path(state_dir).native(), decode<Journal>(stored));
+}
+
+Result<PathVerdict> paths_now(MadPort& mads, const Opensm& opensm) {
+  const SiteFiles files = read_site_files(opensm.interpret(TRY(opensm.read_conf())));
+  return prove_paths(mads, files, TRY(discover(mads)).subnet);
+}
 
 class Change {
  public:
-  Change(MadPort& mads, const Opensm& opensm, Journal journal, std::string old_text)
+  Change(MadPort& mads, const Opensm& opensm, Journal journal, std::string old_text,
+         PolicyChange policy)
       : mads_(mads),
         opensm_(opensm),
         journal_(std::move(journal)),
         old_text_(std::move(old_text)),
+        policy_(std::move(policy)),
         // With QoS off, the file says nothing of what the ports held.
         old_tables_(journal_.was_enabled
-                        ? expect_configured(tables_of(parse_opensm_conf(old_text_).keys))
+                        ? expect_configured(tables_of(opensm.interpret(old_text_).keys))
                         : expect_as_in(journal_.before)) {}
 
   // From the moment at which opensm.conf holds the new keys.
   Result<ApplyReport> finish() {
     ApplyReport report{.outcome = ApplyOutcome::applied};
-    const auto forward = go_forward(report.attempt);
+    const auto forward =
+        policy_.make().and_then([&] { return go_forward(report.attempt); }).and_then([&] {
+          return await_paths(report.paths);
+        });
     if (forward) return report;
     report.cause = forward.error().message;
-    TRY(about(report.cause + "; and the old file cannot be put back", restore_file()));
+    TRY(about(report.cause + "; and the old file cannot be put back", restore_files()));
     const auto back = go_back(report.rollback);
     if (!back) report.cause += "; then, while rolling back: " + back.error().message;
     const bool whole = back && is_settled(report.rollback);
@@ -90,7 +109,28 @@ class Change {
     }
   }
 
-  Result<> restore_file() {
+  Result<> await_paths(PathVerdict& verdict) {
+    const FabricOrder& order = journal_.order;
+    if (!order.ask_paths || (order.storage.empty() && policy_.file.empty())) return {};
+    const Instant end = deadline();
+    Instant reloaded = now();
+    for (Duration pause = 20ms;; pause = std::min<Duration>(2 * pause, 2s)) {
+      TRY(opensm_.check_running());
+      const auto found = paths_now(mads_, opensm_);
+      verdict = found ? *found : PathVerdict{0, {found.error().message}};
+      if (verdict.wrong.empty()) return {};
+      if (now() >= end) return fail("{}", verdict.wrong.front());
+      // The first policy that opensm takes after one that it dropped inherits rules from that.
+      if (now() - reloaded > Duration(order.timeout_ms) / 4) {
+        TRY(opensm_.reload(end));
+        reloaded = now();
+      }
+      std::this_thread::sleep_for(std::min(pause, time_left(end)));
+    }
+  }
+
+  Result<> restore_files() {
+    TRY(policy_.undo());
     if (!journal_.was_enabled) {
       // A running opensm keeps the value of a key that is no longer in its file.
       TRY(opensm_.replace_conf(old_text_ + kQosOff));
@@ -119,6 +159,7 @@ class Change {
   const Opensm& opensm_;
   Journal journal_;
   std::string old_text_;
+  PolicyChange policy_;
   Expectation old_tables_;
 };
 
@@ -138,47 +179,60 @@ Result<ApplyReport> apply_tables(MadPort& mads, const Opensm& opensm, const Path
   const std::string old_text = TRY(opensm.read_conf());
   const std::string new_text = TRY(with_table_keys(old_text, order.keys));
   TRY(opensm.check_running());
-  Survey before = TRY(survey_fabric(mads));
-  const Journal journal{order, std::move(before),
-                        parse_opensm_conf(old_text).enabled || opensm.qos_option() == true};
+  const OpensmConf old_conf = opensm.interpret(old_text);
+  const Topology topology = TRY(discover(mads));
+  Survey before = TRY(survey_fabric(mads, topology));
+  const PolicyChange policy =
+      TRY(order.write_policy
+              ? PolicyChange::plan(read_site_files(old_conf), topology.subnet, order.storage)
+              : PolicyChange());
+  const Journal journal{order, std::move(before), old_conf.enabled, policy.file};
   if (!journal.before.unread.empty() && !order.despite_unread) {
     return fail(ErrorKind::unavailable, "{}",
                 shortfall_text({.unread = journal.before.unread}, "") + "; nothing was changed");
   }
   const Verdict as_it_is =
       judge(journal.before, expect_configured(tables_of(order.keys)), order.unverifiable);
-  if (new_text == old_text && as_it_is.differences.empty()) return ApplyReport{.attempt = as_it_is};
-  if (TRY(opensm.read_conf()) != old_text) {
-    return fail(ErrorKind::conflict, "{} is being edited; try again", opensm.conf().native());
+  if (new_text == old_text && policy.file.empty() && as_it_is.differences.empty()) {
+    const PathVerdict paths =
+        TRY(order.ask_paths && !order.storage.empty() ? paths_now(mads, opensm) : PathVerdict());
+    if (paths.wrong.empty()) return ApplyReport{.attempt = as_it_is, .paths = paths};
+  }
+  if (TRY(opensm.read_conf()) != old_text || policy.was_edited()) {
+    return fail(ErrorKind::conflict, "{} is being edited; try again",
+                policy.was_edited() ? policy.file : opensm.conf().native());
   }
 
   Json stored = journal;
   stored["version"] = kJournalVersion;
   TRY(replace_file(state_dir / kOldConfFile, old_text, 0600, Survives::power_loss));
+  TRY(policy.save(state_dir));
   TRY(replace_file(journal_path(state_dir), to_text(stored), 0600, Survives::power_loss));
   if (const auto replaced = opensm.replace_conf(new_text); !replaced) {
     if (opensm.read_conf().value_or(old_text) == old_text) remove_file(journal_path(state_dir));
     return fail(replaced.error());
   }
-  return finish_and_forget({mads, opensm, journal, old_text}, state_dir, caller);
+  return finish_and_forget({mads, opensm, journal, old_text, policy}, state_dir, caller);
 }
 
 Result<ApplyReport> resume_change(MadPort& mads, const Opensm& opensm, const Path& state_dir,
                                   pid_t caller) {
-  const auto journal = TRY(read_versioned_as<Journal>(journal_path(state_dir), kJournalVersion));
+  const Journal journal = TRY(read_journal(state_dir));
+  const PolicyChange policy = TRY(PolicyChange::load(state_dir, journal.policy_file));
   const std::string old_text = TRY(read_file(state_dir / kOldConfFile));
   const std::string new_text = TRY(with_table_keys(old_text, journal.order.keys));
   const std::string text = TRY(opensm.read_conf());
-  if (text != new_text && text != old_text && text != old_text + kQosOff) {
+  const bool edited = text != new_text && text != old_text && text != old_text + kQosOff;
+  if (edited || policy.was_edited()) {
     remove_file(journal_path(state_dir));
     return fail(ErrorKind::conflict,
                 "an apply was cut short, and {} has been edited since, so it is left as it is; "
                 "see: davit qos verify",
-                opensm.conf().native());
+                edited ? opensm.conf().native() : policy.file);
   }
   // Whether it was killed before the new file or while rolling back, starting over is right.
   if (text != new_text) TRY(opensm.replace_conf(new_text));
-  return finish_and_forget({mads, opensm, journal, old_text}, state_dir, caller);
+  return finish_and_forget({mads, opensm, journal, old_text, policy}, state_dir, caller);
 }
 
 }  // namespace davit::ib

@@ -1,4 +1,4 @@
-// Changes a fabric's tables through opensm: all of them, or none.
+// Changes a fabric's tables and Davit's rules in the policy through opensm: all of them, or none.
 #pragma once
 
 #include <sys/types.h>

@@ -48,6 +48,7 @@ void take_info(FabricPort& port, const Attribute& info, const Attribute& with_ca
 struct Link {
   PortId near;
   Route route;  // To its far end.
+  bool from_switch = false;
 };
 
 // A switch, or one port of another node.
@@ -56,6 +57,7 @@ struct Visit {
   PortId id;  // With the port that it was entered by.
   int type = 0;
   int port_count = 0;
+  std::uint64_t port_guid = 0;
   std::size_t first_request = 0;
 };
 
@@ -99,6 +101,7 @@ class Walk {
   }
 
   Topology& found() { return found_; }
+  bool joins_switches(const PortId& port) const { return switch_links_.contains(port); }
 
  private:
   Result<std::vector<Visit>> identify(const std::vector<Link>& links) {
@@ -119,11 +122,23 @@ class Walk {
                         .id = {mad_get_field64(request.data.data(), 0, IB_NODE_GUID_F),
                                field_of(request.data, IB_NODE_LOCAL_PORT_F)},
                         .type = field_of(request.data, IB_NODE_TYPE_F),
-                        .port_count = field_of(request.data, IB_NODE_NPORTS_F)};
+                        .port_count = field_of(request.data, IB_NODE_NPORTS_F),
+                        .port_guid = mad_get_field64(request.data.data(), 0, IB_NODE_PORT_GUID_F)};
+      if (link.from_switch && visit.type == IB_NODE_SWITCH)
+        switch_links_.insert({link.near, visit.id});
       const int part = visit.type == IB_NODE_SWITCH ? 0 : visit.id.number;
       if (seen_.insert({visit.id.guid, part}).second) visits.push_back(visit);
     }
     return visits;
+  }
+
+  // A port that opensm has not reached yet is in none of its groups and partitions.
+  void add_to_subnet(const Visit& visit, int number, const Attribute& info) {
+    const int lid = field_of(info, IB_PORT_LID_F);
+    if (lid == 0 || (number != 0 && field_of(info, IB_PORT_STATE_F) != kPortActive)) return;
+    found_.subnet.push_back({visit.port_guid, static_cast<NodeType>(visit.type), visit.id.node,
+                             number, static_cast<std::uint16_t>(lid),
+                             lid == field_of(info, IB_PORT_SMLID_F)});
   }
 
   void add_end_port(const Visit& visit, const Request& info, std::vector<Link>& onward) {
@@ -131,6 +146,7 @@ class Walk {
     FabricPort port{visit.id, visit.type == IB_NODE_ROUTER ? PortKind::router : PortKind::adapter,
                     visit.link.route};
     take_info(port, info.data, info.data);
+    add_to_subnet(visit, visit.id.number, info.data);
     found_.ports.push_back(port);
     if (port.route.empty())
       onward.push_back({port.id, {static_cast<std::uint8_t>(port.id.number)}});
@@ -141,6 +157,7 @@ class Walk {
     const auto is_up = [&](int number) {
       return field_of(infos[number].data, IB_PORT_STATE_F) != kPortDown;
     };
+    if (infos[0].answered()) add_to_subnet(visit, 0, infos[0].data);
     std::vector<std::uint8_t> inputs{0};
     for (int number = 1; number <= visit.port_count; ++number) {
       if (is_up(number)) inputs.push_back(static_cast<std::uint8_t>(number));
@@ -163,7 +180,7 @@ class Walk {
         port.inputs = inputs;
       }
       if (number != 0 && number != visit.id.number && port.route.size() < kMostHops) {
-        onward.push_back({port.id, port.route});
+        onward.push_back({port.id, port.route, true});
         onward.back().route.push_back(number);
       }
       found_.ports.push_back(std::move(port));
@@ -172,6 +189,7 @@ class Walk {
 
   MadPort& mads_;
   std::set<PortId> seen_;
+  std::set<PortId> switch_links_;
   Topology found_;
 };
 
@@ -185,9 +203,11 @@ std::uint16_t FabricPort::lid() const {
   return static_cast<std::uint16_t>(field_of(info, IB_PORT_LID_F));
 }
 
-bool FabricPort::hosts_master() const {
-  return is_active() && field_of(info, IB_PORT_SMLID_F) == lid();
+std::uint16_t FabricPort::master_lid() const {
+  return static_cast<std::uint16_t>(field_of(info, IB_PORT_SMLID_F));
 }
+
+bool FabricPort::hosts_master() const { return is_active() && master_lid() == lid(); }
 
 Result<FabricPort> discover_own_port(MadPort& mads) {
   Walk walk(mads);
@@ -205,6 +225,9 @@ Result<Topology> discover(MadPort& mads) {
   Walk walk(mads);
   for (std::vector<Link> links(1); !links.empty();) links = TRY(walk.step(links));
   Topology topology = std::move(walk.found());
+  for (FabricPort& port : topology.ports) {
+    if (walk.joins_switches(port.id)) port.kind = PortKind::switch_link;
+  }
   std::erase_if(topology.ports, [&](const FabricPort& port) {
     if (port.is_active()) return false;
     topology.unread.push_back({port.id, "its link is up, but no subnet manager has activated it"});

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ib_qos/fabric/mad.h"
+#include "ib_qos/site/subnet.h"
 #include "ib_qos/survey.h"
 
 namespace davit::ib {
@@ -20,6 +21,7 @@ struct FabricPort {
   bool has_arbiter() const;
   int high_limit() const;
   std::uint16_t lid() const;
+  std::uint16_t master_lid() const;
   bool hosts_master() const;
 };
 
@@ -27,6 +29,7 @@ struct Topology {
   std::vector<FabricPort> ports;  // The active ones.
   // Ports that did not answer or are not active, and links whose far end did not answer.
   std::vector<UnreadPort> unread;
+  Subnet subnet;
 };
 
 // Only the port that `mads` is open on, in whatever state.

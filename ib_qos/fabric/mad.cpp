@@ -2,6 +2,7 @@
 
 #include <endian.h>
 #include <infiniband/umad.h>
+#include <infiniband/umad_sa.h>
 #include <infiniband/umad_sm.h>
 #include <infiniband/umad_types.h>
 
@@ -18,6 +19,7 @@ constexpr std::size_t kMostInFlight = 32;
 constexpr std::size_t kMostInFlightAfterALoss = 8;
 constexpr int kAttempts = 5;
 constexpr int kAnswerTimeoutMs = 200;
+constexpr int kQueryTimeoutMs = 2000;  // opensm answers slowly during a sweep.
 // The kernel reports each lost request, so this much silence means that the port itself is stuck.
 constexpr int kSilenceMs = 20000;
 constexpr std::uint16_t kPermissiveLid = 0xffff;
@@ -25,6 +27,19 @@ constexpr std::uint16_t kPermissiveLid = 0xffff;
 Failure umad_failure(int result, std::string_view what) {
   errno = result < -1 ? -result : errno;
   return fail_errno("{}", what);
+}
+
+Result<int> open_handle(const DevicePort& port) {
+  const int handle = umad_open_port(port.device.c_str(), port.number);
+  if (handle >= 0) return handle;
+  return umad_failure(
+      handle, fmt::format("cannot open {}, which takes root and module ib_umad", port.text()));
+}
+
+// A counter's datagram has its header and data where one of subnet management has.
+std::uint8_t* data_in(void* mad, const Request& request) {
+  return request.components != 0 ? static_cast<umad_sa_packet*>(mad)->data
+                                 : static_cast<umad_smp*>(mad)->data;
 }
 
 }  // namespace
@@ -42,20 +57,25 @@ std::string Request::trouble() const {
 }
 
 MadPort::MadPort(int handle, std::uint64_t management_key)
-    : handle_(handle), management_key_(management_key), buffer_(umad_size() + sizeof(umad_smp)) {}
+    : handle_(handle),
+      data_handle_(handle),
+      management_key_(management_key),
+      buffer_(umad_size() + sizeof(umad_smp)) {}
 
-MadPort::~MadPort() { umad_close_port(handle_); }
+MadPort::~MadPort() {
+  if (data_handle_ != handle_) umad_close_port(data_handle_);
+  umad_close_port(handle_);
+}
 
 Result<std::unique_ptr<MadPort>> MadPort::open(const LocalPort& port,
                                                std::uint64_t management_key) {
-  const int handle = umad_open_port(port.device.c_str(), port.number);
-  if (handle < 0) {
-    return umad_failure(
-        handle, fmt::format("cannot open {}, which takes root and module ib_umad", port.text()));
-  }
+  const int handle = TRY(open_handle(port.smi.value_or(port.data)));
   std::unique_ptr<MadPort> opened(new MadPort(handle, management_key));
+  if (port.smi) opened->data_handle_ = TRY(open_handle(port.data));
   opened->subnet_agent_ = umad_register(handle, UMAD_CLASS_SUBN_DIRECTED_ROUTE, 1, 0, nullptr);
-  opened->counter_agent_ = umad_register(handle, UMAD_CLASS_PERF_MGMT, 1, 0, nullptr);
+  opened->counter_agent_ = umad_register(opened->data_handle_, UMAD_CLASS_PERF_MGMT, 1, 0, nullptr);
+  opened->query_agent_ =
+      umad_register(opened->data_handle_, UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, 0, nullptr);
   if (opened->subnet_agent_ < 0) {
     return umad_failure(opened->subnet_agent_, "cannot manage the subnet from " + port.text());
   }
@@ -64,7 +84,6 @@ Result<std::unique_ptr<MadPort>> MadPort::open(const LocalPort& port,
 
 Result<> MadPort::send(const Request& request, std::uint32_t transaction) {
   std::ranges::fill(buffer_, 0);
-  // A counter's datagram has its header and data where this has.
   auto& mad = *static_cast<umad_smp*>(umad_get_mad(buffer_.data()));
   mad.base_version = UMAD_BASE_VERSION;
   mad.class_version = 1;
@@ -72,7 +91,8 @@ Result<> MadPort::send(const Request& request, std::uint32_t transaction) {
   mad.tid = htobe64(transaction);
   mad.attr_id = htobe16(request.attribute);
   mad.attr_mod = htobe32(request.modifier);
-  std::ranges::copy(request.data, mad.data);
+  std::ranges::copy(request.data, data_in(&mad, request));
+  const bool is_query = request.components != 0;
   if (request.route != nullptr) {
     mad.mgmt_class = UMAD_CLASS_SUBN_DIRECTED_ROUTE;
     mad.mkey = htobe64(management_key_);
@@ -81,11 +101,19 @@ Result<> MadPort::send(const Request& request, std::uint32_t transaction) {
     std::ranges::copy(*request.route, mad.initial_path + 1);
     umad_set_addr(buffer_.data(), kPermissiveLid, 0, 0, 0);
   } else {
-    mad.mgmt_class = UMAD_CLASS_PERF_MGMT;
+    mad.mgmt_class = is_query ? UMAD_CLASS_SUBN_ADM : UMAD_CLASS_PERF_MGMT;
     umad_set_addr(buffer_.data(), request.lid, 1, 0, static_cast<int>(UMAD_QKEY));
   }
-  const int agent = request.route != nullptr ? subnet_agent_ : counter_agent_;
-  const int result = umad_send(handle_, agent, buffer_.data(), sizeof(mad), kAnswerTimeoutMs, 0);
+  if (is_query) {
+    mad.class_version = UMAD_SA_CLASS_VERSION;
+    static_cast<umad_sa_packet*>(umad_get_mad(buffer_.data()))->comp_mask =
+        htobe64(request.components);
+  }
+  const int agent = request.route != nullptr ? subnet_agent_
+                    : is_query               ? query_agent_
+                                             : counter_agent_;
+  const int result = umad_send(handle_for(request), agent, buffer_.data(), sizeof(mad),
+                               is_query ? kQueryTimeoutMs : kAnswerTimeoutMs, 0);
   if (result < 0) return umad_failure(result, "cannot send a management datagram");
   return {};
 }
@@ -111,9 +139,9 @@ Result<> MadPort::exchange(std::span<Request> requests) {
       continue;
     }
     int length = sizeof(umad_smp);
-    const int result = umad_recv(handle_, buffer_.data(), &length, kSilenceMs);
+    const int result = umad_recv(handle_for(requests.front()), buffer_.data(), &length, kSilenceMs);
     if (result < 0) return umad_failure(result, "this host's port does not answer");
-    const auto& mad = *static_cast<const umad_smp*>(umad_get_mad(buffer_.data()));
+    auto& mad = *static_cast<umad_smp*>(umad_get_mad(buffer_.data()));
     // The kernel keeps the upper half of the transaction id for itself.
     const auto landed = in_flight.extract(static_cast<std::uint32_t>(be64toh(mad.tid)));
     if (landed.empty()) continue;
@@ -122,7 +150,7 @@ Result<> MadPort::exchange(std::span<Request> requests) {
     const int status = be16toh(mad.status) & ~UMAD_SMP_DIRECTION;
     if (umad_status(buffer_.data()) == 0 && (status & UMAD_STATUS_BUSY) == 0) {
       request->outcome = status == 0 ? Request::Outcome::answered : Request::Outcome::refused;
-      std::ranges::copy(mad.data, request->data.begin());
+      std::copy_n(data_in(&mad, *request), request->data.size(), request->data.begin());
     } else if (attempt < kAttempts) {
       lost_one_ = true;
       TRY(launch({request, attempt + 1}));

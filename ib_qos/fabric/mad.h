@@ -9,15 +9,9 @@
 #include <vector>
 
 #include "common/result.h"
+#include "ib_qos/fabric/local_port.h"
 
 namespace davit::ib {
-
-// An adapter's port on this host.
-struct LocalPort {
-  std::string device;
-  int number = 1;
-  std::string text() const { return fmt::format("{}:{}", device, number); }
-};
 
 // The port to leave by at each hop. Directed routes work whatever the forwarding tables say.
 using Route = std::vector<std::uint8_t>;
@@ -28,7 +22,7 @@ using Attribute = std::array<std::uint8_t, 64>;
 struct Request {
   enum class Outcome { unanswered, answered, refused };
 
-  const Route* route = nullptr;  // Null for a performance counter, which is asked of `lid`.
+  const Route* route = nullptr;  // Null for a counter or a path, which is asked of `lid`.
   std::uint16_t attribute = 0;
   std::uint32_t modifier = 0;
   // Once one request of a group has gone unanswered, the rest are not sent.
@@ -36,6 +30,7 @@ struct Request {
   bool set = false;
   Attribute data{};  // Replaced by the answer.
   std::uint16_t lid = 0;
+  std::uint64_t components = 0;  // Of a query to the subnet administrator: the fields that are set.
   Outcome outcome = Outcome::unanswered;
 
   bool answered() const { return outcome == Outcome::answered; }
@@ -50,16 +45,22 @@ class MadPort {
   ~MadPort();
 
   // Keeps several in flight, and repeats those that are lost. Fails only if this port does.
+  // Either all of them have a route, or none.
   Result<> exchange(std::span<Request> requests);
 
  private:
   MadPort(int handle, std::uint64_t management_key);
   Result<> send(const Request& request, std::uint32_t transaction);
+  int handle_for(const Request& request) const {
+    return request.route != nullptr ? handle_ : data_handle_;
+  }
 
   int handle_;
+  int data_handle_;  // The same, unless another device manages the subnet for the port.
   std::uint64_t management_key_;
   int subnet_agent_ = -1;
   int counter_agent_ = -1;
+  int query_agent_ = -1;
   bool lost_one_ = false;
   std::uint32_t last_transaction_ = 0;
   std::vector<std::uint8_t> buffer_;

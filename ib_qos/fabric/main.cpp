@@ -7,6 +7,8 @@
 
 #include "ib_qos/fabric/change.h"
 #include "ib_qos/fabric/own_ports.h"
+#include "ib_qos/fabric/path_queries.h"
+#include "ib_qos/fabric/policy_change.h"
 #include "ib_qos/fabric/port_tables.h"
 #include "ib_qos/fabric_call.h"
 #include "ib_qos/json.h"
@@ -36,43 +38,51 @@ Result<std::unique_ptr<MadPort>> open_fabric(const FabricHost& host) {
   return MadPort::open(ports.size() == 1 ? ports[0] : std::ranges::max(ports, {}, merit), key);
 }
 
-Result<Json> own_ports(const FabricHost& host) {
+Result<Json> own_ports(const FabricHost& host, bool clear_counters) {
   const std::uint64_t key = TRY(management_key(host));
   std::vector<OwnPort> ports;
   for (const LocalPort& port : TRY(list_own_ports(host.ports))) {
-    ports.push_back(read_own_port(port, key));
+    ports.push_back(read_own_port(port, key, clear_counters));
   }
   return ports;
 }
 
-Result<ManagerState> opensm_state(const Opensm& opensm) {
-  const std::optional<bool> qos_option = opensm.qos_option();
-  ManagerState state{.running = qos_option.has_value(),
-                     .conf = parse_opensm_conf(TRY(opensm.read_conf()))};
-  state.conf.enabled |= qos_option == true;
-  return state;
-}
-
-// A standby whose port is down still has a file.
-Result<Json> manager_state(const FabricHost& host, const Opensm& opensm) {
-  ManagerState state = TRY(opensm_state(opensm));
+// A standby whose port is down still has its files.
+Result<Json> manager_state(const FabricHost& host, const Opensm& opensm, const FabricOrder& order) {
+  const std::string text = TRY(opensm.read_conf());
+  ManagerState state{.running = opensm.check_running().has_value(), .conf = opensm.interpret(text)};
+  const SiteFiles files = read_site_files(state.conf);
   const auto mads = open_fabric(host);
   const auto port = mads ? discover_own_port(**mads) : fail(mads.error());
   state.master = port && port->hosts_master();
-  if (state.master) state.survey = TRY(survey_fabric(**mads));
+  const Topology topology = TRY(state.master ? discover(**mads) : Topology());
+  state.site = report_on(files, topology.subnet, order.storage);
+  if (!state.master) return state;
+  state.survey = TRY(survey_fabric(**mads, topology));
+  // With QoS off, or an engine that chooses SLs, the files do not say what a path gets.
+  if (order.ask_paths && state.running && state.conf.enabled &&
+      check_routing(state.conf.routing_engine, Severity::error).empty()) {
+    const auto paths = prove_paths(**mads, files, topology.subnet);
+    state.paths = paths ? *paths : PathVerdict{0, {paths.error().message}};
+  }
   return state;
 }
 
-// A standby reads its file when it takes over, so it needs no signal.
+// A standby reads its files when it takes over, so it needs no signal.
 Result<Json> install(const Opensm& opensm, const FabricOrder& order) {
   const std::string text = TRY(opensm.read_conf());
   const std::string edited = TRY(with_table_keys(text, order.keys));
+  const PolicyChange policy =
+      TRY(order.write_policy
+              ? PolicyChange::plan(read_site_files(opensm.interpret(text)), {}, order.storage)
+              : PolicyChange());
+  TRY(policy.make());
   if (edited != text) TRY(opensm.replace_conf(edited));
-  return edited != text;
+  return edited != text || !policy.file.empty();
 }
 
 Result<Json> repair(MadPort& mads, const Opensm& opensm, const FabricOrder& order) {
-  const OpensmConf conf = TRY(opensm_state(opensm)).conf;
+  const OpensmConf conf = opensm.interpret(TRY(opensm.read_conf()));
   if (!conf.enabled) {
     return fail(ErrorKind::conflict, "QoS is off in {}; see: davit qos plan",
                 opensm.conf().native());
@@ -95,12 +105,12 @@ Result<Json> perform(std::string_view verb, const FabricHost& host, const Fabric
   namespace call = fabric_verb;
   const pid_t caller = ::getppid();
   const Opensm opensm(host.opensm_conf);
-  if (verb == call::kPorts) return own_ports(host);
+  if (verb == call::kPorts) return own_ports(host, order.clear_counters);
 
   // What follows must not see, or make, half a change.
   const Fd lock = TRY(take_turn(host.state_dir, now() + Duration(order.timeout_ms)));
   const bool pending = change_is_pending(host.state_dir);
-  if (verb == call::kState) return manager_state(host, opensm);
+  if (verb == call::kState) return manager_state(host, opensm, order);
   if (verb == call::kResume && !pending) return Json();
   if (verb == call::kInstall && !pending) return install(opensm, order);
 

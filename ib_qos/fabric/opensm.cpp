@@ -8,29 +8,28 @@
 #include <csignal>
 
 #include "common/text.h"
+#include "ib_qos/fabric/opensm_options.h"
 
 namespace davit::ib {
 namespace {
 
 struct OpensmProcess {
   pid_t pid = 0;
-  bool qos_option = false;
+  Path folder;  // In /proc.
+  OpensmOptions options;
 };
 
 // The files that opensm may be reading. Without an option, that depends on who built it.
-std::vector<Path> conf_candidates(const Strings& arguments) {
-  std::vector<Path> files{"/etc/opensm/opensm.conf", "/etc/rdma/opensm.conf"};
-  for (std::size_t i = 1; i < arguments.size(); ++i) {
-    const std::string& word = arguments[i];
-    if (word == "-F" || word == "--config" || word == "-config") {
-      if (++i < arguments.size()) files = {arguments[i]};
-    } else if (word.starts_with("--config=")) {
-      files = {word.substr(word.find('=') + 1)};
-    } else if (word.starts_with("-F")) {
-      files = {word.substr(2)};
-    }
-  }
-  return files;
+std::vector<Path> conf_candidates(const OpensmOptions& options) {
+  if (options.conf_file) return {*options.conf_file};
+  return {"/etc/opensm/opensm.conf", "/etc/rdma/opensm.conf"};
+}
+
+// The names of the keys are in the program. Nothing if they cannot be read there.
+std::optional<bool> has_nvidias_keys(const OpensmProcess& process) {
+  const std::string program = read_file(process.folder / "exe").value_or("");
+  if (program.find("qos_swe_sl2vl") == std::string::npos) return std::nullopt;
+  return program.find("qos_sw2sw_") != std::string::npos;
 }
 
 std::vector<OpensmProcess> readers_of(const Path& conf) {
@@ -40,7 +39,8 @@ std::vector<OpensmProcess> readers_of(const Path& conf) {
     struct stat status{};
     // Any user can give a process this name.
     if (!pid || read_file(folder / "comm").value_or("") != "opensm\n" ||
-        ::stat(folder.c_str(), &status) != 0 || status.st_uid != ::geteuid()) {
+        ::stat(folder.c_str(), &status) != 0 ||
+        (status.st_uid != 0 && status.st_uid != ::geteuid())) {
       continue;
     }
     const Strings arguments =
@@ -49,14 +49,29 @@ std::vector<OpensmProcess> readers_of(const Path& conf) {
       std::error_code ignored;
       return std::filesystem::equivalent(folder / "cwd" / file, conf, ignored);
     };
-    if (!arguments.empty() && std::ranges::any_of(conf_candidates(arguments), is_conf)) {
-      found.push_back({*pid, contains(arguments, "-Q") || contains(arguments, "--qos")});
-    }
+    if (arguments.empty()) continue;
+    const OpensmOptions options = parse_opensm_options(arguments);
+    if (std::ranges::any_of(conf_candidates(options), is_conf))
+      found.push_back({*pid, folder, options});
   }
   return found;
 }
 
 }  // namespace
+
+Result<> replace_opensm_file(const Path& path, std::string_view text) {
+  std::error_code error;
+  const Path real = std::filesystem::canonical(path, error);
+  if (error) return replace_file(path, text, 0644, Survives::power_loss);
+  struct stat old{};
+  if (::stat(real.c_str(), &old) != 0) return fail_errno("cannot find {}", path.native());
+  StagedFile file = TRY(StagedFile::create(real.parent_path(), old.st_mode & 07777));
+  if (::chown(file.path().c_str(), old.st_uid, old.st_gid) != 0) {
+    return fail_errno("cannot keep the owner of {}", real.native());
+  }
+  TRY(file.append(text));
+  return file.commit(real, Survives::power_loss);
+}
 
 Result<std::string> Opensm::read_conf() const {
   auto text = read_file(conf_);
@@ -68,27 +83,27 @@ Result<std::string> Opensm::read_conf() const {
 }
 
 Result<> Opensm::replace_conf(std::string_view text) const {
-  std::error_code error;
-  const Path real = std::filesystem::canonical(conf_, error);
-  struct stat old{};
-  if (error || ::stat(real.c_str(), &old) != 0) return fail_errno("cannot find {}", conf_.native());
-  StagedFile file = TRY(StagedFile::create(real.parent_path(), old.st_mode & 07777));
-  if (::chown(file.path().c_str(), old.st_uid, old.st_gid) != 0) {
-    return fail_errno("cannot keep the owner of {}", real.native());
+  return replace_opensm_file(conf_, text);
+}
+
+OpensmConf Opensm::interpret(std::string_view text) const {
+  OpensmConf conf = parse_opensm_conf(text);
+  for (const OpensmProcess& process : readers_of(conf_)) {
+    process.options.apply_to(conf);
+    conf.nvidia = has_nvidias_keys(process).value_or(conf.nvidia);
+    std::error_code ignored;
+    const Path cwd = std::filesystem::read_symlink(process.folder / "cwd", ignored);
+    if (!conf.policy_file.empty()) conf.policy_file = cwd / conf.policy_file;
+    conf.partitions_file = cwd / conf.partitions_file;
   }
-  TRY(file.append(text));
-  return file.commit(real, Survives::power_loss);
+  if (!conf.nvidia)
+    std::erase_if(conf.keys, [](const auto& key) { return is_switch_link_key(key.first); });
+  return conf;
 }
 
 Result<> Opensm::check_running() const {
   if (!readers_of(conf_).empty()) return {};
   return fail(ErrorKind::unavailable, "no opensm is running with {}", conf_.native());
-}
-
-std::optional<bool> Opensm::qos_option() const {
-  const std::vector<OpensmProcess> readers = readers_of(conf_);
-  if (readers.empty()) return std::nullopt;
-  return std::ranges::any_of(readers, &OpensmProcess::qos_option);
 }
 
 Result<> Opensm::reload(Instant deadline) const {

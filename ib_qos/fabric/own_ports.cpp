@@ -1,5 +1,6 @@
 #include "ib_qos/fabric/own_ports.h"
 
+#include <endian.h>
 #include <infiniband/mad.h>
 #include <infiniband/umad.h>
 #include <infiniband/verbs.h>
@@ -9,8 +10,10 @@
 namespace davit::ib {
 namespace {
 
-std::vector<LocalPort> ports_by_verbs() {
-  std::vector<LocalPort> ports;
+constexpr unsigned kNoSubnetManagement = 1U << 10;  // IsSMDisabled, among the capabilities.
+
+std::vector<DevicePort> ports_by_verbs() {
+  std::vector<DevicePort> ports;
   int count = 0;
   ibv_device** devices = ibv_get_device_list(&count);
   if (devices == nullptr) return ports;
@@ -32,32 +35,53 @@ std::vector<LocalPort> ports_by_verbs() {
   return ports;
 }
 
-// A subnet manager's host needs no verbs provider. On a host with no device libibumad makes up a
-// name, which it then cannot look up.
-std::vector<LocalPort> ports_by_umad() {
-  std::vector<LocalPort> ports;
+// On a host with no device libibumad makes up a name, which it then cannot look up. It lists only
+// so many, so the devices of `listed` are added.
+std::vector<PortStatus> ports_by_umad(const std::vector<DevicePort>& listed) {
   char names[UMAD_MAX_DEVICES][UMAD_CA_NAME_LEN] = {};
   const int count = umad_get_cas_names(names, UMAD_MAX_DEVICES);
-  for (int i = 0; i < count; ++i) {
+  Strings devices(names, names + std::max(count, 0));
+  for (const DevicePort& port : listed) {
+    if (!contains(devices, port.device)) devices.push_back(port.device);
+  }
+  std::vector<PortStatus> ports;
+  for (const std::string& name : devices) {
     umad_ca_t device{};
-    if (umad_get_ca(names[i], &device) < 0) continue;
+    if (umad_get_ca(name.c_str(), &device) < 0) continue;
     for (const umad_port_t* port : device.ports) {
-      if (port != nullptr && std::string_view(port->link_layer) != "Ethernet") {
-        ports.push_back({names[i], port->portnum});
-      }
+      if (port == nullptr || std::string_view(port->link_layer) == "Ethernet") continue;
+      ports.push_back({{name, port->portnum},
+                       be64toh(port->port_guid),
+                       port->state == IBV_PORT_ACTIVE,
+                       (be32toh(port->capmask) & kNoSubnetManagement) == 0});
     }
     umad_release_ca(&device);
   }
   return ports;
 }
 
-std::vector<LaneCounters> read_counters(MadPort& mads, const FabricPort& port) {
-  std::array<Request, 2> requests{
-      {{.attribute = IB_GSI_PORT_PORT_VL_OP_DATA, .group = 0, .lid = port.lid()},
-       {.attribute = IB_GSI_PORT_PORT_VL_XMIT_WAIT_COUNTERS, .group = 1, .lid = port.lid()}}};
-  for (Request& request : requests) {
-    mad_set_field(request.data.data(), 0, IB_PC_PORT_SELECT_F, port.id.number);
+Request counter_request(std::uint16_t attribute, std::uint16_t lid, int port) {
+  Request request{.attribute = attribute, .group = attribute, .lid = lid};
+  mad_set_field(request.data.data(), 0, IB_PC_PORT_SELECT_F, port);
+  return request;
+}
+
+// Only those at the top, which no longer tell anybody anything.
+void clear_stuck_waits(MadPort& mads, Request request, const std::vector<LaneCounters>& lanes) {
+  unsigned stuck = 0;
+  for (std::size_t lane = 0; lane < lanes.size(); ++lane) {
+    if (lanes[lane].wait == kCounterTop) stuck |= 1U << lane;
   }
+  if (stuck == 0) return;
+  request.set = true;
+  mad_set_field(request.data.data(), 0, IB_PC_COUNTER_SELECT_F, stuck);
+  std::ignore = mads.exchange({&request, 1});
+}
+
+std::vector<LaneCounters> read_counters(MadPort& mads, const FabricPort& port, int number,
+                                        bool clear) {
+  const Request waits = counter_request(IB_GSI_PORT_PORT_VL_XMIT_WAIT_COUNTERS, port.lid(), number);
+  std::array requests{counter_request(IB_GSI_PORT_PORT_VL_OP_DATA, port.lid(), number), waits};
   // Both are optional, so a port that cannot be asked just has none.
   if (!mads.exchange(requests)) return {};
   const auto counter = [](Request& request, int field) -> std::optional<std::uint32_t> {
@@ -69,24 +93,29 @@ std::vector<LaneCounters> read_counters(MadPort& mads, const FabricPort& port) {
     lanes[lane] = {counter(requests[0], IB_PC_PORT_VL_OP_DATA0_F + lane),
                    counter(requests[1], IB_PC_PORT_VL_XMIT_WAIT0_F + lane)};
   }
+  if (clear) clear_stuck_waits(mads, waits, lanes);
   return lanes;
 }
 
-Result<> fill_own_port(OwnPort& own, const LocalPort& local, std::uint64_t management_key) {
+Result<> fill_own_port(OwnPort& own, const LocalPort& local, std::uint64_t management_key,
+                       bool clear_counters) {
   const auto mads = TRY(MadPort::open(local, management_key));
   const FabricPort port = TRY(discover_own_port(*mads));
   own.active = port.is_active();
   if (!own.active) return {};
   own.content = TRY(TRY(read_tables(*mads, {&port, 1})).front());
-  own.lanes = read_counters(*mads, port);
+  own.lanes = read_counters(*mads, port, local.data.number, clear_counters);
   return {};
 }
 
 }  // namespace
 
 Result<std::vector<LocalPort>> list_own_ports(const Strings& chosen) {
-  std::vector<LocalPort> ports = ports_by_verbs();
-  if (ports.empty()) ports = ports_by_umad();
+  std::vector<DevicePort> listed = ports_by_verbs();
+  const std::vector<PortStatus> known = ports_by_umad(listed);
+  // A subnet manager's host needs no verbs provider.
+  if (listed.empty()) std::ranges::transform(known, std::back_inserter(listed), &PortStatus::port);
+  std::vector<LocalPort> ports = pair_ports(listed, known);
   if (chosen.empty()) return ports;
   std::vector<LocalPort> kept;
   for (const std::string& name : chosen) {
@@ -103,11 +132,11 @@ Result<std::vector<LocalPort>> list_own_ports(const Strings& chosen) {
   return kept;
 }
 
-OwnPort read_own_port(const LocalPort& port, std::uint64_t management_key) {
+OwnPort read_own_port(const LocalPort& port, std::uint64_t management_key, bool clear_counters) {
   OwnPort own{.name = port.text()};
-  if (const auto read = fill_own_port(own, port, management_key); !read) {
-    own.error = read.error().message;
-  }
+  const auto read = fill_own_port(own, port, management_key, clear_counters);
+  if (!read && port.unmanaged) return {.name = own.name, .active = port.active, .unmanaged = true};
+  if (!read) own.error = read.error().message;
   return own;
 }
 

@@ -9,6 +9,7 @@ namespace davit::ib {
 // Those that `chosen` names as DEVICE:PORT, or all if it is empty. RoCE ports are left out.
 Result<std::vector<LocalPort>> list_own_ports(const Strings& chosen);
 
-OwnPort read_own_port(const LocalPort& port, std::uint64_t management_key);
+// A wait counter that is stuck at the top is reported so, and then cleared if `clear_counters`.
+OwnPort read_own_port(const LocalPort& port, std::uint64_t management_key, bool clear_counters);
 
 }  // namespace davit::ib

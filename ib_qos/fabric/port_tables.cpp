@@ -14,7 +14,7 @@ constexpr std::uint32_t kFirstHighBlock = 3;
 
 // One request for each part of the port's tables.
 std::vector<Request> table_requests(const FabricPort& port, std::size_t group) {
-  const std::uint32_t output = port.kind == PortKind::switch_port ? port.id.number : 0;
+  const std::uint32_t output = is_switch_port(port.kind) ? port.id.number : 0;
   std::vector<Request> requests;
   for (const auto& [first, entries] : {std::pair(kFirstLowBlock, port.shape.low_entries),
                                        std::pair(kFirstHighBlock, port.shape.high_entries)}) {
@@ -141,10 +141,11 @@ Result<std::vector<Result<PortContent>>> read_tables(MadPort& mads,
   return contents;
 }
 
-Result<Survey> survey_fabric(MadPort& mads) {
-  Topology topology = TRY(discover(mads));
+Result<Survey> survey_fabric(MadPort& mads) { return survey_fabric(mads, TRY(discover(mads))); }
+
+Result<Survey> survey_fabric(MadPort& mads, const Topology& topology) {
   const auto contents = TRY(read_tables(mads, topology.ports));
-  Survey survey{.unread = std::move(topology.unread)};
+  Survey survey{.unread = topology.unread};
   std::map<PortContent, PortIds> alike;
   for (std::size_t i = 0; i < contents.size(); ++i) {
     if (contents[i]) {

@@ -9,6 +9,7 @@ namespace davit::ib {
 Result<std::vector<Result<PortContent>>> read_tables(MadPort& mads,
                                                      std::span<const FabricPort> ports);
 
+Result<Survey> survey_fabric(MadPort& mads, const Topology& topology);
 Result<Survey> survey_fabric(MadPort& mads);
 
 // Writes what is expected directly to the ports that hold something else, and returns those ports.

@@ -23,6 +23,8 @@ local function rule(snapshot, kind, class)
   end
 end
 
+-- Refuses an outsider. If the user may be an unlisted member of some groups, it returns those, and
+-- the node decides.
 local function check_right(job_desc, snapshot, class)
   local admitted = rule(snapshot, "class_access", class)
   if not admitted or job_desc.user_id == 0 then return end
@@ -31,6 +33,8 @@ local function check_right(job_desc, snapshot, class)
   for index = 2, #admitted do
     if admitted[index] == user or admitted[index] == group then return end
   end
+  local in_doubt = rule(snapshot, "class_groups", class)
+  if in_doubt then return in_doubt[2] end
   text.refuse("--ib-sl: you are not among the users of class %s; ask an administrator",
     text.quoted(class.name))
 end
@@ -53,17 +57,18 @@ local function add_license(job_desc, snapshot, class)
   job_desc.licenses = others == "" and limit[2] or others .. "," .. limit[2]
 end
 
--- Returns the class, as its name and level, and the feature that a node must have for it, if any.
+-- Returns the fields of the pin, and the feature that a node must have for the class, if any.
 function classes.submit(job_desc, snapshot, asked)
   local class = find_class(snapshot, asked)
-  check_right(job_desc, snapshot, class)
+  local groups = check_right(job_desc, snapshot, class)
   add_license(job_desc, snapshot, class)
   local placement = rule(snapshot, "class_feature", class) or {}
   if placement[3] == "nowhere" then
     text.refuse("--ib-sl: no node's ports carry class %s at present; tell an administrator",
       text.quoted(class.name))
   end
-  return class, placement[2]
+  local fields = string.format(";sl=%d;class=%s", class.level, class.name)
+  return groups and fields .. ";class_groups=" .. groups or fields, placement[2]
 end
 
 -- For an edit of a job that has the class. Returns the feature again.

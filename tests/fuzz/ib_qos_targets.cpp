@@ -1,4 +1,5 @@
 #include "ib_qos/json.h"
+#include "ib_qos/site/site_files.h"
 #include "tests/fuzz/target.h"
 
 namespace davit::fuzz {
@@ -32,6 +33,32 @@ bool run_opensm(const std::string& input) {
   return edited && ib::parse_opensm_conf(input).enabled;
 }
 
+Strings site_seeds() {
+  return {
+      "port-groups port-group\nname: a\nport-name: n1/P1\npkey: 0x10\nend-port-group "
+      "end-port-groups\n"
+      "qos-levels qos-level\nname: fast\nsl: 1\nend-qos-level end-qos-levels\n"
+      "qos-match-rules qos-match-rule\nsource: a\nqos-level-name: fast\nend-qos-match-rule "
+      "end-qos-match-rules\n"
+      "qos-ulps\ndefault: 0\nipoib: 2\nsdp, port-num 1-9 : 3\nend-qos-ulps" +
+      kBetween +
+      "Default=0x7fff,ipoib: ALL=full;\nblue=0x10,sl=5:\nmgid=ff12::1,sl=6\n0x1=full, SELF;\n"};
+}
+
+bool run_site(const std::string& input) {
+  const auto [policy, partitions] = halves(input);
+  const ib::SiteFiles files{{"policy", policy}, {"partitions", partitions}};
+  const ib::Subnet subnet{{1, ib::NodeType::adapter, "n1", 1, 1, true},
+                          {2, ib::NodeType::adapter, "n2", 1, 2}};
+  const ib::Storage storage{{"files", 2, {"lustre", "ipoib"}}};
+  const ib::SiteReport report = ib::report_on(files, subnet, storage);
+  for (const ib::Finding& finding : report.findings) require_printable({finding.message});
+  const ib::PathRules rules = files.rules(subnet);
+  for (const ib::PathQuery& query : rules.sample_queries())
+    require(rules.sl_of(query).has_value(), "a sample has a path");
+  return !ib::has_error(report.findings);
+}
+
 Strings survey_seeds() {
   const ib::Tables tables = ib::tables_of(planned_keys())[ib::PortKind::adapter];
   return {to_text(ib::Survey{.groups = {{{.tables = tables}, {{1, 1, "n1"}}}},
@@ -50,7 +77,9 @@ bool run_survey(const std::string& input) {
 }  // namespace
 
 Targets ib_qos_targets() {
-  return {{"opensm_conf", opensm_seeds, run_opensm}, {"fabric_survey", survey_seeds, run_survey}};
+  return {{"opensm_conf", opensm_seeds, run_opensm},
+          {"opensm_policy", site_seeds, run_site},
+          {"fabric_survey", survey_seeds, run_survey}};
 }
 
 }  // namespace davit::fuzz

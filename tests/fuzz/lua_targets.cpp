@@ -65,6 +65,7 @@ offer vadd 2 u250 2 {0} main 4
 flash-offer fft 1 u250 2 {0} main 1
 class latency 1
 class_access latency u1000 g5
+class_groups latency staff,domain%20users
 class_license latency davit_sl_1:1000
 class_feature latency davit_sl_1
 )",

@@ -13,12 +13,8 @@ namespace davit::agent {
 namespace {
 
 bool may_use(const Limits& limits, uid_t user, const std::string& account) {
-  if (limits.open() || contains(limits.accounts, account)) return true;
-  const std::vector<gid_t> own = groups_of(user).value_or(std::vector<gid_t>());
-  return std::ranges::any_of(limits.groups, [&](const std::string& name) {
-    const auto group = find_group(name);
-    return group && contains(own, group->id);
-  });
+  return limits.open() || contains(limits.accounts, account) ||
+         is_in_any_group(user, limits.groups);
 }
 
 bool any_runs(std::span<const fpga::Card> cards, const std::string& board,

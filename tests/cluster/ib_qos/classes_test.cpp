@@ -74,6 +74,65 @@ TEST_F(Classes, SlurmHoldsAClassToItsUsersAndItsLimit) {
   finish(second);
 }
 
+TEST_F(Classes, TheNodeJudgesAGroupWhoseMembersCannotBeListed) {
+  up("--cards 0 --nodes 1");
+  configure(R"(s/^sl = 2$/&\ngroups = ["domain users"]/)", "classes");
+  await_output("cat $BOX/manager/snapshot", "class_groups bulk domain%20users\n");
+  // As if a directory had withheld the members of a group that the nodes know.
+  sandbox("kill", "manager");
+  ok("sed -i 's/^class_groups.*/&,bin/' $BOX/manager/snapshot");
+  for (const bool agent_runs : {true, false}) {
+    if (!agent_runs) sandbox("kill", "agent:n1");
+    EXPECT_EQ(run("--ib-sl=bulk", "echo $UCX_IB_SL", kSecondUser), "2");
+    const int outsiders = submit("--ib-sl=bulk", "echo ran", kFirstUser);
+    EXPECT_EQ(outcome(outsiders), "FAILED");
+    EXPECT_THAT(output(outsiders),
+                AllOf(HasSubstr(R"(not among the users of class "bulk")"), Not(HasSubstr("ran"))));
+  }
+}
+
+TEST_F(Classes, StorageGetsNoPriorityByAccidentAndAClassOnRequest) {
+  up("--cards 0");
+  const Path policy = fabric().folder() / "qos-policy.conf";
+  const Path standby = fabric().folder() / "n2-policy.conf";
+  const std::string site = "qos-ulps\n default : 0\n any, service-id 0x10603DB : 1\nend-qos-ulps\n";
+  must(replace_file(policy, site));
+  const std::string priority =
+      R"(qos-policy.conf:3 uses SL 1 (Lustre, service id 0x10603db), where class "latency")";
+  EXPECT_THAT(refused("davit qos verify"),
+              AllOf(HasSubstr(priority), HasSubstr("its files say SL 1")));
+  EXPECT_THAT(refused("davit qos apply >&2"), HasSubstr(priority));
+
+  const auto write_standby = [&](const char* engine) {
+    must(replace_file(
+        fabric().folder() / "n2.conf",
+        fmt::format("qos_policy_file {}\npartition_config_file /dev/null\nrouting_engine {}\n",
+                    standby.native(), engine)));
+  };
+  write_standby("ar_torus");
+  configure(
+      R"(s/^sl = 2$/&\nstorage = ["lustre"]/; s/^subnet_managers = .*/subnet_managers = "n[1-2]"/)",
+      "on the standby n2, routing engine ar_torus is not known");
+  write_standby("ar_updn");
+  EXPECT_THAT(refused("davit qos verify"), HasSubstr("does not hold the planned rules"));
+  EXPECT_THAT(ok("davit qos apply"), HasSubstr("opensm gave the right SL to 3 paths"));
+  EXPECT_THAT(must(read_file(policy)), testing::EndsWith(site));
+  EXPECT_THAT(must(read_file(standby)), HasSubstr("service-id: 0x10603db"));
+  EXPECT_EQ(json("davit qos verify --json")["paths"]["asked"], 3);
+  remove_file(standby);
+  EXPECT_THAT(refused("davit qos verify"), HasSubstr("n2 has other rules"));
+  ok("davit qos verify --repair && davit qos verify");
+
+  must(replace_file(policy, must(read_file(policy)) + "qos-ulps\n"));
+  EXPECT_THAT(refused("davit qos verify"), HasSubstr("opensm drops the whole policy"));
+  must(replace_file(fabric().opensm_conf(),
+                    opensm_conf() + "routing_engine torus-2QoS\nqos_vlarb_low 0:32,2:32\n"));
+  EXPECT_THAT(refused("davit qos verify"), HasSubstr("routing engine torus-2QoS"));
+  EXPECT_THAT(refused("davit qos verify --repair"),
+              HasSubstr("nothing was repaired, because routing engine"));
+  EXPECT_EQ(low_weights(), "0x60|0x20|0x0");
+}
+
 TEST_F(Classes, ApplyReachesTheFabricAndTheStandbyAndTakesThePapersTables) {
   up("--cards 0");
   const Path standby = fabric().folder() / "n2.conf";

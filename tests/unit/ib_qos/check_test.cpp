@@ -54,6 +54,15 @@ TEST(Check, SaysWhatOpensmMakesOfEachSlip) {
               Contains(HasSubstr("routing engine dfsssp")));
 }
 
+TEST(Check, TrustsOnlyTheRoutingEnginesThatAreKnownToLeaveLanesAlone) {
+  for (const char* engines : {"", "minhop", "ar_ftree,ar_updn", "ftree, updn,no_fallback"}) {
+    EXPECT_THAT(ib::check_routing(engines, ib::Severity::error), IsEmpty()) << engines;
+  }
+  for (const char* engines : {"lash", "ar_torus", "dfp2", "kdor-hc", "ftree,chain", "next-years"}) {
+    EXPECT_TRUE(ib::has_error(ib::check_routing(engines, ib::Severity::error))) << engines;
+  }
+}
+
 TEST(Check, ReadsCrlfTabsQuotesAndComments) {
   const std::string text =
       "# qos FALSE\r\n\tqos\tTRUE\r\nqos_vlarb_high \t'0:4, 1:0x10'  # 2:9\r\nmax_op_vls 2#two\r\n";
@@ -120,7 +129,8 @@ class RandomConf {
   std::string text(int lane_code) {
     const std::string end = one_in(4) ? "\r\n" : "\n";
     std::string text = one_in(10) ? "\xEF\xBB\xBF" : "";
-    const Strings keys = ib::table_key_names();
+    Strings keys = ib::table_key_names();
+    std::erase_if(keys, ib::is_switch_link_key);
     for (int lines = below(12); lines >= 0; --lines) {
       const std::string& key = keys.at(below(static_cast<int>(keys.size())));
       text += pick({"", "", "", "", " ", "\t", "#"});

@@ -34,6 +34,30 @@ TEST(CheckCommand, GivesEachServiceLevelsRealLaneAndFailsOnAnError) {
               testing::HasSubstr("slip.conf:3: error: qos_sl2vl"));
 }
 
+TEST(CheckCommand, ReadsThePolicyThatTheFileOrARunningOpensmNames) {
+  const Scratch scratch;
+  const Path broken = scratch.write("broken", "qos-ulps\n ipoib : 16\nend-qos-ulps\n");
+  const std::string conf = fmt::format(
+      "qos TRUE\nqos_policy_file {}\npartition_config_file /dev/null\n", broken.native());
+  const Finished alone = davit_qos({"check", scratch.write("opensm.conf", conf)});
+  EXPECT_EQ(alone.status, 1);
+  EXPECT_THAT(alone.out, testing::HasSubstr("broken:2: there is no SL 16, so opensm drops"));
+  EXPECT_EQ(davit_qos({"check", scratch / "opensm.conf", "--policy", "/dev/null"}).status, 0);
+  EXPECT_EQ(davit_qos({"check", scratch / "opensm.conf", "--policy", scratch / "absent"}).status,
+            1);
+
+  PrivateFabric fabric(conf);
+  fabric.stop_opensm();
+  must(replace_file(fabric.sim().folder() / "partitions.conf", "a=1,sl=3: ALL=full;\n"));
+  fabric.start_opensm({"-R", "lash"});
+  const Json running =
+      must(parse_json_object(davit_qos({"check", fabric.sim().opensm_conf(), "--json"}).out));
+  EXPECT_EQ(running["uses"][0]["sl"], 3);
+  EXPECT_THAT(to_text(running["findings"]),
+              testing::AllOf(testing::HasSubstr("engine lash"),
+                             testing::Not(testing::HasSubstr("broken"))));
+}
+
 TEST(ProbeCommand, RunsOverSharedMemoryAndSaysThatClassesHaveNoEffectThere) {
   if (!path_exists(Layout(build_dir()).private_file("davit-qos-probe"))) GTEST_SKIP() << "no MPI";
   const Scratch scratch;

@@ -303,6 +303,19 @@ TEST_F(Fabric, AHostReadsItsOwnPortsTablesAndCounters) {
   EXPECT_THAT(error_of(apply()), HasSubstr("ports are: ibsim0:1"));
 }
 
+TEST_F(Fabric, OnlyAWaitCounterThatIsStuckAtTheTopIsCleared) {
+  fabric.tell(R"(PerformanceSet "n1"[1] PortVLXmitWaitCounters.PortVLXmitWaitCounters1=65535)");
+  fabric.tell(R"(PerformanceSet "n1"[1] PortVLXmitWaitCounters.PortVLXmitWaitCounters2=42)");
+  const auto waits = [&](bool clear) {
+    const auto ports =
+        must(fabric.call<std::vector<ib::OwnPort>>(verb::kPorts, {.clear_counters = clear}));
+    return fmt::format("{} {}", *ports.at(0).lanes.at(1).wait, *ports.at(0).lanes.at(2).wait);
+  };
+  EXPECT_EQ(waits(false), "65535 42");
+  EXPECT_EQ(waits(true), "65535 42");
+  EXPECT_EQ(waits(true), "0 42");
+}
+
 TEST(RealTopology, EveryPortOf582AdaptersAnd40SwitchesTakesThePlan) {
 #ifdef DAVIT_SANITIZED
   GTEST_SKIP() << "takes minutes under AddressSanitizer";

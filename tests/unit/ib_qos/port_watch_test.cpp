@@ -29,6 +29,18 @@ TEST(PortWatch, TellsOnceOfEachLossReturnAndSpellOfWaiting) {
   EXPECT_EQ(events({waiting}), "qos_congested");
   waiting.lanes[1].wait = 7;
   EXPECT_EQ(events({waiting}), "");
+  // The counter sticks at the top, and is cleared after each look.
+  for (const auto& [waits, event] : {std::pair(7U, ""),
+                                     {ib::kCounterTop, "qos_congested"},
+                                     {ib::kCounterTop, ""},
+                                     {0U, ""},
+                                     {ib::kCounterTop, "qos_congested"},
+                                     {3U, ""},
+                                     {3U, ""}}) {
+    waiting.lanes[1].wait = waits;
+    EXPECT_EQ(events({waiting}), event) << waits;
+  }
+  EXPECT_EQ(events({waiting, {.name = "vf:1", .active = true, .unmanaged = true}}), "");
   EXPECT_EQ(events({good, drifted}), "qos_class_lost");
   EXPECT_EQ(events({good, drifted}), "");
   EXPECT_EQ(events({good}), "qos_class_carried");

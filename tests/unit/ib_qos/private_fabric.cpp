@@ -74,11 +74,44 @@ void PrivateFabric::load(std::string_view opensm_text) {
   await_sweep_after(sweeps);
 }
 
-std::string PrivateFabric::smpquery(const Strings& arguments) const {
+std::string PrivateFabric::run_tool(const Strings& arguments) const {
   Command command{sim_.on_host(host_)};
-  command.arguments.insert(command.arguments.end(), {"/usr/sbin/smpquery", "-D"});
   command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
-  return join(split(must(output_of(command, now() + 1min)), " |"), " ");
+  return must(output_of(command, now() + 1min));
+}
+
+std::string PrivateFabric::smpquery(const Strings& arguments) const {
+  Strings command{"/usr/sbin/smpquery", "-D"};
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  return join(split(run_tool(command), " |"), " ");
+}
+
+ib::Subnet PrivateFabric::subnet() const {
+  ib::Subnet subnet;
+  // Lines such as: CA 2 1 0x0000000000100001 4x SDR - SW 1 1 0x0000000000200000 ( 'n1' - 'leaf0' )
+  for (const std::string& line : split(run_tool({"/usr/sbin/ibnetdiscover", "-p"}), "\n")) {
+    const Strings words = split(line, " ");
+    const std::string node = split(line, "'").at(1);
+    if (std::ranges::count(subnet, node, &ib::EndPort::node) > 0) continue;
+    const bool adapter = words.at(0) == "CA";
+    subnet.push_back({std::stoull(words.at(3), nullptr, 16),
+                      adapter ? ib::NodeType::adapter : ib::NodeType::switch_node, node,
+                      adapter ? 1 : 0, parse_integer<std::uint16_t>(words.at(1)).value(),
+                      node == host_});
+  }
+  std::ranges::sort(subnet, {}, &ib::EndPort::guid);
+  return subnet;
+}
+
+std::optional<int> PrivateFabric::saquery(const ib::PathQuery& query) const {
+  std::string command = fmt::format("/usr/sbin/saquery -t 30000 -p --slid {} --dlid {}",
+                                    query.source.lid, query.destination.lid);
+  if (query.service_id) command += fmt::format(" --service_id {:#x}", *query.service_id);
+  if (query.qos_class) command += fmt::format(" --qos_class {}", *query.qos_class);
+  if (query.pkey) command += fmt::format(" --pkey {:#x}", *query.pkey | 0x8000);
+  const Strings words = split(run_tool(split(command, " ")), ".\t\n");
+  const auto sl = std::ranges::find(words, "sl");
+  return sl == words.end() ? std::nullopt : std::optional(std::stoi(sl[1], nullptr, 16));
 }
 
 std::string paper_plain_tables() {

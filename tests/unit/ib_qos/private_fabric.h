@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "ib_qos/fabric_call.h"
+#include "ib_qos/site/path_rules.h"
 #include "sim/ib_qos/simulated_fabric.h"
 #include "tests/support/scratch.h"
 
@@ -46,9 +47,14 @@ class PrivateFabric {
   ib::Survey survey() const { return must(call<ib::Survey>(ib::fabric_verb::kSurvey)); }
   // What smpquery prints on the first adapter, with runs of blanks squeezed.
   std::string smpquery(const Strings& arguments) const;
+  // As ibnetdiscover lists them.
+  ib::Subnet subnet() const;
+  // The SL that saquery gets for the path, if it gets one.
+  std::optional<int> saquery(const ib::PathQuery& query) const;
 
  private:
   void await_sweep_after(int sweeps) const;
+  std::string run_tool(const Strings& arguments) const;
 
   Scratch scratch_;
   sim::SimulatedFabric sim_;
