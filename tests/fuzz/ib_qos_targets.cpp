@@ -33,7 +33,7 @@ bool run_opensm(const std::string& input) {
   return edited && ib::parse_opensm_conf(input).enabled;
 }
 
-Strings site_seeds() {
+Strings policy_seeds() {
   return {
       "port-groups port-group\nname: a\nport-name: n1/P1\npkey: 0x10\nend-port-group "
       "end-port-groups\n"
@@ -45,7 +45,7 @@ Strings site_seeds() {
       "Default=0x7fff,ipoib: ALL=full;\nblue=0x10,sl=5:\nmgid=ff12::1,sl=6\n0x1=full, SELF;\n"};
 }
 
-bool run_site(const std::string& input) {
+bool run_policy(const std::string& input) {
   const auto [policy, partitions] = halves(input);
   const ib::SiteFiles files{{"policy", policy}, {"partitions", partitions}};
   const ib::Subnet subnet{{1, ib::NodeType::adapter, "n1", 1, 1, true},
@@ -78,7 +78,7 @@ bool run_survey(const std::string& input) {
 
 Targets ib_qos_targets() {
   return {{"opensm_conf", opensm_seeds, run_opensm},
-          {"opensm_policy", site_seeds, run_site},
+          {"opensm_policy", policy_seeds, run_policy},
           {"fabric_survey", survey_seeds, run_survey}};
 }
 
