@@ -16,8 +16,8 @@ get_filename_component(top ${CMAKE_CURRENT_SOURCE_DIR} DIRECTORY)
 
 add_library(davit_rtc_core STATIC
   check/engine_check.cpp check/reference.cpp check/synthetic.cpp check/timing.cpp
-  core/fold.cpp core/frame_reader.cpp core/law.cpp core/plan.cpp core/registration.cpp
-  gpu/gpu_engine.cpp)
+  core/fold.cpp core/frame_reader.cpp core/law.cpp core/light_meter.cpp core/matrix_checks.cpp
+  core/packed.cpp core/plan.cpp core/registration.cpp gpu/gpu_engine.cpp)
 target_include_directories(davit_rtc_core PUBLIC ${top})
 target_link_libraries(davit_rtc_core PUBLIC Threads::Threads)
 # The loop's own code is optimised in every kind of build.
@@ -37,7 +37,7 @@ if(CUDAToolkit_FOUND)
             -gencode=arch=compute_90,code=compute_90
             -c ${CMAKE_CURRENT_SOURCE_DIR}/gpu/cuda_device.cu -o cuda_device.o
     DEPENDS gpu/cuda_device.cu gpu/device.h gpu/resident.h gpu/work.h core/arithmetic.h core/model.h
-            core/plan.h)
+            core/plan.h core/waiting.h)
   target_sources(davit_rtc_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/cuda_device.o)
   target_link_libraries(davit_rtc_core PUBLIC CUDA::cudart_static)
   if(TARGET CUDA::cublas OR alone)
@@ -61,8 +61,11 @@ set_source_files_properties(cpu/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSIO
 pkg_check_modules(cfitsio REQUIRED IMPORTED_TARGET cfitsio)
 pkg_check_modules(openblas REQUIRED IMPORTED_TARGET openblas)
 davit_library(davit_rtc
-  SOURCES io/fits.cpp io/model_files.cpp io/ring_file.cpp io/setup.cpp io/stream.cpp io/udp.cpp
-          live/control_socket.cpp live/cores.cpp live/engines.cpp live/loop.cpp live/ranks.cpp
-          live/run.cpp live/supervisor.cpp live/telemetry.cpp tools/bench.cpp tools/calibrate.cpp
-          tools/histogram.cpp tools/replay.cpp
+  SOURCES io/fits.cpp io/matrix_files.cpp io/milk.cpp io/model_files.cpp io/pack_file.cpp
+          io/ring_file.cpp io/setup.cpp io/shared_file.cpp io/stream.cpp io/telemetry_file.cpp
+          io/udp.cpp live/control_socket.cpp live/cores.cpp live/engines.cpp live/loader.cpp
+          live/loop.cpp live/preparation.cpp live/rank_watch.cpp live/ranks.cpp live/run.cpp
+          live/streams.cpp live/supervisor.cpp live/telemetry.cpp tools/bench.cpp
+          tools/calibrate.cpp tools/histogram.cpp tools/plot.cpp tools/replay.cpp
+          tools/slope_reader.cpp tools/take.cpp
   LINK davit_rtc_cpu davit_common PkgConfig::cfitsio PkgConfig::openblas MPI::MPI_C)

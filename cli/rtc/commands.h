@@ -7,9 +7,11 @@
 
 namespace davit::cli {
 
-// replay, calibrate, size and bench.
+// take, calibrate and pack.
+void add_calibration_commands(CommandSpec root);
+// replay, size and bench.
 void add_rtc_tools(CommandSpec root);
-// run, start, stop, status, set and load.
+// run, start, stop, status, set, load and plot.
 void add_loop_commands(CommandSpec root);
 
 // From now on SIGINT, SIGTERM and SIGHUP only set this, so that the mirror can be made safe.

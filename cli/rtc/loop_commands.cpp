@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <thread>
 
 #include "cli/framework/client.h"
@@ -7,18 +9,20 @@
 #include "common/os/subprocess.h"
 #include "davit/v1/rtc.grpc.pb.h"
 #include "rpc/rtc_wire.h"
+#include "rtc/io/pack_file.h"
 #include "rtc/io/setup.h"
 #include "rtc/live/control_socket.h"
 #include "rtc/live/engines.h"
 #include "rtc/live/run.h"
+#include "rtc/tools/plot.h"
 
 namespace davit::cli {
 namespace {
 
 // A shell completes a loop's name to that of its folder, with a slash.
 std::string loop_in(const Path& folder) {
-  const auto setup = rtc::Setup::load(folder);
-  if (setup) return setup->name;
+  const auto setup = rtc::Setup::load_settings(folder);
+  if (setup && path_exists(setup->file)) return setup->name;
   const Strings components = split(folder.native(), "/");
   return components.empty() ? folder.native() : components.back();
 }
@@ -107,10 +111,10 @@ void print_status(const Json& status) {
   fmt::print("{}\n", state_of(status));
   if (status.contains("job")) line("job", "{} of {} on {}", "/job", "/user", "/node");
   line("engine", "{} in {}, ranks: {}", "/engine", "/precision", "/ranks");
-  line("gain", "{}", "/gain");
+  line("law", "{}, with a gain of {}", "/law", "/gain");
   line("residual", "{} pixels RMS", "/residual");
-  line("frames", "{} at {} Hz; {} missed, {} late, {} unsent", "/frames", "/rate", "/missed",
-       "/late", "/unsent");
+  line("frames", "{} at {} Hz; {} missed, {} late, {} unsent, {} dark", "/frames", "/rate",
+       "/missed", "/late", "/unsent", "/dark");
   line("latency", "{} us on average, {} us at worst", "/mean_latency_us", "/worst_latency_us");
   line("packets", "{} late, {} doubled, {} malformed", "/packets/late", "/packets/doubled",
        "/packets/malformed");
@@ -168,7 +172,7 @@ struct StartCommand {
     TRY(setup.check_live());
     TRY(rtc::check_rank_count(setup.model, {0, ranks}));
     for (const Path& file : {setup.matrices.reconstructor, setup.matrices.interaction}) {
-      TRY(rtc::FitsImage::open(file));
+      if (!rtc::is_pack(setup.matrices.reconstructor)) TRY(rtc::FitsImage::open(file));
     }
     const bool on_cpu = setup.engine == rtc::EngineKind::cpu;
     // srun does not inherit --cpus-per-task. When a rank dies, the others need time to open the
@@ -258,21 +262,26 @@ struct SetCommand {
 struct LoadCommand {
   Target target;
   std::string reconstructor, interaction;
+  bool sensors = false;
 
   void declare(const CommandSpec& command) {
     target.declare(command);
-    command.option("--reconstructor", reconstructor, "The new R, where the loop can read it")
-        .required();
+    command.option("--reconstructor", reconstructor,
+                   "The new R or pack, where the loop can read it");
+    command.flag("--sensors", sensors, "Read the darks, flats, masks and reference slopes again");
     command.option("--interaction", interaction, "The new D [the file of the one in use]");
   }
 
   Result<> run(const Arguments& arguments) {
+    if (reconstructor.empty() && !sensors)
+      return fail(ErrorKind::invalid, "give --reconstructor or --sensors");
     const auto whole = [](const std::string& path) {
       return path.empty() ? path : std::filesystem::absolute(path).native();
     };
     Json status = TRY(target.ask(arguments, {.verb = Verb::load,
                                              .reconstructor = whole(reconstructor),
-                                             .interaction = whole(interaction)}));
+                                             .interaction = whole(interaction),
+                                             .sensors = sensors}));
     const std::string id = field(status, "/load/id");
     for (Duration pause = 20ms; field(status, "/load/state") == "loading";) {
       std::this_thread::sleep_for(pause = std::min<Duration>(2 * pause, 1s));
@@ -287,6 +296,52 @@ struct LoadCommand {
                  printable(fmt::format("{} runs on matrices {}", field(status, "/name"),
                                        field(status, "/matrices"))),
                  status);
+    return {};
+  }
+};
+
+struct PlotCommand {
+  Target target;
+  Strings telemetry;
+  std::string out;
+
+  void declare(const CommandSpec& command) {
+    target.declare(command);
+    command.option("--telemetry", telemetry,
+                   "Draw these files, or this folder's, instead of a running loop");
+    command.option("--out", out, "The SVG file. A loop must be able to write beside it").required();
+  }
+
+  Result<rtc::TelemetrySummary> from_files() const {
+    std::vector<Path> files;
+    for (const Path given : telemetry) {
+      const std::vector<Path> inside = list_folder(given);
+      std::ranges::copy_if(inside, std::back_inserter(files),
+                           [](const Path& file) { return file.extension() == ".fits"; });
+      if (inside.empty()) files.push_back(given);
+    }
+    return rtc::summarise_telemetry(files);
+  }
+
+  // The frames travel as a file, since a large loop's are too many for a message.
+  Result<rtc::TelemetrySummary> from_loop(const Arguments& arguments, const Path& svg) {
+    const Path file = fmt::format("{}.{}.fits", svg.native(), ::getpid());
+    TRY(target.ask(arguments, {.verb = Verb::dump, .file = file.native()}));
+    auto summary = rtc::summarise_telemetry({file});
+    remove_file(file);
+    return summary;
+  }
+
+  Result<> run(const Arguments& arguments) {
+    if (target.named() && !telemetry.empty())
+      return fail(ErrorKind::invalid, "give a loop or --telemetry, not both");
+    const Path svg = std::filesystem::absolute(out);
+    const rtc::TelemetrySummary summary =
+        TRY(telemetry.empty() ? from_loop(arguments, svg) : from_files());
+    TRY(replace_file(svg, rtc::plot_svg(summary)));
+    print_change(arguments,
+                 fmt::format("Drew {} into {}", counted(summary.samples.size(), "frame"), out),
+                 {{"file", svg.native()}, {"frames", summary.samples.size()}});
     return {};
   }
 };
@@ -310,7 +365,8 @@ void add_loop_commands(CommandSpec root) {
   add_command<StartCommand>(root, "start", "Submit a loop as a Slurm job");
   add_command<StatusCommand>(root, "status", "List your loops, or show one");
   add_command<SetCommand>(root, "set", "Open or close a loop, or set its gain");
-  add_command<LoadCommand>(root, "load", "Swap new matrices into a running loop");
+  add_command<LoadCommand>(root, "load", "Swap new matrices or sensor files into a running loop");
+  add_command<PlotCommand>(root, "plot", "Draw a running loop, or its telemetry");
   add_command<StopCommand>(root, "stop", "Make the mirror safe and end a loop");
 }
 

@@ -24,6 +24,7 @@ int main(int argc, char** argv) try {
   return run_command_line("davit-rtc", "The real-time loop of an adaptive optics system", argc,
                           argv, [](CommandSpec root) {
                             add_loop_commands(root);
+                            add_calibration_commands(root);
                             add_rtc_tools(root);
                           });
 } catch (const std::bad_alloc&) {

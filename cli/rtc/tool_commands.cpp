@@ -2,10 +2,9 @@
 
 #include "cli/framework/output.h"
 #include "cli/rtc/commands.h"
+#include "common/log.h"
 #include "rtc/cpu/kernels.h"
-#include "rtc/live/control_socket.h"
 #include "rtc/tools/bench.h"
-#include "rtc/tools/calibrate.h"
 #include "rtc/tools/replay.h"
 #include "rtc/tools/sizing.h"
 
@@ -21,7 +20,8 @@ struct EngineOptions {
 
   void declare(const CommandSpec& command) {
     command.option("--engine", engine, "cpu, cuda or cuda-plain [cpu]").parses_as(parse_engine);
-    command.option("--precision", precision, "fp16 or fp32 [fp16]").parses_as(parse_precision);
+    command.option("--precision", precision, "fp32, fp16 or int8 [fp32 in replay, else fp16]")
+        .parses_as(parse_precision);
     command.option("--threads", threads, "The CPU engine's threads [1]").within(1, 1024);
   }
   template <class Settings>
@@ -33,7 +33,7 @@ struct EngineOptions {
 };
 
 struct ReplayCommand {
-  std::string folder, out;
+  std::string folder, out, law;
   double gain = -1;
   double delay = -1;
   EngineOptions engine;
@@ -42,7 +42,9 @@ struct ReplayCommand {
     command.option("folder", folder, "A loop's folder, with frames.fits").required();
     command.option("--out", out, "Where slopes.fits and commands.fits go").required();
     command.option("--gain", gain, "The law's g [0.5]").within(0, 1);
-    command.option("--delay", delay, "The law's a [0]").within(0, 1);
+    command.option("--delay", delay, "In frames [0]").within(0, kLongestDelay);
+    command.option("--law", law, "pseudo-open-loop or integrator [as the loop would run]")
+        .parses_as(parse_law);
     engine.declare(command);
   }
 
@@ -50,82 +52,21 @@ struct ReplayCommand {
     const auto adjust = [&](Setup& setup) {
       if (gain >= 0) setup.gain = gain;
       if (delay >= 0) setup.model.delay = delay;
+      if (const auto chosen = parse_law(law)) setup.law = *chosen;
       engine.apply(setup);
     };
     const Replayed done = TRY(replay(folder, adjust, out));
     if (!done.leads) return {};
+    if (done.dark > 0)
+      log::warning("the command was held in {} without light", counted(done.dark, "frame"));
     print_change(
         arguments,
         fmt::format("Replayed {} of {} slopes and {} into {}", counted(done.frames, "frame"),
                     done.slopes, counted(done.actuators, "actuator"), out),
-        {{"frames", done.frames}, {"slopes", done.slopes}, {"actuators", done.actuators}});
-    return {};
-  }
-};
-
-struct CalibrateCommand {
-  std::string folder, out, interaction;
-  Pokes pokes;
-  double rcond = 0.03;
-  bool force = false;
-
-  void declare(const CommandSpec& command) {
-    command.option("folder", folder, "A loop's folder. The loop must not be running").required();
-    command.option("--out", out, "Where R.fits and D.fits go [the loop's own files]");
-    command.option("--amplitude", pokes.amplitude, "Of a poke [a hundredth of the mirror's range]")
-        .within(1e-30, 1e30);
-    command.option("--settle", pokes.settle, "Frames to pass over after a move")
-        .within(0, 1e6)
-        .shows_default();
-    command.option("--average", pokes.average, "Frames to average").within(1, 1e6).shows_default();
-    command.option("--rcond", rcond, "Damp modes under this share of the strongest")
-        .within(1e-7, 1)
-        .shows_default();
-    command.option("--interaction", interaction, "Invert this D instead of measuring one");
-    command.flag("--force", force, "Replace files that exist");
-  }
-
-  Result<Matrix> obtain_interaction(const Setup& setup) const {
-    const Mirror& mirror = setup.model.mirror;
-    if (interaction.empty()) {
-      // Two drivers would fight over the mirror.
-      const auto control_socket = TRY(ControlSocket::claim(setup.name));
-      Pokes chosen = pokes;
-      if (chosen.amplitude == 0) chosen.amplitude = (1.0 * mirror.max - mirror.min) / 100;
-      return measure_interaction(setup, chosen, catch_signals());
-    }
-    Matrix given = TRY(read_matrix(interaction));
-    if (given.rows != setup.model.slopes() || given.columns != mirror.actuators()) {
-      return fail(ErrorKind::invalid, "{} is {} x {}, but must be {} x {} (slopes x actuators)",
-                  interaction, given.rows, given.columns, setup.model.slopes(), mirror.actuators());
-    }
-    return given;
-  }
-
-  Result<> run(const Arguments& arguments) const {
-    const Setup setup = TRY(Setup::load(folder));
-    const MatrixFiles files =
-        out.empty() ? setup.matrices : MatrixFiles{Path(out) / "R.fits", Path(out) / "D.fits"};
-    for (const Path& file : {files.reconstructor, interaction.empty() ? files.interaction : ""}) {
-      if (!force && path_exists(file)) {
-        return fail(ErrorKind::conflict, "{} exists; give --out or --force", file.native());
-      }
-    }
-    if (!out.empty()) TRY(make_folder(out));
-    Matrix d = TRY(obtain_interaction(setup));
-    if (interaction.empty()) TRY(write_matrix(files.interaction, d));
-    // The working actuators must not count on the dead ones.
-    for (int slope = 0; slope < d.rows; ++slope) {
-      for (int i = 0; i < d.columns; ++i) {
-        if (setup.model.mirror.dead[i] != 0) d[slope][i] = 0;
-      }
-    }
-    TRY(write_matrix(files.reconstructor, TRY(reconstructor_for(d, rcond))));
-    const std::string used = interaction.empty() ? files.interaction.native() : interaction;
-    print_change(arguments,
-                 fmt::format("Wrote {}, the inverse of {} ({} slopes x {} actuators)",
-                             files.reconstructor.native(), used, d.rows, d.columns),
-                 {{"reconstructor", files.reconstructor.native()}, {"interaction", used}});
+        {{"frames", done.frames},
+         {"slopes", done.slopes},
+         {"actuators", done.actuators},
+         {"dark", done.dark}});
     return {};
   }
 };
@@ -266,7 +207,7 @@ struct BenchCommand {
 
 void add_rtc_tools(CommandSpec root) {
   add_command<ReplayCommand>(root, "replay", "Run recorded frames through the loop");
-  add_command<CalibrateCommand>(root, "calibrate", "Measure D by push and pull, and invert it");
+
   add_command<SizeCommand>(root, "size", "Work out how many GPUs a problem takes");
   add_command<BenchCommand>(root, "bench", "Time the loop on this host, beside OpenBLAS");
 }

@@ -18,20 +18,41 @@ constexpr double kCheckedGain = 0.6;
 Model awkward_model(const Dimensions& dimensions) {
   Model model = synthetic_model(dimensions);
   model.sensors.back().alignment = {0.3, -0.2, 4, 1.02};
+  model.sensors.back().threshold = 0;
   if (dimensions.actuators > 1) {
     model.mirror.dead.back() = 1;
     model.mirror.max = 0.05F;
+    model.mirror.safe[0] = 0.03F;
+  }
+  if (dimensions.sensors == 3) {
+    Sensor& ready = model.sensors[0];
+    ready = {.ready_slopes = true, .width = 31, .height = 7, .grid_x = 31, .grid_y = 7};
+    ready.valid.assign(217, 1);
+    ready.valid[3] = ready.valid[200] = 0;
+    ready.reference.assign(215, 0.1F);
+    model.pixel_type = PixelType::float32;
+    model.delay = 2.3;
   }
   return model;
 }
 
-EngineCheck run_frames(const EngineMaker& make, const Model& model, Precision precision,
-                       int batch) {
+// With a dark that leaves some subapertures with no more than noise.
+Model recalibrated(Model model) {
+  for (Sensor& sensor : model.sensors) {
+    for (float& value : sensor.dark) value += 400;
+    for (float& value : sensor.reference) value += 0.02F;
+  }
+  return model;
+}
+
+EngineCheck run_frames(const EngineMaker& make, Model model, Precision precision, int batch) {
   const Plan plan(model);
   const LocalRings rings(model, plan);
-  const Matrices matrices[] = {synthetic_matrices(model, 1), synthetic_matrices(model, 2)};
+  const Model later = recalibrated(model);
+  Matrices matrices[] = {synthetic_matrices(model, 1), synthetic_matrices(model, 2)};
+  matrices[model.sensors.size() % 2].law = LawKind::integrator;
   const Folded folded[] = {fold(model, plan, matrices[0], precision),
-                           fold(model, plan, matrices[1], precision)};
+                           fold(later, Plan(later), matrices[1], precision)};
   const EngineOrFault made = make({plan, rings.rings(), precision});
   EngineCheck check{made.fault ? made.fault : made.engine->load(0, folded[0]), 0, 0, {}};
   if (check.fault) return check;
@@ -40,13 +61,17 @@ EngineCheck run_frames(const EngineMaker& make, const Model& model, Precision pr
 
   Law law(model);
   Reference reference(model);
-  const Registration registration(model);
+  Registration registration(model);
   RelativeError error;
   std::vector<float> slopes(model.slopes());
   for (int frame = 0; frame < kCheckedFrames; ++frame) {
     const int bank = frame < kSwapFrame ? 0 : 1;
     const int slot = Ring::slot_of(frame);
-    if (frame == kSwapFrame) check.fault = loaded.get();
+    if (frame == kSwapFrame) {
+      check.fault = loaded.get();
+      model = later;
+      registration = Registration(model);
+    }
     std::vector<std::vector<float>> images;
     for (int i = 0; i < plan.sensors.size(); ++i) {
       rings.put(i, slot, images.emplace_back(synthetic_image(model.sensors[i], 100 * frame + i)));
@@ -87,8 +112,8 @@ EngineCheck check_engine(const EngineMaker& make, const Dimensions& dimensions,
   EngineCheck again = run_frames(make, model, precision, 3);
   if (again.fault) return again;
   if (again.last_command != check.last_command) check.fault = "the bits depend on the batches";
-  if (!(check.command_error < tolerance(precision))) check.fault = "the commands are wrong";
   if (!(check.slope_error < 1e-4)) check.fault = "the slopes are wrong";
+  if (!(check.command_error < tolerance(precision))) check.fault = "the commands are wrong";
   return check;
 }
 

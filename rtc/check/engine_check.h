@@ -7,7 +7,7 @@ namespace davit::rtc {
 
 // Sizes that fit no panel, vector, tile or batch evenly.
 inline constexpr Dimensions kOddSizes[] = {
-    {2, 1, 1, 3, 1}, {158, 97, 1, 8, 4}, {614, 33, 3, 5, 32}, {1402, 259, 2, 13, 3}};
+    {2, 1, 1, 3, 1}, {158, 97, 1, 19, 4}, {614, 33, 3, 5, 32}, {1402, 259, 2, 13, 3}};
 
 struct EngineCheck {
   Fault fault;               // Also if an error is beyond what is promised.
@@ -16,10 +16,10 @@ struct EngineCheck {
   std::vector<float> last_command;
 };
 
-// Holds an engine against the float64 reference over some frames: with registration, clipping and a
-// dead actuator, blocks in uneven batches, frames cut short, matrices loaded while it runs and then
-// swapped in, and a shutdown in the middle of a frame. It does all that twice, with other batches,
-// and the bits must repeat.
+// Holds an engine against the float64 reference over some frames: with registration, clipping, a
+// bias and a dead actuator, blocks in uneven batches, frames cut short, a swap to other matrices,
+// darks and the other law, and a shutdown in the middle of a frame. Of three sensors, the first
+// gives ready slopes. It does all that twice, with other batches, and the bits must repeat.
 EngineCheck check_engine(const EngineMaker& make, const Dimensions& dimensions,
                          Precision precision);
 

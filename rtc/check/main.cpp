@@ -36,7 +36,7 @@ bool check_results() {
   bool right = true;
   std::vector<Dimensions> sizes(std::begin(kOddSizes), std::end(kOddSizes));
   sizes.push_back({4806, 1201, 6, 16, 7});
-  for (const Precision precision : {Precision::fp32, Precision::fp16}) {
+  for (const Precision precision : {Precision::fp32, Precision::fp16, Precision::int8}) {
     for (const Dimensions& size : sizes) {
       EngineCheck check = check_engine(on_gpu(gpu::Mode::resident), size, precision);
       const EngineCheck plain = check_engine(on_gpu(gpu::Mode::plain), size, precision);
@@ -44,7 +44,7 @@ bool check_results() {
       if (!check.fault && plain.last_command != check.last_command) {
         check.fault = "plain launches give other bits";
       }
-      std::printf("fp%zu %4d x %4d: slopes %.1e, commands %.1e: %s\n", 8 * size_of(precision),
+      std::printf("%2zu bits, %4d x %4d: slopes %.1e, commands %.1e: %s\n", 8 * size_of(precision),
                   size.slopes, size.actuators, check.slope_error, check.command_error,
                   check.fault.value_or("right").c_str());
       right = right && !check.fault;
@@ -69,6 +69,14 @@ Baselines measure_yardsticks() {
   float* d = floats(bytes);
   float* measured = floats(sizeof(float) * slopes);
   float* command = floats(sizeof(float) * actuators);
+  // Zeros draw less power and may be compressed, which would flatter both yardsticks.
+  const std::vector<float> row =
+      synthetic_matrices(synthetic_model({slopes, 1}), 1).interaction.values;
+  for (std::size_t i = 0; i < std::size_t(actuators); ++i) {
+    for (float* matrix : {r, d})
+      memory->upload(matrix + i * slopes, row.data(), sizeof(float) * slopes);
+  }
+  memory->upload(command, row.data(), sizeof(float) * actuators);
   must(memory->fault());
   cublasHandle_t blas = nullptr;
   must(cublasCreate(&blas));
@@ -134,6 +142,14 @@ bool check_speed() {
   return met;
 }
 
+bool check_speed_in_int8() {
+  TestBench bench(kElt, Precision::int8);
+  must(bench.start(on_gpu(gpu::Mode::resident), kDedicatedPatience));
+  const PacedRun paced = bench.run_paced(1000, kPacedFrames, false);
+  must(bench.fault());
+  return goal("misses in 30,000 frames at 1 kHz, in int8", paced.missed, "<=", 0);
+}
+
 }  // namespace
 }  // namespace davit::rtc
 
@@ -143,7 +159,9 @@ int main() try {
   cudaDeviceProp properties{};
   must(cudaGetDeviceProperties(&properties, 0));
   std::printf("%s, %d multiprocessors\n", properties.name, properties.multiProcessorCount);
-  return check_results() && check_speed() ? 0 : 1;
+  if (!check_results()) return 1;
+  const bool fast = check_speed();
+  return check_speed_in_int8() && fast ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "davit-rtc-check: %s\n", error.what());
   return 1;

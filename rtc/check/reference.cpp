@@ -19,6 +19,7 @@ struct Spot {
 std::optional<Complex> centre_of_gravity(const Sensor& sensor, const std::vector<float>& image,
                                          int column, int row) {
   double flux = 0;
+  double deficit = 0;
   Complex moment;
   for (int j = 0; j < sensor.size; ++j) {
     for (int i = 0; i < sensor.size; ++i) {
@@ -28,10 +29,13 @@ std::optional<Complex> centre_of_gravity(const Sensor& sensor, const std::vector
           (double{image[at]} - sensor.dark[at]) * sensor.flat[at] - sensor.background[at];
       const double light = std::max(pixel - sensor.threshold, 0.0) * sensor.weights[at];
       flux += light;
+      deficit += std::max(-pixel, 0.0) * sensor.weights[at];
       moment += light * Complex(i, j);
     }
   }
   if (flux <= sensor.min_flux) return {};
+  const double noise = deficit / 0.4 / sensor.size;
+  if (sensor.threshold == 0 && sensor.min_flux == 0 && flux - deficit <= 5 * noise) return {};
   return moment / flux - Complex(1, 1) * ((sensor.size - 1) / 2.0);
 }
 
@@ -70,6 +74,13 @@ Complex registered(const Sensor& sensor, const std::vector<Spot>& spots, const S
 
 void append_slopes(const Sensor& sensor, const std::vector<float>& image,
                    std::vector<double>& out) {
+  if (sensor.ready_slopes) {
+    auto reference = sensor.reference.begin();
+    for (std::size_t i = 0; i < image.size(); ++i) {
+      if (sensor.valid[i] != 0) out.push_back(double{image[i]} - *reference++);
+    }
+    return;
+  }
   const std::size_t count = sensor.slopes() / 2;
   const auto reference = [&](std::size_t i) {
     return Complex(sensor.reference[i], sensor.reference[count + i]);
@@ -95,8 +106,8 @@ void append_slopes(const Sensor& sensor, const std::vector<float>& image,
 
 Reference::Reference(const Model& model)
     : model_(model),
-      last_(model.mirror.safe.begin(), model.mirror.safe.end()),
-      before_last_(last_) {}
+      commands_(static_cast<std::size_t>(model.delay) + 2,
+                std::vector<double>(model.mirror.safe.begin(), model.mirror.safe.end())) {}
 
 void Reference::step(const std::vector<std::vector<float>>& images, const Matrices& matrices,
                      double gain) {
@@ -105,24 +116,28 @@ void Reference::step(const std::vector<std::vector<float>>& images, const Matric
     append_slopes(model_.sensors[i], images[i], slopes_);
 
   const Mirror& mirror = model_.mirror;
-  const double a = model_.delay;
-  std::vector<double> open_loop = slopes_;
-  for (int j = 0; j < matrices.interaction.rows; ++j) {
-    for (int i = 0; i < mirror.actuators(); ++i) {
-      open_loop[j] -= matrices.interaction[j][i] * (a * before_last_[i] + (1 - a) * last_[i]);
-    }
+  const bool integrates = matrices.law == LawKind::integrator;
+  const auto whole = static_cast<std::size_t>(model_.delay);
+  const double a = model_.delay - std::floor(model_.delay);
+  std::vector<double> seen = slopes_;
+  for (int i = 0; i < mirror.actuators() && !integrates; ++i) {
+    const double m = a * commands_[whole + 1][i] + (1 - a) * commands_[whole][i] - mirror.safe[i];
+    for (int j = 0; j < matrices.interaction.rows; ++j) seen[j] -= matrices.interaction[j][i] * m;
   }
-  std::vector<double> command(last_.size());
+
+  const std::vector<double>& last = commands_[0];
+  const double kept = (integrates ? 1 : 1 - gain) - model_.leak_of(matrices.law);
+  std::vector<double> command(last.size());
   for (int i = 0; i < mirror.actuators(); ++i) {
     double e = 0;
-    for (int j = 0; j < matrices.interaction.rows; ++j)
-      e += matrices.reconstructor[i][j] * open_loop[j];
-    double c = gain * e + (1 - gain) * last_[i];
-    c = std::clamp(c, last_[i] - mirror.slew, last_[i] + mirror.slew);
+    for (int j = 0; j < matrices.interaction.rows; ++j) e += matrices.reconstructor[i][j] * seen[j];
+    double c = mirror.safe[i] + gain * e + kept * (last[i] - mirror.safe[i]);
+    c = std::clamp(c, last[i] - mirror.slew, last[i] + mirror.slew);
     c = std::clamp<double>(c, mirror.min, mirror.max);
     command[i] = mirror.dead[i] != 0 ? mirror.safe[i] : c;
   }
-  before_last_ = std::exchange(last_, command);
+  commands_.push_front(std::move(command));
+  commands_.pop_back();
 }
 
 void RelativeError::add(std::span<const float> found, std::span<const double> expected) {

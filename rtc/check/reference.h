@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "rtc/core/model.h"
 
 namespace davit::rtc {
@@ -12,11 +14,12 @@ class Reference {
   // One image for each sensor.
   void step(const std::vector<std::vector<float>>& images, const Matrices& matrices, double gain);
   const std::vector<double>& slopes() const { return slopes_; }
-  const std::vector<double>& command() const { return last_; }
+  const std::vector<double>& command() const { return commands_[0]; }
 
  private:
   const Model& model_;
-  std::vector<double> slopes_, last_, before_last_;
+  std::vector<double> slopes_;
+  std::deque<std::vector<double>> commands_;  // Newest first.
 };
 
 // The RMS of a difference over the RMS of what was expected, across any number of vectors.
@@ -32,7 +35,7 @@ class RelativeError {
 
 // What each precision promises for commands.
 constexpr double tolerance(Precision precision) {
-  return precision == Precision::fp32 ? 1e-5 : 1e-3;
+  return precision == Precision::fp32 ? 1e-5 : precision == Precision::fp16 ? 1e-3 : 2e-2;
 }
 
 }  // namespace davit::rtc

@@ -56,6 +56,13 @@ void fill(Packed& packed) {
     }
   };
   if (packed.precision == Precision::fp32) return repeat(values);
+  if (packed.precision == Precision::int8) {
+    std::vector<std::int8_t> bytes(values.size());
+    std::ranges::transform(values, bytes.begin(),
+                           [](float value) { return static_cast<std::int8_t>(value * 1e5F); });
+    std::ranges::fill(packed.strip_scales, 1e-5F);
+    return repeat(bytes);
+  }
   std::vector<Half> halves(values.size());
   std::ranges::transform(values, halves.begin(), to_half);
   repeat(halves);
@@ -78,7 +85,8 @@ Model synthetic_model(const Dimensions& dimensions) {
 }
 
 std::vector<float> synthetic_image(const Sensor& sensor, unsigned seed) {
-  std::vector<float> image = uniform(sensor.dark.size(), 0, 1, seed);
+  std::vector<float> image = uniform(std::size_t(sensor.width) * sensor.height, 0, 1, seed);
+  if (sensor.ready_slopes) return image;
   // Few pixels are bright, so that centroids wander and some pixels fall under the threshold.
   for (float& pixel : image) pixel = std::floor(95 + 4000 * pixel * pixel * pixel * pixel);
   return image;

@@ -25,7 +25,8 @@ TestBench::TestBench(const Dimensions& dimensions, Precision precision)
       plan_(model_),
       rings_(model_, plan_),
       folded_(synthetic_folded(plan_, precision)),
-      law_(model_) {
+      law_(model_),
+      light_(model_, plan_) {
   for (int sensor = 0; sensor < dimensions.sensors; ++sensor) {
     for (int slot = 0; slot < Ring::kSlots; ++slot) {
       rings_.put(sensor, slot, synthetic_image(model_.sensors[sensor], slot));
@@ -43,12 +44,19 @@ void TestBench::step() {
   engine_->begin(bank_, law_.prepare(folded_.terms, kTimedGain));
   engine_->advance(0, plan_.block_count());
   if (!engine_->finish()) fault_ = engine_->fault();
-  law_.close(engine_->sums());
+  command();
 }
 
 double TestBench::matrix_bytes() const {
-  return 1.0 * plan_.actuators * (plan_.columns() + plan_.actuators) *
-         static_cast<double>(size_of(precision_));
+  const std::size_t scales =
+      folded_.reconstructor.strip_scales.size() + folded_.feedback.strip_scales.size();
+  const std::size_t values = std::size_t(plan_.actuators) * (plan_.columns() + plan_.actuators);
+  return static_cast<double>(values * size_of(precision_) + scales * sizeof(float));
+}
+
+void TestBench::command() {
+  if (light_.dark_sensor(engine_->flux(), true)) fault_ = "the engine finds no light";
+  law_.close(engine_->sums());
 }
 
 // As with a frame grabber that writes by DMA, the pixels cost this CPU nothing.
@@ -94,7 +102,7 @@ PacedRun TestBench::run_paced(double rate, int frames, bool swap) {
     const FrameReader::Step step = frame_reader.poll();
     if (step == FrameReader::Step::failed) fault_ = engine_->fault();
     if (step != FrameReader::Step::whole) continue;
-    law_.close(engine_->sums());
+    command();
     const auto index = static_cast<std::int64_t>(frame_reader.frame() - first_frame_);
     const Nanoseconds latency = monotonic() - due(index * bands + last_band);
     run.latency.add(latency);

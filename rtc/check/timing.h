@@ -4,6 +4,7 @@
 #include "rtc/check/synthetic.h"
 #include "rtc/core/engine.h"
 #include "rtc/core/law.h"
+#include "rtc/core/light_meter.h"
 
 namespace davit::rtc {
 
@@ -52,6 +53,7 @@ class TestBench {
   Fault fault() const { return fault_; }
 
  private:
+  void command();
   void publish(std::int64_t tick, int bands, Nanoseconds due);
 
   Precision precision_;
@@ -60,6 +62,7 @@ class TestBench {
   LocalRings rings_;
   Folded folded_;
   Law law_;
+  LightMeter light_;
   std::unique_ptr<Engine> engine_;
   int bank_ = 0;
   FrameNumber first_frame_ = 1;

@@ -16,7 +16,8 @@ class Engine {
  public:
   virtual ~Engine() = default;
 
-  // Copies matrices into bank 0 or 1, from any thread. The last `begin` must have named the other.
+  // Copies matrices and calibration into bank 0 or 1, from any thread. The last `begin` must have
+  // named the other.
   virtual Fault load(int bank, const Folded& folded) = 0;
 
   // Starts a frame with the term E m. It may cut an unfinished frame short.
@@ -26,10 +27,13 @@ class Engine {
   // Once all blocks have. After a failure the engine is of no more use, and `fault` says why.
   virtual bool finish() = 0;
   virtual std::string fault() const { return {}; }
+  // Tells GPUs apart, on any host. Empty for a CPU.
+  virtual std::string device_id() const { return {}; }
 
-  // The sums stand from `finish` until the next `begin`, and the slopes until the next `advance`.
+  // The sums stand from `finish` until the next `begin`, and the rest until the next `advance`.
   virtual std::span<const float> sums() const = 0;
   virtual std::span<const float> slopes() const = 0;  // By the plan's columns, unregistered.
+  virtual std::span<const float> flux() const = 0;  // By the plan's subapertures; 0 in a dark one.
 };
 
 // The plan and the rings' memory must outlive the engine.
@@ -38,6 +42,7 @@ struct EngineSetup {
   std::vector<Ring> rings;  // One for each of the plan's sensors.
   Precision precision = Precision::fp16;
   Nanoseconds patience = kSharedPatience;
+  Nanoseconds timeout = std::chrono::seconds(10);  // After which a GPU counts as hung.
 };
 
 struct EngineOrFault {
@@ -46,13 +51,18 @@ struct EngineOrFault {
 };
 using EngineMaker = std::function<EngineOrFault(const EngineSetup&)>;
 
-// Rings in this process's own memory, for frames that come from no camera.
+// Rings for frames that come from no camera. They lie in shared memory, as those in /dev/shm do.
 class LocalRings {
  public:
   LocalRings(const Model& model, const Plan& plan) {
     for (int index = plan.sensors.first; index < plan.sensors.end; ++index) {
       const FrameShape shape = shape_of(model.sensors[index], model.pixel_type);
-      rings_.emplace_back(memory_.emplace_back(Ring::bytes_for(shape)).data(), shape);
+      const std::size_t bytes = Ring::bytes_for(shape);
+      void* memory = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                            MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+      if (memory == MAP_FAILED) throw std::bad_alloc();
+      memory_.emplace_back(memory, [bytes](void* mapped) { ::munmap(mapped, bytes); });
+      rings_.emplace_back(static_cast<std::byte*>(memory), shape);
     }
   }
   const std::vector<Ring>& rings() const { return rings_; }
@@ -69,7 +79,7 @@ class LocalRings {
   }
 
  private:
-  std::vector<Buffer> memory_;
+  std::vector<std::shared_ptr<void>> memory_;
   std::vector<Ring> rings_;
 };
 

@@ -15,10 +15,13 @@ namespace davit::rtc {
 // What went wrong, if anything did. It stands in for Result, which needs two more libraries.
 using Fault = std::optional<std::string>;
 
-enum class Precision { fp32, fp16 };
+enum class Precision { fp32, fp16, int8 };
+enum class LawKind { pseudo_open_loop, integrator };
 enum class PixelType { uint16, float32 };
 
-constexpr std::size_t size_of(Precision precision) { return precision == Precision::fp16 ? 2 : 4; }
+constexpr std::size_t size_of(Precision precision) {
+  return precision == Precision::fp32 ? 4 : precision == Precision::fp16 ? 2 : 1;
+}
 constexpr std::size_t size_of(PixelType type) { return type == PixelType::uint16 ? 2 : 4; }
 
 // Row-major.
@@ -45,12 +48,17 @@ struct Alignment {
 };
 
 // A Shack-Hartmann sensor. Its slopes are all x, then all y, of the valid subapertures by rows.
+//
+// With `ready_slopes` it is any sensor whose frames are slopes already. Its grid is then the frame,
+// each valid value is one slope, and it has no pixel arrays.
 struct Sensor {
+  bool ready_slopes = false;
   int width = 0;
   int height = 0;
   std::vector<float> dark, flat, background, weights;  // One for each pixel.
   double threshold = 0;
   double min_flux = 0;
+  double min_light = 0.03;  // Of the flux that it usually has while the loop is closed.
 
   int grid_x = 0;
   int grid_y = 0;
@@ -78,7 +86,8 @@ struct Mirror {
 struct Model {
   std::vector<Sensor> sensors;
   Mirror mirror;
-  double delay = 0;  // The law's a.
+  double delay = 0;  // In frames, beyond the one that every loop has.
+  std::optional<double> leak;
   PixelType pixel_type = PixelType::uint16;
 
   // Sensors' slopes follow each other.
@@ -88,11 +97,16 @@ struct Model {
     return first;
   }
   int slopes() const { return first_slope(static_cast<int>(sensors.size())); }
+  // Nothing else keeps an integrator from gathering what the sensors cannot see.
+  double leak_of(LawKind law) const {
+    return leak.value_or(law == LawKind::integrator ? 0.001 : 0);
+  }
 };
 
 struct Matrices {
   Matrix reconstructor;  // R: actuators x slopes.
   Matrix interaction;    // D: slopes x actuators.
+  LawKind law = LawKind::pseudo_open_loop;
 };
 
 struct Range {

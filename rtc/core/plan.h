@@ -1,6 +1,7 @@
 // The tables that an engine works from.
 #pragma once
 
+#include "rtc/core/arithmetic.h"
 #include "rtc/core/model.h"
 
 namespace davit::rtc {
@@ -11,10 +12,11 @@ struct Tile {
   int block;
   int pixel;  // Its corner, in the frame.
   int pitch;  // The frame's width.
-  int size;
+  int size;   // 0 for a run of ready slopes.
   int count;
-  int column;  // Of its first slope. Each subaperture has two columns, x and y.
-  float min_flux;
+  int column;       // Of its first slope. Each subaperture has two columns, x and y.
+  int subaperture;  // Its first, among the fluxes.
+  FluxFloor floor;
   std::size_t table;  // Where its rows start in `gain` and `offset`, without gaps.
 };
 
@@ -24,6 +26,13 @@ struct Block {
   int sensor;
   int rows;  // How many of the frame's rows must have arrived.
   Range tiles;
+  Range subapertures;
+};
+
+struct Calibration {
+  // Dark, flat, background, threshold and weight in one: light = max(raw * gain + offset, 0).
+  std::vector<float> gain, offset;
+  std::vector<float> reference;  // By column.
 };
 
 // One rank's share of a model.
@@ -32,6 +41,8 @@ struct Plan {
 
   int columns() const { return edges.back(); }
   int block_count() const { return static_cast<int>(blocks.size()); }
+  // Copies one sensor's part of an engine's fluxes, which is then by rows. Returns where it ends.
+  float* copy_flux(int sensor, std::span<const float> measured, float* out) const;
 
   Range sensors;
   Range slopes;
@@ -42,10 +53,9 @@ struct Plan {
   std::vector<Block> blocks;
   std::vector<int> edges{0};  // Block b has the columns from edges[b] to edges[b + 1].
   std::vector<Tile> tiles;
-  // Dark, flat, background, threshold and weight in one: light = max(raw * gain + offset, 0).
-  std::vector<float> gain, offset;
-  std::vector<float> reference;  // By column.
-  std::vector<int> slope_of;     // By column: the slope's number in the model.
+  int subapertures = 0;
+  Calibration calibration;
+  std::vector<int> slope_of;  // By column: the slope's number in the model.
 };
 
 }  // namespace davit::rtc

@@ -15,6 +15,8 @@ class Registration {
 
   // M for the plan's sensors, from what an engine measured.
   void slopes(const Plan& plan, std::span<const float> measured, std::span<float> out) const;
+  // Applies W to `values`, which are those of whole sensors.
+  void resample(Range slopes, std::span<double> values) const;
   // A row of R times W.
   void fold(const float* row, std::span<double> out) const;
   // M when every spot is at its reference.
@@ -31,7 +33,6 @@ class Registration {
     std::array<double, 16> weight;
   };
   void add_points(const Sensor& sensor, int first_slope);
-  void resample(Range slopes, std::span<double> values) const;
 
   std::vector<Point> points_;
   std::vector<double> bias_;

@@ -47,6 +47,8 @@ class Ring {
     FrameShape shape;
     std::uint32_t slots;
     std::uint64_t stride;
+
+    bool operator==(const Header&) const = default;
   };
   struct Progress {
     FrameNumber frame;
@@ -85,7 +87,8 @@ class Ring {
   // Asked after reading values: whether the writer has left them alone meanwhile.
   bool still_holds(FrameNumber frame) const {
     std::atomic_thread_fence(std::memory_order_acquire);
-    return progress(slot_of(frame)).frame == frame;
+    const Progress found = progress(slot_of(frame));
+    return found.frame == frame && found.rows > 0;
   }
   Nanoseconds time(int slot) const { return Nanoseconds(word(slot, kTime).load()); }
   Origin origin(int slot) const {

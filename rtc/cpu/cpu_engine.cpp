@@ -16,6 +16,7 @@ class CpuEngine final : public Engine {
         banks_{Folded(plan_, setup.precision), Folded(plan_, setup.precision)},
         panels_(panels_for(plan_.actuators)),
         slopes_(plan_.columns()),
+        flux_(plan_.subapertures),
         running_(sizeof(float) * panels_ * kPanelRows),
         sums_(running_.size()),
         team_(thread_options, setup.patience) {
@@ -28,6 +29,8 @@ class CpuEngine final : public Engine {
   Fault load(int bank, const Folded& folded) override {
     copy(folded.reconstructor, banks_[bank].reconstructor);
     copy(folded.feedback, banks_[bank].feedback);
+    banks_[bank].terms.law = folded.terms.law;
+    banks_[bank].calibration = folded.calibration;
     return {};
   }
 
@@ -40,6 +43,7 @@ class CpuEngine final : public Engine {
       const Range rows{panels.first * kPanelRows, panels.end * kPanelRows};
       std::fill_n(running_.as<float>() + rows.first, rows.size(), 0.0F);
       std::fill_n(sums_.as<float>() + rows.first, rows.size(), 0.0F);
+      if (bank_->terms.law == LawKind::integrator) return;
       multiply_panels(bank_->feedback, panels, backwards_, feedback_edges_,
                       shape.data() + plan_.feedback.first, running_.as<float>());
       bank_running_sums(bank_->feedback, panels);
@@ -55,7 +59,8 @@ class CpuEngine final : public Engine {
     team_.run([&](Shard part) {
       const Range own = part.of(static_cast<int>(tiles.size()));
       for (const Tile& tile : tiles.subspan(own.first, own.size())) {
-        measure_tile(plan_, tile, rings_[tile.sensor].values(slot), slopes_.data());
+        measure_tile(tile, bank_->calibration, plan_.pixel_type, rings_[tile.sensor].values(slot),
+                     slopes_.data(), flux_.data());
       }
       team_.meet();
       multiply_panels(bank_->reconstructor, part.of(panels_), backwards_, edges, slopes_.data(),
@@ -70,10 +75,12 @@ class CpuEngine final : public Engine {
     return {sums_.as<float>(), std::size_t(plan_.actuators)};
   }
   std::span<const float> slopes() const override { return slopes_; }
+  std::span<const float> flux() const override { return flux_; }
 
  private:
   static void copy(const Packed& from, Packed& to) {
-    std::memcpy(to.values.data(), from.values.data(), to.values.size());
+    std::memcpy(to.values.data(), from.values.data(), from.values.size());
+    std::ranges::copy(from.strip_scales, to.strip_scales.begin());
     std::ranges::copy(from.scales, to.scales.begin());
   }
 
@@ -92,7 +99,7 @@ class CpuEngine final : public Engine {
   std::array<Folded, 2> banks_;
   int panels_;
   std::vector<int> feedback_edges_;
-  std::vector<float> slopes_;
+  std::vector<float> slopes_, flux_;
   Buffer running_, sums_;
 
   const Folded* bank_ = nullptr;

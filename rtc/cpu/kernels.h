@@ -10,8 +10,9 @@ namespace davit::rtc {
 void multiply_panels(const Packed& matrix, Range panels, bool backwards, std::span<const int> edges,
                      const float* x, float* sums);
 
-// Writes the tile's columns of `slopes`.
-void measure_tile(const Plan& plan, const Tile& tile, const std::byte* frame, float* slopes);
+// Writes the tile's part of `slopes` and `flux`.
+void measure_tile(const Tile& tile, const Calibration& calibration, PixelType type,
+                  const std::byte* frame, float* slopes, float* flux);
 
 // Reads all of `values` as fast as one thread can: the yardstick for `multiply_panels`.
 float sum_floats(std::span<const float> values);

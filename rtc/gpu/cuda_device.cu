@@ -8,6 +8,7 @@
 #include <cuda/atomic>
 #include <vector>
 
+#include "rtc/core/waiting.h"
 #include "rtc/gpu/device.h"
 #include "rtc/gpu/resident.h"
 
@@ -42,6 +43,10 @@ struct BlockGroup {
   __device__ static T fresh(const T* at) {
     return __ldcv(at);
   }
+  __device__ static Words fresh(const Words* at) {
+    const uint4 words = __ldcv(reinterpret_cast<const uint4*>(at));
+    return {{words.x, words.y, words.z, words.w}};
+  }
   __device__ static float shared(const float* at) { return __ldcg(at); }
 
   // A matrix is read once a frame, so it should not push the rest out of the cache.
@@ -50,6 +55,9 @@ struct BlockGroup {
   };
   __device__ static uint4 eight(const Half* at) {
     return __ldcs(reinterpret_cast<const uint4*>(at));
+  }
+  __device__ static uint2 eight(const std::int8_t* at) {
+    return __ldcs(reinterpret_cast<const uint2*>(at));
   }
   __device__ static Floats eight(const float* at) {
     const auto* fours = reinterpret_cast<const float4*>(at);
@@ -60,6 +68,14 @@ struct BlockGroup {
     for (int i = 0; i < kRowsEach; ++i) {
       const auto bits = static_cast<unsigned short>(pairs[i / 2] >> i % 2 * 16);
       sums[i] = fmaf(__half2float(__ushort_as_half(bits)), x, sums[i]);
+    }
+  }
+  // A conversion from an integer is slow. So the byte, plus 128, becomes the low end of 2^23.
+  __device__ static void add(float* sums, const uint2& bytes, float x) {
+    const unsigned fours[] = {bytes.x ^ 0x80808080U, bytes.y ^ 0x80808080U};
+    for (int i = 0; i < kRowsEach; ++i) {
+      const float raised = __uint_as_float(__byte_perm(fours[i / 4], 0x4b000000U, 0x7440U + i % 4));
+      sums[i] = fmaf(raised - (0x1p23F + 128), x, sums[i]);
     }
   }
   __device__ static void add(float* sums, const Floats& v, float x) {
@@ -74,8 +90,11 @@ struct BlockGroup {
   __device__ static void write(Flag* at, Flag value) {
     OnDevice(*at).store(value, cuda::memory_order_release);
   }
-  // What comes before a count includes writes to the host, so it is released to the host as well.
   __device__ static Flag count_up(Flag* at) {
+    return OnDevice(*at).fetch_add(1, cuda::memory_order_acq_rel) + 1;
+  }
+  // It also releases the writes to the host that came before.
+  __device__ static Flag count_up_host(Flag* at) {
     return WithHost(*at).fetch_add(1, cuda::memory_order_acq_rel) + 1;
   }
   __device__ static Flag read_host(Flag* at) {
@@ -107,6 +126,7 @@ class CudaDevice final : public Device {
     for (cudaStream_t* stream : {&kernels_, &uploads_}) {
       if (usable()) note(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking));
     }
+    if (usable()) note(cudaMallocHost(&staging_, kPiece));
   }
 
   ~CudaDevice() override {
@@ -116,6 +136,7 @@ class CudaDevice final : public Device {
       cudaStreamSynchronize(stream);
       cudaStreamDestroy(stream);
     }
+    if (staging_ != nullptr) cudaFreeHost(staging_);
     for (void* memory : allocated_) cudaFree(memory);
     for (void* memory : shared_) cudaHostUnregister(memory);
   }
@@ -125,7 +146,7 @@ class CudaDevice final : public Device {
     if (!usable() || !note(cudaMalloc(&memory, std::max<std::size_t>(bytes, 1)))) return nullptr;
     allocated_.push_back(memory);
     note(cudaMemsetAsync(memory, 0, bytes, uploads_));
-    note(cudaStreamSynchronize(uploads_));
+    await_uploads();
     return memory;
   }
 
@@ -137,13 +158,15 @@ class CudaDevice final : public Device {
     return memory;
   }
 
-  // In pieces, which leaves the bus to the pixels in between.
+  // In pieces, which leaves the bus to the pixels in between. They come from pinned memory, since a
+  // copy from any other may wait for the resident kernel.
   void upload(void* to, const void* from, std::size_t bytes) override {
-    constexpr std::size_t kPiece = 512 << 10;
     for (std::size_t at = 0; at < bytes && usable(); at += kPiece) {
-      note(cudaMemcpyAsync(static_cast<char*>(to) + at, static_cast<const char*>(from) + at,
-                           std::min(kPiece, bytes - at), cudaMemcpyHostToDevice, uploads_));
-      note(cudaStreamSynchronize(uploads_));
+      const std::size_t piece = std::min(kPiece, bytes - at);
+      std::memcpy(staging_, static_cast<const char*>(from) + at, piece);
+      note(cudaMemcpyAsync(static_cast<char*>(to) + at, staging_, piece, cudaMemcpyHostToDevice,
+                           uploads_));
+      await_uploads();
     }
   }
 
@@ -173,8 +196,12 @@ class CudaDevice final : public Device {
     note(cudaGetLastError());
   }
 
-  void wait() override {
-    if (usable()) note(cudaStreamSynchronize(kernels_));
+  bool idle() override { return !usable() || note(cudaStreamQuery(kernels_)) || !usable(); }
+
+  std::string id() override {
+    cudaDeviceProp properties{};
+    note(cudaGetDeviceProperties(&properties, index_));
+    return {properties.uuid.bytes, sizeof properties.uuid.bytes};
   }
 
   Fault fault() override {
@@ -184,6 +211,15 @@ class CudaDevice final : public Device {
   }
 
  private:
+  static constexpr std::size_t kPiece = 512 << 10;
+
+  void await_uploads() {
+    for (Backoff backoff(kSharedPatience); usable() && !note(cudaStreamQuery(uploads_));
+         backoff.pause()) {
+      if (backoff.waited() > std::chrono::seconds(10)) note(cudaErrorTimeout);
+    }
+  }
+
   // CUDA keeps the current device for each thread.
   bool usable() { return error_ == cudaSuccess && note(cudaSetDevice(index_)); }
 
@@ -203,6 +239,7 @@ class CudaDevice final : public Device {
   std::atomic<cudaError_t> error_ = cudaSuccess;
   cudaStream_t kernels_ = nullptr;
   cudaStream_t uploads_ = nullptr;
+  void* staging_ = nullptr;
   std::vector<void*> allocated_, shared_;
 };
 

@@ -17,7 +17,8 @@ class Device {
   virtual void* allocate(std::size_t bytes) = 0;
   // Lets the GPU reach page-aligned host memory, and returns the GPU's address for it.
   virtual void* share(void* host, std::size_t bytes) = 0;
-  // Returns when it is done. It may run on a second thread, beside a kernel.
+  // Returns when it is done, or fails after some seconds. It may run on a second thread, beside a
+  // kernel.
   virtual void upload(void* to, const void* from, std::size_t bytes) = 0;
 
   // How many groups can stay on the GPU together, for ever. 0 if it allows no such kernel.
@@ -25,8 +26,10 @@ class Device {
   virtual void start_resident(const Work& work, int groups) = 0;
   // Launches run in order.
   virtual void launch(const Work& work, const Launch& launch, int groups) = 0;
-  // Until all kernels have ended.
-  virtual void wait() = 0;
+  // Whether all kernels have ended, or the device has failed. It never waits.
+  virtual bool idle() = 0;
+  // The same for all processes that use this GPU.
+  virtual std::string id() = 0;
 
   virtual Fault fault() = 0;
 };

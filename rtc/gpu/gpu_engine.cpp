@@ -1,6 +1,8 @@
 #include "rtc/gpu/gpu_engine.h"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "rtc/gpu/resident.h"
 
@@ -9,8 +11,22 @@ namespace {
 
 static_assert(Ring::kSlots <= 8, "a Ticket has three bits for the slot");
 
-// A frame takes milliseconds, so a GPU that is silent for this long has hung.
-constexpr Nanoseconds kHung = std::chrono::seconds(10);
+// About so many groups must multiply at once to fill the memory bus.
+constexpr int kBusyGroups = 400;
+
+// It depends on the plan alone, so that the bits are the same on any GPU. Each slice has at least
+// one run of a block's columns.
+int slices_for(const Plan& plan) {
+  const int most = std::max(plan.columns() / plan.block_count() / kColumnLanes, 1);
+  return std::clamp(kBusyGroups / panels_for(plan.actuators), 1, std::min(most, 16));
+}
+
+// All that a kernel can reach.
+struct Resources {
+  Buffer mailbox, shape, slopes, flux, sums;
+  std::unique_ptr<Device> device;  // After the buffers, so that it lets go of them first.
+  Resources* abandoned_before = nullptr;
+};
 
 class GpuEngine final : public Engine {
  public:
@@ -18,93 +34,126 @@ class GpuEngine final : public Engine {
       : plan_(setup.plan),
         mode_(mode),
         patience_(setup.patience),
-        mailbox_(sizeof(Mailbox)),
-        shape_(sizeof(float) * (plan_.feedback.size() + 1)),
-        slopes_(sizeof(float) * plan_.columns()),
-        sums_(sizeof(float) * panels_for(plan_.actuators) * kPanelRows),
-        device_(std::move(device)) {
+        timeout_(setup.timeout),
+        rows_(std::size_t(panels_for(plan_.actuators)) * kPanelRows),
+        host_(std::make_unique<Resources>(
+            Resources{Buffer(sizeof(Mailbox)), Buffer(sizeof(float) * (plan_.feedback.size() + 1)),
+                      Buffer(sizeof(float) * plan_.columns()),
+                      Buffer(sizeof(float) * (plan_.subapertures + 1)),
+                      Buffer(sizeof(float) * rows_ * slices_for(plan_)), std::move(device)})),
+        device_(host_->device.get()),
+        id_(device_->id()) {
     lay_out_tables(setup);
     lay_out_state();
   }
 
+  // To free anything would wait for a hung kernel, so that is left to the end of the process.
   ~GpuEngine() override {
     posted().store(Ticket::kStop, std::memory_order_release);
-    device_->wait();
+    if (await_gpu([&] { return device_->idle(); })) return;
+    static std::atomic<Resources*> abandoned;
+    Resources* own = host_.release();
+    own->abandoned_before = abandoned.exchange(own);
   }
 
   Fault start() {
     if (plan_.block_count() > Ticket::kMostBlocks) return "the sensors have too many blocks";
     if (mode_ == Mode::plain) return device_->fault();
-    const int groups =
-        std::min(device_->resident_groups(), 2 * work_.panels + work_.tile_count + 2);
+    waiting_groups_ =
+        std::min(device_->resident_groups(), 2 * units_of(work_) + work_.tile_count + 3);
     if (Fault fault = device_->fault()) return fault;
-    if (groups < kFewestGroups) return "no kernel may stay on this GPU";
-    device_->start_resident(work_, groups);
-    return device_->fault();
+    return waiting_groups_ < kFewestGroups ? Fault("no kernel may stay on this GPU") : Fault();
   }
 
+  // The kernel starts after the first load, which so has the GPU and the bus to itself.
   Fault load(int bank, const Folded& folded) override {
-    upload(folded.reconstructor, work_.banks[bank].reconstructor);
-    upload(folded.feedback, work_.banks[bank].feedback);
+    const Bank& to = work_.banks[bank];
+    upload(folded.reconstructor, to.reconstructor);
+    upload(folded.feedback, to.feedback);
+    upload(folded.calibration.gain, to.gain);
+    upload(folded.calibration.offset, to.offset);
+    upload(folded.calibration.reference, to.reference);
+    feeds_back_[bank] = folded.feedback.columns > 0;
+    if (waiting_groups_ > 0) device_->start_resident(work_, std::exchange(waiting_groups_, 0));
     return device_->fault();
   }
 
   void begin(int bank, std::span<const float> shape) override {
-    // To run a cut frame to its end, on whatever pixels, keeps the flags' arithmetic simple.
-    if (running_) {
-      advance(ticket_.slot, plan_.block_count());
+    // Plain launches of a cut frame just stop coming.
+    if (running_ && mode_ == Mode::resident) {
+      ticket_.blocks = plan_.block_count();
+      ticket_.cut = true;
+      post();
       finish();
     }
     if (fault_) return;
     std::ranges::copy(shape.subspan(plan_.feedback.first, plan_.feedback.size()),
-                      shape_.as<float>());
-    ticket_ = {ticket_.frame + 1, 0, 0, bank};
+                      host_->shape.as<float>());
+    ticket_ = {ticket_.frame + 1, 0, {0, bank, feeds_back_[bank]}};
     running_ = true;
-    if (mode_ == Mode::resident) return posted().store(ticket_.flag(), std::memory_order_release);
-    device_->launch(work_, {Launch::shape, bank, 0, {}}, 1);
-    device_->launch(work_, {Launch::feedback, bank, 0, {}}, work_.panels);
+    if (mode_ == Mode::resident) return post();
+    if (!ticket_.order.feeds_back) return;
+    device_->launch(work_, {Launch::shape, ticket_.order, {}}, 1);
+    device_->launch(work_, {Launch::feedback, ticket_.order, {}}, units_of(work_));
   }
 
   void advance(int slot, int blocks) override {
-    if (blocks <= ticket_.blocks) return;
+    if (blocks <= ticket_.blocks || fault_) return;
     const Range fresh{ticket_.blocks, blocks};
     ticket_.blocks = blocks;
-    ticket_.slot = slot;
-    if (mode_ == Mode::resident) return posted().store(ticket_.flag(), std::memory_order_release);
+    ticket_.order.slot = slot;
+    if (mode_ == Mode::resident) return post();
     const int tiles = plan_.blocks[blocks - 1].tiles.end - plan_.blocks[fresh.first].tiles.first;
-    device_->launch(work_, {Launch::slopes, ticket_.bank, slot, fresh}, tiles);
-    device_->launch(work_, {Launch::reconstruction, ticket_.bank, slot, fresh}, work_.panels);
+    device_->launch(work_, {Launch::slopes, ticket_.order, fresh}, tiles);
+    device_->launch(work_, {Launch::reconstruction, ticket_.order, fresh}, units_of(work_) + 1);
   }
 
   bool finish() override {
     running_ = false;
     if (fault_) return false;
-    if (mode_ == Mode::plain) {
-      device_->wait();
-      fault_ = device_->fault();
-      return !fault_;
-    }
-    const std::atomic_ref finished(mailbox_.as<Mailbox>()->finished);
-    for (Backoff backoff(patience_); finished.load(std::memory_order_acquire) < ticket_.frame;) {
-      backoff.pause();
-      if (backoff.waited() < kHung / 100) continue;
-      fault_ = device_->fault();
-      if (!fault_ && backoff.waited() > kHung) fault_ = "the GPU does not answer";
-      if (fault_) return false;
+    const std::atomic_ref finished(host_->mailbox.as<Mailbox>()->finished);
+    const bool answered = await_gpu([&] {
+      return mode_ == Mode::plain ? device_->idle()
+                                  : finished.load(std::memory_order_acquire) >= ticket_.frame;
+    });
+    if (!answered || mode_ == Mode::plain) fault_ = device_->fault();
+    if (!answered && !fault_) fault_ = "the GPU does not answer";
+    if (fault_) return false;
+    float* sums = host_->sums.as<float>();
+    for (int slice = 1; slice < work_.slices; ++slice) {
+      std::transform(sums, sums + rows_, sums + slice * rows_, sums, std::plus());
     }
     return true;
   }
 
   std::string fault() const override { return fault_.value_or(""); }
+  std::string device_id() const override { return id_; }
+
   std::span<const float> sums() const override {
-    return {sums_.as<float>(), std::size_t(plan_.actuators)};
+    return {host_->sums.as<float>(), std::size_t(plan_.actuators)};
   }
   std::span<const float> slopes() const override {
-    return {slopes_.as<float>(), std::size_t(plan_.columns())};
+    return {host_->slopes.as<float>(), std::size_t(plan_.columns())};
+  }
+  std::span<const float> flux() const override {
+    return {host_->flux.as<float>(), std::size_t(plan_.subapertures)};
   }
 
  private:
-  std::atomic_ref<Flag> posted() const { return std::atomic_ref(mailbox_.as<Mailbox>()->posted); }
+  std::atomic_ref<Flag> posted() const {
+    return std::atomic_ref(host_->mailbox.as<Mailbox>()->posted);
+  }
+  void post() const { posted().store(ticket_.flag(), std::memory_order_release); }
+
+  // The clock is read first, so that a host that stalls this thread does not blame the GPU.
+  template <class Done>
+  bool await_gpu(const Done& done) const {
+    for (Backoff backoff(patience_);; backoff.pause()) {
+      const bool overdue = backoff.waited() > timeout_;
+      if (done()) return true;
+      if (overdue) return false;
+    }
+  }
 
   template <class T>
   T* allocate(std::size_t count) {
@@ -120,23 +169,26 @@ class GpuEngine final : public Engine {
   T* share(const Buffer& buffer) {
     return static_cast<T*>(device_->share(buffer.data(), buffer.size()));
   }
+  void upload(const std::vector<float>& from, float* to) {
+    if (!from.empty()) device_->upload(to, from.data(), from.size() * sizeof(float));
+  }
+
   void upload(const Packed& from, const MatrixView& to) {
     device_->upload(to.values, from.values.data(), from.values.size());
-    device_->upload(to.scales, from.scales.data(), from.scales.size() * sizeof(float));
+    upload(from.scales, to.scales);
+    upload(from.strip_scales, to.strip_scales);
   }
 
   void lay_out_tables(const EngineSetup& setup) {
     work_.precision = setup.precision;
     work_.pixel_type = plan_.pixel_type;
     work_.panels = panels_for(plan_.actuators);
+    work_.slices = slices_for(plan_);
     work_.tile_count = static_cast<int>(plan_.tiles.size());
     work_.block_count = plan_.block_count();
     work_.tiles = copy_of(plan_.tiles);
     work_.blocks = copy_of(plan_.blocks);
     work_.edges = copy_of(plan_.edges);
-    work_.gain = copy_of(plan_.gain);
-    work_.offset = copy_of(plan_.offset);
-    work_.reference = copy_of(plan_.reference);
     std::vector<RingView> rings;
     for (const Ring& ring : setup.rings) {
       const std::size_t stride = Ring::stride_for(ring.shape());
@@ -148,30 +200,41 @@ class GpuEngine final : public Engine {
 
   // Both banks are there from the start: a later allocation could wait for the resident kernel.
   void lay_out_state() {
-    const std::size_t rows = std::size_t(work_.panels) * kPanelRows;
     const auto matrix = [&](int columns) {
-      return MatrixView{allocate<std::byte>(rows * columns * size_of(work_.precision)),
-                        allocate<float>(rows), columns};
+      const int strips =
+          work_.precision == Precision::int8 ? work_.panels * strips_for(columns) : 0;
+      return MatrixView{allocate<std::byte>(rows_ * columns * size_of(work_.precision)),
+                        allocate<float>(rows_), allocate<float>(strips), columns};
     };
-    for (Bank& bank : work_.banks) bank = {matrix(plan_.columns()), matrix(plan_.feedback.size())};
+    const std::size_t pixels = plan_.calibration.gain.size();
+    for (Bank& bank : work_.banks) {
+      bank = {matrix(plan_.columns()), matrix(plan_.feedback.size()), allocate<float>(pixels),
+              allocate<float>(pixels), allocate<float>(plan_.columns())};
+    }
     work_.shape = allocate<float>(plan_.feedback.size());
     work_.slopes = allocate<float>(plan_.columns());
-    work_.partials = allocate<float>(std::size_t(work_.panels) * kPartials);
-    work_.feedback_sums = allocate<float>(rows);
+    work_.flux = allocate<float>(plan_.subapertures);
+    work_.partials = allocate<float>(std::size_t(units_of(work_)) * kPartials);
+    work_.feedback_sums = allocate<float>(rows_ * work_.slices);
     work_.flags = allocate<Flags>(1);
     work_.tiles_done = allocate<Flag>(plan_.block_count());
-    work_.mailbox = share<Mailbox>(mailbox_);
-    work_.host_shape = share<float>(shape_);
-    work_.host_slopes = share<float>(slopes_);
-    work_.host_sums = share<float>(sums_);
+    work_.mailbox = share<Mailbox>(host_->mailbox);
+    work_.host_shape = share<float>(host_->shape);
+    work_.host_slopes = share<float>(host_->slopes);
+    work_.host_flux = share<float>(host_->flux);
+    work_.host_sums = share<float>(host_->sums);
   }
 
   const Plan& plan_;
   Mode mode_;
-  Nanoseconds patience_;
-  Buffer mailbox_, shape_, slopes_, sums_;
-  std::unique_ptr<Device> device_;  // After the buffers, so that it lets go of them first.
+  Nanoseconds patience_, timeout_;
+  std::size_t rows_;
+  std::unique_ptr<Resources> host_;
+  Device* device_;
+  std::string id_;
   Work work_{};
+  int waiting_groups_ = 0;  // Of a resident kernel that has yet to start.
+  std::array<bool, 2> feeds_back_{};
   Ticket ticket_;
   bool running_ = false;
   Fault fault_;

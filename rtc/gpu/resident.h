@@ -2,11 +2,12 @@
 // groups: work flows along flags that only ever grow.
 //
 //   host ─posted─► conductor ─arrived─► pixel groups ─tiles_done─► scribe ─measured─► matrix groups
-//     ▲                                                                                  │
-//     └────────────── finished, from the group that completes panels_done ◄──────────────┘
+//     ▲                                                                                  │ and
+//     reporter └────────────── finished, from the group that completes groups_done ◄──────────────┘
 //
 // So later blocks cross the bus while earlier ones are multiplied. The host starts no frame before
-// the last one is finished, so no group is ever a frame behind.
+// the last one is finished, so no group is ever a frame behind. To give a frame up, it marks it
+// as cut: the groups then only count, and skip the work.
 #pragma once
 
 #include "rtc/gpu/work.h"
@@ -20,17 +21,23 @@ struct Ticket {
   static constexpr Flag kStop = ~Flag{0};
 
   DAVIT_ANYWHERE static Ticket from(Flag flag) {
-    return {flag >> 20, int(flag >> 4 & 0xffff), int(flag >> 1 & 7), int(flag & 1)};
+    return {flag >> 22,
+            int(flag >> 6 & 0xffff),
+            {int(flag >> 3 & 7), int(flag >> 2 & 1), (flag & 2) != 0},
+            (flag & 1) != 0};
   }
-  DAVIT_ANYWHERE Flag flag() const { return frame << 20 | Flag(blocks << 4 | slot << 1 | bank); }
+  DAVIT_ANYWHERE Flag flag() const {
+    return frame << 22 | Flag(blocks << 6 | order.slot << 3 | order.bank << 2 |
+                              (order.feeds_back ? 2 : 0) | (cut ? 1 : 0));
+  }
 
   Flag frame = 0;
   int blocks = 0;
-  int slot = 0;
-  int bank = 0;
+  FrameOrder order = {};
+  bool cut = false;
 };
 
-inline constexpr int kFewestGroups = 4;
+inline constexpr int kFewestGroups = 5;
 
 template <class Group>
 DAVIT_ANYWHERE Flag await(Group& group, Flag* flag, Ticket least) {
@@ -51,7 +58,8 @@ DAVIT_ANYWHERE void conduct(Group& group, const Work& work) {
       return found;
     });
     const bool starts = Ticket::from(posted).frame != Ticket::from(last).frame;
-    if (starts && posted != Ticket::kStop) fetch_shape(group, work);
+    if (starts && posted != Ticket::kStop && Ticket::from(posted).order.feeds_back)
+      fetch_shape(group, work);
     last = group.one([&] {
       Group::write(&work.flags->arrived, posted);
       return posted;
@@ -66,12 +74,13 @@ DAVIT_ANYWHERE Flag scribe(Group& group, const Work& work) {
     Flag arrived = 0;
     while ((arrived = Group::read(&work.flags->arrived)) < Ticket{frame}.flag()) group.pause();
     if (arrived == Ticket::kStop) return arrived;
-    Ticket measured{frame, 0, 0, Ticket::from(arrived).bank};
+    Ticket measured{frame, 0, Ticket::from(arrived).order, Ticket::from(arrived).cut};
     Group::write(&work.flags->measured, measured.flag());
     while (measured.blocks < work.block_count) {
       const Range tiles = work.blocks[measured.blocks].tiles;
       if (Group::read(work.tiles_done + measured.blocks) >= frame * (tiles.end - tiles.first)) {
         ++measured.blocks;
+        measured.cut = Ticket::from(Group::read(&work.flags->arrived)).cut;
         Group::write(&work.flags->measured, measured.flag());
       } else if (Group::read(&work.flags->arrived) == Ticket::kStop) {
         return Ticket::kStop;
@@ -90,47 +99,61 @@ DAVIT_ANYWHERE void measure_frames(Group& group, const Work& work, Shard part) {
       const Tile tile = work.tiles[index];
       const Flag arrived = await(group, &work.flags->arrived, {frame, tile.block + 1});
       if (arrived == Ticket::kStop) return;
-      measure(group, work, tile, Ticket::from(arrived).slot);
+      const Ticket ticket = Ticket::from(arrived);
+      if (!ticket.cut)
+        measure(group, work, bank_of(work, ticket.order.bank), tile, ticket.order.slot);
       group.one([&] { return Group::count_up(work.tiles_done + tile.block); });
     }
   }
 }
 
-template <class Group>
-DAVIT_ANYWHERE void multiply_frames(Group& group, const Work& work, Shard part) {
+// Calls `start(order)` for each frame, and `step(order, blocks)` as its blocks are measured. The
+// last of `groups` to be through tells the host.
+template <class Group, class Start, class Step>
+DAVIT_ANYWHERE void follow_frames(Group& group, const Work& work, int groups, const Start& start,
+                                  const Step& step) {
   for (Flag frame = 1;; ++frame) {
     const Flag started = await(group, &work.flags->measured, {frame});
     if (started == Ticket::kStop) return;
-    const int bank = Ticket::from(started).bank;
-    for (int panel = part.index; panel < work.panels; panel += part.count) {
-      feed_back(group, work, bank, panel);
-    }
+    const FrameOrder order = Ticket::from(started).order;
+    if (!Ticket::from(started).cut) start(order);
     for (int done = 0; done < work.block_count;) {
       const Flag measured = await(group, &work.flags->measured, {frame, done + 1});
       if (measured == Ticket::kStop) return;
-      const Range blocks{done, Ticket::from(measured).blocks};
-      for (int panel = part.index; panel < work.panels; panel += part.count) {
-        reconstruct(group, work, bank, panel, blocks);
-      }
-      done = blocks.end;
+      const Ticket ticket = Ticket::from(measured);
+      if (!ticket.cut) step(order, Range{done, ticket.blocks});
+      done = ticket.blocks;
     }
     group.one([&] {
-      const bool last = Group::count_up(&work.flags->panels_done) == frame * part.count;
+      const bool last = Group::count_up_host(&work.flags->groups_done) == frame * groups;
       if (last) Group::write_host(&work.mailbox->finished, frame);
       return frame;
     });
   }
 }
 
+template <class Group>
+DAVIT_ANYWHERE void multiply_frames(Group& group, const Work& work, Shard part) {
+  const auto start = [&](FrameOrder order) {
+    if (!order.feeds_back) return;
+    for (int unit = part.index; unit < units_of(work); unit += part.count)
+      feed_back(group, work, order.bank, unit);
+  };
+  follow_frames(group, work, part.count + 1, start, [&](FrameOrder order, Range blocks) {
+    for (int unit = part.index; unit < units_of(work); unit += part.count)
+      reconstruct(group, work, order, unit, blocks);
+  });
+}
+
 // All groups must be running at once, and there must be at least kFewestGroups.
 template <class Group>
 DAVIT_ANYWHERE void run_resident(Group& group, const Work& work) {
-  // A group for each panel, if that leaves an eighth of them for the pixels.
-  const int workers = group.count - 2;
+  // A group for each unit, if that leaves an eighth of them for the pixels.
+  const int workers = group.count - 3;
   const int most = workers - (workers + 7) / 8;
-  const int turns = (work.panels + most - 1) / most;
-  const int multipliers = (work.panels + turns - 1) / turns;
-  const int worker = group.index - 2;
+  const int turns = (units_of(work) + most - 1) / most;
+  const int multipliers = (units_of(work) + turns - 1) / turns;
+  const int worker = group.index - 3;
   if (group.index == 0) {
     conduct(group, work);
   } else if (group.index == 1) {
@@ -138,6 +161,10 @@ DAVIT_ANYWHERE void run_resident(Group& group, const Work& work) {
       Group::write(&work.flags->measured, scribe(group, work));
       return Flag{};
     });
+  } else if (group.index == 2) {
+    follow_frames(
+        group, work, multipliers + 1, [](FrameOrder) {},
+        [&](FrameOrder, Range blocks) { report(group, work, blocks); });
   } else if (worker < multipliers) {
     multiply_frames(group, work, {worker, multipliers});
   } else {

@@ -8,12 +8,14 @@
 //   shared(pointer)      a load of what another group wrote
 //   eight(pointer)       a load of eight matrix values, as they are stored
 //   add(sums, eight, x)  sums += eight * x
-//   read, write, count_up  flags, with acquire and release; `_host` for those that the host shares
+//   read, write, count_up  flags, with acquire and release; `_host` for those that reach the host
 //   pause()
 //
 // Nothing here is `const __restrict__`: all of it changes under the resident kernel, and nvcc
 // would keep a stale copy.
 #pragma once
+
+#include <cstring>
 
 #include "rtc/core/arithmetic.h"
 #include "rtc/core/plan.h"
@@ -21,8 +23,9 @@
 namespace davit::rtc::gpu {
 
 inline constexpr int kThreads = kTileWidth;
-// A thread takes eight rows of a panel, in every kColumnLanes-th column. A warp so reads one
-// stretch of memory, and a column has the same thread however the blocks are batched.
+// A group multiplies one slice of a panel: every `slices`-th run of kColumnLanes columns. A thread
+// takes eight rows of one column in each run. A warp so reads one stretch of memory, and a column
+// has the same thread however the blocks are batched.
 inline constexpr int kRowsEach = 8;
 inline constexpr int kRowLanes = kPanelRows / kRowsEach;
 inline constexpr int kColumnLanes = kThreads / kRowLanes;
@@ -30,19 +33,29 @@ inline constexpr int kPartials = kThreads * kRowsEach;
 
 using Flag = std::uint64_t;
 
+// The most that one thread can load at once.
+struct alignas(16) Words {
+  std::uint32_t bits[4];
+};
+// So many rows of a tile cross the bus together. A row may start and end inside some `Words`.
+inline constexpr int kStagedRows = 16;
+inline constexpr int kStagedWords = kTileWidth * sizeof(float) / sizeof(Words) + 1;
+
 struct Scratch {
-  float values[kPartials];
+  Words pixels[kStagedRows][kStagedWords];
+  ColumnSums sums;
   Flag result;
 };
 
 struct MatrixView {
   void* values;
-  float* scales;
+  float *scales, *strip_scales;
   int columns;
 };
 
 struct Bank {
   MatrixView reconstructor, feedback;
+  float *gain, *offset, *reference;
 };
 
 struct RingView {
@@ -60,200 +73,287 @@ struct Mailbox {
 struct Flags {
   alignas(128) Flag arrived;
   alignas(128) Flag measured;
-  alignas(128) Flag panels_done;
+  alignas(128) Flag groups_done;
 };
 
 // A kernel's argument. Pointers are the GPU's.
 struct Work {
   Precision precision;
   PixelType pixel_type;
-  int panels, tile_count, block_count;
+  int panels, slices, tile_count, block_count;
   Bank banks[2];
   Tile* tiles;
   Block* blocks;
   int* edges;
-  float *gain, *offset, *reference;
   RingView* rings;
 
-  float *shape, *slopes;
-  float* partials;  // [panel][row of the thread][thread]
-  float* feedback_sums;
+  float *shape, *slopes, *flux;
+  float* partials;       // [slice][panel][row of the thread][thread]
+  float* feedback_sums;  // [slice][row], as `host_sums` is.
   Flags* flags;
   Flag* tiles_done;  // For each block, over all frames.
 
   Mailbox* mailbox;
-  float *host_shape, *host_slopes, *host_sums;
+  float *host_shape, *host_slopes, *host_flux, *host_sums;
 };
+
+DAVIT_ANYWHERE int units_of(const Work& work) { return work.panels * work.slices; }
 
 // A parameter cannot be indexed at run time without a copy to slow local memory.
 DAVIT_ANYWHERE Bank bank_of(const Work& work, int bank) {
   return bank == 0 ? work.banks[0] : work.banks[1];
 }
 
-template <class Group>
-DAVIT_ANYWHERE void fetch_shape(Group& group, const Work& work) {
-  constexpr int kAtOnce = 16;  // A trip across the bus is slow, so many are under way together.
-  const int count = work.banks[0].feedback.columns;
+// A trip to memory is slow, and one across the bus slower, so many are under way together.
+template <class Group, class Load>
+DAVIT_ANYWHERE void copy_floats(Group& group, Range range, float* to, const Load& load) {
+  constexpr int kAtOnce = 16;
   group.each([&](int thread) {
-    for (int first = thread; first < count; first += kAtOnce * kThreads) {
+    for (int first = range.first + thread; first < range.end; first += kAtOnce * kThreads) {
       float values[kAtOnce];
       for (int i = 0; i < kAtOnce; ++i) {
-        const int at = first + i * kThreads;
-        values[i] = at < count ? Group::fresh(work.host_shape + at) : 0;
+        values[i] = first + i * kThreads < range.end ? load(first + i * kThreads) : 0;
       }
       for (int i = 0; i < kAtOnce; ++i) {
-        if (first + i * kThreads < count) work.shape[first + i * kThreads] = values[i];
+        if (first + i * kThreads < range.end) to[first + i * kThreads] = values[i];
       }
     }
   });
 }
 
-// This is the upload: pixels cross the bus straight from the ring into the sums, and only those of
-// valid subapertures.
+template <class Group>
+DAVIT_ANYWHERE void fetch_shape(Group& group, const Work& work) {
+  copy_floats(group, {0, work.banks[0].feedback.columns}, work.shape,
+              [&](int at) { return Group::fresh(work.host_shape + at); });
+}
+
+// Gives the host the slopes and fluxes of `blocks`.
+template <class Group>
+DAVIT_ANYWHERE void report(Group& group, const Work& work, Range blocks) {
+  copy_floats(group, {work.edges[blocks.first], work.edges[blocks.end]}, work.host_slopes,
+              [&](int at) { return Group::shared(work.slopes + at); });
+  const Range subapertures{work.blocks[blocks.first].subapertures.first,
+                           work.blocks[blocks.end - 1].subapertures.end};
+  copy_floats(group, subapertures, work.host_flux,
+              [&](int at) { return Group::shared(work.flux + at); });
+}
+
+// This is the upload: pixels cross the bus straight from the ring into shared memory, and only
+// those of valid subapertures. A slot starts and ends on a page, so whole `Words` stay inside it.
 template <class Pixel, class Group>
-DAVIT_ANYWHERE void sum_column(const Work& work, const Tile& tile, int slot, int x, float* flux,
-                               float* moment) {
-  constexpr int kAtOnce = 8;
-  const RingView ring = work.rings[tile.sensor];
-  const Pixel* pixels = reinterpret_cast<Pixel*>(ring.first + slot * ring.stride) + tile.pixel + x;
-  const int width = tile.size * tile.count;
-  float total = 0;
-  float weighted = 0;
-  for (int top = 0; top < tile.size; top += kAtOnce) {
-    Pixel raw[kAtOnce];
+DAVIT_ANYWHERE void stage_rows(Group& group, const Tile& tile, const std::byte* frame, int top) {
+  constexpr int kPixelsEach = sizeof(Words) / sizeof(Pixel);
+  constexpr int kInRow = kTileWidth / kPixelsEach + 1;
+  constexpr int kAtOnce = (kStagedRows * kInRow + kThreads - 1) / kThreads;
+  group.each([&](int thread) {
+    Words loaded[kAtOnce]{};
     for (int i = 0; i < kAtOnce; ++i) {
-      raw[i] = top + i < tile.size ? Group::fresh(pixels + (top + i) * tile.pitch) : Pixel{};
+      const int row = (i * kThreads + thread) / kInRow;
+      const int start = tile.pixel + (top + row) * tile.pitch;
+      const int at = start / kPixelsEach + (i * kThreads + thread) % kInRow;
+      if (row < kStagedRows && top + row < tile.size &&
+          at * kPixelsEach < start + tile.size * tile.count) {
+        loaded[i] = Group::fresh(reinterpret_cast<const Words*>(frame) + at);
+      }
     }
     for (int i = 0; i < kAtOnce; ++i) {
-      if (top + i >= tile.size) continue;
-      const std::size_t at = tile.table + (top + i) * width + x;
-      const float light = calibrated(static_cast<float>(raw[i]), work.gain[at], work.offset[at]);
-      total += light;
-      weighted += light * (static_cast<float>(top + i) + 0.5F * static_cast<float>(1 - tile.size));
+      const int at = i * kThreads + thread;
+      if (at < kStagedRows * kInRow) group.scratch->pixels[at / kInRow][at % kInRow] = loaded[i];
     }
+  });
+}
+
+template <class Pixel>
+DAVIT_ANYWHERE float staged_pixel(const Words* row, int at) {
+  Pixel pixel{};
+  std::memcpy(&pixel,
+              __builtin_assume_aligned(reinterpret_cast<const std::byte*>(row) + at * sizeof pixel,
+                                       sizeof pixel),
+              sizeof pixel);
+  return static_cast<float>(pixel);
+}
+
+// Adds the staged rows to the column's sums.
+template <class Pixel, class Group>
+DAVIT_ANYWHERE void sum_column(Scratch& scratch, const Bank& bank, const Tile& tile, int top,
+                               int x) {
+  constexpr int kPixelsEach = sizeof(Words) / sizeof(Pixel);
+  // All are loaded before the first is used, and with no branch between them.
+  float gain[kStagedRows];
+  float offset[kStagedRows];
+  for (int i = 0; i < kStagedRows; ++i) {
+    const int row = top + i < tile.size ? top + i : top;
+    const std::size_t at = tile.table + row * tile.size * tile.count + x;
+    gain[i] = Group::shared(bank.gain + at);
+    offset[i] = Group::shared(bank.offset + at);
   }
-  flux[x] = total;
-  moment[x] = weighted;
+  float flux = top == 0 ? 0 : scratch.sums.flux[x];
+  float moment = top == 0 ? 0 : scratch.sums.moment[x];
+  float deficit = top == 0 ? 0 : scratch.sums.deficit[x];
+  for (int i = 0; i < kStagedRows; ++i) {
+    const int skew = (tile.pixel + (top + i) * tile.pitch) % kPixelsEach;
+    const float value = staged_pixel<Pixel>(scratch.pixels[i], skew + x) * gain[i] + offset[i];
+    const float y = static_cast<float>(top + i) + 0.5F * static_cast<float>(1 - tile.size);
+    add_pixel(top + i < tile.size ? value : 0, y, flux, moment, deficit);
+  }
+  scratch.sums.flux[x] = flux;
+  scratch.sums.moment[x] = moment;
+  scratch.sums.deficit[x] = deficit;
+}
+
+template <class Pixel, class Group>
+DAVIT_ANYWHERE void sum_columns(Group& group, const Bank& bank, const Tile& tile,
+                                const std::byte* frame) {
+  for (int top = 0; top < tile.size; top += kStagedRows) {
+    stage_rows<Pixel>(group, tile, frame, top);
+    group.each([&](int x) {
+      if (x < tile.size * tile.count) sum_column<Pixel, Group>(*group.scratch, bank, tile, top, x);
+    });
+  }
 }
 
 template <class Group>
-DAVIT_ANYWHERE void measure(Group& group, const Work& work, const Tile& tile, int slot) {
-  float* flux = group.scratch->values;
-  float* moment = flux + kTileWidth;
-  group.each([&](int x) {
-    if (x >= tile.size * tile.count) return;
-    if (work.pixel_type == PixelType::uint16) {
-      sum_column<std::uint16_t, Group>(work, tile, slot, x, flux, moment);
-    } else {
-      sum_column<float, Group>(work, tile, slot, x, flux, moment);
-    }
-  });
+DAVIT_ANYWHERE void measure(Group& group, const Work& work, const Bank& bank, const Tile& tile,
+                            int slot) {
+  const RingView ring = work.rings[tile.sensor];
+  const std::byte* frame = ring.first + slot * ring.stride;
+  if (work.pixel_type == PixelType::uint16) {
+    sum_columns<std::uint16_t>(group, bank, tile, frame);
+  } else {
+    sum_columns<float>(group, bank, tile, frame);
+  }
   group.each([&](int i) {
     if (i >= tile.count) return;
-    const int column = tile.column + 2 * i;
-    float slopes[2];
-    centroid(flux + i * tile.size, moment + i * tile.size, tile.size, tile.min_flux,
-             work.reference + column, slopes);
-    for (int axis = 0; axis < 2; ++axis) {
-      work.slopes[column + axis] = work.host_slopes[column + axis] = slopes[axis];
+    if (tile.size == 0) {
+      const float ready = Group::fresh(reinterpret_cast<const float*>(frame) + tile.pixel + i);
+      work.slopes[tile.column + i] = ready - Group::shared(bank.reference + tile.column + i);
+      return;
     }
+    const int column = tile.column + 2 * i;
+    const float reference[] = {Group::shared(bank.reference + column),
+                               Group::shared(bank.reference + column + 1)};
+    work.flux[tile.subaperture + i] = centroid(group.scratch->sums, i * tile.size, tile.size,
+                                               tile.floor, reference, work.slopes + column);
   });
 }
 
+// `unit` counts the slices of all panels.
 template <class T, class Group>
-DAVIT_ANYWHERE void multiply_lane(const MatrixView& matrix, int panel, int first, int end,
-                                  const float* x, int thread, float* partials) {
-  // 128 bytes a thread are under way together, which is what fills the memory bus.
-  constexpr int kAtOnce = 16 / sizeof(T);
+DAVIT_ANYWHERE void multiply_lane(const Work& work, const MatrixView& matrix, int unit,
+                                  Range columns, const float* x, int thread) {
+  // Up to 128 bytes a thread are under way together, which is what fills the memory bus.
+  constexpr int kAtOnce = sizeof(T) == 4 ? 4 : sizeof(T) == 2 ? 8 : 12;
+  const int panel = unit % work.panels;
+  const int step = work.slices * kColumnLanes;
+  const int lane = unit / work.panels * kColumnLanes + thread / kRowLanes;
   const T* rows = static_cast<T*>(matrix.values) +
                   std::size_t(panel) * matrix.columns * kPanelRows + thread % kRowLanes * kRowsEach;
+  float* partials = work.partials + std::size_t(unit) * kPartials + thread;
   float sums[kRowsEach];
-  for (int i = 0; i < kRowsEach; ++i) sums[i] = first == 0 ? 0 : partials[i * kThreads + thread];
-
-  int column = first + (thread / kRowLanes - first % kColumnLanes + kColumnLanes) % kColumnLanes;
-  for (; column < end; column += kAtOnce * kColumnLanes) {
+  for (int i = 0; i < kRowsEach; ++i) sums[i] = columns.first == 0 ? 0 : partials[i * kThreads];
+  int column = columns.first + (lane - columns.first % step + step) % step;
+  for (; column < columns.end; column += kAtOnce * step) {
     decltype(Group::eight(rows)) values[kAtOnce]{};
     float factors[kAtOnce]{};
+    float scales[kAtOnce]{};
     for (int i = 0; i < kAtOnce; ++i) {
-      const int at = column + i * kColumnLanes;
-      if (at >= end) continue;
+      const int at = column + i * step;
+      if (at >= columns.end) continue;
       values[i] = Group::eight(rows + std::size_t(at) * kPanelRows);
       factors[i] = Group::shared(x + at);
+      if constexpr (sizeof(T) == 1) {
+        scales[i] = Group::shared(matrix.strip_scales + panel * strips_for(matrix.columns) +
+                                  at / kScaleColumns);
+      }
     }
     // Beyond the end this adds 0 * 0, which changes no bit.
-    for (int i = 0; i < kAtOnce; ++i) Group::add(sums, values[i], factors[i]);
+    for (int i = 0; i < kAtOnce; ++i) {
+      Group::add(sums, values[i], sizeof(T) == 1 ? factors[i] * scales[i] : factors[i]);
+    }
   }
-  for (int i = 0; i < kRowsEach; ++i) partials[i * kThreads + thread] = sums[i];
+  for (int i = 0; i < kRowsEach; ++i) partials[i * kThreads] = sums[i];
 }
 
-// Adds the columns from `first` to `end` to the panel's partial sums. Column 0 starts them anew.
+// Adds `columns` to the unit's partial sums. Column 0 starts them anew.
 template <class Group>
-DAVIT_ANYWHERE void multiply(Group& group, const Work& work, const MatrixView& matrix, int panel,
-                             int first, int end, const float* x) {
-  float* partials = work.partials + std::size_t(panel) * kPartials;
+DAVIT_ANYWHERE void multiply(Group& group, const Work& work, const MatrixView& matrix, int unit,
+                             Range columns, const float* x) {
   group.each([&](int thread) {
     if (work.precision == Precision::fp16) {
-      multiply_lane<Half, Group>(matrix, panel, first, end, x, thread, partials);
+      multiply_lane<Half, Group>(work, matrix, unit, columns, x, thread);
+    } else if (work.precision == Precision::int8) {
+      multiply_lane<std::int8_t, Group>(work, matrix, unit, columns, x, thread);
     } else {
-      multiply_lane<float, Group>(matrix, panel, first, end, x, thread, partials);
+      multiply_lane<float, Group>(work, matrix, unit, columns, x, thread);
     }
   });
 }
 
-// out = before + the panel's scaled sums. The order is fixed and there are no atomics, so the bits
+// out = before + the unit's scaled sums. The order is fixed and there are no atomics, so the bits
 // repeat.
 template <class Group>
-DAVIT_ANYWHERE void reduce(Group& group, const Work& work, const MatrixView& matrix, int panel,
+DAVIT_ANYWHERE void reduce(Group& group, const Work& work, const MatrixView& matrix, int unit,
                            const float* before, float* out) {
   group.each([&](int row) {
     if (row >= kPanelRows) return;
-    const float* partials = work.partials + std::size_t(panel) * kPartials +
+    const float* partials = work.partials + std::size_t(unit) * kPartials +
                             row % kRowsEach * kThreads + row / kRowsEach;
     float sum = 0;
     for (int lane = 0; lane < kColumnLanes; ++lane) sum += partials[lane * kRowLanes];
-    const int at = panel * kPanelRows + row;
-    out[at] = (before != nullptr ? before[at] : 0) + sum * Group::shared(matrix.scales + at);
+    const float scale = Group::shared(matrix.scales + unit % work.panels * kPanelRows + row);
+    const int at = unit * kPanelRows + row;
+    out[at] = (before != nullptr ? before[at] : 0) + sum * scale;
   });
 }
 
+// What the host says of a frame.
+struct FrameOrder {
+  int slot = 0;
+  int bank = 0;
+  bool feeds_back = false;  // Not in an integrator.
+};
+
 template <class Group>
-DAVIT_ANYWHERE void feed_back(Group& group, const Work& work, int bank, int panel) {
+DAVIT_ANYWHERE void feed_back(Group& group, const Work& work, int bank, int unit) {
   const MatrixView matrix = bank_of(work, bank).feedback;
-  multiply(group, work, matrix, panel, 0, matrix.columns, work.shape);
-  reduce(group, work, matrix, panel, nullptr, work.feedback_sums);
+  multiply(group, work, matrix, unit, {0, matrix.columns}, work.shape);
+  reduce(group, work, matrix, unit, nullptr, work.feedback_sums);
 }
 
-// After the last block, the panel's sums go to the host.
+// After the last block, the unit's sums go to the host, which adds the slices.
 template <class Group>
-DAVIT_ANYWHERE void reconstruct(Group& group, const Work& work, int bank, int panel, Range blocks) {
-  const MatrixView matrix = bank_of(work, bank).reconstructor;
-  multiply(group, work, matrix, panel, work.edges[blocks.first], work.edges[blocks.end],
+DAVIT_ANYWHERE void reconstruct(Group& group, const Work& work, FrameOrder order, int unit,
+                                Range blocks) {
+  const MatrixView matrix = bank_of(work, order.bank).reconstructor;
+  multiply(group, work, matrix, unit, {work.edges[blocks.first], work.edges[blocks.end]},
            work.slopes);
   if (blocks.end < work.block_count) return;
-  reduce(group, work, matrix, panel, work.feedback_sums, work.host_sums);
+  reduce(group, work, matrix, unit, order.feeds_back ? work.feedback_sums : nullptr,
+         work.host_sums);
 }
 
 // One ordinary launch, for a GPU on which no kernel may stay.
 struct Launch {
   enum Step { shape, feedback, slopes, reconstruction } step;
-  int bank;
-  int slot;
+  FrameOrder order;
   Range blocks;
 };
 
+// A reconstruction has a group for each unit, and one more that reports.
 template <class Group>
 DAVIT_ANYWHERE void run_launch(Group& group, const Work& work, const Launch& launch) {
   switch (launch.step) {
     case Launch::shape:
       return fetch_shape(group, work);
     case Launch::feedback:
-      return feed_back(group, work, launch.bank, group.index);
+      return feed_back(group, work, launch.order.bank, group.index);
     case Launch::slopes: {
       const Tile tile = work.tiles[work.blocks[launch.blocks.first].tiles.first + group.index];
-      return measure(group, work, tile, launch.slot);
+      return measure(group, work, bank_of(work, launch.order.bank), tile, launch.order.slot);
     }
     case Launch::reconstruction:
-      return reconstruct(group, work, launch.bank, group.index, launch.blocks);
+      if (group.index == group.count - 1) return report(group, work, launch.blocks);
+      return reconstruct(group, work, launch.order, group.index, launch.blocks);
   }
 }
 

@@ -1,11 +1,12 @@
 #include "rtc/io/setup.h"
 
+#include <fmt/ranges.h>
+
 #include <cmath>
 
 #include "common/config.h"
 #include "common/model/names.h"
-#include "rtc/core/fold.h"
-#include "rtc/io/model_files.h"
+#include "rtc/core/arithmetic.h"
 #include "rtc/io/udp.h"
 
 namespace davit::rtc {
@@ -14,6 +15,16 @@ namespace {
 constexpr int kSetupVersion = 1;
 constexpr double kLargestFloat = std::numeric_limits<float>::max();
 constexpr std::array<std::string_view, 3> kEngineNames{"cpu", "cuda", "cuda-plain"};
+constexpr std::array<std::string_view, 3> kPrecisionNames{"fp32", "fp16", "int8"};
+constexpr std::array<std::string_view, 2> kLawNames{"pseudo-open-loop", "integrator"};
+
+template <class Enum>
+Result<Enum> parse_name(std::span<const std::string_view> names, std::string_view name) {
+  const auto found = std::ranges::find(names, name);
+  if (found != names.end()) return static_cast<Enum>(found - names.begin());
+  return fail(ErrorKind::invalid, "expected {} or {}",
+              fmt::join(names.first(names.size() - 1), ", "), names.back());
+}
 
 template <class T, class Parse>
 void read_parsed(ConfigTable& table, std::string_view key, T& target, Parse parse) {
@@ -29,12 +40,24 @@ void read_endpoint(ConfigTable& table, std::string_view key, const Path& folder,
   read_parsed(table, key, target, [&](const auto& text) { return Endpoint::parse(text, folder); });
 }
 
-void describe_sensor(ConfigTable& table, const Path& folder, SensorFiles& files,
-                     std::optional<Endpoint>& input) {
+bool gives_floats(const SensorPlace& place) {
+  return place.files.settings.ready_slopes || (place.input && !place.input->milk.empty());
+}
+
+void describe_sensor(ConfigTable& table, const Path& folder, SensorPlace& place) {
+  SensorFiles& files = place.files;
   Sensor& sensor = files.settings;
   table.read("folder", files.folder);
+
+  read_endpoint(table, "input", folder, place.input);
+  read_endpoint(table, "slopes_output", folder, place.slopes_output);
+  read_parsed(table, "kind", sensor.ready_slopes, [](std::string_view name) {
+    return parse_name<bool>(std::array<std::string_view, 2>{"pixels", "slopes"}, name);
+  });
+  if (sensor.ready_slopes) return;
+  read_endpoint(table, "flux_output", folder, place.flux_output);
+  table.read("min_light", sensor.min_light, 0, 0.9);
   table.read("weights", files.weights);
-  read_endpoint(table, "input", folder, input);
   table.read("threshold", sensor.threshold, 0, kLargestFloat);
   table.read("min_flux", sensor.min_flux, 0, kLargestFloat);
   table.read("blocks", sensor.blocks, 1, 1024);
@@ -70,6 +93,22 @@ void describe_mirror(ConfigTable table, Setup& setup, MirrorFiles& files) {
   table.read("saturation_frames", setup.saturation_frames, 1, INT_MAX);
 }
 
+void describe_law(ConfigTable& root, Setup& setup) {
+  read_parsed(root, "law", setup.law, parse_law);
+  root.read("gain", setup.gain, 0, 1);
+  root.read("delay", setup.model.delay, 0, kLongestDelay);
+  double leak = -1;
+  root.read("leak", leak, 0, 1);
+  if (leak >= 0) setup.model.leak = leak;
+  root.read("modes", setup.modes);
+  root.read("modal_gains", setup.modal_gains);
+  if (setup.modes.empty() && setup.modal_gains.empty()) return;
+  root.require("modes");
+  if (root.require("modal_gains") && setup.law != LawKind::integrator) {
+    root.check("modal_gains", fail(R"(they need law = "integrator")"));
+  }
+}
+
 void describe_loop(ConfigTable& root, Setup& setup) {
   int version = kSetupVersion;
   root.read("version", version, 1, INT_MAX);
@@ -78,12 +117,14 @@ void describe_loop(ConfigTable& root, Setup& setup) {
     return check_name("loop", name).map([&] { return name; });
   });
   root.read("rate", setup.rate, 0.1, 1e6);
-  root.read("gain", setup.gain, 0, 1);
-  root.read("delay", setup.model.delay, 0, 1);
+  describe_law(root, setup);
   root.read("reconstructor", setup.matrices.reconstructor);
   root.read("interaction", setup.matrices.interaction);
   read_parsed(root, "engine", setup.engine, parse_engine);
-  read_parsed(root, "precision", setup.precision, parse_precision);
+  std::optional<Precision> precision;
+  read_parsed(root, "precision", precision, parse_precision);
+  setup.precision = precision.value_or(setup.precision);
+  setup.precision_given = precision.has_value();
   root.read("threads", setup.threads, 1, 1024);
   root.read("dedicated", setup.dedicated);
   if (setup.rate > 0) setup.frame_timeout = std::chrono::ceil<Duration>(10 * period_of(setup.rate));
@@ -91,6 +132,7 @@ void describe_loop(ConfigTable& root, Setup& setup) {
   if (setup.rate > 0 && setup.frame_timeout <= period_of(setup.rate)) {
     root.check("frame_timeout", fail("must be longer than a frame"));
   }
+  root.read("dark_timeout", setup.dark_timeout);
   root.read("rank_timeout", setup.rank_timeout);
   if (setup.rank_timeout < 100ms) root.check("rank_timeout", fail("must be at least 100ms"));
 
@@ -103,24 +145,21 @@ void describe_loop(ConfigTable& root, Setup& setup) {
 }  // namespace
 
 Result<EngineKind> parse_engine(std::string_view name) {
-  const auto* found = std::ranges::find(kEngineNames, name);
-  if (found != kEngineNames.end()) return static_cast<EngineKind>(found - kEngineNames.begin());
-  return fail(ErrorKind::invalid, "expected cpu, cuda or cuda-plain");
+  return parse_name<EngineKind>(kEngineNames, name);
 }
-
 std::string_view engine_name(EngineKind kind) { return kEngineNames.at(static_cast<int>(kind)); }
 
 Result<Precision> parse_precision(std::string_view name) {
-  if (name == "fp16") return Precision::fp16;
-  if (name == "fp32") return Precision::fp32;
-  return fail(ErrorKind::invalid, "expected fp16 or fp32");
+  return parse_name<Precision>(kPrecisionNames, name);
 }
-
 std::string_view precision_name(Precision precision) {
-  return precision == Precision::fp16 ? "fp16" : "fp32";
+  return kPrecisionNames.at(static_cast<int>(precision));
 }
 
-Result<Setup> Setup::load(const Path& path) {
+Result<LawKind> parse_law(std::string_view name) { return parse_name<LawKind>(kLawNames, name); }
+std::string_view law_name(LawKind law) { return kLawNames.at(static_cast<int>(law)); }
+
+Result<Setup> Setup::load_settings(const Path& path) {
   std::error_code ignored;
   const Path whole = std::filesystem::absolute(path, ignored);
   const bool is_folder = std::filesystem::is_directory(whole, ignored);
@@ -130,25 +169,29 @@ Result<Setup> Setup::load(const Path& path) {
   setup.name = check_name("loop", folder.filename().native()) ? folder.filename() : "loop";
   setup.matrices = {folder / "R.fits", folder / "D.fits"};
 
-  std::vector<SensorFiles> sensors;
-  MirrorFiles mirror{.folder = folder};
+  setup.mirror_files.folder = folder;
+  const SensorPlace here{.files = {.folder = folder}};
   if (!is_folder || path_exists(setup.file)) {
     TRY(ConfigTable::load(setup.file, [&](ConfigTable& root) {
       describe_loop(root, setup);
-      describe_mirror(root.table("mirror"), setup, mirror);
-      for (ConfigTable& table : root.tables("sensor")) {
-        describe_sensor(table, folder, sensors.emplace_back(SensorFiles{.folder = folder}),
-                        setup.places.emplace_back().input);
-      }
+      describe_mirror(root.table("mirror"), setup, setup.mirror_files);
+      for (ConfigTable& table : root.tables("sensor"))
+        describe_sensor(table, folder, setup.places.emplace_back(here));
     }));
+    setup.text = TRY(read_text_file(setup.file));
   }
-  if (sensors.empty()) sensors.push_back({.folder = folder});
-  setup.places.resize(sensors.size());
-  for (std::size_t i = 0; i < sensors.size(); ++i) {
-    setup.places[i].folder = sensors[i].folder;
-    setup.model.sensors.push_back(TRY(read_sensor(sensors[i])));
-  }
-  setup.model.mirror = TRY(read_mirror(mirror, setup.matrices.reconstructor, setup.model.slopes()));
+  if (setup.places.empty()) setup.places.push_back(here);
+  if (std::ranges::any_of(setup.places, gives_floats)) setup.model.pixel_type = PixelType::float32;
+  return setup;
+}
+
+Result<Setup> Setup::load(const Path& path) {
+  Setup setup = TRY(load_settings(path));
+  for (const SensorPlace& place : setup.places)
+    setup.model.sensors.push_back(TRY(read_sensor(place.files)));
+  setup.actuator_map = TRY(read_actuator_map(setup.file.parent_path()));
+  setup.model.mirror = TRY(read_mirror(setup.mirror_files, setup.actuator_map,
+                                       setup.matrices.reconstructor, setup.model.slopes()));
   return setup;
 }
 
@@ -161,19 +204,11 @@ Result<> Setup::check_live() const {
   if (!output) missing.emplace_back("mirror.output");
   if (model.mirror.min == Mirror().min) missing.emplace_back("mirror.min");
   if (model.mirror.max == Mirror().max) missing.emplace_back("mirror.max");
+  if (model.pixel_type == PixelType::float32 && !std::ranges::all_of(places, gives_floats)) {
+    missing.emplace_back("pixels from rings or UDP in all sensors or in none");
+  }
   if (missing.empty()) return {};
   return fail(ErrorKind::invalid, "{}: a live loop needs {}", file.native(), join(missing, ", "));
-}
-
-Result<Matrices> read_matrices(const Model& model, const MatrixFiles& files) {
-  Matrices matrices;
-  matrices.reconstructor = TRY(read_matrix(files.reconstructor));
-  matrices.interaction = TRY(read_matrix(files.interaction));
-  if (const Fault fault = check_matrices(model, matrices)) {
-    return fail(ErrorKind::invalid, "{} (R is {}, D is {})", *fault, files.reconstructor.native(),
-                files.interaction.native());
-  }
-  return matrices;
 }
 
 }  // namespace davit::rtc

@@ -1,5 +1,5 @@
-// Numbered frames between processes, over UDP or a shared-memory ring. Pixels and commands travel
-// alike. Once open, neither end allocates, locks or waits.
+// Numbered frames between processes, over UDP, a shared-memory ring or an ImageStreamIO stream.
+// Pixels and commands travel alike. Once open, neither end allocates, locks or waits.
 #pragma once
 
 #include <memory>
@@ -10,13 +10,16 @@
 namespace davit::rtc {
 
 struct Endpoint {
-  // Reads "udp:HOST:PORT" or "ring:PATH". A relative PATH starts at `folder`.
+  // Reads "udp:HOST:PORT", "ring:PATH" or "milk:NAME". A relative PATH starts at `folder`.
   static Result<Endpoint> parse(std::string_view text, const Path& folder);
   std::string text() const;
+  // Empty for UDP.
+  Path file() const;
 
-  Path ring;  // Empty for UDP.
+  Path ring;
   std::string host;
   std::uint16_t port = 0;
+  std::string milk;
   bool operator==(const Endpoint&) const = default;
 };
 
@@ -27,11 +30,27 @@ struct PacketCounts {
   std::atomic<std::uint64_t> malformed = 0;
 };
 
-class Receiver {
+class Stream {
  public:
+  virtual ~Stream() = default;
+
+  // For one thread beside the loop's, now and then. It fails while the stream's file is gone, cut
+  // or of another shape, and once more as it moves over to a new one that fits.
+  virtual Result<> follow() { return {}; }
+};
+
+// A GPU can read only memory that can be pinned, and that stays the same.
+enum class Reader { cpu, gpu };
+
+class Receiver : public Stream {
+ public:
+  // What the other end has made, if it is there yet and has a file.
+  static Result<FrameShape> shape_at(const Endpoint& endpoint);
   static Result<std::unique_ptr<Receiver>> open(const Endpoint& endpoint, FrameShape shape,
-                                                PacketCounts& counts);
-  virtual ~Receiver() = default;
+                                                PacketCounts& counts, Reader reader = Reader::cpu);
+
+  // Asked after a frame is read: whether the stream still has the shape that it was opened with.
+  virtual bool intact() const { return true; }
 
   // Where frames appear.
   virtual Ring ring() const = 0;
@@ -42,13 +61,13 @@ class Receiver {
 // What fits an Ethernet frame of 1,500 bytes, over IPv6 too.
 inline constexpr int kDefaultPacketBytes = 1452;
 
-class Sender {
+class Sender : public Stream {
  public:
   static Result<std::unique_ptr<Sender>> open(const Endpoint& endpoint, FrameShape shape,
                                               int packet_bytes = kDefaultPacketBytes);
-  virtual ~Sender() = default;
 
   // `values` is the whole frame, of which `rows` are sent. A frame's rows go in order, from 0.
+  // Fails if they are known to have gone nowhere.
   virtual bool send(FrameNumber frame, const void* values, Range rows, Origin origin) = 0;
 };
 

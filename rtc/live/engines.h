@@ -1,8 +1,10 @@
 #pragma once
 
+#include "common/text.h"
 #include "rtc/core/engine.h"
 #include "rtc/cpu/team.h"
 #include "rtc/io/setup.h"
+#include "rtc/live/ranks.h"
 
 namespace davit::rtc {
 
@@ -13,35 +15,9 @@ Result<std::unique_ptr<Engine>> start_engine(const EngineMaker& make, const Engi
 
 Result<> check_rank_count(const Model& model, Shard ranks);
 
-// Reads, checks and folds matrices on `threads` threads, and puts them in one of the engine's
-// banks.
-Result<Terms> load_matrices(const Setup& setup, const Plan& plan, const MatrixFiles& files,
-                            int threads, Engine& engine, int bank);
-
-// The streams of one rank's sensors.
-class Inputs {
- public:
-  static Result<Inputs> open(const Setup& setup, const Plan& plan, PacketCounts& counts);
-
-  std::vector<Ring> rings() const;
-  void receive(std::optional<FrameNumber> last) const {
-    for (const auto& receiver : receivers_) receiver->receive(last);
-  }
-
- private:
-  std::vector<std::unique_ptr<Receiver>> receivers_;
-};
-
-// Numbers commands and sends them.
-class Output {
- public:
-  static Result<Output> open(const Setup& setup);
-  bool is_open() const { return sender_ != nullptr; }
-  bool send(std::span<const float> command, Origin origin);
-
- private:
-  std::unique_ptr<Sender> sender_;
-  FrameNumber number_ = 0;
-};
+// All ranks call this together, with their engine's `device_id`.
+Result<> check_own_gpus(const Ranks& ranks, const std::string& id);
+// The same, given each rank's.
+Result<> check_distinct_gpus(const Strings& ids);
 
 }  // namespace davit::rtc

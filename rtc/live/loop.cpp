@@ -15,6 +15,7 @@ Leader::Leader(LoopParts parts)
       gauges_(parts_.shared.gauges),
       period_(period_of(parts_.setup.rate)),
       law_(parts_.setup.model),
+      light_(parts_.setup.model, parts_.plan),
       frame_reader_(parts_.plan, parts_.inputs.rings(), parts_.engine,
                     [this](bool held) { return shape(held); }),
       sums_(parts_.plan.actuators),
@@ -37,8 +38,10 @@ void Leader::start_round() {
   shape_ = {};
   whole_ = false;
   ++round_;
+  shape(false);
   for (Channel* peer : parts_.peers) {
-    peer->post({round_, last_, matrices_, closed()}, shape(false), law_.command());
+    peer->post({round_, last_, matrices_, closed(), static_cast<float>(gain_)}, law_.shapes(),
+               law_.command());
   }
   frame_reader_.expect(last_, static_cast<int>(matrices_ % 2));
   gauges_.matrices = matrices_;
@@ -48,9 +51,10 @@ void Leader::start_round() {
 void Leader::take_controls() {
   gain_ = controls_.gain;
   matrices_ = controls_.matrices;
-  if (controls_.close.exchange(false) && gauges_.flowing && !controls_.end && !failed_) {
+  if (controls_.close.exchange(false) && gauges_.flowing && gauges_.dark_sensor < 0 &&
+      !controls_.end && !failed_) {
     gauges_.opened = opened_ = Opened::no;
-    saturated_frames_ = 0;
+    dark_frames_ = saturated_frames_ = 0;
   }
   if (controls_.open.exchange(false)) open(Opened::on_request);
 }
@@ -61,7 +65,13 @@ void Leader::open(Opened reason) {
 }
 
 void Leader::send(Nanoseconds time) {
-  if (!parts_.output.send(law_.command(), {newest_, closed()})) ++gauges_.unsent;
+  gauges_.delivered = parts_.output.send(law_.command(), {newest_, closed()});
+  if (gauges_.delivered) {
+    last_delivery_time_ = time;
+  } else {
+    ++gauges_.unsent;
+    if (time - last_delivery_time_ > parts_.setup.frame_timeout) open(Opened::unsent);
+  }
   last_command_time_ = time;
 }
 
@@ -106,24 +116,44 @@ void Leader::apply_law() {
   if (!law_.close(sums)) open(Opened::not_finite);
 }
 
+std::optional<int> Leader::dark_sensor() {
+  std::optional<int> dark = light_.dark_sensor(parts_.engine.flux(), closed());
+  for (const Channel* peer : parts_.peers) dark = dark ? dark : peer->note().dark_sensor;
+  return dark;
+}
+
+void Leader::watch_mirror(std::optional<int> dark) {
+  gauges_.dark_sensor = dark.value_or(-1);
+  if (!closed()) return;
+  saturated_frames_ = law_.saturation() > parts_.setup.saturation_share ? saturated_frames_ + 1 : 0;
+  if (saturated_frames_ >= parts_.setup.saturation_frames) open(Opened::saturated);
+  dark_frames_ = dark ? dark_frames_ + 1 : 0;
+  if (!dark) return;
+  ++gauges_.dark;
+  gauges_.lost_sensor = *dark;
+  if (dark_frames_ * period_ >= parts_.setup.dark_timeout) open(Opened::no_light);
+}
+
 void Leader::finish_frame(Nanoseconds time) {
   count_gap(time);
-  if (closed()) apply_law();
+  const std::optional<int> dark = dark_sensor();
+  // A mirror that has not had the last command would leave its error to be counted twice.
+  if (closed()) dark || !gauges_.delivered ? law_.hold() : apply_law();
   if (!closed()) law_.relax();
   send(time);
 
   const Nanoseconds latency = monotonic() - frame_reader_.arrival();
-  parts_.telemetry.record({newest_, frame_reader_.arrival(), latency, closed(), matrices_},
-                          parts_.engine.slopes(), law_.command());
+  parts_.telemetry.record(
+      {newest_, frame_reader_.arrival(), latency, closed(), matrices_, static_cast<float>(gain_)},
+      parts_.engine, law_.command());
+  parts_.monitors.send(newest_, parts_.engine);
   gauges_.flowing = true;
   if (latency > period_) ++gauges_.late;
   gauges_.total_latency += latency.count();
   if (latency.count() > gauges_.worst_latency) gauges_.worst_latency = latency.count();
   ++gauges_.frames;
 
-  const bool saturated = closed() && law_.saturation() > parts_.setup.saturation_share;
-  saturated_frames_ = saturated ? saturated_frames_ + 1 : 0;
-  if (saturated_frames_ >= parts_.setup.saturation_frames) open(Opened::saturated);
+  watch_mirror(dark);
   start_round();
 }
 
@@ -145,6 +175,15 @@ void Leader::watch_clock(Nanoseconds time) {
   }
 }
 
+// It is the better cause for whatever else has just gone missing. A new camera may count anew.
+void Leader::lose_stream() {
+  const bool explained =
+      opened_ == Opened::no_frames || opened_ == Opened::rank_behind || opened_ == Opened::unsent;
+  if (closed() || explained) gauges_.opened = opened_ = Opened::stream_lost;
+  last_.reset();
+  start_round();
+}
+
 Turn Leader::turn(Nanoseconds time) {
   const bool ending = controls_.end || failed_;
   if (ending) open(Opened::ending);
@@ -153,6 +192,7 @@ Turn Leader::turn(Nanoseconds time) {
     return Turn::ended;
   }
   if (controls_.open) open(Opened::on_request);
+  if (controls_.stream_lost && controls_.stream_lost.exchange(false)) lose_stream();
   watch_clock(time);
   if (failed_) return Turn::idle;
   // To start again in the middle of a frame could make it late.
@@ -162,7 +202,8 @@ Turn Leader::turn(Nanoseconds time) {
 
   parts_.inputs.receive(last_);
   const FrameReader::Step step = frame_reader_.poll();
-  if (step != FrameReader::Step::idle) whole_ = step == FrameReader::Step::whole;
+  if (step != FrameReader::Step::idle)
+    whole_ = step == FrameReader::Step::whole && parts_.inputs.intact();
   if (step == FrameReader::Step::failed) {
     gauges_.opened = opened_ = Opened::engine_failed;
     failed_ = true;
@@ -175,6 +216,7 @@ Follower::Follower(LoopParts parts)
     : parts_(std::move(parts)),
       leader_(*parts_.peers.front()),
       law_(parts_.setup.model),
+      light_(parts_.setup.model, parts_.plan),
       frame_reader_(parts_.plan, parts_.inputs.rings(), parts_.engine, [this](bool held) {
         return leader_.values().subspan(held ? parts_.plan.actuators : 0, parts_.plan.actuators);
       }) {}
@@ -198,13 +240,19 @@ Turn Follower::turn(Nanoseconds time) {
     gauges.opened = Opened::engine_failed;
     return Turn::ended;
   }
-  if (step == FrameReader::Step::whole) {
-    leader_.post({order.round, frame_reader_.frame(), order.matrices}, parts_.engine.sums(), {});
+  if (step == FrameReader::Step::whole && parts_.inputs.intact()) {
+    const std::optional<int> dark = light_.dark_sensor(parts_.engine.flux(), order.closed);
+    leader_.post({.round = order.round,
+                  .frame = frame_reader_.frame(),
+                  .matrices = order.matrices,
+                  .dark_sensor = dark},
+                 parts_.engine.sums(), {});
     if (std::exchange(recorded_, frame_reader_.frame()) != frame_reader_.frame()) {
       const Nanoseconds latency = monotonic() - frame_reader_.arrival();
-      parts_.telemetry.record(
-          {frame_reader_.frame(), frame_reader_.arrival(), latency, order.closed, order.matrices},
-          parts_.engine.slopes(), {});
+      parts_.telemetry.record({frame_reader_.frame(), frame_reader_.arrival(), latency,
+                               order.closed, order.matrices, order.gain},
+                              parts_.engine, {});
+      parts_.monitors.send(frame_reader_.frame(), parts_.engine);
     }
   }
   return ordered || step != FrameReader::Step::idle ? Turn::busy : Turn::idle;
@@ -215,7 +263,7 @@ Turn Follower::stand_in(Nanoseconds time) {
   if (!parts_.output.is_open() || repeats_ == kLastRepeats) return Turn::ended;
   const Note& order = leader_.note();
   if (!last_command_time_) {
-    if (order.round > 0) law_.assume(leader_.values().subspan(parts_.plan.actuators));
+    if (order.round > 0) law_.assume(leader_.values().subspan(2 * parts_.plan.actuators));
   } else if (time - *last_command_time_ < period_of(parts_.setup.rate)) {
     return Turn::idle;
   }

@@ -3,9 +3,10 @@
 
 #include "rtc/core/frame_reader.h"
 #include "rtc/core/law.h"
-#include "rtc/live/engines.h"
+#include "rtc/core/light_meter.h"
 #include "rtc/live/ranks.h"
 #include "rtc/live/shared_state.h"
+#include "rtc/live/streams.h"
 #include "rtc/live/telemetry.h"
 
 namespace davit::rtc {
@@ -17,6 +18,7 @@ struct LoopParts {
   Engine& engine;
   Telemetry& telemetry;
   SharedState& shared;
+  Monitors& monitors;
   std::vector<Channel*> peers;
   Output& output;  // A follower's is opened only for it to stand in for a lost leader.
 };
@@ -38,7 +40,10 @@ class Leader {
   void finish_frame(Nanoseconds time);
   void count_gap(Nanoseconds time);
   void apply_law();
+  std::optional<int> dark_sensor();
+  void watch_mirror(std::optional<int> dark);
   void watch_clock(Nanoseconds time);
+  void lose_stream();
   void open(Opened reason);
   void send(Nanoseconds time);
   bool closed() const { return opened_ == Opened::no; }
@@ -48,6 +53,7 @@ class Leader {
   Gauges& gauges_;
   Nanoseconds period_;
   Law law_;
+  LightMeter light_;
   FrameReader frame_reader_;
   std::vector<float> sums_;
 
@@ -60,9 +66,10 @@ class Leader {
   bool whole_ = false;  // This rank's part of the frame is done.
   bool failed_ = false;
   int saturated_frames_ = 0;
+  std::int64_t dark_frames_ = 0;
   std::optional<FrameNumber> last_;  // Forgotten when frames stop, since cameras count anew.
   FrameNumber newest_ = 0;
-  Nanoseconds last_frame_time_{}, last_command_time_{};
+  Nanoseconds last_frame_time_{}, last_command_time_{}, last_delivery_time_{};
 };
 
 // Any other rank: it sums its own sensors' share with the leader's m.
@@ -77,6 +84,7 @@ class Follower {
   LoopParts parts_;
   Channel& leader_;
   Law law_;
+  LightMeter light_;
   FrameReader frame_reader_;
   std::optional<FrameNumber> recorded_;
   std::optional<Nanoseconds> last_command_time_;

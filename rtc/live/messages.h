@@ -6,12 +6,14 @@
 namespace davit::rtc {
 
 struct LoopRequest {
-  enum class Verb { status, set, load, stop };
+  enum class Verb { status, set, load, stop, dump };
   Verb verb = Verb::status;
   std::optional<double> gain;  // These two are for `set`,
   std::optional<bool> closed;
-  std::optional<std::string> reconstructor;  // and these for `load`.
+  std::optional<std::string> reconstructor;  // these three for `load`,
   std::optional<std::string> interaction;
+  std::optional<bool> sensors;
+  std::optional<std::string> file;  // and this is where `dump` writes recent frames.
 };
 
 // The answer to every request.
@@ -51,15 +53,19 @@ struct LoopStatus {
   Load load;
   Packets packets;
   TelemetryCounts telemetry;
+  std::string law;
+  std::uint64_t dark = 0;  // Frames in which the closed loop held the mirror, for want of light.
 };
 
 inline void to_json(Json& json, const LoopRequest& request) {
-  constexpr std::array kVerbs{"status", "set", "load", "stop"};
+  constexpr std::array kVerbs{"status", "set", "load", "stop", "dump"};
   json = {{"verb", kVerbs.at(static_cast<std::size_t>(request.verb))}};
   if (request.gain) json["gain"] = *request.gain;
   if (request.closed) json["closed"] = *request.closed;
   if (request.reconstructor) json["reconstructor"] = *request.reconstructor;
   if (request.interaction) json["interaction"] = *request.interaction;
+  if (request.sensors) json["sensors"] = *request.sensors;
+  if (request.file) json["file"] = *request.file;
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LoopStatus::Load, id, state, cause)
@@ -68,6 +74,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LoopStatus::TelemetryCounts, wri
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LoopStatus, name, state, reason, tripped, gain,
                                                 engine, precision, ranks, rate, frames, missed,
                                                 late, unsent, mean_latency_us, worst_latency_us,
-                                                residual, matrices, load, packets, telemetry)
+                                                residual, matrices, load, packets, telemetry, law,
+                                                dark)
 
 }  // namespace davit::rtc

@@ -150,8 +150,8 @@ std::vector<Channel*> Ranks::open_channels(int actuators) {
   }
   std::vector<Channel*> channels;
   for (const int peer : peers()) {
-    state_->channels.push_back(std::make_unique<MpiChannel>(peer, (leads() ? 2 : 1) * actuators,
-                                                            (leads() ? 1 : 2) * actuators));
+    state_->channels.push_back(std::make_unique<MpiChannel>(peer, (leads() ? 3 : 1) * actuators,
+                                                            (leads() ? 1 : 3) * actuators));
     channels.push_back(state_->channels.back().get());
   }
   return channels;

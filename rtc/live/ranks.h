@@ -8,12 +8,15 @@
 
 namespace davit::rtc {
 
-// Goes from the leader to a follower with m and the last command, and comes back with the sums.
+// Goes from the leader to a follower with `Law::shapes` and the last command, and comes back with
+// the sums.
 struct Note {
   std::uint64_t round = 0;  // Sums count only if they were made with the leader's present m.
   std::optional<FrameNumber> frame;  // Outwards the last one finished; back, the one summed.
   std::uint32_t matrices = 0;
   bool closed = false;
+  float gain = 0;
+  std::optional<int> dark_sensor;  // Only on the way back.
 };
 
 // The loop thread's line to one other rank. Nothing waits, and only the newest note matters.

@@ -2,6 +2,7 @@
 
 #include "rtc/live/control_socket.h"
 #include "rtc/live/cores.h"
+#include "rtc/live/engines.h"
 #include "rtc/live/supervisor.h"
 
 namespace davit::rtc {
@@ -18,20 +19,23 @@ struct RankResources {
                               ranks.on_host()));
     cores.step_aside();
     plan.emplace(setup.model, ranks.all());
-    inputs = TRY(Inputs::open(setup, *plan, shared.gauges.packets));
+    inputs = TRY(Inputs::open(setup, *plan, shared.gauges.packets,
+                              setup.engine == EngineKind::cpu ? Reader::cpu : Reader::gpu));
     if (ranks.leads()) {
       // After a crash the mirror still has the last command, and matrices take a while to load.
       output = TRY(Output::open(setup));
       output.send(setup.model.mirror.safe, {});
     }
+    monitors = TRY(Monitors::open(setup, *plan));
     telemetry.emplace(setup, *plan, ranks.all());
     TRY(telemetry->start());
     const EngineMaker make =
         engine_maker(setup.engine, cores.thread_options(true), ranks.on_host().index);
-    engine = TRY(start_engine(make, {*plan, inputs.rings(), setup.precision, cores.patience()}));
+    // A hung GPU holds the mirror for about as long as a camera that has stopped.
+    const Duration timeout = std::clamp<Duration>(setup.frame_timeout, 100ms, 10s);
+    engine = TRY(
+        start_engine(make, {*plan, inputs.rings(), setup.precision, cores.patience(), timeout}));
     shared.controls.gain = setup.gain;
-    shared.controls.terms[1] =
-        TRY(load_matrices(setup, *plan, setup.matrices, cores.spare_count(), *engine, 1));
     return {};
   }
 
@@ -42,6 +46,7 @@ struct RankResources {
   std::optional<Plan> plan;
   Inputs inputs;
   Output output;
+  Monitors monitors;
   std::optional<Telemetry> telemetry;
   std::unique_ptr<Engine> engine;
 };
@@ -68,17 +73,8 @@ Result<> supervise(AnySupervisor& supervisor, const std::atomic<bool>& signalled
   }
 }
 
-Result<> run_rank(RankResources& resources, Ranks& ranks, const std::atomic<bool>& signalled) {
-  const LoopParts parts{resources.setup,
-                        *resources.plan,
-                        resources.inputs,
-                        *resources.engine,
-                        *resources.telemetry,
-                        resources.shared,
-                        ranks.open_channels(resources.plan->actuators),
-                        resources.output};
-  Loader loader(resources.setup, *resources.plan, *resources.engine, resources.shared,
-                resources.cores.spare_count());
+Result<> run_rank(RankResources& resources, const LoopParts& parts, Loader& loader, Ranks& ranks,
+                  const std::atomic<bool>& signalled) {
   if (!ranks.leads()) {
     FollowerSupervisor supervisor(parts, ranks, loader);
     const std::jthread loop = start_loop<Follower>(parts, resources.cores);
@@ -86,10 +82,10 @@ Result<> run_rank(RankResources& resources, Ranks& ranks, const std::atomic<bool
   }
   Supervisor supervisor(parts, ranks, loader);
   const std::jthread loop = start_loop<Leader>(parts, resources.cores);
-  log::info("{} runs, open: {} slopes and {} actuators in {} on {}, as {}", resources.setup.name,
-            resources.setup.model.slopes(), resources.plan->actuators,
+  log::info("{} runs, open: {} slopes and {} actuators in {} on {}, as {}, with the {} law",
+            resources.setup.name, resources.setup.model.slopes(), resources.plan->actuators,
             precision_name(resources.setup.precision), engine_name(resources.setup.engine),
-            counted(ranks.all().count, "rank"));
+            counted(ranks.all().count, "rank"), law_name(resources.shared.controls.terms[1].law));
   resources.control_socket->open([&](const Json& request) { return supervisor.handle(request); });
   Result<> outcome = supervise(supervisor, signalled);
   resources.control_socket->shut(outcome);
@@ -105,7 +101,18 @@ Result<> run_loop(const Path& path, const std::atomic<bool>& signalled) {
   Ranks ranks = TRY(Ranks::join());
   RankResources resources;
   Result<> outcome = ranks.agree(resources.assemble(path, ranks));
-  if (outcome) TRY(run_rank(resources, ranks, signalled));
+  if (outcome) outcome = check_own_gpus(ranks, resources.engine->device_id());
+  if (outcome) {
+    LoopParts parts{resources.setup,      *resources.plan,  resources.inputs,   *resources.engine,
+                    *resources.telemetry, resources.shared, resources.monitors, {},
+                    resources.output};
+    Loader loader(parts, ranks.all(), resources.cores.spare_count());
+    outcome = ranks.agree(loader.start());
+    if (outcome) {
+      parts.peers = ranks.open_channels(resources.plan->actuators);
+      TRY(run_rank(resources, parts, loader, ranks, signalled));
+    }
+  }
   ranks.leave();
   return outcome;
 }
@@ -117,7 +124,8 @@ Result<> make_mirror_safe(const Path& path) {
   Output output = TRY(Output::open(setup));
   // UDP may lose one.
   for (int repeat = 0; repeat < 3; ++repeat) {
-    output.send(setup.model.mirror.safe, {});
+    if (!output.send(setup.model.mirror.safe, {}))
+      return fail("cannot send to {}", setup.output->text());
     std::this_thread::sleep_for(kBeat);
   }
   return {};

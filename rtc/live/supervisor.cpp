@@ -8,7 +8,7 @@ namespace davit::rtc {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankReport, load, refusal, failure, leaving, ended, late_packets,
                                    doubled_packets, malformed_packets, written, dropped,
-                                   squared_slopes)
+                                   squared_slopes, stream_faults, stream_fault, stream_broken)
 
 namespace {
 
@@ -19,9 +19,10 @@ struct RankOrders {
   std::uint32_t load = 0;
   std::uint32_t matrices = 0;
   std::string reconstructor, interaction;
+  bool sensors = false;
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankOrders, stop, failure, load, matrices, reconstructor,
-                                   interaction)
+                                   interaction, sensors)
 
 template <class Message>
 std::optional<Message> newest_from(Ranks& ranks, int rank) {
@@ -32,26 +33,12 @@ std::optional<Message> newest_from(Ranks& ranks, int rank) {
   return newest;
 }
 
-RankReport own_report(const LoopParts& parts, const Loader& loader, bool signalled) {
-  const Gauges& gauges = parts.shared.gauges;
-  const Loader::Outcome outcome = loader.outcome();
-  const bool ended = gauges.ended;
-  const double residual = parts.telemetry.residual();
-  return {.load = outcome.id,
-          .refusal = outcome.refusal,
-          .failure = ended ? parts.engine.fault() : "",
-          .leaving = signalled,
-          .ended = ended,
-          .late_packets = gauges.packets.late,
-          .doubled_packets = gauges.packets.doubled,
-          .malformed_packets = gauges.packets.malformed,
-          .written = parts.telemetry.written(),
-          .dropped = parts.telemetry.dropped(),
-          .squared_slopes = residual * residual * parts.plan.columns()};
-}
-
 std::string lost_rank(int rank, Duration timeout) {
   return fmt::format("rank {} is lost: nothing from it for {}", rank, format_duration(timeout));
+}
+
+Result<std::string> path_in(const Json& request, const char* key) {
+  return decode<std::string>(request.value(key, Json("")));
 }
 
 Result<> outcome_of(const std::string& failure) {
@@ -73,14 +60,17 @@ Supervisor::Supervisor(const LoopParts& parts, Ranks& ranks, Loader& loader)
       gauges_(parts.shared.gauges),
       ranks_(ranks),
       loader_(loader),
+      watch_(parts, loader),
       peers_(ranks.all().count),
-      interaction_(parts.setup.matrices.interaction),
+      stream_faults_(ranks.all().count),
       samples_{{now(), 0, 0}} {}
 
 std::optional<Result<>> Supervisor::tick(bool signalled) {
+  RankReport own = watch_.report(signalled);
   const MutexLock lock(mutex_);
-  peers_[0].report = own_report(parts_, loader_, signalled);
+  peers_[0].report = std::move(own);
   watch_ranks();
+  watch_streams();
   advance_load();
   tell_of_changes();
   samples_.push_back({now(), gauges_.frames, gauges_.total_latency});
@@ -88,9 +78,13 @@ std::optional<Result<>> Supervisor::tick(bool signalled) {
   while (samples_.size() > 2 && samples_[1].time < now() - window) samples_.pop_front();
 
   // The others go on until the mirror is safe, in case one has to stand in.
-  const RankOrders orders{
-      peers_[0].report.ended,  failure_, order_.id, order_.matrices, order_.files.reconstructor,
-      order_.files.interaction};
+  const RankOrders orders{peers_[0].report.ended,
+                          failure_,
+                          order_.id,
+                          order_.matrices,
+                          order_.files.reconstructor,
+                          order_.files.interaction,
+                          order_.sensors};
   for (const int rank : ranks_.peers()) {
     if (!peers_[rank].lost) ranks_.tell(rank, to_text(orders));
   }
@@ -124,6 +118,23 @@ void Supervisor::watch_ranks() {
   }
 }
 
+// Whoever made a stream anew may have moved the mirror or changed the camera, so the loop opens.
+void Supervisor::watch_streams() {
+  for (std::size_t rank = 0; rank < peers_.size(); ++rank) {
+    const RankReport& report = peers_[rank].report;
+    if (std::exchange(stream_faults_[rank], report.stream_faults) == report.stream_faults) continue;
+    stream_fault_ = report.stream_fault;
+    log::warning("{}", stream_fault_);
+    controls_.stream_lost = true;
+  }
+}
+
+std::string Supervisor::broken_stream() const {
+  const auto found =
+      std::ranges::find_if(peers_, [](const Peer& peer) { return peer.report.stream_broken; });
+  return found == peers_.end() ? "" : found->report.stream_fault;
+}
+
 void Supervisor::advance_load() {
   const auto answered = [&](const Peer& peer)
                             DAVIT_REQUIRES(mutex_) { return peer.report.load == order_.id; };
@@ -131,6 +142,9 @@ void Supervisor::advance_load() {
     for (const Peer& peer : peers_) {
       if (refusal_.empty()) refusal_ = peer.report.refusal;
     }
+    const Result<> stable =
+        check_gain(parts_.setup.model, controls_.terms[order_.matrices % 2], controls_.gain);
+    if (refusal_.empty() && !stable) refusal_ = stable.error().message;
     load_ = refusal_.empty() ? Load::swapping : Load::refused;
     if (load_ == Load::refused) return log::warning("the old matrices stay: {}", refusal_);
     controls_.matrices = order_.matrices;
@@ -138,8 +152,9 @@ void Supervisor::advance_load() {
   }
   if (load_ == Load::swapping && gauges_.matrices == order_.matrices) {
     load_ = Load::done;
-    log::info("matrices {} are in use, from {}", order_.matrices,
-              order_.files.reconstructor.native());
+    log::info(
+        "matrices {} are in use, from {}", order_.matrices,
+        order_.files.reconstructor.empty() ? "the same R" : order_.files.reconstructor.native());
   }
 }
 
@@ -154,6 +169,8 @@ void Supervisor::tell_of_changes() {
 
 std::string Supervisor::reason() const {
   if (!failure_.empty()) return failure_;
+  if (std::string broken = broken_stream(); !broken.empty() && gauges_.opened != Opened::no)
+    return broken;
   switch (gauges_.opened.load()) {
     case Opened::no:
       return "";
@@ -170,6 +187,14 @@ std::string Supervisor::reason() const {
       return "the mirror was saturated for " + counted(parts_.setup.saturation_frames, "frame");
     case Opened::not_finite:
       return "a sum was not finite";
+    case Opened::no_light:
+      return fmt::format("sensor {} had no light for {}", gauges_.lost_sensor.load(),
+                         format_duration(parts_.setup.dark_timeout));
+    case Opened::unsent:
+      return fmt::format("no command could be sent to {} for {}", parts_.setup.output->text(),
+                         format_duration(parts_.setup.frame_timeout));
+    case Opened::stream_lost:
+      return stream_fault_;
     case Opened::engine_failed:
       return "the engine failed";
     case Opened::ending:
@@ -216,7 +241,23 @@ Json Supervisor::status() const {
       .load = {order_.id, kLoadStates.at(static_cast<int>(load_)), refusal_},
       .packets = {total(&RankReport::late_packets), total(&RankReport::doubled_packets),
                   total(&RankReport::malformed_packets)},
-      .telemetry = {total(&RankReport::written), total(&RankReport::dropped)}};
+      .telemetry = {total(&RankReport::written), total(&RankReport::dropped)},
+      .law = std::string(law_name(controls_.terms[gauges_.matrices % 2].law)),
+      .dark = gauges_.dark.load()};
+}
+
+Result<> Supervisor::check_closable() const {
+  if (const std::string broken = broken_stream(); !broken.empty())
+    return fail(ErrorKind::conflict, "the loop cannot close: {}", broken);
+  if (!gauges_.flowing)
+    return fail(ErrorKind::conflict, "the loop cannot close while no whole frames arrive");
+  if (const int sensor = gauges_.dark_sensor; sensor >= 0 && gauges_.opened != Opened::no) {
+    return fail(ErrorKind::conflict,
+                "the loop cannot close while sensor {} has no light; for a faint star, set "
+                "threshold or min_flux",
+                sensor);
+  }
+  return {};
 }
 
 Result<> Supervisor::set(const Json& request) {
@@ -225,10 +266,13 @@ Result<> Supervisor::set(const Json& request) {
   if (gain && (*gain < 0 || *gain > 1)) return fail(ErrorKind::invalid, "the gain must be 0 to 1");
   const MutexLock lock(setting_);
   if (controls_.end) return fail(ErrorKind::conflict, "the loop is stopping");
-  if (closed == true && !gauges_.flowing) {
-    return fail(ErrorKind::conflict, "the loop cannot close while no whole frames arrive");
+  {
+    // So that no swap comes between the check and the gain.
+    const MutexLock state(mutex_);
+    if (closed == true) TRY(check_closable());
+    if (gain) TRY(check_gain(parts_.setup.model, controls_.terms[controls_.matrices % 2], *gain));
+    if (gain) controls_.gain = *gain;
   }
-  if (gain) controls_.gain = *gain;
   if (closed) (*closed ? controls_.close : controls_.open) = true;
   const std::uint64_t revision = ++controls_.revision;
   if (wait_until([&] { return gauges_.revision >= revision || gauges_.ended; }, 8s)) return {};
@@ -238,18 +282,13 @@ Result<> Supervisor::set(const Json& request) {
 }
 
 Result<> Supervisor::load(const Json& request) {
-  const auto file = [&](const char* key) {
-    return decode<std::string>(request.value(key, Json()));
-  };
-  MatrixFiles files{TRY(file("reconstructor")), TRY(file("interaction"))};
+  MatrixFiles files{TRY(path_in(request, "reconstructor")), TRY(path_in(request, "interaction"))};
+  const bool sensors = TRY(decode<bool>(request.value("sensors", Json(false))));
   const MutexLock lock(mutex_);
   if (load_ == Load::loading || load_ == Load::swapping) {
-    return fail(ErrorKind::conflict, "the loop is still loading {}",
-                order_.files.reconstructor.native());
+    return fail(ErrorKind::conflict, "the loop is still busy with an earlier load");
   }
-  if (load_ == Load::done) interaction_ = order_.files.interaction;
-  if (files.interaction.empty()) files.interaction = interaction_;
-  order_ = {order_.id + 1, gauges_.matrices + 1, std::move(files)};
+  order_ = {order_.id + 1, gauges_.matrices + 1, std::move(files), sensors};
   load_ = Load::loading;
   refusal_.clear();
   loader_.order(order_);
@@ -262,6 +301,8 @@ Result<Json> Supervisor::handle(const Json& request) {
     TRY(set(request));
   } else if (verb == "load") {
     TRY(load(request));
+  } else if (verb == "dump") {
+    TRY(parts_.telemetry.dump(TRY(path_in(request, "file"))));
   } else if (verb == "stop") {
     controls_.end = true;
     wait_until([&] { return gauges_.ended.load(); }, 8s);
@@ -275,13 +316,16 @@ std::optional<Result<>> FollowerSupervisor::tick(bool signalled) {
   Controls& controls = parts_.shared.controls;
   if (const auto orders = newest_from<RankOrders>(ranks_, 0)) {
     heard_ = now();
-    loader_.order({orders->load, orders->matrices, {orders->reconstructor, orders->interaction}});
+    loader_.order({orders->load,
+                   orders->matrices,
+                   {orders->reconstructor, orders->interaction},
+                   orders->sensors});
     if (failure_.empty()) failure_ = orders->failure;
     if (orders->stop) controls.end = true;
   } else if (!controls.end && now() - heard_ > parts_.setup.rank_timeout) {
     stand_in();
   }
-  const RankReport report = own_report(parts_, loader_, signalled);
+  const RankReport report = watch_.report(signalled);
   if (!controls.leader_lost) ranks_.tell(0, to_text(report));
   if (!report.ended) return {};
   return outcome_of(failure_.empty() ? report.failure : failure_);
@@ -289,11 +333,11 @@ std::optional<Result<>> FollowerSupervisor::tick(bool signalled) {
 
 void FollowerSupervisor::stand_in() {
   failure_ = lost_rank(0, parts_.setup.rank_timeout);
-  const Path& ring = parts_.setup.output->ring;
+  const Path file = parts_.setup.output->file();
   if (ranks_.all().index == 1) {
     log::error("{}; rank 1 opens the loop", failure_);
-    Result<Output> output = fail("the ring {} is not on this host", ring.native());
-    if (ring.empty() || path_exists(ring)) output = Output::open(parts_.setup);
+    Result<Output> output = fail("{} is not on this host", file.native());
+    if (file.empty() || path_exists(file)) output = Output::open(parts_.setup);
     log::if_failed(about("cannot make the mirror safe",
                          output.map([&](Output& opened) { parts_.output = std::move(opened); })));
   }

@@ -6,25 +6,12 @@
 
 #include "common/json.h"
 #include "common/mutex.h"
-#include "rtc/live/loader.h"
-#include "rtc/live/loop.h"
+#include "rtc/live/rank_watch.h"
 
 namespace davit::rtc {
 
 // How often `tick` is to be called.
 inline constexpr Duration kBeat = 20ms;
-
-// What a rank tells the leader about itself.
-struct RankReport {
-  std::uint32_t load = 0;
-  std::string refusal;
-  std::string failure;
-  bool leaving = false;
-  bool ended = false;
-  std::uint64_t late_packets = 0, doubled_packets = 0, malformed_packets = 0;
-  std::uint64_t written = 0, dropped = 0;
-  double squared_slopes = 0;
-};
 
 // On rank 0.
 class Supervisor {
@@ -33,7 +20,8 @@ class Supervisor {
 
   // Returns the run's outcome once all ranks have ended or are lost.
   std::optional<Result<>> tick(bool signalled);
-  // From any thread. `request` has a "verb": status, set, load or stop. The answer is the status.
+  // From any thread. `request` has a "verb": status, set, load, stop or dump.
+  // The answer is the status.
   Result<Json> handle(const Json& request);
 
  private:
@@ -51,10 +39,13 @@ class Supervisor {
 
   void watch_ranks() DAVIT_REQUIRES(mutex_);
   void fail_with(const std::string& cause) DAVIT_REQUIRES(mutex_);
+  void watch_streams() DAVIT_REQUIRES(mutex_);
+  std::string broken_stream() const DAVIT_REQUIRES(mutex_);
   void advance_load() DAVIT_REQUIRES(mutex_);
   void tell_of_changes() DAVIT_REQUIRES(mutex_);
   std::string reason() const DAVIT_REQUIRES(mutex_);
   Json status() const;
+  Result<> check_closable() const DAVIT_REQUIRES(mutex_);
   Result<> set(const Json& request);
   Result<> load(const Json& request);
 
@@ -63,12 +54,14 @@ class Supervisor {
   const Gauges& gauges_;
   Ranks& ranks_;
   Loader& loader_;
+  RankWatch watch_;
 
   Mutex setting_;  // Held through a whole `set`, which waits for the loop.
   mutable Mutex mutex_;
   std::vector<Peer> peers_ DAVIT_GUARDED_BY(mutex_);  // By rank, with this one first.
   std::string failure_ DAVIT_GUARDED_BY(mutex_);
-  Path interaction_;  // The D in use before `order_`.
+  std::string stream_fault_ DAVIT_GUARDED_BY(mutex_);
+  std::vector<std::uint32_t> stream_faults_ DAVIT_GUARDED_BY(mutex_);  // Those seen, by rank.
   LoadOrder order_ DAVIT_GUARDED_BY(mutex_);
   Load load_ DAVIT_GUARDED_BY(mutex_) = Load::none;
   std::string refusal_ DAVIT_GUARDED_BY(mutex_);
@@ -80,7 +73,7 @@ class Supervisor {
 class FollowerSupervisor {
  public:
   FollowerSupervisor(const LoopParts& parts, Ranks& ranks, Loader& loader)
-      : parts_(parts), ranks_(ranks), loader_(loader) {}
+      : parts_(parts), ranks_(ranks), loader_(loader), watch_(parts, loader) {}
   std::optional<Result<>> tick(bool signalled);
 
  private:
@@ -89,6 +82,7 @@ class FollowerSupervisor {
   const LoopParts& parts_;
   Ranks& ranks_;
   Loader& loader_;
+  RankWatch watch_;
   Instant heard_ = now();
   std::string failure_;
 };

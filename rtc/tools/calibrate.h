@@ -6,12 +6,13 @@ namespace davit::rtc {
 
 struct Pokes {
   double amplitude = 0;
-  int settle = 3;   // Frames that are passed over after each move.
-  int average = 4;  // Frames that are then averaged.
+  int settle = 3;         // Frames that are passed over after each move.
+  int average = 4;        // Frames that are then averaged.
+  bool hadamard = false;  // All actuators move at once, which gives far more signal.
 };
 
 // Pushes and pulls each working actuator about the safe command, through the loop's own streams.
-// However it ends, it leaves the mirror safe.
+// However it ends, it leaves the mirror safe. It fails if it has measured only noise.
 Result<Matrix> measure_interaction(const Setup& setup, const Pokes& pokes,
                                    const std::atomic<bool>& signalled);
 

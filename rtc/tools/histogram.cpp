@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "rtc/tools/bench.h"
+#include "rtc/tools/svg.h"
 
 namespace davit::rtc {
 namespace {
@@ -12,16 +13,6 @@ constexpr double kLeft = 70;
 constexpr double kRight = 690;
 constexpr double kTop = 50;
 constexpr double kBottom = 345;
-
-std::string svg_text(double x, double y, std::string_view anchor, std::string_view text) {
-  return fmt::format("<text x='{:.1f}' y='{:.1f}' text-anchor='{}'>{}</text>\n", x, y, anchor,
-                     text);
-}
-
-std::string svg_line(double x1, double y1, double x2, double y2, std::string_view colour) {
-  return fmt::format("<line x1='{:.1f}' y1='{:.1f}' x2='{:.1f}' y2='{:.1f}' stroke='{}'/>\n", x1,
-                     y1, x2, y2, colour);
-}
 
 }  // namespace
 
@@ -44,9 +35,7 @@ std::string histogram_svg(const Samples& latency, double deadline, const std::st
     return std::lerp(kBottom, kTop, (decade + 0.5) / (top + 0.5));
   };
 
-  std::string svg =
-      "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 720 400' font-family='sans-serif' "
-      "font-size='13'>\n<rect width='720' height='400' fill='white'/>\n";
+  std::string svg = svg_start(720, 400);
   svg += svg_text(360, 22, "middle", title);
   for (int decade = low; decade <= high; ++decade) {
     svg += svg_line(x_of(decade), kTop, x_of(decade), kBottom, "#ddd");

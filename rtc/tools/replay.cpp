@@ -1,8 +1,11 @@
 #include "rtc/tools/replay.h"
 
 #include "rtc/core/law.h"
+#include "rtc/core/light_meter.h"
 #include "rtc/core/registration.h"
+#include "rtc/io/pack_file.h"
 #include "rtc/live/engines.h"
+#include "rtc/live/preparation.h"
 #include "rtc/live/ranks.h"
 
 namespace davit::rtc {
@@ -14,6 +17,10 @@ class Replay {
 
   Result<> prepare(const Path& path, const std::function<void(Setup&)>& adjust, const Path& out) {
     setup_ = TRY(Setup::load(path));
+    // With no optical feedback, rounding errors add up.
+    if (!setup_.precision_given) setup_.precision = Precision::fp32;
+    if (is_pack(setup_.matrices.reconstructor))
+      setup_.precision = TRY(summarise_pack(setup_.matrices.reconstructor)).precision;
     adjust(setup_);
     TRY(check_rank_count(setup_.model, ranks_.all()));
     TRY(open_recordings());
@@ -21,14 +28,18 @@ class Replay {
     rings_.emplace(setup_.model, *plan_);
     const EngineMaker make = engine_maker(setup_.engine, {setup_.threads}, ranks_.on_host().index);
     engine_ = TRY(start_engine(make, {*plan_, rings_->rings(), setup_.precision}));
-    terms_ = TRY(load_matrices(setup_, *plan_, setup_.matrices, setup_.threads, *engine_, 0));
+    terms_ = TRY(load_matrices(setup_, ranks_.all(), {setup_.matrices, setup_.model.sensors},
+                               setup_.threads, *engine_, 0));
     return ranks_.leads() ? make_folder(out) : Result<>();
   }
 
   Result<Replayed> run(const Path& out) {
+    TRY(check_own_gpus(ranks_, engine_->device_id()));
     const int actuators = plan_->actuators;
     const Registration registration(setup_.model);
     Law law(setup_.model);
+    LightMeter light(setup_.model, *plan_);
+    int held = 0;
     Matrix slopes(ranks_.leads() ? frames_ : 0, setup_.model.slopes());
     Matrix commands(slopes.rows, actuators);
     std::vector<float> shape(actuators);
@@ -41,7 +52,11 @@ class Replay {
       const std::vector<float> all_slopes = ranks_.gather(own_slopes);
       std::vector<float> sums = ranks_.gather(engine_->sums());
       for (std::size_t i = actuators; i < sums.size(); ++i) sums[i % actuators] += sums[i];
-      const bool finite = !ranks_.leads() || law.close(sums);
+      const float own_dark = light.dark_sensor(engine_->flux(), true) ? 1 : 0;
+      const bool dark = contains(ranks_.gather({&own_dark, 1}), 1.0F);
+      if (dark) law.hold();
+      held += dark ? 1 : 0;
+      const bool finite = !ranks_.leads() || dark || law.close(sums);
       TRY(ranks_.agree(finite ? Result<>() : fail("frame {}: a sum is not finite", frame)));
       if (!ranks_.leads()) continue;
       std::ranges::copy(all_slopes, slopes[frame]);
@@ -51,17 +66,22 @@ class Replay {
       TRY(write_matrix(out / "slopes.fits", slopes));
       TRY(write_matrix(out / "commands.fits", commands));
     }
-    return Replayed{ranks_.leads(), frames_, slopes.columns, actuators};
+    return Replayed{ranks_.leads(), frames_, slopes.columns, actuators, held};
   }
 
  private:
   Result<> open_recordings() {
     for (std::size_t i = 0; i < setup_.places.size(); ++i) {
-      const Path path = setup_.places[i].folder / "frames.fits";
-      const FitsImage& recording = recordings_.emplace_back(TRY(FitsImage::open(path)));
+      const Path path = setup_.places[i].files.folder / "frames.fits";
+      const FitsImage& recording = recordings_.emplace_back(TRY(FitsImage::open_frames(path)));
       const Sensor& sensor = setup_.model.sensors[i];
-      Extents found = recording.extents();
-      if (found.size() == 2) found.insert(found.begin(), 1);
+      if (recording.has_strays()) {
+        return fail(
+            ErrorKind::invalid,
+            "{} holds images of different sizes or names, so it is not clear which are frames",
+            path.native());
+      }
+      const Extents& found = recording.extents();
       if (i == 0) frames_ = static_cast<int>(found[0]);
       if (const Extents wanted{frames_, sensor.height, sensor.width}; found != wanted) {
         return fail(ErrorKind::invalid, "{} is {}, but must be {} (frames x height x width)",
@@ -74,7 +94,7 @@ class Replay {
 
   Result<> work_on(int frame, std::span<const float> shape) {
     for (int i = plan_->sensors.first; i < plan_->sensors.end; ++i) {
-      pixels_.resize(setup_.model.sensors[i].dark.size());
+      pixels_.resize(shape_of(setup_.model.sensors[i]).values());
       TRY(recordings_[i].read(frame * pixels_.size(), pixels_));
       rings_->put(i - plan_->sensors.first, 0, pixels_);
     }

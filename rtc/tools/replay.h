@@ -9,6 +9,7 @@ struct Replayed {
   int frames = 0;
   int slopes = 0;
   int actuators = 0;
+  int dark = 0;  // Frames without light, in which the command was held.
 };
 
 // Runs each sensor's frames.fits through a closed loop that starts at the safe command, and writes

@@ -1,3 +1,4 @@
+#include <deque>
 #include <thread>
 
 #include "cli/framework/command_spec.h"
@@ -11,6 +12,7 @@ struct OpticsOptions {
   std::string folder;
   int sensors = 1;
   bool udp = false;
+  bool milk = false;
   double seeing = 1;
 };
 
@@ -18,7 +20,8 @@ Result<> make_bench(const OpticsOptions& options, const cli::Arguments& argument
   const Path file = Path(options.folder) / "loop.toml";
   if (path_exists(file)) return fail(ErrorKind::conflict, "{} exists", file.native());
   const Optics optics(std::vector<rtc::Alignment>(options.sensors));
-  TRY(write_folder(options.folder, optics, {options.udp, "frame_timeout = \"5s\"\n"}));
+  TRY(write_folder(options.folder, optics,
+                   {options.udp, "frame_timeout = \"5s\"\n", "", options.milk}));
   cli::print_change(arguments, "Wrote " + file.native(), {{"file", file.native()}});
   return {};
 }
@@ -38,15 +41,18 @@ Result<> run_bench(const OpticsOptions& options) {
   }
   Hardware hardware = TRY(Hardware::connect(setup));
   std::vector<double> shape(setup.model.mirror.actuators());
-  std::vector<float> before = setup.model.mirror.safe;
+  const auto whole = static_cast<std::size_t>(setup.model.delay);
+  std::deque<std::vector<float>> commands(whole + 2, setup.model.mirror.safe);  // Newest first.
   Instant due = now();
   for (rtc::FrameNumber frame = 1;; ++frame) {
     hardware.receive();
-    const std::vector<float>& last = hardware.newest().values;
+    commands.push_front(hardware.newest().values);
+    commands.pop_back();
     for (std::size_t i = 0; i < shape.size(); ++i) {
-      shape[i] = std::lerp(last[i], before[i], setup.model.delay);
+      shape[i] =
+          std::lerp(commands[whole][i], commands[whole + 1][i], std::fmod(setup.model.delay, 1)) -
+          setup.model.mirror.safe[i];
     }
-    before = last;
     hardware.send(frame, optics.expose(frame, shape, options.seeing));
     // On a busy host the whole telescope slows down, rather than send frames in bursts.
     due = std::max(due + rtc::period_of(setup.rate), now() + rtc::period_of(setup.rate) / 2);
@@ -66,6 +72,7 @@ int main(int argc, char** argv) try {
     make.option("folder", options.folder, "A new folder").required();
     make.option("--sensors", options.sensors, "Cameras").within(1, 16).shows_default();
     make.flag("--udp", options.udp, "Use UDP on the loopback interface instead of rings");
+    make.flag("--milk", options.milk, "Use ImageStreamIO streams instead of rings");
     const auto run = root.command("run", "Be the folder's cameras and mirror, until killed",
                                   [&](auto&) { return run_bench(options); });
     run.option("folder", options.folder, "One that make wrote").required();

@@ -50,9 +50,17 @@ void add_spot(std::vector<float>& image, int corner, Complex shift) {
 
 }  // namespace
 
+rtc::Matrix Optics::actuator_map() {
+  rtc::Matrix map(kGrid + 1, kGrid + 1);
+  for (int cell = 0; cell < map.rows * map.columns; ++cell)
+    map.values[cell] = std::abs(place_of(cell, map.rows)) < 5.5 ? 1 : 0;
+  return map;
+}
+
 Optics::Optics(const std::vector<rtc::Alignment>& alignments) {
-  for (int cell = 0; cell < (kGrid + 1) * (kGrid + 1); ++cell) {
-    if (std::abs(place_of(cell, kGrid + 1)) < 5.5) actuators_.push_back(place_of(cell, kGrid + 1));
+  const rtc::Matrix map = actuator_map();
+  for (int cell = 0; cell < map.rows * map.columns; ++cell) {
+    if (map.values[cell] != 0) actuators_.push_back(place_of(cell, map.rows));
   }
   const auto count = static_cast<int>(alignments.size());
   model_ = rtc::synthetic_model(
@@ -102,7 +110,8 @@ rtc::Matrix Optics::interaction() const {
   return matrix;
 }
 
-Images Optics::expose(std::uint64_t frame, std::span<const double> mirror, double seeing) const {
+Images Optics::expose(std::uint64_t frame, std::span<const double> mirror, double seeing,
+                      double brightness) const {
   Images images;
   std::minstd_rand noise(frame + 1);
   for (std::size_t index = 0; index < lenslets_.size(); ++index) {
@@ -121,8 +130,9 @@ Images Optics::expose(std::uint64_t frame, std::span<const double> mirror, doubl
       add_spot(image, lenslet.pixel, tilt * lenslet.turn);
     }
     for (std::size_t i = 0; i < image.size(); ++i) {
-      image[i] = (image[i] + sensor.background[i]) / sensor.flat[i] + sensor.dark[i] +
-                 static_cast<float>(noise() % 512) / 128 - 2;
+      image[i] =
+          (image[i] * static_cast<float>(brightness) + sensor.background[i]) / sensor.flat[i] +
+          sensor.dark[i] + static_cast<float>(noise() % 512) / 128 - 2;
     }
   }
   return images;

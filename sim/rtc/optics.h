@@ -17,10 +17,14 @@ class Optics {
 
   // With true calibrations and alignments.
   const rtc::Model& model() const { return model_; }
+  // 1 where the square grid has an actuator.
+  static rtc::Matrix actuator_map();
   // The true D of aligned sensors.
   rtc::Matrix interaction() const;
-  // Raw pixels, with read noise, not yet rounded. `seeing` scales the turbulence.
-  Images expose(std::uint64_t frame, std::span<const double> mirror, double seeing = 1) const;
+  // Raw pixels, with read noise, not yet rounded. `seeing` scales the turbulence, and
+  // `brightness` the stars.
+  Images expose(std::uint64_t frame, std::span<const double> mirror, double seeing = 1,
+                double brightness = 1) const;
 
  private:
   using Point = std::complex<double>;  // In subapertures, from the middle of the pupil.

@@ -17,8 +17,8 @@ Result<> write_sensor(const Path& folder, const rtc::Sensor& sensor) {
   TRY(rtc::write_fits(folder / "background.fits", frame, sensor.background));
   TRY(rtc::write_fits(folder / "weights.fits", frame, sensor.weights));
   TRY(rtc::write_fits(folder / "ref_slopes.fits", {sensor.slopes()}, sensor.reference));
-  return rtc::write_fits(folder / "valid.fits", {sensor.grid_y, sensor.grid_x},
-                         std::vector<float>(sensor.valid.begin(), sensor.valid.end()));
+  const rtc::FitsArray mask = mask_of(sensor);
+  return rtc::write_fits(folder / "valid.fits", mask.extents, mask.values);
 }
 
 }  // namespace
@@ -26,6 +26,10 @@ Result<> write_sensor(const Path& folder, const rtc::Sensor& sensor) {
 Result<> write_folder(const Path& folder, const Optics& optics, const FolderOptions& options) {
   Strings taken;
   const auto endpoint = [&](const std::string& name) -> Result<std::string> {
+    if (options.milk)
+      return fmt::format("milk:{}-{}",
+                         std::filesystem::absolute(folder / "").parent_path().filename().native(),
+                         name);
     if (!options.udp) return fmt::format("ring:{}.ring", name);
     std::string text;
     while (text.empty() || contains(taken, text)) text = TRY(rtc::free_loopback_port()).text();
@@ -64,6 +68,7 @@ blocks = {3}
     text += fmt::format("shift_x = {}\nshift_y = {}\nrotation = {}\nmagnification = {}\n",
                         pupil.shift_x, pupil.shift_y, pupil.rotation, pupil.magnification);
   }
+  TRY(rtc::write_matrix(folder / "actuators.fits", Optics::actuator_map()));
   return replace_file(folder / "loop.toml", text);
 }
 
@@ -82,6 +87,9 @@ Result<Hardware> Hardware::connect(const rtc::Setup& setup) {
     hardware.cameras_.push_back(TRY(rtc::Sender::open(*setup.places[i].input, shape_of(sensor))));
     hardware.heights_.push_back(sensor.height);
   }
+  // As a real driver does, this end makes the stream.
+  if (!setup.output->milk.empty() && !path_exists(setup.output->file()))
+    TRY(rtc::Sender::open(*setup.output, shape_of(setup.model.mirror)));
   hardware.mirror_ =
       TRY(rtc::Receiver::open(*setup.output, shape_of(setup.model.mirror), *hardware.counts_));
   hardware.newest_.values = setup.model.mirror.safe;

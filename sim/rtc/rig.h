@@ -9,6 +9,7 @@ struct FolderOptions {
   bool udp = false;    // On free ports of the loopback interface. Otherwise rings, in the folder.
   std::string loop;    // More lines for loop.toml,
   std::string mirror;  // and for its [mirror].
+  bool milk = false;   // ImageStreamIO streams, named after the folder.
 };
 
 // A loop's folder for these optics, without R and D.

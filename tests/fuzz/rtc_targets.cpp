@@ -74,6 +74,7 @@ class WatchfulEngine final : public rtc::Engine {
   bool finish() override { return true; }
   std::span<const float> sums() const override { return {}; }
   std::span<const float> slopes() const override { return {}; }
+  std::span<const float> flux() const override { return {}; }
 
  private:
   int blocks_;

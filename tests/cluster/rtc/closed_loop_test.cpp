@@ -1,6 +1,8 @@
 // These need no cluster. They are here because they are too long to repeat under a sanitizer.
 #include "rtc/check/reference.h"
 #include "rtc/check/synthetic.h"
+#include "rtc/core/matrix_checks.h"
+#include "rtc/io/telemetry_file.h"
 #include "tests/unit/rtc/pipeline.h"
 
 namespace davit::rtc {
@@ -58,6 +60,37 @@ void expect_agreement_in_closed_loop(double unit) {
   EXPECT_LT(errors[1].value(), 1e-3);
   EXPECT_LT(slope_error, 1e-4);
   EXPECT_GT(clipped_frames, 400);
+}
+
+// The RMS of the slopes that are left, with commands that arrive `delay` whole frames late.
+double residual_of(Precision precision, LawKind law, int delay) {
+  const sim::Optics optics({Alignment{}});
+  Model model = with_float_pixels(optics.model());
+  model.delay = delay;
+  Matrices matrices = true_matrices(optics);
+  matrices.law = law;
+  Pipeline pipeline(model, matrices, precision);
+  std::deque<std::vector<double>> on_the_way(delay + 1, std::vector<double>(97));
+  double sum = 0;
+  for (int frame = 0; frame < 300; ++frame) {
+    pipeline.step(optics.expose(frame, on_the_way.front()), 0.9);
+    on_the_way.pop_front();
+    on_the_way.emplace_back(pipeline.law.command().begin(), pipeline.law.command().end());
+    if (frame >= 100) sum += rms(pipeline.slopes) / 200;
+  }
+  return sum;
+}
+
+TEST(RtcClosedLoop, Int8LeavesUnderOnePerCentMoreThanFp32) {
+  for (const LawKind law : {LawKind::pseudo_open_loop, LawKind::integrator}) {
+    EXPECT_LT(residual_of(Precision::int8, law, 0), 1.01 * residual_of(Precision::fp32, law, 0));
+  }
+}
+
+TEST(RtcClosedLoop, ThePapersLawIsStableAtADelayThatAnIntegratorIsNot) {
+  const double prompt = residual_of(Precision::fp16, LawKind::pseudo_open_loop, 0);
+  EXPECT_LT(residual_of(Precision::fp16, LawKind::pseudo_open_loop, 3), 2 * prompt);
+  EXPECT_GT(residual_of(Precision::fp16, LawKind::integrator, 3), 5 * prompt);
 }
 
 TEST(RtcClosedLoop, FourThousandFramesStayWithFloat64) { expect_agreement_in_closed_loop(1); }

@@ -25,7 +25,8 @@ class RtcBench : public testing::Test {
   Finished sh(const std::string& command) const {
     const Strings environment{
         fmt::format("PATH={}:{}", (test_prefix() / "bin").native(), std::getenv("PATH")),
-        "DAVIT_RTC_DIR=" + (scratch / "sockets").native(), "TMPDIR=" + scratch.path().native()};
+        "DAVIT_RTC_DIR=" + (scratch / "sockets").native(), "TMPDIR=" + scratch.path().native(),
+        "MILK_SHM_DIR=" + scratch.path().native()};
     return must(run_command(
         {{"sh", "-c", fmt::format("cd {} && {}", scratch.path().native(), command)}, environment},
         now() + 5min));
@@ -72,7 +73,7 @@ class RtcRecording : public RtcBench {
 };
 
 TEST_F(RtcRecording, ReplayGivesHcipysSlopesAndTheCommands) {
-  for (const auto& [option, tolerance] : {std::pair{"--precision fp32", 1e-5}, {"", 1e-3}}) {
+  for (const auto& [option, tolerance] : {std::pair{"", 1e-5}, {"--precision fp16", 1e-3}}) {
     json(fmt::format("replay {} --gain 0.5 --delay 0.3 {} --out out", data.native(), option));
     EXPECT_THAT(
         values("out/slopes.fits"),
@@ -131,6 +132,68 @@ TEST_F(RtcBench, PushAndPullFindsTheMirrorsInfluence) {
   EXPECT_THAT(refused("calibrate loop --force --amplitude 11"), HasSubstr("overrun"));
 }
 
+TEST_F(RtcBench, ALabStartsFromMilkStreamsAndCalibratesWithHadamardPatterns) {
+  ASSERT_EQ(sh("davit-sim-optics make loop --milk && echo subaperture = 8 >>loop/loop.toml").status,
+            0);
+  start("davit-sim-optics run loop --seeing 0");
+  ASSERT_TRUE(eventually([&] { return path_exists(scratch / "loop-mirror.im.shm"); }));
+  const std::vector<float> mask = values("loop/sensor0/valid.fits");
+  ASSERT_EQ(sh("rm loop/sensor0/valid.fits loop/sensor0/ref_slopes.fits").status, 0);
+  json("take loop mask --frames 3");
+  EXPECT_EQ(values("loop/sensor0/valid.fits"), mask);
+  EXPECT_THAT(refused("take loop reference"), HasSubstr("give --force"));
+  json("take loop reference --frames 3 --force");
+  EXPECT_THAT(values("loop/sensor0/ref_slopes.fits"), testing::Each(testing::FloatNear(0, 0.01F)));
+
+  json("calibrate loop --hadamard --average 1");
+  EXPECT_LT(
+      relative_error(values("loop/D.fits"), sim::Optics({rtc::Alignment()}).interaction().values),
+      0.05);
+  // With the shutter open, the dark has the spots, and nothing is left of them.
+  json("take loop dark --frames 3 --force");
+  EXPECT_THAT(refused("calibrate loop --force"), HasSubstr("sensor 0 has no light"));
+}
+
+TEST_F(RtcBench, AMirrorThatDoesNotMoveGivesNoCalibration) {
+  ASSERT_EQ(
+      sh("davit-sim-optics make loop && sed s/mirror.ring/unplugged/ loop/loop.toml >loop/off.toml")
+          .status,
+      0);
+  start("davit-sim-optics run loop --seeing 0");
+  EXPECT_THAT(refused("calibrate loop/off.toml --settle 0 --average 1"),
+              HasSubstr("do not see the mirror move"));
+  EXPECT_FALSE(path_exists(scratch / "loop/D.fits"));
+}
+
+TEST_F(RtcBench, ALoopOpensForAStreamThatIsReplacedAndTakesNewReferences) {
+  std::optional<Telescope> telescope(std::in_place, scratch / "loop", 1);
+  start("davit-rtc run loop");
+  await_status();
+  telescope->await_loop();
+  json("set --state closed");
+  const std::vector<float> before = telescope->observe(1);
+
+  remove_file(scratch / "loop/sensor0.ring");
+  EXPECT_TRUE(eventually([&] { return json("status loop")["tripped"] == true; }));
+  EXPECT_THAT(refused("set --state closed"), HasSubstr("sensor0.ring was removed"));
+  telescope.emplace(scratch / "loop", 1);
+  EXPECT_TRUE(eventually(
+      [&] { return json("status loop")["reason"].get<std::string>().ends_with("was replaced"); }));
+  telescope->await_safe();
+  telescope->await_loop();
+  EXPECT_TRUE(eventually([&] { return sh("davit-rtc set --state closed").status == 0; }));
+  EXPECT_EQ(telescope->observe(1), before);
+
+  must(rtc::write_fits(scratch / "loop/sensor0/ref_slopes.fits", {160}, std::vector(160, 50.0F)));
+  EXPECT_EQ(json("load --sensors")["state"], "closed");
+  EXPECT_TRUE(eventually([&] {
+    telescope->observe(1);
+    return json("status loop")["residual"] > 40;
+  }));
+  EXPECT_GT(json("plot --out loop.svg")["frames"], 0);
+  EXPECT_THAT(must(read_file(scratch / "loop.svg")), HasSubstr("Sensor 0: flux"));
+}
+
 TEST_F(RtcBench, ALoopIsSteeredAndKeepsItsMatricesWhenNewOnesAreWrong) {
   Telescope telescope(scratch / "loop", 2,
                       {.loop = "threads = 2\n[telemetry]\nfolder = 'night'\n"});
@@ -155,8 +218,9 @@ TEST_F(RtcBench, ALoopIsSteeredAndKeepsItsMatricesWhenNewOnesAreWrong) {
   EXPECT_EQ(telescope.observe(20), commands);
 
   const Json before = json("status loop");
-  auto loaded =
-      std::async(std::launch::async, [&] { return json("load --reconstructor loop/R.fits"); });
+  json("pack loop --out R.pack");
+  EXPECT_THAT(refused("pack loop --out loop/R.fits"), HasSubstr("is no pack"));
+  auto loaded = std::async(std::launch::async, [&] { return json("load --reconstructor R.pack"); });
   while (loaded.wait_for(0s) != std::future_status::ready) telescope.observe(1);
   const Json after = loaded.get();
   EXPECT_EQ(after["matrices"], 2);

@@ -4,6 +4,7 @@
 #include "rtc/check/engine_check.h"
 #include "rtc/check/reference.h"
 #include "rtc/check/timing.h"
+#include "rtc/core/light_meter.h"
 #include "rtc/live/engines.h"
 #include "tests/support/scratch.h"
 #include "tests/unit/rtc/pipeline.h"
@@ -12,7 +13,7 @@
 namespace davit::rtc {
 namespace {
 
-constexpr Precision kPrecisions[] = {Precision::fp32, Precision::fp16};
+constexpr Precision kPrecisions[] = {Precision::fp32, Precision::fp16, Precision::int8};
 
 EngineMaker cpu(int threads = 1) { return engine_maker(EngineKind::cpu, {threads}); }
 
@@ -46,8 +47,8 @@ TEST(RtcEngine, TheGpuKernelsMatchFloat64WithTheSameBitsHoweverTheyAreLaunched) 
   for (const Precision precision : kPrecisions) {
     for (const Dimensions& size : kOddSizes) {
       const auto plain = checked(test::gpu_on_threads(Mode::plain, 0), size, precision);
-      // With the fewest groups there can be, and with more than there are panels.
-      const int groups = precision == Precision::fp32 ? 4 : 15;
+      // With the fewest groups there can be, and with more than the small sizes can use.
+      const int groups = precision == Precision::fp32 ? 5 : 15;
       EXPECT_EQ(checked(test::gpu_on_threads(Mode::resident, groups), size, precision), plain);
     }
   }
@@ -59,6 +60,51 @@ TEST(RtcEngine, AGpuThatAllowsNoResidentKernelSaysSo) {
   EXPECT_EQ(check.fault, "no kernel may stay on this GPU");
 }
 
+// An engine of one small problem, with its first frame begun.
+struct GpuBench {
+  GpuBench(gpu::Mode mode, std::unique_ptr<gpu::Device> device, Nanoseconds timeout)
+      : engine(
+            gpu::make_gpu_engine({plan, rings.rings(), Precision::fp16, kSharedPatience, timeout},
+                                 {std::move(device), {}}, mode)
+                .engine) {
+    rings.put(0, 0, synthetic_image(model.sensors[0], 1));
+    engine->load(0, fold(model, plan, synthetic_matrices(model, 1), Precision::fp16));
+    engine->begin(0, model.mirror.safe);
+  }
+
+  Model model = synthetic_model({158, 33});
+  Plan plan{model};
+  LocalRings rings{model, plan};
+  std::unique_ptr<Engine> engine;
+};
+
+TEST(RtcEngine, AFrameThatIsGivenUpCostsTheGpuNoWork) {
+  for (const gpu::Mode mode : {gpu::Mode::resident, gpu::Mode::plain}) {
+    const GpuBench bench(mode, test::thread_device(6), 1min);
+    bench.engine->begin(0, bench.model.mirror.safe);
+    EXPECT_THAT(bench.engine->slopes(), testing::Each(0));
+    EXPECT_THAT(bench.engine->sums(), testing::Each(0));
+    bench.engine->advance(0, bench.plan.block_count());
+    ASSERT_TRUE(bench.engine->finish());
+    EXPECT_THAT(bench.engine->flux(), testing::Each(testing::Gt(0)));
+  }
+}
+
+TEST(RtcEngine, AHungGpuFailsTheFrameAndDoesNotHoldUpTheExit) {
+  for (const gpu::Mode mode : {gpu::Mode::resident, gpu::Mode::plain}) {
+    const GpuBench bench(mode, test::hung_device(), 10ms);
+    bench.engine->advance(0, bench.plan.block_count());
+    EXPECT_FALSE(bench.engine->finish());
+    EXPECT_EQ(bench.engine->fault(), "the GPU does not answer");
+  }
+}
+
+TEST(RtcEngine, RanksMayNotShareAGpu) {
+  EXPECT_TRUE(check_distinct_gpus({"a", "b", "c"}));
+  EXPECT_THAT(test::error_of(check_distinct_gpus({"a", "b", "a"})),
+              testing::HasSubstr("ranks 0 and 2 have the same GPU"));
+}
+
 TEST(RtcEngine, TheCheckNoticesAnEngineThatIgnoresALoad) {
   const auto forgetful = [](const EngineSetup& setup) {
     struct Wrapper : Engine {
@@ -68,6 +114,7 @@ TEST(RtcEngine, TheCheckNoticesAnEngineThatIgnoresALoad) {
       bool finish() override { return inner->finish(); }
       std::span<const float> sums() const override { return inner->sums(); }
       std::span<const float> slopes() const override { return inner->slopes(); }
+      std::span<const float> flux() const override { return inner->flux(); }
       std::unique_ptr<Engine> inner;
     };
     auto wrapper = std::make_unique<Wrapper>();
@@ -111,6 +158,30 @@ TEST(RtcEngine, RegistrationUndoesARealMisalignment) {
     return sum.value();
   };
   EXPECT_LT(error(askew), error(aligned) / 2);
+}
+
+TEST(RtcEngine, WithoutAThresholdNoiseAloneGivesNoSlopes) {
+  const sim::Optics optics({Alignment{}});
+  Model model = with_float_pixels(optics.model());
+  Sensor& sensor = model.sensors[0];
+  sensor.threshold = 0;
+  Pipeline pipeline(model, true_matrices(optics), Precision::fp16);
+  LightMeter light(model, pipeline.plan);
+  // How many subapertures, with the star at `brightness` in the first `rows` and gone from the
+  // rest.
+  const auto lit = [&](double brightness, int rows) {
+    sim::Images images = optics.expose(0, {}, 1, brightness);
+    std::ranges::copy(std::span(optics.expose(1, {}, 1, 0).at(0)).subspan(80 * rows),
+                      images[0].begin() + 80 * rows);
+    pipeline.step(images, 0);
+    return std::ranges::count_if(pipeline.engine->flux(), [](float flux) { return flux > 0; });
+  };
+  EXPECT_EQ(lit(0.01, 80), 80);
+  EXPECT_EQ(lit(1, 40), 40);
+  EXPECT_EQ(light.dark_sensor(pipeline.engine->flux(), false), std::nullopt);
+  EXPECT_EQ(lit(0, 80), 0);
+  EXPECT_THAT(pipeline.slopes, testing::Each(0));
+  EXPECT_EQ(light.dark_sensor(pipeline.engine->flux(), false), 0);
 }
 
 TEST(RtcEngine, DarkAndBrokenSubaperturesReadAsTheirReference) {

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "rtc/io/fits_calls.h"
 #include "sim/rtc/rig.h"
 #include "tests/support/scratch.h"
 
@@ -46,6 +47,42 @@ TEST(RtcFits, BracketsInANameMeanNothing) {
   EXPECT_THAT(must(read_fits(scratch / "run[1].fits")).values, ElementsAre(2.5));
 }
 
+// Each HDU is a frame of 2 x 2 that holds its number.
+Path write_hdus(const Path& path, const Strings& names) {
+  FitsHandle file = must(create_fits(path));
+  int status = 0;
+  float number = 0;
+  for (const std::string& name : names) {
+    append_image(raw(file), {2, 2}, std::vector(4, ++number), status);
+    if (!name.empty()) write_cards(raw(file), {{"EXTNAME", name, ""}}, status);
+  }
+  must(commit_fits(std::move(file), status, path));
+  return path;
+}
+
+TEST(RtcFits, HdusThatAreNamedAlikeAreFrames) {
+  const test::Scratch scratch;
+  for (const Strings& names : {Strings{"", "", ""}, {"", "FRAME9", "FRAME10"}}) {
+    const FitsImage frames = must(FitsImage::open_frames(write_hdus(scratch / "f.fits", names)));
+    EXPECT_THAT(frames.extents(), ElementsAre(3, 2, 2));
+    std::vector<float> second(4);
+    must(frames.read(4, second));
+    EXPECT_THAT(second, testing::Each(2));
+  }
+  const FitsImage science =
+      must(FitsImage::open_frames(write_hdus(scratch / "f.fits", {"", "ERR", "DQ"})));
+  EXPECT_THAT(science.extents(), ElementsAre(1, 2, 2));
+  EXPECT_TRUE(science.has_strays());
+}
+
+TEST(RtcFits, ACompressedFileStandsInForAPlainOne) {
+  const test::Scratch scratch;
+  scratch.write("a.fits.gz", must(read_file(sample("astropy/whole.fits.gz"))));
+  scratch.write("b.fits.fz", must(read_file(sample("astropy/tiles.fits"))));
+  for (const char* name : {"a.fits", "b.fits"})
+    EXPECT_THAT(must(read_fits(scratch / name)).values, ElementsAre(0, 1, 2, 3, 4, 127));
+}
+
 class RtcFolder : public testing::Test {
  protected:
   RtcFolder() { must(sim::write_folder(scratch.path(), sim::Optics({Alignment{}}))); }
@@ -81,10 +118,19 @@ TEST_F(RtcFolder, VersionOneStillReads) {
   EXPECT_EQ(sensor.alignment, (Alignment{0.5, -0.5, 2, 1.01}));
 }
 
+TEST_F(RtcFolder, ACubeOfDarksIsAveraged) {
+  std::vector<float> cube(6400, 100);
+  cube.resize(12800, 103);
+  must(write_fits(scratch / "sensor0/dark.fits", {2, 80, 80}, cube));
+  EXPECT_THAT(must(rtc::Setup::load(scratch.path())).model.sensors[0].dark, testing::Each(101.5));
+}
+
 TEST_F(RtcFolder, MistakesInTheSettingsAreNamed) {
   EXPECT_EQ(error_with("[mirror]"), "(no error)");
   EXPECT_THAT(error_with("gian = 1\n[mirror]"), HasSubstr(R"(other.toml:1: unknown key "gian")"));
   EXPECT_THAT(error_with("gain = nan\n[mirror]"), HasSubstr("gain: expected a number"));
+  EXPECT_THAT(error_with("law = 'pid'\n[mirror]"), HasSubstr("pseudo-open-loop or integrator"));
+  EXPECT_THAT(error_with("modes = 'm'\nmodal_gains = 'g'\n[mirror]"), HasSubstr("need law"));
   EXPECT_THAT(error_with("version = 2\n[mirror]"), HasSubstr("later release"));
   EXPECT_THAT(error_with("[mirror]\nmin = 1\nmax = -1"), HasSubstr("must be above min"));
   EXPECT_THAT(error_with("[mirror]\nmin = 1\nmax = 2"), HasSubstr("safe command of actuator 0"));

@@ -4,7 +4,6 @@
 
 #include <random>
 
-#include "rtc/check/synthetic.h"
 #include "rtc/tools/bench.h"
 #include "rtc/tools/sizing.h"
 
@@ -57,33 +56,35 @@ TEST(RtcLaw, TheWayToTheSafeCommandKeepsTheSlewLimit) {
   EXPECT_TRUE(law.safe());
 }
 
-std::string refusal(const std::function<void(Matrices&)>& spoil) {
-  const Model model = synthetic_model({400, 20, 2});
-  Matrices matrices = synthetic_matrices(model, 1);
-  spoil(matrices);
-  return check_matrices(model, matrices).value_or("accepted");
-}
-
-auto scaled(Range rows, Range columns, float factor) {
-  return [=](Matrices& matrices) {
-    for (int i = rows.first; i < rows.end; ++i) {
-      for (int j = columns.first; j < columns.end; ++j) matrices.reconstructor[i][j] *= factor;
+TEST(RtcLaw, BothLawsRestAtTheSafeCommand) {
+  const Model biased{.mirror = {{0.5F, 0.25F}, {0, 0}, 0, 1}};
+  for (const LawKind kind : {LawKind::pseudo_open_loop, LawKind::integrator}) {
+    Law law(biased);
+    law.assume(std::vector{0.5F, 0.75F});
+    for (int frame = 0; frame < 20000; ++frame) {
+      law.prepare({{1, 1}, {0, 0}, kind}, 0.5);
+      law.close(std::vector{0.0F, 0.0F});
     }
-  };
+    EXPECT_THAT(law.command(), ElementsAre(0.5, 0.25));
+  }
 }
 
-TEST(RtcMatrices, WrongOnesAreRefusedWithTheCause) {
-  EXPECT_EQ(refusal([](Matrices&) {}), "accepted");
-  EXPECT_THAT(refusal(scaled({0, 20}, {0, 400}, -1)), HasSubstr("negate R"));
-  EXPECT_THAT(refusal(scaled({0, 20}, {0, 400}, 0)), HasSubstr("R or D is all zeros"));
-  EXPECT_THAT(refusal(scaled({0, 20}, {300, 400}, -1)), HasSubstr("y slopes of sensor 1"));
-  EXPECT_THAT(refusal(scaled({7, 8}, {0, 400}, -1)), HasSubstr("sign for actuator 7"));
-  EXPECT_THAT(refusal(scaled({0, 20}, {0, 400}, 1e6)), HasSubstr("same units"));
-  EXPECT_EQ(refusal(scaled({3, 4}, {5, 6}, NAN)), "R is not finite in row 3, column 5");
-  EXPECT_EQ(refusal([](Matrices& both) { both.reconstructor = both.interaction; }),
-            "R is 400 x 20, but must be 20 x 400 (actuators x slopes); transpose it");
-  EXPECT_THAT(refusal([](Matrices& both) { both.interaction = Matrix(400, 21); }),
-              HasSubstr("D is 400 x 21, but must be 400 x 20"));
+TEST(RtcLaw, AnIntegratorLeaksTheGivenShare) {
+  Law law({.mirror = {{1}, {0}}, .leak = 0.25});
+  for (int frame = 0; frame < 2; ++frame) {
+    law.prepare({{1}, {0}, LawKind::integrator}, 0.5);
+    law.close(std::vector{8.0F});
+  }
+  EXPECT_EQ(law.command()[0], 1 + 0.75 * 4 + 4);
+}
+
+TEST(RtcLaw, TheShapeLagsByTheDelayAndByOneFrameLessAfterAGap) {
+  Law law({.mirror = {{0}, {0}}, .delay = 2.25});
+  for (const float command : {8.0F, 16.0F, 32.0F, 64.0F}) law.approach({&command, 1});
+  EXPECT_THAT(law.prepare({{0}, {0}}, 0, true), ElementsAre(28));
+  EXPECT_THAT(law.shapes(), ElementsAre(14, 28));
+  law.close(std::vector{0.0F});
+  EXPECT_THAT(law.prepare({{0}, {0}}, 0), ElementsAre(56));
 }
 
 TEST(RtcTools, SizingGivesThePapersTwoTables) {

@@ -8,7 +8,9 @@
 #include <random>
 
 #include "rtc/io/udp.h"
+#include "rtc/live/engines.h"
 #include "rtc/tools/calibrate.h"
+#include "rtc/tools/plot.h"
 #include "sim/rtc/rig.h"
 #include "tests/support/scratch.h"
 
@@ -38,7 +40,9 @@ using test::must;
 class RtcLoop : public testing::Test {
  protected:
   void start(sim::FolderOptions options = {}) {
-    options.loop = "frame_timeout = '20ms'\n[telemetry]\nfolder = 'night'\nframes_per_file = 600\n";
+    options.loop =
+        "frame_timeout = '20ms'\ndark_timeout = '40ms'\n[telemetry]\nfolder = "
+        "'night'\nframes_per_file = 600\n";
     must(sim::write_folder(scratch.path(), optics, options));
     must(make_folder(scratch / "night"));
     setup = must(rtc::Setup::load(scratch.path()));
@@ -46,11 +50,15 @@ class RtcLoop : public testing::Test {
     plan.emplace(setup.model);
     inputs = must(Inputs::open(setup, *plan, shared.gauges.packets));
     output = must(Output::open(setup));
+    setup.places[1].slopes_output = Endpoint{scratch / "slopes"};
+    setup.places[1].flux_output = Endpoint{scratch / "flux"};
+    monitors = must(Monitors::open(setup, *plan));
     telemetry.emplace(setup, *plan, Shard());
     engine = must(start_engine(engine_maker(EngineKind::cpu, {}), {*plan, inputs.rings()}));
     stage(1, 1);
     shared.controls.gain = 0.5;
-    leader.emplace(LoopParts{setup, *plan, inputs, *engine, *telemetry, shared, {}, output});
+    leader.emplace(
+        LoopParts{setup, *plan, inputs, *engine, *telemetry, shared, monitors, {}, output});
     frames(1);
     EXPECT_FALSE(closed());
     close();
@@ -88,7 +96,7 @@ class RtcLoop : public testing::Test {
   }
   sim::Images next_images() {
     clock += 2ms;
-    return optics.expose(++number, mirror, seeing);
+    return optics.expose(++number, mirror, 1, brightness);
   }
   // Loopback delivers before `send` returns, as a rule; the wait is for the exception.
   void frames(int count) {
@@ -145,13 +153,14 @@ class RtcLoop : public testing::Test {
   std::optional<Plan> plan;
   Inputs inputs;
   Output output;
+  Monitors monitors;
   std::optional<Telemetry> telemetry;
   std::unique_ptr<Engine> engine;
   std::optional<Leader> leader;
 
   Nanoseconds clock = 1h;
   FrameNumber number = 0;
-  double seeing = 1;
+  double brightness = 1;
   std::vector<double> mirror = std::vector<double>(optics.model().mirror.actuators());
 };
 
@@ -251,6 +260,56 @@ TEST_F(RtcLoop, LastingSaturationOpensIt) {
   EXPECT_TRUE(at_safe());
 }
 
+TEST_F(RtcLoop, WithoutLightItHoldsTheMirrorAndThenOpens) {
+  start();
+  frames(10);
+  const std::vector<double> held = mirror;
+  // Spots, but too faint to be the star.
+  brightness = 0.01;
+  frames(19);
+  EXPECT_EQ(mirror, held);
+  brightness = 0.2;
+  frames(1);
+  EXPECT_NE(mirror, held);
+  brightness = 0;
+  frames(19);
+  EXPECT_TRUE(closed());
+  frames(2);
+  EXPECT_EQ(shared.gauges.opened, Opened::no_light);
+  EXPECT_EQ(shared.gauges.dark, 39);
+  EXPECT_TRUE(at_safe());
+  close();
+  EXPECT_FALSE(closed());
+}
+
+TEST_F(RtcLoop, CommandsThatGoNowhereAreCountedAndNotBuiltOn) {
+  start();
+  frames(5);
+  // The driver still has the file mapped, and so can tell what would have been sent.
+  remove_file(setup.output->ring);
+  frames(1);
+  const std::vector<double> lost = mirror;
+  frames(9);
+  EXPECT_EQ(mirror, lost);
+  EXPECT_EQ(shared.gauges.unsent, 10);
+  frames(1);
+  EXPECT_EQ(shared.gauges.opened, Opened::unsent);
+}
+
+TEST_F(RtcLoop, SlopesAndFluxGoToTheirStreams) {
+  start();
+  const auto newest = [&](const char* name, FrameShape shape) {
+    const auto receiver = must(Receiver::open({scratch / name}, shape, shared.gauges.packets));
+    const auto* values = reinterpret_cast<float*>(receiver->ring().values(Ring::slot_of(number)));
+    return std::vector(values, values + shape.values());
+  };
+  const auto column = std::ranges::find(plan->slope_of, 160 + 81) - plan->slope_of.begin();
+  EXPECT_EQ(newest("slopes", {160, 1, 4})[81], engine->slopes()[column]);
+  const std::vector<float> flux = newest("flux", {10, 10, 4});
+  EXPECT_EQ(flux[0], 0);
+  EXPECT_EQ(flux[3], engine->flux()[column / 2 - 1]);
+}
+
 TEST_F(RtcLoop, ASumThatIsNotFiniteOpensIt) {
   start();
   frames(5);
@@ -322,6 +381,16 @@ TEST_F(RtcLoop, AStalledDiskCostsTelemetryButNoFrame) {
   EXPECT_THAT(column_of(files[1], "FRAME", 399, 1), testing::ElementsAre(1000));
   EXPECT_EQ(column_of(files[1], "COMMANDS", 99, std::ssize(command)), command);
   EXPECT_THAT(must(read_file(files[1])), testing::ContainsRegex("DROPPED = +10 "));
+  EXPECT_THAT(column_of(files[1], "GAIN", 0, 1), testing::ElementsAre(0.5));
+  EXPECT_THAT(must(read_file(files[1])), testing::HasSubstr("dark_timeout = '40ms'"));
+
+  const TelemetrySummary summary = must(summarise_telemetry(files));
+  EXPECT_LT(summary.samples.back().residual, summary.samples.front().residual / 2);
+  const std::string svg = plot_svg(summary);
+  EXPECT_THAT(svg, testing::HasSubstr("1000 frames over"));
+  const Strings tags = split(svg, "< ");
+  // Three maps of each sensor, the mirror, two frames for curves, and the background.
+  EXPECT_EQ(std::ranges::count(tags, "rect"), 6 * 80 + 97 + 3);
 }
 
 }  // namespace

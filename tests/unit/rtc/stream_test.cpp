@@ -134,11 +134,77 @@ TEST(RtcRing, AnotherFileAnotherShapeAndASecondWriterAreRefused) {
   EXPECT_THAT(error_of(Sender::open({scratch / "ring"}, {3, 2, 2})), HasSubstr("another process"));
 }
 
-TEST(RtcEndpoint, ReadsBothKinds) {
+class RtcRingFile : public testing::Test {
+ protected:
+  static constexpr FrameShape kShape{2, 1, 4};
+
+  bool send(float value) {
+    return sender->send(++number, std::array{value, value}.data(), {0, 1}, {});
+  }
+  float received(const Receiver& from) const {
+    return *reinterpret_cast<float*>(from.ring().values(Ring::slot_of(number)));
+  }
+
+  test::Scratch scratch;
+  const Endpoint endpoint{scratch / "ring"};
+  PacketCounts counts;
+  std::unique_ptr<Sender> sender = must(Sender::open(endpoint, kShape));
+  std::unique_ptr<Receiver> receiver = must(Receiver::open(endpoint, kShape, counts));
+  FrameNumber number = 0;
+};
+
+TEST_F(RtcRingFile, BothEndsFollowOneThatIsReplaced) {
+  remove_file(endpoint.ring);
+  EXPECT_FALSE(send(1));
+  EXPECT_THAT(error_of(sender->follow()), HasSubstr("was removed"));
+  must(Receiver::open(endpoint, kShape, counts));
+  for (Stream* end : std::initializer_list<Stream*>{sender.get(), receiver.get()}) {
+    EXPECT_THAT(error_of(end->follow()), HasSubstr("was replaced"));
+    EXPECT_TRUE(end->follow());
+  }
+  EXPECT_TRUE(send(2));
+  EXPECT_EQ(received(*receiver), 2);
+  EXPECT_THAT(error_of(Sender::open(endpoint, kShape)), HasSubstr("another process"));
+}
+
+TEST_F(RtcRingFile, OneThatIsCutReadsAsEmptyUntilItIsWholeAgain) {
+  ASSERT_TRUE(send(1));
+  std::filesystem::resize_file(endpoint.ring, 4096);
+  EXPECT_EQ(received(*receiver), 0);
+  EXPECT_FALSE(receiver->ring().still_holds(number));
+  EXPECT_FALSE(send(2));
+  EXPECT_THAT(error_of(sender->follow()), HasSubstr("cut short"));
+  std::filesystem::resize_file(endpoint.ring, Ring::bytes_for(kShape));
+  EXPECT_FALSE(sender->follow());
+  EXPECT_FALSE(receiver->follow());
+  EXPECT_TRUE(send(3));
+  EXPECT_EQ(received(*receiver), 3);
+}
+
+TEST_F(RtcRingFile, OneThatChangesItsShapeInPlaceIsNeitherReadNorWritten) {
+  std::filesystem::resize_file(endpoint.ring, 0);
+  const auto other = must(Receiver::open(endpoint, {3, 1, 4}, counts));
+  EXPECT_FALSE(receiver->intact());
+  EXPECT_FALSE(send(1));
+  EXPECT_EQ(received(*other), 0);
+  EXPECT_THAT(error_of(receiver->follow()), HasSubstr("holds 1 x 3 values"));
+}
+
+// In place or as a copy, whichever the scratch folder's file system allows.
+TEST_F(RtcRingFile, AGpuGetsItsFramesWhereverItLies) {
+  const auto for_gpu = must(Receiver::open(endpoint, kShape, counts, Reader::gpu));
+  ASSERT_TRUE(send(5));
+  for_gpu->receive({});
+  EXPECT_TRUE(for_gpu->ring().still_holds(number));
+  EXPECT_EQ(received(*for_gpu), 5);
+}
+
+TEST(RtcEndpoint, ReadsAllKinds) {
+  EXPECT_EQ(must(Endpoint::parse("milk:dm00disp03", "/a")).file().filename(), "dm00disp03.im.shm");
   EXPECT_EQ(must(Endpoint::parse("udp:[::1]:7000", "/a")), (Endpoint{{}, "::1", 7000}));
   EXPECT_EQ(must(Endpoint::parse("ring:../b", "/a/c")).ring, "/a/b");
-  for (const char* text :
-       {"", "ring:", "udp:7000", "udp::7000", "udp:h:0", "udp:h:70000", "tcp:h:1"}) {
+  for (const char* text : {"", "ring:", "udp:7000", "udp::7000", "udp:h:0", "udp:h:70000",
+                           "tcp:h:1", "milk:", "milk:/a/b"}) {
     EXPECT_FALSE(Endpoint::parse(text, "/")) << text;
   }
 }

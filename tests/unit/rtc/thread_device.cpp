@@ -25,17 +25,21 @@ struct ThreadGroup {
 
   template <class T>
   static T fresh(const T* at) {
-    return *at;
+    if (reinterpret_cast<std::uintptr_t>(at) % sizeof(T) != 0) std::abort();
+    T value{};
+    std::memcpy(&value, at, sizeof value);
+    return value;
   }
   static float shared(const float* at) { return *at; }
 
   using Eight = std::array<float, rtc::gpu::kRowsEach>;
   template <class T>
   static Eight eight(const T* at) {
-    if (reinterpret_cast<std::uintptr_t>(at) % 16 != 0) std::abort();  // As a GPU would.
+    if (reinterpret_cast<std::uintptr_t>(at) % std::min<std::size_t>(16, 8 * sizeof(T)) != 0)
+      std::abort();  // As a GPU would.
     Eight values;
     for (float& value : values) {
-      if constexpr (std::is_same_v<T, float>) {
+      if constexpr (!std::is_same_v<T, rtc::Half>) {
         value = *at++;
       } else {
         value = to_float(*at++);
@@ -54,11 +58,12 @@ struct ThreadGroup {
   static Flag count_up(Flag* at) {
     return std::atomic_ref(*at).fetch_add(1, std::memory_order_acq_rel) + 1;
   }
+  static Flag count_up_host(Flag* at) { return count_up(at); }
   static Flag read_host(Flag* at) { return read(at); }
   static void write_host(Flag* at, Flag to) { write(at, to); }
 };
 
-class ThreadDevice final : public rtc::gpu::Device {
+class ThreadDevice : public rtc::gpu::Device {
  public:
   explicit ThreadDevice(int groups) : groups_(groups) {}
 
@@ -76,10 +81,12 @@ class ThreadDevice final : public rtc::gpu::Device {
   int resident_groups() override { return groups_; }
   void start_resident(const rtc::gpu::Work& work, int groups) override {
     for (int index = 0; index < groups; ++index) {
-      threads_.emplace_back([=] {
+      ++running_;
+      threads_.emplace_back([=, this] {
         rtc::gpu::Scratch scratch{};
         ThreadGroup group{index, groups, &scratch};
         run_resident(group, work);
+        --running_;
       });
     }
   }
@@ -90,21 +97,41 @@ class ThreadDevice final : public rtc::gpu::Device {
       run_launch(group, work, launch);
     }
   }
-  void wait() override { threads_.clear(); }
+  bool idle() override { return running_ == 0; }
+  std::string id() override { return "threads"; }
   rtc::Fault fault() override { return {}; }
 
  private:
   static constexpr std::align_val_t kAlignment{256};
   int groups_;
+  std::atomic<int> running_ = 0;
   std::vector<std::shared_ptr<void>> memory_;
   std::vector<std::jthread> threads_;
 };
 
+class HungDevice final : public ThreadDevice {
+ public:
+  HungDevice() : ThreadDevice(rtc::gpu::kFewestGroups) {}
+  // To free a real one's memory would never return.
+  ~HungDevice() override { std::abort(); }
+
+  void start_resident(const rtc::gpu::Work& /*work*/, int /*groups*/) override {}
+  void launch(const rtc::gpu::Work& /*work*/, const rtc::gpu::Launch& /*launch*/,
+              int /*groups*/) override {}
+  bool idle() override { return false; }
+};
+
 }  // namespace
+
+std::unique_ptr<rtc::gpu::Device> thread_device(int groups) {
+  return std::make_unique<ThreadDevice>(groups);
+}
+
+std::unique_ptr<rtc::gpu::Device> hung_device() { return std::make_unique<HungDevice>(); }
 
 rtc::EngineMaker gpu_on_threads(rtc::gpu::Mode mode, int groups) {
   return [=](const rtc::EngineSetup& setup) {
-    return rtc::gpu::make_gpu_engine(setup, {std::make_unique<ThreadDevice>(groups), {}}, mode);
+    return rtc::gpu::make_gpu_engine(setup, {thread_device(groups), {}}, mode);
   };
 }
 

@@ -1,0 +1,188 @@
+#include "rtc/core/matrix_checks.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdio>
+#include <numbers>
+#include <numeric>
+#include <random>
+#include <utility>
+
+#include "rtc/core/registration.h"
+
+namespace davit::rtc {
+namespace {
+
+using std::to_string;
+
+// For the pseudo-open-loop law.
+constexpr double kLeastStrength = 0.95;
+
+std::string three_digits(double value) {
+  std::array<char, 32> text{};
+  std::snprintf(text.data(), text.size(), "%.3g", value);
+  return text.data();
+}
+
+Fault check_matrix(const std::string& name, const Matrix& matrix, int rows, int columns,
+                   const std::string& meaning) {
+  if (matrix.rows != rows || matrix.columns != columns) {
+    const bool turned = matrix.rows == columns && matrix.columns == rows;
+    return name + " is " + to_string(matrix.rows) + " x " + to_string(matrix.columns) +
+           ", but must be " + to_string(rows) + " x " + to_string(columns) + " (" + meaning + ")" +
+           (turned ? "; transpose it" : "");
+  }
+  const auto bad = std::ranges::find_if(matrix.values, [](float v) { return !std::isfinite(v); });
+  if (bad == matrix.values.end()) return {};
+  const auto at = bad - matrix.values.begin();
+  return name + " is not finite in row " + to_string(at / columns) + ", column " +
+         to_string(at % columns);
+}
+
+Fault check_sign(const Model& model, const Matrices& matrices) {
+  std::vector<double> diagonal(model.mirror.actuators());
+  std::vector<double> traces;  // For each sensor, x and then y.
+  int first = 0;
+  for (const Sensor& sensor : model.sensors) {
+    // Ready slopes have no known axes.
+    const int middle = first + (sensor.ready_slopes ? sensor.slopes() : sensor.slopes() / 2);
+    traces.push_back(add_diagonal(matrices, {first, middle}, diagonal));
+    first += sensor.slopes();
+    traces.push_back(add_diagonal(matrices, {middle, first}, diagonal));
+  }
+  const double mean = std::reduce(traces.begin(), traces.end()) / model.mirror.actuators();
+  const auto [least, most] = std::ranges::minmax_element(traces);
+  const std::string found = "the diagonal of R*D averages " + to_string(mean);
+  if (*least == 0 && *most == 0) {
+    return "R or D is all zeros: " + found +
+           ", but R*D must be near -I; to hold back, lower the gain";
+  }
+  if (*least >= 0 && *most > 0) {
+    return "R has the wrong sign: " + found + ", but R*D must be near -I; negate R";
+  }
+  if (*most > -0.1 * *least) {
+    const auto part = most - traces.begin();
+    const std::string axis = model.sensors[part / 2].ready_slopes ? ""
+                             : part % 2 == 0                      ? "x "
+                                                                  : "y ";
+    return "R has the wrong sign for the " + axis + "slopes of sensor " + to_string(part / 2) +
+           "; R*D must be near -I";
+  }
+  if (mean < -2) return "R is too strong: " + found + ", not -1; are R and D in the same units?";
+  if (const auto worst = std::ranges::max_element(diagonal); *worst > 0.5) {
+    return "R has the wrong sign for actuator " + to_string(worst - diagonal.begin()) +
+           ": R*D has " + to_string(*worst) + " there, but must be near -I";
+  }
+  return {};
+}
+
+std::vector<double> times(const Matrix& matrix, const std::vector<double>& x) {
+  std::vector<double> result(matrix.rows);
+  for (int row = 0; row < matrix.rows; ++row) {
+    result[row] = std::transform_reduce(x.begin(), x.end(), matrix[row], 0.0);
+  }
+  return result;
+}
+
+// By power iteration. Each step reads the matrices, so it stops once two growths in a row are
+// `enough`.
+template <class Map>
+double spectral_radius(int size, bool (*enough)(double before, double growth), const Map& map) {
+  std::mt19937 random(1);
+  std::vector<double> x(size);
+  for (double& value : x) value = std::normal_distribution<>()(random);
+  const auto normalise = [&] {
+    const double length = std::sqrt(std::inner_product(x.begin(), x.end(), x.begin(), 0.0));
+    for (double& value : x) value = length > 0 ? value / length : 0;
+    return length;
+  };
+  normalise();
+  double before = 0;
+  double growth = 0;
+  for (int step = 0; step < 30; ++step) {
+    x = map(x);
+    before = std::exchange(growth, normalise());
+    if (step >= 2 && enough(before, growth)) break;
+  }
+  // With complex eigenvalues, the growth swings about the radius.
+  return std::sqrt(before * growth);
+}
+
+Fault check_strength(const Matrices& matrices) {
+  const double strength = strength_of(matrices);
+  const std::string found = "the strongest mode of R*D is -" + three_digits(strength) + ", not -1";
+  const std::string units = "; are R and D in the same units?";
+  if (strength > 2) return "R is too strong: " + found + units;
+  if (strength < 0.01) return "R is too weak: " + found + units;
+  // An integrator is only slower for a weak R. The other law never makes up for it.
+  if (strength >= kLeastStrength || matrices.law == LawKind::integrator) return {};
+  return "R is too weak: " + found +
+         ", and the pseudo-open-loop law would leave the rest uncorrected; "
+         "take any gain out of R, or set law = \"integrator\"";
+}
+
+}  // namespace
+
+Fault check_matrices(const Model& model, const Matrices& matrices) {
+  const int actuators = model.mirror.actuators();
+  Fault fault =
+      check_matrix("R", matrices.reconstructor, actuators, model.slopes(), "actuators x slopes");
+  if (!fault)
+    fault =
+        check_matrix("D", matrices.interaction, model.slopes(), actuators, "slopes x actuators");
+  if (!fault) fault = check_sign(model, matrices);
+  return fault ? fault : check_strength(matrices);
+}
+
+double strength_of(const Matrices& matrices) {
+  // A few strong modes take some steps to show among many weak ones.
+  const auto steady = [](double before, double growth) {
+    return before > kLeastStrength && std::abs(growth - before) < 3e-4;
+  };
+  return spectral_radius(matrices.reconstructor.rows, steady, [&](const std::vector<double>& x) {
+    return times(matrices.reconstructor, times(matrices.interaction, x));
+  });
+}
+
+// Exact for whole delays, and on the safe side between them.
+double gain_limit(const Model& model, const Terms& terms) {
+  if (terms.law != LawKind::integrator) return INFINITY;
+  return 2 * std::sin(std::numbers::pi / (4 * model.delay + 2)) / terms.strength;
+}
+
+double rounding_feedback(const Model& model, const Plan& plan, const Matrices& matrices,
+                         const Folded& folded) {
+  const Registration registration(model);
+  const auto negligible = [](double before, double growth) {
+    return std::max(before, growth) < kMostRoundingFeedback / 10;
+  };
+  return spectral_radius(plan.actuators, negligible, [&](const std::vector<double>& command) {
+    std::vector<double> slopes = times(matrices.interaction, command);
+    std::vector<double> by_column(plan.columns());
+    for (int i = 0; i < plan.columns(); ++i) by_column[i] = slopes[plan.slope_of[i]];
+    std::vector<double> error = folded.reconstructor.times(by_column);
+    error.resize(plan.actuators);
+
+    // `slopes` becomes all that the exact R would have met in this rank's two products.
+    std::fill(slopes.begin(), slopes.begin() + plan.slopes.first, 0);
+    std::fill(slopes.begin() + plan.slopes.end, slopes.end(), 0);
+    registration.resample(plan.slopes,
+                          std::span(slopes).subspan(plan.slopes.first, plan.slopes.size()));
+    if (folded.feedback.columns > 0) {
+      const auto own = std::span(command).subspan(plan.feedback.first, plan.feedback.size());
+      std::vector<double> shape(plan.actuators);
+      std::ranges::copy(own, shape.begin() + plan.feedback.first);
+      std::ranges::transform(slopes, times(matrices.interaction, shape), slopes.begin(),
+                             std::minus());
+      const std::vector<double> fed_back = folded.feedback.times(own);
+      for (int i = 0; i < plan.actuators; ++i)
+        error[i] += fed_back[i] + (1 - folded.terms.diagonal[i]) * shape[i];
+    }
+    std::ranges::transform(error, times(matrices.reconstructor, slopes), error.begin(),
+                           std::minus());
+    return error;
+  });
+}
+
+}  // namespace davit::rtc
