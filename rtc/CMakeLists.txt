@@ -27,7 +27,11 @@ if(DAVIT_SANITIZE)
 else()
   set(fast -O2)
 endif()
-davit_optimize(davit_rtc_core ${fast})
+if(alone)
+  target_compile_options(davit_rtc_core PRIVATE ${fast})
+else()
+  davit_optimize(davit_rtc_core ${fast})
+endif()
 
 if(CUDAToolkit_FOUND)
   # nvcc is called by hand because Debian 12's CMake knows no C++20 for it. The PTX serves later GPUs.

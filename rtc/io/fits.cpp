@@ -137,9 +137,8 @@ void write_cards(fitsfile* file, const std::vector<FitsCard>& cards, int& status
       fits_update_key_lng(file, key.c_str(), *whole, comment.c_str(), &status);
     } else if (const auto* real = std::get_if<double>(&value)) {
       fits_update_key_dbl(file, key.c_str(), *real, -15, comment.c_str(), &status);
-    } else {
-      fits_update_key_longstr(file, key.c_str(), std::get<std::string>(value).c_str(),
-                              comment.c_str(), &status);
+    } else if (const auto* text = std::get_if<std::string>(&value)) {
+      fits_update_key_longstr(file, key.c_str(), text->c_str(), comment.c_str(), &status);
     }
   }
 }

@@ -5,6 +5,7 @@
 #include <future>
 
 #include "common/json.h"
+#include "rtc/check/reference.h"
 #include "tests/cluster/rtc/telescope.h"
 #include "tests/support/test_sandbox.h"
 
@@ -143,12 +144,15 @@ TEST_F(RtcBench, ALabStartsFromMilkStreamsAndCalibratesWithHadamardPatterns) {
   EXPECT_EQ(values("loop/sensor0/valid.fits"), mask);
   EXPECT_THAT(refused("take loop reference"), HasSubstr("give --force"));
   json("take loop reference --frames 3 --force");
-  EXPECT_THAT(values("loop/sensor0/ref_slopes.fits"), testing::Each(testing::FloatNear(0, 0.01F)));
+  // The weights pull each centroid aside by about 0.01 pixel.
+  const sim::Optics optics({rtc::Alignment()});
+  rtc::Reference still(optics.model());
+  still.step(optics.expose(0, {}, 0), {{97, 160}, {160, 97}}, 0);
+  EXPECT_THAT(values("loop/sensor0/ref_slopes.fits"),
+              testing::Pointwise(testing::DoubleNear(0.003), still.slopes()));
 
   json("calibrate loop --hadamard --average 1");
-  EXPECT_LT(
-      relative_error(values("loop/D.fits"), sim::Optics({rtc::Alignment()}).interaction().values),
-      0.05);
+  EXPECT_LT(relative_error(values("loop/D.fits"), optics.interaction().values), 0.05);
   // With the shutter open, the dark has the spots, and nothing is left of them.
   json("take loop dark --frames 3 --force");
   EXPECT_THAT(refused("calibrate loop --force"), HasSubstr("sensor 0 has no light"));
@@ -187,7 +191,7 @@ TEST_F(RtcBench, ALoopOpensForAStreamThatIsReplacedAndTakesNewReferences) {
   must(rtc::write_fits(scratch / "loop/sensor0/ref_slopes.fits", {160}, std::vector(160, 50.0F)));
   EXPECT_EQ(json("load --sensors")["state"], "closed");
   EXPECT_TRUE(eventually([&] {
-    telescope->observe(1);
+    telescope->observe(25);
     return json("status loop")["residual"] > 40;
   }));
   EXPECT_GT(json("plot --out loop.svg")["frames"], 0);
