@@ -20,7 +20,7 @@ struct JobRequirements {
 
 // What a node has for that.
 struct NodeCapacity {
-  std::string partitions;  // Left for the caller to fill from `partitions()`.
+  std::string partitions;  // Left for the caller to fill from `schedule()`.
   Strings features;
   std::uint32_t processors = 0;
   std::uint64_t memory_mib = 0;
@@ -70,6 +70,16 @@ struct Job {
   std::string state_name;  // These two in the batch system's words: "FAILED", "NonZeroExitCode".
   std::string reason;
   std::string dependency;
+  // The scheduler has looked at it, and found nothing against it but the nodes.
+  bool judged = false;
+  bool over_a_limit = false;  // Or kept back by its partition or its reservation.
+  // It shows as unrunnable only because no node met Davit's preference.
+  bool preference_failed = false;
+  std::uint32_t priority = 0;
+  bool niced = false;
+  std::string qos;
+  std::string reservation;
+  std::optional<Duration> time_limit;  // None if it takes its partition's.
 };
 
 struct Node {
@@ -84,14 +94,57 @@ struct Node {
   bool rebooting = false;  // A reboot is asked for or under way.
   WallTime booted_at;
   NodeCapacity capacity;
+  bool away = false;            // It is down, asleep or does not answer.
+  std::string listed_features;  // Also those that are not active.
   bool operator==(const Node&) const = default;
+};
+
+struct Partition {
+  struct Access {
+    Strings allowed;  // Empty for all that are not denied.
+    Strings denied;
+  };
+  std::string name;
+  std::set<std::string> nodes;
+  bool up = true;  // It starts jobs.
+  std::optional<Duration> longest;
+  std::optional<Duration> usual;
+  std::uint32_t least_nodes = 0;
+  std::uint32_t most_nodes = std::numeric_limits<std::uint32_t>::max();
+  Access accounts;
+  Access qos;
+};
+
+struct Reservation {
+  std::string name;
+  std::set<std::string> nodes;
+  WallTime start;  // Of its next or present turn, if it repeats.
+  WallTime end;
+  bool flexible = false;  // Its jobs may run outside it.
+};
+
+struct Schedule {
+  std::vector<Partition> partitions;
+  std::vector<Reservation> reservations;
+
+  // Comma-separated.
+  std::string partitions_of(const std::string& node) const {
+    std::string names;
+    for (const Partition& partition : partitions) {
+      if (partition.nodes.contains(node)) names += partition.name + ",";
+    }
+    return names;
+  }
 };
 
 struct Controller {
   WallTime started_at;
   Duration prolog_limit{};  // After this long it kills a prolog. Zero if never.
   bool can_reboot = false;
-  bool hides_nodes = false;  // From ordinary users.
+  bool enforces_accounts = false;  // Otherwise a user can name any account.
+  bool private_jobs = false;       // It hides a user's jobs from other users.
+  bool private_nodes = false;
+  bool first_come_first_served = false;  // A job that it releases goes to the back of the queue.
 };
 
 // Any thread may call any of these. They fail with `unavailable` if the controller does not
@@ -114,15 +167,28 @@ class BatchSystem {
   virtual Result<> add_remark(const Job&, const std::string&) { return cannot("remark on a job"); }
   // Also undoes `move_to_top`.
   virtual Result<> release(JobId id) = 0;
+  virtual Result<> set_priority(JobId, std::uint32_t) { return cannot("reorder its queue"); }
+  virtual Result<> drop_preference(JobId) { return cannot("change a job's preference"); }
   // Puts a pending job at the head of the queue.
   virtual Result<> move_to_top(JobId) { return cannot("reorder its queue"); }
   virtual Result<> set_comment(JobId, const std::string&) { return cannot("comment on a job"); }
+
+  // Gives a pending job this AdminComment, and the features of version `to` for those of `from`.
+  virtual Result<> change_version(JobId, const std::string& /*admin_comment*/,
+                                  const FirmwareId& /*from*/, const FirmwareId& /*to*/) {
+    return cannot("change a job's firmware");
+  }
 
   virtual Result<Node> node(const std::string& name) = 0;
   virtual Result<std::vector<Node>> nodes() = 0;
   // Runs on the node itself. Keeps the site's own features and resources. Returns what it wrote,
   // which has fewer cards than `offer` if the batch system is configured for fewer.
   virtual Result<Offer> publish(const std::string& node, const Offer& offer) = 0;
+  // For nodes that have no agent to do it. Their features are all as that one's; the site's stay.
+  virtual Result<> publish_features(const Strings& /*nodes*/, const Node& /*one_of_them*/,
+                                    const Offer&) {
+    return {};
+  }
   virtual Result<> drain(const std::string& node, const std::string& reason) = 0;
   virtual Result<> undrain(const std::string& node) = 0;
 
@@ -131,8 +197,7 @@ class BatchSystem {
   // As soon as the node is idle. Its drain stays.
   virtual Result<> reboot(const std::string&) { return cannot("reboot a node"); }
 
-  // A comma-separated list for each node.
-  virtual Result<std::map<std::string, std::string>> partitions() { return {}; }
+  virtual Result<Schedule> schedule() { return {}; }
   virtual Result<Controller> controller() = 0;
 
  private:

@@ -27,6 +27,8 @@ std::string loaded_feature(const FirmwareId& firmware);
 // Whether a constraint has a term of that kind.
 bool names_loaded_firmware(std::string_view constraint);
 
+// The constraint with the features of `to` in place of those of `from`.
+std::string with_version(std::string_view constraint, const FirmwareId& from, const FirmwareId& to);
 // The node is in the zone.
 std::string zone_feature(const std::string& zone);
 // All of a board's cards in the node have the shell.
@@ -35,6 +37,7 @@ std::string shell_feature(const std::string& shell);
 bool is_firmware_feature(std::string_view feature);
 // The node's port carries the service level.
 std::string service_level_feature(int level);
+bool is_service_level_feature(std::string_view feature);
 
 // Davit's features in a comma-separated list, or in a constraint.
 std::set<std::string> own_features(std::string_view list);

@@ -1,6 +1,7 @@
 #include "batch/request.h"
 
 #include "common/model/names.h"
+#include "common/os/accounts.h"
 
 namespace davit::batch {
 namespace {
@@ -30,7 +31,8 @@ bool is_complete(const Request& request) {
     if (share.cards == 0 || share.digests.empty()) return false;
     in_mix += share.cards;
   }
-  return (!request.file.empty() || request.firmware.name.empty() == request.digests.empty()) &&
+  return (request.file.empty() ? request.firmware.name.empty() == request.digests.empty()
+                               : !request.shells.empty()) &&
          request.modules.empty() == request.from.empty() &&
          (request.mix.empty() || in_mix == request.cards) &&
          (request.cards > 0 ? !request.board.empty() : !request.programs());
@@ -59,6 +61,9 @@ Result<> read_pin_field(Request& request, std::string_view field) {
     request.service_level = TRY(bounded_number(key, value, 15));
   } else if (key == "class") {
     request.service_class = value;
+  } else if (key == "class_groups") {
+    for (const auto& name : split(value, ","))
+      request.class_groups.push_back(percent_decoded(name));
   } else if (key == "zone") {
     request.zone = value;
   } else if (key == "modules") {
@@ -70,6 +75,7 @@ Result<> read_pin_field(Request& request, std::string_view field) {
     }
   } else if (key == "file") {
     request.file = percent_decoded(value);
+
   } else if (key == "shells") {
     for (const auto& shell : split(value, ",")) request.shells.push_back(percent_decoded(shell));
   } else {
@@ -77,6 +83,10 @@ Result<> read_pin_field(Request& request, std::string_view field) {
     return fail(ErrorKind::invalid, R"("{}" is unknown to this release)", printable(key));
   }
   return {};
+}
+
+bool is_pin(std::string_view word) {
+  return word.starts_with(kPinPrefix) && word.find_first_of("0123456789") == kPinPrefix.size();
 }
 
 Result<Request> parse_pin(std::string_view pin) {
@@ -122,14 +132,42 @@ Result<Request> request_for(const CardRequest& card_request) {
   return request;
 }
 
+std::string repinned(std::string_view admin_comment, const FirmwareId& from, const FirmwareId& to,
+                     const Strings& digests) {
+  std::string comment(admin_comment);
+  const Strings words = split(comment, " \t\n");
+  const auto pin = std::ranges::find_if(words, is_pin);
+  if (pin == words.end()) return comment;
+  Strings fields = split(*pin, ";");
+  std::erase_if(fields, [](const std::string& field) { return field.starts_with("image="); });
+  for (std::string& field : fields) {
+    if (field.starts_with("fw=")) {
+      field = fmt::format("fw={};image={}", to.text(), join(digests, ";image="));
+    } else if (field.starts_with("from=")) {
+      Strings firmwares = split(field.substr(field.find('=') + 1), ",");
+      std::ranges::replace(firmwares, from.text(), to.text());
+      field = "from=" + join(firmwares, ",");
+    }
+  }
+  return comment.replace(comment.find(*pin), pin->size(), join(fields, ";"));
+}
+
+Result<> check_class_access(const Request& request, uid_t user) {
+  if (request.class_groups.empty() || is_in_any_group(user, request.class_groups)) return {};
+  return fail(ErrorKind::denied,
+              R"(--ib-sl: you are not among the users of class "{}"; ask an administrator)",
+              request.service_class);
+}
+
 Result<std::optional<Request>> parse_request(std::string_view admin_comment) {
   constexpr std::string_view kSubject = "cannot use the request in the job's AdminComment";
   std::optional<Request> request;
-  for (const std::string& word : split(admin_comment, " \t\n")) {
-    const bool has_version = word.find_first_of("0123456789") == kPinPrefix.size();
-    if (!word.starts_with(kPinPrefix) || !has_version) continue;
+  const Strings words = split(admin_comment, " \t\n");
+  for (const std::string& word : words) {
+    if (!is_pin(word)) continue;
     if (request) return fail(ErrorKind::invalid, "{}: there are two", kSubject);
     request = TRY(about(kSubject, parse_pin(word)));
+    request->follows_current = contains(words, "davit:follows-current");
   }
   return request;
 }

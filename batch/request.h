@@ -22,7 +22,8 @@ struct Request {
   Strings digests;      // The firmware's images for this board.
   std::optional<int> service_level;
   std::string service_class;
-  std::string zone;  // Empty in a cluster that has only one.
+  Strings class_groups;  // If davit.lua could not tell: the user must be in one of these.
+  std::string zone;      // Empty in a cluster that has only one.
 
   // In place of `firmware`: modules, and the firmwares that offer them all.
   Strings modules;
@@ -37,6 +38,7 @@ struct Request {
 
   int cards_per_task = 0;
   bool fresh = false;
+  bool follows_current = false;  // The user named no version.
 
   bool programs() const {
     return !digests.empty() || !from.empty() || !file.empty() || !mix.empty();
@@ -49,6 +51,13 @@ struct Request {
 
 // It has no board and no version yet: the node finds those.
 Result<Request> request_for(const CardRequest& card_request);
+
+// The comment, with version `to` and its `digests` in its pin in place of version `from`.
+std::string repinned(std::string_view admin_comment, const FirmwareId& from, const FirmwareId& to,
+                     const Strings& digests);
+
+// Asks the name service about `class_groups`, if there are any.
+Result<> check_class_access(const Request& request, uid_t user);
 
 // Nothing if the comment has no pin.
 Result<std::optional<Request>> parse_request(std::string_view admin_comment);

@@ -12,6 +12,7 @@
 #include "batch/gres.h"
 #include "batch/slurm_records.h"
 #include "batch/slurm_release.h"
+#include "common/hostlist.h"
 #include "common/os/subprocess.h"
 
 namespace davit::batch {
@@ -88,8 +89,10 @@ auto read_job(JobId id, const Read& read)
   return fail(ErrorKind::not_found, "Slurm has no job {}", number(id));
 }
 
-bool is_held_with_own_preference(const slurm_job_info_t& info) {
-  return to_job(info).held_as_unrunnable && names_loaded_firmware(text_of(info.prefer));
+bool enforces_accounts(const slurm_conf_t& conf) {
+  constexpr unsigned kAssociations = 1;  // ACCOUNTING_ENFORCE_ASSOCS, which is in no public header.
+  return (conf.accounting_storage_enforce & kAssociations) != 0 &&
+         text_of(conf.accounting_storage_type).ends_with("slurmdbd");
 }
 
 class Slurm : public BatchSystem {
@@ -157,20 +160,34 @@ class Slurm : public BatchSystem {
   Result<> release(JobId id) override {
     job_desc_msg_t update = job_update(id);
     update.priority = INFINITE;
+    const auto [job, has_own_preference] = TRY(read_job(id, [](const slurm_job_info_t& info) {
+      return std::pair(to_job(info), names_loaded_firmware(text_of(info.prefer)));
+    }));
     // 24.11 would hold it again if its preferred nodes can never fit it.
     std::string no_preference;
-    if (read_job(id, is_held_with_own_preference).value_or(false))
-      update.prefer = no_preference.data();
+    if (job.held_as_unrunnable && has_own_preference) update.prefer = no_preference.data();
+    std::string comment = without_hold_mark(job.comment);
+    if (job.held_at_submission) update.comment = comment.data();
     if (slurm_update_job(&update) == SLURM_SUCCESS) return {};
     return slurm_failure(fmt::format("release job {}", number(id)));
   }
 
-  Result<> move_to_top(JobId id) override {
+  Result<> set_priority(JobId id, std::uint32_t priority) override {
     job_desc_msg_t update = job_update(id);
-    update.priority = kTopPriority;
+    update.priority = priority;
     if (slurm_update_job(&update) == SLURM_SUCCESS) return {};
-    return slurm_failure(fmt::format("raise the priority of job {}", number(id)));
+    return slurm_failure(fmt::format("set the priority of job {}", number(id)));
   }
+
+  Result<> drop_preference(JobId id) override {
+    std::string none;
+    job_desc_msg_t update = job_update(id);
+    update.prefer = none.data();
+    if (slurm_update_job(&update) == SLURM_SUCCESS) return {};
+    return slurm_failure(fmt::format("update job {}", number(id)));
+  }
+
+  Result<> move_to_top(JobId id) override { return set_priority(id, kTopPriority); }
 
   Result<> set_comment(JobId id, const std::string& comment) override {
     std::string text = comment;
@@ -178,6 +195,21 @@ class Slurm : public BatchSystem {
     update.comment = text.data();
     if (slurm_update_job(&update) == SLURM_SUCCESS) return {};
     return slurm_failure(fmt::format("comment on job {}", number(id)));
+  }
+
+  Result<> change_version(JobId id, const std::string& admin_comment, const FirmwareId& from,
+                          const FirmwareId& to) override {
+    auto [features, prefer] = TRY(read_job(id, [&](const slurm_job_info_t& info) {
+      return std::pair(with_version(text_of(info.features), from, to),
+                       with_version(text_of(info.prefer), from, to));
+    }));
+    std::string comment = admin_comment;
+    job_desc_msg_t update = job_update(id);
+    update.admin_comment = comment.data();
+    update.features = features.data();
+    if (!prefer.empty()) update.prefer = prefer.data();
+    if (slurm_update_job(&update) == SLURM_SUCCESS) return {};
+    return slurm_failure(fmt::format("change job {}", number(id)));
   }
 
   Result<Node> node(const std::string& name) override {
@@ -222,13 +254,26 @@ class Slurm : public BatchSystem {
     return written;
   }
 
+  Result<> publish_features(const Strings& nodes, const Node& one_of_them,
+                            const Offer& offer) override {
+    std::string names = compress_hostlist(nodes);
+    std::set<std::string> listed = offer.possible;
+    listed.insert(offer.features.begin(), offer.features.end());
+    std::string available = merge_features(one_of_them.listed_features, listed);
+    std::string active = merge_features(join(one_of_them.capacity.features, ","), offer.features);
+    update_node_msg_t update = node_update(names);
+    update.features = available.data();
+    update.features_act = active.data();
+    return send_update(update);
+  }
+
   Result<> drain(const std::string& node, const std::string& reason) override {
     std::string name = node;
     std::string text = reason;
     update_node_msg_t update = node_update(name);
     update.node_state = NODE_STATE_DRAIN;
     update.reason = text.data();
-    update.reason_uid = ::getuid();
+    compat::sign_reason(update);
     return send_update(update);
   }
 
@@ -241,18 +286,23 @@ class Slurm : public BatchSystem {
     return {};
   }
 
-  Result<std::map<std::string, std::string>> partitions() override {
-    partition_info_msg_t* message = nullptr;
-    if (slurm_load_partitions(0, &message, SHOW_ALL) != SLURM_SUCCESS) {
+  Result<Schedule> schedule() override {
+    partition_info_msg_t* partitions = nullptr;
+    if (slurm_load_partitions(0, &partitions, SHOW_ALL) != SLURM_SUCCESS) {
       return slurm_failure("list partitions");
     }
-    const Owned<partition_info_msg_t> owned(message, slurm_free_partition_info_msg);
-    std::map<std::string, std::string> by_node;
-    for (const auto& info : std::span(message->partition_array, message->record_count)) {
-      for (const std::string& node : nodes_in(info.nodes))
-        by_node[node] += text_of(info.name) + ",";
+    const Owned<partition_info_msg_t> owned(partitions, slurm_free_partition_info_msg);
+    reserve_info_msg_t* reservations = nullptr;
+    if (slurm_load_reservations(0, &reservations) != SLURM_SUCCESS) {
+      return slurm_failure("list reservations");
     }
-    return by_node;
+    const Owned<reserve_info_msg_t> also_owned(reservations, slurm_free_reservation_info_msg);
+    Schedule found;
+    std::ranges::transform(std::span(partitions->partition_array, partitions->record_count),
+                           std::back_inserter(found.partitions), to_partition);
+    std::ranges::transform(std::span(reservations->reservation_array, reservations->record_count),
+                           std::back_inserter(found.reservations), to_reservation);
+    return found;
   }
 
   Result<Controller> controller() override {
@@ -263,7 +313,10 @@ class Slurm : public BatchSystem {
     return Controller{WallTime(std::chrono::seconds(conf->boot_time)),
                       std::chrono::seconds(seconds >= NO_VAL16 ? 0 : seconds),
                       conf->reboot_program != nullptr,
-                      (conf->private_data & PRIVATE_DATA_NODES) != 0};
+                      enforces_accounts(*conf),
+                      (conf->private_data & PRIVATE_DATA_JOBS) != 0,
+                      (conf->private_data & PRIVATE_DATA_NODES) != 0,
+                      text_of(conf->priority_type) == "priority/basic"};
   }
 
  private:

@@ -1,5 +1,7 @@
 #include "batch/slurm_records.h"
 
+#include <array>
+
 #include "batch/gres.h"
 #include "batch/slurm_release.h"
 #include "common/hostlist.h"
@@ -31,11 +33,22 @@ JobRequirements needs_of(const slurm_job_info_t& info) {
           per_node ? info.pn_min_memory : 0, resource_names(info.tres_per_node)};
 }
 
+// As davit.lua writes them.
+constexpr std::array<std::string_view, 3> kHoldMarks{
+    "davit: needs a shell change", "davit: waits for its image", "davit: waits for its cards"};
+
 // A user can forge the mark, but only to have a hold lifted that they could lift themselves.
 bool is_held_at_submission(const slurm_job_info_t& info) {
+  const std::string comment = text_of(info.comment);
   return state_of(info) == Job::State::pending && info.priority == 0 &&
-         info.state_reason == WAIT_HELD_USER &&
-         text_of(info.comment).find("davit: needs a shell change") != std::string::npos;
+         info.state_reason == WAIT_HELD_USER && without_hold_mark(comment) != comment;
+}
+
+// Slurm gives these reasons only once a job has passed its limits.
+bool waits_for_nodes(const slurm_job_info_t& info) {
+  constexpr auto kReasons = std::to_array<std::uint32_t>(
+      {FAIL_BAD_CONSTRAINTS, WAIT_PRIORITY, WAIT_RESOURCES, WAIT_NODE_NOT_AVAIL});
+  return state_of(info) == Job::State::pending && contains(kReasons, info.state_reason);
 }
 
 bool is_eligible(const slurm_job_info_t& info) {
@@ -43,6 +56,21 @@ bool is_eligible(const slurm_job_info_t& info) {
                     !is_held_at_submission(info);
   return state_of(info) == Job::State::pending && !held && text_of(info.dependency).empty() &&
          info.eligible_time <= std::time(nullptr);
+}
+
+std::optional<Duration> minutes_of(std::uint32_t minutes) {
+  if (minutes == NO_VAL || minutes == INFINITE) return std::nullopt;
+  return std::chrono::minutes(minutes);
+}
+
+std::set<std::string> node_set(const char* hostlist) {
+  const Strings nodes = nodes_in(hostlist);
+  return {nodes.begin(), nodes.end()};
+}
+
+Partition::Access access_of(const char* allowed, const char* denied) {
+  return {split(text_of(allowed) == "ALL" ? "" : text_of(allowed), ","),
+          split(text_of(denied), ",")};
 }
 
 bool is_busy(std::uint32_t state) {
@@ -69,33 +97,45 @@ Strings nodes_in(const char* hostlist) {
 
 Job to_job(const slurm_job_info_t& info) {
   const Job::State state = state_of(info);
-  return {.id = compat::id_of(info),
-          .run = info.restart_cnt,
-          .user = info.user_id,
-          .state = state,
-          .held_as_unrunnable = state == Job::State::pending && info.priority == 0 &&
-                                info.state_reason == FAIL_BAD_CONSTRAINTS,
-          .held_at_submission = is_held_at_submission(info),
-          .script_host = info.batch_flag != 0 ? text_of(info.batch_host) : "",
-          .started_at = WallTime(std::chrono::seconds(info.start_time)),
-          .node_count = info.num_nodes,
-          .admin_comment = text_of(info.admin_comment),
-          .constraint = text_of(info.features),
-          .group = info.group_id,
-          .name = printable(text_of(info.name)),
-          .account = text_of(info.account),
-          .partition = text_of(info.partition),
-          .requeueable = info.batch_flag != 0 && info.requeue != 0,
-          .ends_at = WallTime(std::chrono::seconds(info.end_time)),
-          .nodes = nodes_in(info.nodes),
-          .submitted_at = WallTime(std::chrono::seconds(info.submit_time)),
-          .eligible = is_eligible(info),
-          .at_top = info.priority == kTopPriority,
-          .comment = text_of(info.comment),
-          .needs = needs_of(info),
-          .state_name = text_of(slurm_job_state_string(info.job_state & JOB_STATE_BASE)),
-          .reason = text_of(compat::reason_name(info.state_reason)),
-          .dependency = printable(text_of(info.dependency))};
+  return {
+      .id = compat::id_of(info),
+      .run = info.restart_cnt,
+      .user = info.user_id,
+      .state = state,
+      .held_as_unrunnable = state == Job::State::pending && info.priority == 0 &&
+                            info.state_reason == FAIL_BAD_CONSTRAINTS,
+      .held_at_submission = is_held_at_submission(info),
+      .script_host = info.batch_flag != 0 ? text_of(info.batch_host) : "",
+      .started_at = WallTime(std::chrono::seconds(info.start_time)),
+      .node_count = info.num_nodes,
+      .admin_comment = text_of(info.admin_comment),
+      .constraint = text_of(info.features),
+      .group = info.group_id,
+      .name = printable(text_of(info.name)),
+      .account = text_of(info.account),
+      .partition = text_of(info.partition),
+      .requeueable = info.batch_flag != 0 && info.requeue != 0,
+      .ends_at = WallTime(std::chrono::seconds(info.end_time)),
+      .nodes = nodes_in(info.nodes),
+      .submitted_at = WallTime(std::chrono::seconds(info.submit_time)),
+      .eligible = is_eligible(info),
+      .at_top = info.priority == kTopPriority,
+      .comment = text_of(info.comment),
+      .needs = needs_of(info),
+      .state_name = text_of(slurm_job_state_string(info.job_state & JOB_STATE_BASE)),
+      .reason = text_of(compat::reason_name(info.state_reason)),
+      .dependency = printable(text_of(info.dependency)),
+      .judged = waits_for_nodes(info),
+      .over_a_limit =
+          info.priority != 0 && info.state_reason != WAIT_NO_REASON && !waits_for_nodes(info),
+      .preference_failed = state == Job::State::pending && info.priority != 0 &&
+                           info.state_reason == FAIL_BAD_CONSTRAINTS &&
+                           names_loaded_firmware(text_of(info.prefer)),
+      .priority = info.priority,
+      .niced = info.nice != NICE_OFFSET,
+      .qos = text_of(info.qos),
+      .reservation = text_of(info.resv_name),
+      .time_limit = info.time_limit == INFINITE ? Duration::max() : minutes_of(info.time_limit)};
 }
 
 Job to_job_on(const slurm_job_info_t& info, const std::string& node) {
@@ -116,6 +156,33 @@ Offer offer_shown(const node_info_t& info) {
   return offer;
 }
 
+Partition to_partition(const partition_info_t& info) {
+  return {text_of(info.name),
+          node_set(info.nodes),
+          (info.state_up & PARTITION_SCHED) != 0,
+          minutes_of(info.max_time),
+          minutes_of(info.default_time),
+          info.min_nodes,
+          info.max_nodes,
+          access_of(info.allow_accounts, info.deny_accounts),
+          access_of(info.allow_qos, info.deny_qos)};
+}
+
+Reservation to_reservation(const reserve_info_t& info) {
+  return {text_of(info.name), node_set(info.node_list),
+          WallTime(std::chrono::seconds(info.start_time)),
+          WallTime(std::chrono::seconds(info.end_time)), (info.flags & RESERVE_FLAG_FLEX) != 0};
+}
+
+std::string without_hold_mark(const std::string& comment) {
+  for (const std::string_view mark : kHoldMarks) {
+    const std::string after_own = fmt::format(" ({})", mark);
+    if (comment == mark) return "";
+    if (comment.ends_with(after_own)) return comment.substr(0, comment.size() - after_own.size());
+  }
+  return comment;
+}
+
 Node to_node(const node_info_t& info) {
   const bool down = (info.node_state & NODE_STATE_BASE) == NODE_STATE_DOWN;
   const bool drained = (info.node_state & NODE_STATE_DRAIN) != 0;
@@ -133,7 +200,10 @@ Node to_node(const node_info_t& info) {
               (info.node_state & (NODE_STATE_REBOOT_REQUESTED | NODE_STATE_REBOOT_ISSUED)) != 0,
           .booted_at = WallTime(std::chrono::seconds(info.boot_time)),
           .capacity = {"", split(text_of(info.features_act), ","), info.cpus, info.real_memory,
-                       resource_names(info.gres)}};
+                       resource_names(info.gres)},
+          .away = down || (info.node_state & (NODE_STATE_NO_RESPOND | NODE_STATE_POWERED_DOWN |
+                                              NODE_STATE_POWERING_DOWN)) != 0,
+          .listed_features = text_of(info.features)};
 }
 
 }  // namespace davit::batch

@@ -17,6 +17,10 @@ Job to_job(const slurm_job_info_t& info);
 // With what it has on that node.
 Job to_job_on(const slurm_job_info_t& info, const std::string& node);
 Offer offer_shown(const node_info_t& info);
+Partition to_partition(const partition_info_t& info);
+Reservation to_reservation(const reserve_info_t& info);
+// A job's comment without the mark of davit.lua's hold.
+std::string without_hold_mark(const std::string& comment);
 Node to_node(const node_info_t& info);
 
 }  // namespace davit::batch

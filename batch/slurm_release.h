@@ -3,6 +3,7 @@
 
 #include <slurm/slurm.h>
 #include <slurm/slurm_version.h>
+#include <unistd.h>
 
 #include "batch/batch_system.h"
 
@@ -42,9 +43,11 @@ inline int complete_job(JobId id, std::uint32_t status) {
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
 inline slurm_step_id_t argument(JobId id) { return whole_job(id); }
 inline void free_conf(slurm_conf_t* conf) { slurm_free_conf(conf); }
+inline void sign_reason(update_node_msg_t& /*update*/) {}
 #else
 inline std::uint32_t argument(JobId id) { return number(id); }
 inline void free_conf(slurm_conf_t* conf) { slurm_free_ctl_conf(conf); }
+inline void sign_reason(update_node_msg_t& update) { update.reason_uid = ::getuid(); }
 #endif
 
 inline const char* reason_name(std::uint32_t reason) {

@@ -43,6 +43,7 @@ davitd runs beside slurmctld and keeps the firmware catalog.
 %package agent
 Summary:        Davit's node agent
 Requires:       %{same davit}
+Requires:       nftables
 %description agent
 The daemon for compute and login nodes, which leases, programs and wipes cards.
 
@@ -55,7 +56,7 @@ The SPANK plugin and the job submit script. Rebuild them for each Slurm release.
 %package -n libdavit-scr
 Summary:        Multi-level checkpoint and restart library for MPI programs
 %description -n libdavit-scr
-A library with the C and Fortran API of SCR, and its headers.
+A library with the C, Fortran and Python API of SCR, and its headers.
 
 %package rtc
 Summary:        Davit's real-time loop

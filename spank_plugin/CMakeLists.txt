@@ -4,7 +4,7 @@ davit_library(davit_plugin_logic SOURCES ${logic} LINK davit_common)
 
 # The plugin is loaded into every srun, sbatch and slurmstepd.
 davit_module(spank_davit EXPORTS exports.map
-  SOURCES spank.cpp job_hooks.cpp options.cpp own_image.cpp step_hooks.cpp task_hooks.cpp ${logic} LINK davit_thin)
+  SOURCES spank.cpp job_hooks.cpp options.cpp own_image.cpp step_hooks.cpp task_hooks.cpp ../batch/slurm_step.cpp ${logic} LINK davit_thin)
 target_include_directories(spank_davit SYSTEM PRIVATE ${SLURM_INCLUDE_DIR})
 
 davit_data(davit.lua)

@@ -35,7 +35,11 @@ local placement, read_snapshot, text = import("placement"), import("snapshot"), 
 local given, options = import("given"), import("options")
 local layouts_for, nodes_for = import("layout"), import("nodes")
 
-local HOLD_MARK = "davit: needs a shell change"
+-- In the comment of a job that is held only so that Slurm accepts it.
+local HOLD_MARKS = { shell = "davit: needs a shell change", image = "davit: waits for its image",
+  cards = "davit: waits for its cards" }
+-- A word apart from the pin, since only davitd reads it and older agents refuse a key that is new.
+local FOLLOWS_CURRENT = "davit:follows-current"
 
 -- Returns the pin in an AdminComment, if any, and the comment without it.
 local function take_pin(comment)
@@ -66,23 +70,23 @@ local function ask_for_cards(job_desc, part_list, snapshot, asked)
   local stated, others = gres.take_cards(job_desc.tres_per_node)
   stated = stated or {}
   local function pin_layout(layout)
-    local board, fields, needs_shell = cards.pin(snapshot, job_desc, { board = stated.board,
+    local board, fields, awaited = cards.pin(snapshot, job_desc, { board = stated.board,
       count = layout.count, nodes = nodes_for(snapshot, job_desc, part_list, layout.nodes) }, asked)
     gres.set_cards(job_desc, others, board, layout.count)
     if layout.tasks then job_desc.ntasks_per_node = layout.tasks end
     if layout.nodes then job_desc.min_nodes = layout.nodes end
-    return fields, needs_shell
+    return fields, awaited
   end
-  local fields, needs_shell =
+  local fields, awaited =
     text.first_that_serves(layouts_for(snapshot, job_desc, asked, stated.count), pin_layout)
   if not asked.firmware and not asked.modules then
     placement.exclude(job_desc, (snapshot("unmanaged")[1] or {})[1])
   end
   -- Slurm refuses a job that no node can serve yet, unless it is held. davitd lets it go again.
-  if needs_shell and job_desc.priority ~= 0 then
+  if awaited and job_desc.priority ~= 0 then
     job_desc.priority = 0
-    local own = job_desc.comment or ""
-    job_desc.comment = own == "" and HOLD_MARK or own .. " (" .. HOLD_MARK .. ")"
+    local own, mark = job_desc.comment or "", HOLD_MARKS[awaited]
+    job_desc.comment = own == "" and mark or own .. " (" .. mark .. ")"
   end
   return fields
 end
@@ -103,11 +107,17 @@ local function submit(job_desc, part_list)
   if not needs_cards and not asked.class then return end
 
   local snapshot = read_snapshot(davit.snapshot)
-  local pin, class, class_feature = "davit:1", nil, nil
-  if asked.class then class, class_feature = classes.submit(job_desc, snapshot, asked.class) end
-  if class then pin = pin .. string.format(";sl=%d;class=%s", class.level, class.name) end
+  local class_fields, class_feature = "", nil
+  if asked.class then
+    class_fields, class_feature = classes.submit(job_desc, snapshot, asked.class)
+  end
+  local pin = "davit:1" .. class_fields
   if needs_cards then pin = pin .. ask_for_cards(job_desc, part_list, snapshot, asked) end
   place(job_desc, nil, pin, class_feature)
+  if (pin:find(";fw=") or pin:find(";from=")) and not (asked.firmware or ""):find("@")
+    and not comment:find(FOLLOWS_CURRENT, 1, true) then
+    pin = pin .. " " .. FOLLOWS_CURRENT
+  end
   job_desc.admin_comment = with_pin(comment, pin)
 end
 
@@ -122,8 +132,10 @@ local function modify(job_desc, job_rec)
   end
   -- After anybody's hold or release, a hold is no longer Davit's to lift.
   if pin and given(job_desc.priority) and not job_desc.comment then
-    local rest, marks = (job_rec.comment or ""):gsub(HOLD_MARK, "davit: submitted")
-    if marks > 0 then job_desc.comment = rest end
+    for _, mark in pairs(HOLD_MARKS) do
+      local rest, found = (job_rec.comment or ""):gsub(mark, "davit: submitted")
+      if found > 0 then job_desc.comment = rest end
+    end
   end
 
   gres.refuse_other_card_requests(job_desc)
@@ -139,7 +151,12 @@ local function modify(job_desc, job_rec)
   local class_feature = pinned("class") and classes.modify(job_desc, job_rec,
     function() return read_snapshot(davit.snapshot) end,
     { name = pinned("class"), level = tonumber(pinned("sl")) })
-  if job_desc.features or (job_desc.prefer or "") ~= "" then
+  -- davitd moves a job to another version with its pin and its features at once. Slurm would
+  -- take the pin alone if the job has just started.
+  local new_pin = comment and take_pin(comment)
+  if new_pin and new_pin ~= pin and job_desc.features then
+    if job_rec.job_state % 256 ~= 0 then text.refuse("the job is no longer pending") end
+  elseif job_desc.features or (job_desc.prefer or "") ~= "" then
     place(job_desc, job_rec, pin, class_feature)
   end
 end

@@ -1,10 +1,9 @@
 // The hooks that run in slurmstepd itself, which serves one step.
 
 #include <sched.h>
-#include <slurm/slurm.h>
-#include <slurm/slurm_version.h>
 #include <unistd.h>
 
+#include "batch/slurm_step.h"
 #include "common/ipc/agent_calls.h"
 #include "common/os/card_view.h"
 #include "common/os/confinement.h"
@@ -17,38 +16,10 @@ namespace {
 
 constexpr Duration kStepEndTimeout = 5s;
 
-// Not the batch script, salloc's shell or the step for ssh sessions, which have all of the job's.
-bool was_started_by_srun(StepId id) { return id.step <= SLURM_MAX_NORMAL_STEP_ID; }
-
 std::size_t tasks_on_node(spank_t spank) {
   std::uint32_t count = 1;
   spank_get_item(spank, S_JOB_LOCAL_TASK_COUNT, &count);
   return count;
-}
-
-// Slurm tells a plugin nothing of a resource without device files. It is slurmstepd's own libslurm
-// that answers.
-Result<std::optional<std::size_t>> ask_slurm_for_cards(StepId id) {
-  job_step_info_response_msg_t* message = nullptr;
-#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(25, 11, 0)
-  slurm_step_id_t step{.job_id = number(id.job), .step_het_comp = NO_VAL, .step_id = id.step};
-  const int status = slurm_get_job_steps(&step, &message, SHOW_ALL);
-#else
-  const int status = slurm_get_job_steps(0, number(id.job), id.step, &message, SHOW_ALL);
-#endif
-  if (status != SLURM_SUCCESS) {
-    return fail("Slurm does not say how many cards the step has: {}", slurm_strerror(errno));
-  }
-  const std::unique_ptr<job_step_info_response_msg_t, void (*)(job_step_info_response_msg_t*)>
-      owned(message, slurm_free_job_step_info_response_msg);
-  if (message->job_step_count == 0) return std::nullopt;
-  const job_step_info_t& info = message->job_steps[0];
-  Strings lists;
-  for (const char* list :
-       {info.tres_per_node, info.tres_per_step, info.tres_per_socket, info.tres_per_task}) {
-    if (list != nullptr) lists.emplace_back(list);
-  }
-  return cards_in_tres(lists);
 }
 
 Cpus cpus_of(pid_t task) {
@@ -71,10 +42,10 @@ Result<StepRequest> read_request(StepId id, const JobFile& job, const Options& a
   }
   for (const pid_t task : tasks) request.tasks.push_back(cpus_of(task));
   if (!job.leased) return request;
-  const auto cards = ask_slurm_for_cards(id);
+  const auto lists = batch::resources_of_step(id);
   // With one card there is nothing to get wrong but --gres=none.
-  if (job.cards.size() > 1) TRY(cards);
-  request.cards = cards.value_or(std::nullopt);
+  if (job.cards.size() > 1) TRY(lists);
+  if (lists && *lists) request.cards = cards_in_tres(**lists);
   return request;
 }
 
@@ -121,7 +92,8 @@ Result<StepFile> choose_and_confine(spank_t spank, const Arguments& arguments,
   const StepId id = TRY(step_of(spank));
   const JobFile job = arguments.run_dir.read_job(id.job).value_or(JobFile());
   const Options asked = is_heterogeneous(spank) ? Options() : remembered_options();
-  const bool chooses = was_started_by_srun(id) && (!job.cards.empty() || asked.cards_per_task);
+  const bool chooses =
+      batch::kind_of(id) == batch::StepKind::srun && (!job.cards.empty() || asked.cards_per_task);
   // Before the lock, since slurmctld may be slow.
   const Result<StepRequest> request = chooses ? read_request(id, job, asked, tasks) : StepRequest();
 
@@ -160,7 +132,7 @@ Result<> give_cards_to_step(spank_t spank, const Arguments& arguments) {
 Result<> end_task(spank_t spank, const Arguments& arguments) {
   static std::size_t ended = 0;
   const StepId id = TRY(step_of(spank));
-  if (++ended != tasks_on_node(spank) || id.step == SLURM_EXTERN_CONT ||
+  if (++ended != tasks_on_node(spank) || batch::kind_of(id) == batch::StepKind::ssh ||
       !TRY(arguments.run_dir.read_job(id.job)).leased) {
     return {};
   }
@@ -168,7 +140,8 @@ Result<> end_task(spank_t spank, const Arguments& arguments) {
   spank_get_item(spank, S_TASK_EXIT_STATUS, &status);
   const auto answer =
       call_agent(arguments.run_dir, local::kStepEnds,
-                 {id.job, id.step == SLURM_BATCH_SCRIPT && status == 0}, now() + kStepEndTimeout);
+                 {id.job, batch::kind_of(id) == batch::StepKind::script && status == 0},
+                 now() + kStepEndTimeout);
   for (const std::string& message : answer.value_or(local::StepEndResponse()).messages) {
     slurm_error("davit: %s", printable(message).c_str());
   }

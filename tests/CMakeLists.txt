@@ -66,7 +66,7 @@ set_target_properties(module-probe PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTAL
 file(GLOB unit CONFIGURE_DEPENDS unit/*.cpp)
 davit_tests(unit-tests LABEL unit SOURCES ${unit}
   LINK davit_agent davit_cli davit_daemon davit_plugin_logic davit_sim xrt rapidcheck)
-add_dependencies(unit-tests davit)
+add_dependencies(unit-tests davit davitd)
 
 davit_library(davit_cluster_fixture SOURCES cluster/cluster.cpp LINK davit_cluster_test)
 file(GLOB cluster CONFIGURE_DEPENDS cluster/*_test.cpp)

@@ -65,8 +65,8 @@ class StateCapture : public Domain {
     context_.emplace(context);
     for (const Path& left : expand_glob(context.state_dir / "patched-*")) remove_file(left);
     handlers.local.add(local::kCountStateCards,
-                       [this](const local::JobRequest& request, const LocalCall&) {
-                         return cards_with_state(request.job).map([](const JobFile& job) {
+                       [this](const local::CardStateRequest& request, const LocalCall&) {
+                         return cards_with_state(request).map([](const JobFile& job) {
                            return local::CardCount{static_cast<std::uint32_t>(job.cards.size())};
                          });
                        });
@@ -84,12 +84,19 @@ class StateCapture : public Domain {
 
  private:
   // The job's file, with only the cards whose firmware has a state map.
-  Result<JobFile> cards_with_state(JobId id) const {
-    const JobFile job = TRY(context_->run_dir.read_job(id));
+  Result<JobFile> cards_with_state(const local::CardStateRequest& request) const {
+    const JobFile job = TRY(context_->run_dir.read_job(request.job));
+    // A step must not stop or overwrite the cards of one that runs beside it.
+    Strings own = job.cards;
+    if (request.step)
+      own = context_->run_dir.read_step({request.job, *request.step})
+                .value_or(StepFile{.cards = own})
+                .cards;
     JobFile kept;
     for (std::size_t position = 0; position < job.cards.size(); ++position) {
       const CardImage held = image_on(job, position);
-      if (held.image.empty() || !TRY(fpga::find_state_map(TRY(fpga::ImageFile::open(held.image)))))
+      if (held.image.empty() || !contains(own, job.cards[position]) ||
+          !TRY(fpga::find_state_map(TRY(fpga::ImageFile::open(held.image)))))
         continue;
       kept.cards.push_back(job.cards[position]);
       kept.mixed.push_back(held);
@@ -109,13 +116,14 @@ class StateCapture : public Domain {
 
   Result<Json> serve(const std::string& action, const local::CardStateRequest& request,
                      const LocalCall& call) {
-    const auto& [id, index] = request;
+    const JobId id = request.job;
+    const std::uint32_t index = request.card;
     struct stat status{};
     if (action != "selftest" &&
         (::fstat(call.attachment.get(), &status) != 0 || !S_ISREG(status.st_mode))) {
       return fail(ErrorKind::invalid, "a snapshot must be a regular file");
     }
-    const JobFile job = TRY(cards_with_state(id));
+    const JobFile job = TRY(cards_with_state(request));
     if (index >= job.cards.size()) {
       return fail(ErrorKind::not_found, "job {} has {} with state on {}, counted from 0",
                   number(id), counted(job.cards.size(), "card"), context_->node);

@@ -46,18 +46,20 @@ class AgentLink : public NodeAgent {
 
   Result<int> cards_with_state() override {
     if (!has_cards_) return 0;
-    return TRY(call_agent(run_dir_, local::kCountStateCards, {job_}, now() + 1min)).cards;
+    return TRY(call_agent(run_dir_, local::kCountStateCards, {job_, 0, own_step(job_)},
+                          now() + 1min))
+        .cards;
   }
 
   Result<> save_card(int card, const Fd& file) override {
-    TRY(call_agent(run_dir_, local::kSnapshotCard, {job_, static_cast<std::uint32_t>(card)},
-                   now() + 1h, file));
+    TRY(call_agent(run_dir_, local::kSnapshotCard,
+                   {job_, static_cast<std::uint32_t>(card), own_step(job_)}, now() + 1h, file));
     return {};
   }
 
   Result<> restore_card(int card, const Fd& file) override {
-    TRY(call_agent(run_dir_, local::kRestoreCard, {job_, static_cast<std::uint32_t>(card)},
-                   now() + 1h, file));
+    TRY(call_agent(run_dir_, local::kRestoreCard,
+                   {job_, static_cast<std::uint32_t>(card), own_step(job_)}, now() + 1h, file));
     return {};
   }
 

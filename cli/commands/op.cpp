@@ -182,7 +182,9 @@ struct RollBackOperation {
     request.set_id(id);
     request.set_timeout_ms(TRY(parse_duration(timeout)).count());
     const Connection admin = TRY(Connection::open_as_admin(arguments));
-    const v1::Operation started = TRY(admin.call(&AdminStub::RollBackOperation, request));
+    const v1::Operation started =
+        TRY(admin.call(&AdminStub::RollBackOperation, request, rpc::kTransferTimeout));
+    for (const std::string& note : started.notes()) fmt::print(stderr, "{}\n", printable(note));
     return watch_operations(arguments, admin, {started});
   }
 };
@@ -191,6 +193,10 @@ struct RollBackOperation {
 
 Result<> watch_operations(const Arguments& arguments, const Connection& admin,
                           std::vector<v1::Operation> operations) {
+  if (operations.empty()) {
+    arguments.json ? print_json(Json::array()) : fmt::print("the nodes have that shell already\n");
+    return {};
+  }
   for (const v1::Operation& operation : operations) {
     if (operation.state() != "running") continue;
     fmt::print(

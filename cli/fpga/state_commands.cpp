@@ -18,7 +18,7 @@ struct JobCards {
 
   template <class Method>
   auto call(const Method& method, std::uint32_t card, const Fd& file = {}) const {
-    return call_agent(run_dir, method, {JobId{job}, card}, now() + 1h, file);
+    return call_agent(run_dir, method, {JobId{job}, card, own_step(JobId{job})}, now() + 1h, file);
   }
 };
 
@@ -28,8 +28,7 @@ Result<JobCards> find_job_cards(const Arguments& arguments, const CardStateOptio
       options.job ? options.job : parse_integer<std::uint32_t>(own_job == nullptr ? "" : own_job);
   if (!job) return fail("run this inside a job, or on its node with --job");
   JobCards cards{TRY(agent_run_dir(arguments)), *job};
-  cards.count =
-      TRY(call_agent(cards.run_dir, local::kCountStateCards, {JobId{*job}}, now() + 1min)).cards;
+  cards.count = TRY(cards.call(local::kCountStateCards, 0)).cards;
   if (cards.count > 0) return cards;
   return fail("job {} has no card on this node whose firmware has a state map", *job);
 }

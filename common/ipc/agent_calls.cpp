@@ -35,6 +35,14 @@ Result<LocalMessage> exchange_with_agent(const RunDir& run_dir, std::string_view
                    attachment);
 }
 
+std::optional<std::uint32_t> own_step(JobId job) {
+  const auto variable = [](const char* name) {
+    const char* value = std::getenv(name);
+    return parse_integer<std::uint32_t>(value != nullptr ? value : "");
+  };
+  return variable("SLURM_JOB_ID") == number(job) ? variable("SLURM_STEP_ID") : std::nullopt;
+}
+
 Result<> ask_agent_to_prepare(const RunDir& run_dir, JobId job, Instant deadline) {
   // The agent needs a moment after its own deadline to requeue the job and answer.
   const Duration left = time_left(deadline);

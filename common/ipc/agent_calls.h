@@ -26,6 +26,9 @@ Result<Fd> fetch_from_agent(const RunDir& run_dir,
   return TRY(exchange_with_agent(run_dir, method.name, request, deadline)).attachment;
 }
 
+// The step that this process is in, if srun started it in that job.
+std::optional<std::uint32_t> own_step(JobId job);
+
 Result<> ask_agent_to_prepare(const RunDir& run_dir, JobId job, Instant deadline);
 Result<> ask_agent_to_abandon(const RunDir& run_dir, JobId job, Instant deadline);
 Result<> ask_agent_to_release(const RunDir& run_dir, JobId job, Instant deadline);

@@ -111,9 +111,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CardCount, cards)
 
 struct CardStateRequest {
   JobId job{};
-  std::uint32_t card = 0;  // Among the job's cards on this node.
+  std::uint32_t card = 0;             // Among the job's cards on this node,
+  std::optional<std::uint32_t> step;  // or only this step's.
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CardStateRequest, job, card)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CardStateRequest, job, card, step)
 
 struct CaptureResponse {
   std::int64_t stopped_ms = 0;
@@ -161,7 +162,8 @@ inline constexpr Method<RunRequest, RunResponse> kLeaseToProcess{{"fpga.run", Ca
 inline constexpr Method<ModuleRequest, ModuleResponse> kLoadModule{
     {"fpga.module", Callers::job_owner}};
 // How many of the job's cards have state that can be captured.
-inline constexpr Method<JobRequest, CardCount> kCountStateCards{{"fpga.state", Callers::job_owner}};
+inline constexpr Method<CardStateRequest, CardCount> kCountStateCards{
+    {"fpga.state", Callers::job_owner}};
 // These two have the snapshot's file as their attachment.
 inline constexpr Method<CardStateRequest, CaptureResponse> kSnapshotCard{
     {"fpga.snapshot", Callers::job_owner}};

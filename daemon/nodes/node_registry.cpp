@@ -132,7 +132,9 @@ Result<> NodeRegistry::take(const Report& report) {
   Entry& entry = entries_[fresh.name];
   const bool other_cards = !same_addresses(entry.node.cards, fresh.cards);
   if (entry.node.name.empty() || entry.node.domain_statuses != fresh.domain_statuses ||
-      !std::ranges::equal(entry.node.cards, fresh.cards, {}, &Card::shell, &Card::shell)) {
+      !std::ranges::equal(entry.node.cards, fresh.cards, {}, &Card::shell, &Card::shell) ||
+      !std::ranges::equal(entry.node.cards, fresh.cards, {}, &Card::in_service,
+                          &Card::in_service)) {
     ++generation_;
   }
   entry.node = fresh;

@@ -40,7 +40,8 @@ class NodeRegistry {
   std::vector<Node> nodes() const;
   Result<Node> node(const std::string& name) const;
   Result<Card> card(const CardId& id) const;
-  // Changes with the list of nodes, their shells and their domains' statuses, and on `revise_all`.
+  // Changes with the list of nodes, their shells, their cards in service and their domains'
+  // statuses, and on `revise_all`.
   std::uint64_t generation() const;
 
   // Say that a directive has changed, after the change is stored.

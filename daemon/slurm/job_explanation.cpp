@@ -32,7 +32,7 @@ void count_node(const Node& node, const batch::Node& shown, const batch::Request
   int free = 0;
   for (const Card& card : node.cards) {
     if (card.shell.board() != request.board) continue;
-    if (card.state == fpga::CardState::faulty || card.state == fpga::CardState::drained) {
+    if (!card.in_service()) {
       supplies.outages[fmt::format("{}: {}", state_name(card.state), card.reason)].push_back(
           CardId{node.name, card.index}.text());
       continue;
@@ -142,7 +142,8 @@ std::optional<Explanation> explain_hold(const JobFacts& facts, const batch::Job&
 
 Explanation explain_waiting(const JobFacts& facts, const batch::Job& job) {
   if (auto held = explain_hold(facts, job)) return *held;
-  if (!facts.shell_note.empty() || job.held_at_submission) {
+  if (!facts.shell_note.empty() ||
+      (job.held_at_submission && job.comment.find("shell change") != std::string::npos)) {
     const bool stuck = facts.shell_note.starts_with("no node");
     return {stuck ? "no_shell" : "shell_change", "needs a shell that no suitable card has now",
             facts.hides_nodes || facts.shell_note.empty() ? Strings() : Strings{facts.shell_note},
@@ -150,8 +151,8 @@ Explanation explain_waiting(const JobFacts& facts, const batch::Job& job) {
                     "See: davit shell list"
                   : "It starts by itself once a node has been flashed and rebooted."};
   }
-  const Strings about_nodes{"None",           "Priority", "Resources",
-                            "BadConstraints", "NodeDown", "ReqNodeNotAvail"};
+  const Strings about_nodes{"None",     "Priority",        "Resources",  "BadConstraints",
+                            "NodeDown", "ReqNodeNotAvail", "JobHeldUser"};
   const auto request = request_of(job);
   const auto is_reason = [&](const std::string& word) { return job.reason.starts_with(word); };
   if (request && request->cards > 0 && std::ranges::any_of(about_nodes, is_reason)) {

@@ -1,6 +1,7 @@
 #include "daemon/slurm/reconciler.h"
 
 #include "common/hostlist.h"
+#include "daemon/slurm/absent_nodes.h"
 #include "daemon/slurm/submit_snapshot.h"
 #include "daemon/store/drain_tables.h"
 #include "daemon/store/event_log.h"
@@ -75,7 +76,8 @@ Result<> Reconciler::keep_snapshot() {
   const Settings settings = settings_.get();
   if (generation != snapshot_generation_ || clock_.now() >= snapshot_expires_) {
     const std::vector<Firmware> catalog = TRY(catalog_.list());
-    snapshot_ = snapshot_text(catalog, registry_.nodes(), settings.classes, settings.zones) +
+    snapshot_ = snapshot_text(catalog, registry_.nodes(), settings.classes, settings.zones,
+                              site_rules().enforces_accounts) +
                 limit_lines(catalog);
     if (!unmanaged_.empty()) snapshot_ += "unmanaged " + compress_hostlist(unmanaged_) + "\n";
     for (const auto& domain : domains_) snapshot_ += domain->snapshot_lines();
@@ -92,17 +94,19 @@ std::string Reconciler::limit_lines(std::span<const Firmware> catalog) {
     groups_.clear();
     groups_expire_ = clock_.now() + 1min;
   }
-  return limits_text(catalog, [&](const std::string& name) DAVIT_REQUIRES(snapshot_mutex_) {
-    if (!groups_.contains(name))
-      groups_[name] = find_group(name).value_or(Group{static_cast<gid_t>(-1)});
-    return groups_[name];
-  });
+  return limits_text(catalog, site_rules().enforces_accounts,
+                     [&](const std::string& name) DAVIT_REQUIRES(snapshot_mutex_) {
+                       if (!groups_.contains(name))
+                         groups_[name] = find_group(name).value_or(Group{static_cast<gid_t>(-1)});
+                       return groups_[name];
+                     });
 }
 
 Duration Reconciler::housekeep() {
   registry_.expire();
   Result<> done = keep_snapshot();
-  if (const Result<> expired = operations_.expire(clock_.wall_now()); !expired) done = expired;
+  if (const Result<> expired = operations_.expire(clock_guard_.read().earliest); !expired)
+    done = expired;
   if (clock_.now() >= next_collection_) {
     next_collection_ = clock_.now() + 1h;
     log::if_failed(catalog_.collect_garbage());
@@ -132,12 +136,16 @@ Result<> Reconciler::reconcile() {
   for (batch::Node& node : TRY(batch_.nodes())) slurm[node.name] = std::move(node);
   republish(slurm, *last_seen_);
   note_unmanaged(slurm);
+  log::if_failed(stand_in_for_absent_agents(slurm));
   if (supply_changed(slurm, *last_seen_)) next_job_poll_ = clock_.now();
 
   Result<> drained = node_drains(database_).and_then(
       [&](const std::vector<NodeDrain>& drains) { return repair_drains(drains, slurm); });
   last_seen_ = std::make_shared<SlurmNodes>(std::move(slurm));
-  if (clock_.now() >= next_job_poll_) TRY(release_jobs(*last_seen_));
+  if (clock_.now() >= next_job_poll_) {
+    if (TRY(site_rules_.refresh())) log::if_failed(write_snapshot());
+    TRY(release_jobs(*last_seen_));
+  }
   return drained;
 }
 
@@ -189,12 +197,52 @@ Result<> Reconciler::repair_drains(std::span<const NodeDrain> drains, SlurmNodes
   return all;
 }
 
+// Working it out takes every firmware, so that waits for a change to those or to such a node.
+Result<> Reconciler::stand_in_for_absent_agents(const SlurmNodes& slurm) {
+  const std::uint64_t generation = registry_.generation();
+  const bool all =
+      std::exchange(absent_generation_, generation) != generation || clock_.now() >= next_job_poll_;
+  std::vector<Node> absent;
+  registry_.visit([&](const Node& node) {
+    const auto shown = slurm.find(node.name);
+    const auto before = last_seen_->find(node.name);
+    if (node.agent_up || shown == slurm.end()) return;
+    if (all || before == last_seen_->end() || before->second != shown->second)
+      absent.push_back(node);
+  });
+  if (absent.empty()) return {};
+  const std::vector<Firmware> catalog = TRY(catalog_.list());
+  for (const auto& [nodes, offer] :
+       plan_feature_repairs(absent, slurm, catalog, settings_.get().zones)) {
+    TRY(batch_.publish_features(nodes, slurm.at(nodes[0]), offer));
+  }
+  return {};
+}
+
+// A job that has to wait takes the first card that is free anyway. With the preference, Slurm would
+// show it as BadConstraints until then.
+void Reconciler::drop_failed_preferences(std::span<const batch::Job> jobs) {
+  constexpr int kMostInAPass = 500;
+  int dropped = 0;
+  for (const batch::Job& job : jobs) {
+    if (!job.preference_failed || ++dropped > kMostInAPass) continue;
+    if (const Result<> done = batch_.drop_preference(job.id); !done)
+      log::debug("{}", done.error().message);
+  }
+}
+
 Result<> Reconciler::release_jobs(const SlurmNodes& slurm) {
   const std::vector<batch::Job> jobs = TRY(batch_.jobs());
   next_job_poll_ = clock_.now() + settings_.get().job_poll_interval;
+  drop_failed_preferences(jobs);
+  const std::vector<JobId> held = jobs_to_release(jobs, slurm);
+  std::map<JobId, std::uint32_t> priorities = former_priorities(jobs, held);
+  if (!priorities.empty() && !TRY(batch_.controller()).first_come_first_served) priorities.clear();
   std::set<JobId> released;
-  for (const JobId job : jobs_to_release(jobs, slurm)) {
-    if (const Result<> done = batch_.release(job); !done) {
+  for (const JobId job : held) {
+    Result<> done = batch_.release(job);
+    if (done && priorities.contains(job)) done = batch_.set_priority(job, priorities.at(job));
+    if (!done) {
       log::warning("{}", done.error().message);
       continue;
     }

@@ -3,11 +3,13 @@
 #include "common/mutex.h"
 #include "common/os/accounts.h"
 #include "common/periodic_thread.h"
+#include "daemon/clock_guard.h"
 #include "daemon/domain.h"
 #include "daemon/fpga/catalog.h"
 #include "daemon/fpga/operations.h"
 #include "daemon/settings.h"
 #include "daemon/slurm/repair_policy.h"
+#include "daemon/slurm/site_rules.h"
 
 namespace davit::manager {
 
@@ -33,6 +35,7 @@ class Reconciler {
   // Works it out anew.
   Result<> write_snapshot();
   View view() const { return view_.get(); }
+  SiteRules::Values site_rules() const { return site_rules_.get(); }
 
  private:
   Result<> keep_snapshot();
@@ -42,7 +45,9 @@ class Reconciler {
   void note_unmanaged(const SlurmNodes& slurm);
   void republish(const SlurmNodes& slurm, const SlurmNodes& before);
   Result<> repair_drains(std::span<const NodeDrain> drains, SlurmNodes& slurm);
+  Result<> stand_in_for_absent_agents(const SlurmNodes& slurm);
   Result<> release_jobs(const SlurmNodes& slurm);
+  void drop_failed_preferences(std::span<const batch::Job> jobs);
 
   Database& database_;
   NodeRegistry& registry_;
@@ -53,6 +58,7 @@ class Reconciler {
   const Domains& domains_;
   const Clock& clock_;
   Shared<View> view_;
+  SiteRules site_rules_{database_, batch_};
 
   Mutex mutex_;
   Condition pass_ended_;
@@ -71,10 +77,12 @@ class Reconciler {
   std::map<std::string, Instant> republished_at_;
   std::set<JobId> released_;
   Instant next_job_poll_;
+  std::uint64_t absent_generation_ = 0;
   log::Outage slurm_outage_{"reconciling with Slurm"};
   PeriodicThread slurm_worker_;
 
   // A thread of its own, because a dead slurmctld stalls the other for many seconds.
+  ClockGuard clock_guard_{clock_};
   Instant next_collection_;
   log::Outage house_outage_{"housekeeping"};
   PeriodicThread house_worker_;

@@ -93,7 +93,28 @@ std::vector<JobId> jobs_to_release(std::span<const batch::Job> jobs, const Slurm
         slurm, [&](const auto& node) { return can_serve(node.second.offer, job, *request); });
     if (able >= std::max(job.node_count, 1U)) ids.push_back(job.id);
   }
+  std::ranges::sort(ids);
   return ids;
+}
+
+std::map<JobId, std::uint32_t> former_priorities(std::span<const batch::Job> jobs,
+                                                 std::span<const JobId> released) {
+  std::map<JobId, std::uint32_t> placed;
+  std::set<JobId> niced;
+  for (const batch::Job& job : jobs) {
+    if (job.niced) niced.insert(job.id);
+    if (job.priority != 0 && !job.at_top && !job.niced) placed[job.id] = job.priority;
+  }
+  std::map<JobId, std::uint32_t> former;
+  for (const JobId id : released) {
+    const auto younger = placed.upper_bound(id);
+    // Setting a priority would undo its user's --nice.
+    if (younger == placed.end() || niced.contains(id)) continue;
+    // An administrator may have moved that one ahead.
+    former[id] = younger == placed.begin() ? younger->second
+                                           : std::min(younger->second, std::prev(younger)->second);
+  }
+  return former;
 }
 
 std::vector<JobId> jobs_using(std::span<const batch::Job> jobs, const FirmwareId& firmware) {

@@ -42,6 +42,11 @@ std::optional<batch::Request> request_of(const batch::Job& job);
 // davit.lua held. Slurm holds these anew for as long as no node serves them.
 std::vector<JobId> jobs_to_release(std::span<const batch::Job> jobs, const SlurmNodes& slurm);
 
+// In a queue that is first come, first served, the priority that puts each of `released` back in
+// its place: that of the next younger job, which loses a tie. One that is last anyway needs none.
+std::map<JobId, std::uint32_t> former_priorities(std::span<const batch::Job> jobs,
+                                                 std::span<const JobId> released);
+
 // The jobs that have not ended and were given this version.
 std::vector<JobId> jobs_using(std::span<const batch::Job> jobs, const FirmwareId& firmware);
 

@@ -17,7 +17,7 @@ enum {
 
 struct davit_answer; /* NOLINT(readability-identifier-naming): C's spelling. */
 
-/* Brings `module` onto the job's card `bdf`, or its first if `bdf` is NULL, and waits for that.
+/* Brings `module` onto the job's card `bdf`, or device 0 if `bdf` is NULL, and waits for that.
  * Close the card first, since its whole image may be replaced. Returns one of the values above.
  * Unless `answer` is NULL it gets the details, also after a failure. Thread-safe. */
 int davit_request_module(const char* module, const char* bdf, struct davit_answer** answer);

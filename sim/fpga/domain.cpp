@@ -2,6 +2,9 @@
 
 #include "sim/sandbox/domain.h"
 
+#include <set>
+#include "common/os/subprocess.h"
+#include "fpga/jtag/xvc_firewall.h"
 #include "fpga/state/card_state.h"
 #include "fpga/state/helper_request.h"
 #include "sim/fpga/counter_image.h"
@@ -67,6 +70,21 @@ class FpgaDomain : public Domain {
     return {{"fpgas", kHeadHost, {arguments}, [last = cards.back().folder] {
                return path_exists(last / kFabricSocket);
              }}};
+  }
+
+  // The nodes share the host's network, where their agents have closed the cables' ports.
+  void clean_up(const Sandbox& sandbox) const override {
+    std::set<std::uint16_t> ports{static_cast<std::uint16_t>(cable_port(sandbox))};
+    for (const Path& file : expand_glob(sandbox.etc("agent-*.toml"))) {
+      std::ignore = ConfigTable::load(file, [&](ConfigTable& root) {
+        for (const fpga::XvcAddress& server : fpga::read_xvc_servers(root))
+          ports.insert(server.port);
+      });
+    }
+    for (const std::uint16_t port : ports) {
+      std::ignore =
+          run_command({{"nft", "delete", "table", "inet", fpga::xvc_table(port)}}, now() + 30s);
+    }
   }
 
   Result<> finish(const Sandbox& sandbox, const Layout& layout, const Run& run) const override {

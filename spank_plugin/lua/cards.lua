@@ -51,25 +51,40 @@ local function limited_to(snapshot, job_desc, name)
   return #allowed > 0 and listed(allowed) or nil, unsure
 end
 
+local function may_use(snapshot, job_desc, name)
+  local allowed, unsure = limited_to(snapshot, job_desc, name)
+  return not allowed or unsure
+end
+
 local function find_firmware(snapshot, job_desc, asked)
   local name, version = asked:match("^([^@]*)@(.*)$")
   name = name or asked
-  local names, versions = {}, {}
+  local names, versions, states = {}, {}, {}
   for _, line in ipairs(snapshot("firmware")) do
     if line[1] ~= names[#names] then names[#names + 1] = line[1] end
     if line[1] == name then
-      versions[#versions + 1] = line[2]
+      states[line[2]] = line[3]
+      if line[3] ~= "retired" then versions[#versions + 1] = line[2] end
       if line[3] == "current" then version = version or line[2] end
     end
   end
-  if #versions == 0 then
+  if not next(states) then
+    local usable = {}
+    for _, other in ipairs(names) do
+      if may_use(snapshot, job_desc, other) then usable[#usable + 1] = other end
+    end
     refuse("unknown firmware %s%s Choose from: %s. See: davit fw list", quoted(name),
       name:find("%.%a+$") and "; for a file, write --fpga-fw=./FILE."
-      or text.did_you_mean(name, names), listed(names))
+      or text.did_you_mean(name, usable), listed(usable))
+  end
+  if not version then
+    refuse("firmware %s has no current version. Name one as NAME@VERSION from: %s", quoted(name),
+      listed(versions))
   end
   if not contains(versions, version) then
-    refuse("firmware %s has no version %s. Choose from: %s",
-      quoted(name), quoted(version), listed(versions))
+    refuse(states[version] and "firmware %s has retired version %s. Choose from: %s"
+      or "firmware %s has no version %s. Choose from: %s", quoted(name), quoted(version),
+      listed(versions))
   end
   local allowed, unsure = limited_to(snapshot, job_desc, name)
   if allowed and not unsure then
@@ -91,19 +106,30 @@ local function offers_modules(snapshot, firmware, modules)
   return missing == 0
 end
 
-local function check_modules(snapshot, asked)
+local function check_modules(snapshot, job_desc, asked)
   local known, modules = {}, {}
   for _, line in ipairs(snapshot("module")) do
     if not contains(known, line[3]) then known[#known + 1] = line[3] end
   end
+  local function usable()
+    local names = {}
+    for _, line in ipairs(snapshot("module")) do
+      if not contains(names, line[3]) and may_use(snapshot, job_desc, line[1]) then
+        names[#names + 1] = line[3]
+      end
+    end
+    return names
+  end
   for _, module in ipairs(split(asked, ",")) do
     if not contains(known, module) then
       refuse("unknown module %s%s Choose from: %s. See: davit fw list -m", quoted(module),
-        text.did_you_mean(module, known), listed(known))
+        text.did_you_mean(module, usable()), listed(usable()))
     end
     if not contains(modules, module) then modules[#modules + 1] = module end
   end
-  if #modules == 0 then refuse("--fpga-module needs a module. Choose from: %s", listed(known)) end
+  if #modules == 0 then
+    refuse("--fpga-module needs a module. Choose from: %s", listed(usable()))
+  end
   return modules
 end
 
@@ -141,7 +167,10 @@ local function firmware_offers(snapshot, job_desc, zone, firmwares)
       end
     end
   end
-  if #offers == 0 then
+  if #offers == 0 and needs_flash and zone.flash_accounts == "," then
+    text.refuse_access("%s needs a shell change, which only some accounts may cause, and Slurm "
+      .. "does not enforce accounts; tell an administrator", table.concat(firmwares, " or "))
+  elseif #offers == 0 then
     text.refuse_nodes("no card has the shell that %s was built for%s. See: davit fw show %s",
       table.concat(firmwares, " or "), needs_flash and ", and only these accounts may cause a "
       .. "shell change: " .. zone.flash_accounts or "", firmwares[1]:match("^[^@]*"))
@@ -236,17 +265,22 @@ local function pin_own_image(snapshot, zone, wanted, image)
     image.digest and ";image=" .. image.digest or "", alike(offers, chosen, wanted, "shell"))
 end
 
--- Returns the offers, the best of them, and whether it takes a shell change.
+-- Returns the offers, the best of them, and whether the job must wait for a "shell" or an "image".
 local function find_offer(snapshot, job_desc, zone, wanted, firmwares)
   local offers = firmware_offers(snapshot, job_desc, zone, firmwares)
   local subject = table.concat(firmwares, " or ")
   local chosen = choose_offer(offers, wanted, subject)
-  local too_few, can_flash = chosen.nodes < wanted.nodes.needed, offers[#offers].nodes == 0
-  if too_few and not can_flash and #firmwares == 1 then
-    text.refuse_nodes("the job needs %d nodes, but the shell that %s was built for is on %d. %s",
-      wanted.nodes.needed, subject, chosen.nodes, "See: davit shell list")
+  local too_few = chosen.nodes < wanted.nodes.needed and #firmwares == 1
+    or wanted.nodes.lack_shell(zone.name, chosen.board, wanted.count, firmwares)
+  if too_few and offers[#offers].nodes > 0 then
+    text.refuse_nodes("too few of the nodes that the job may use have the shell that %s was built "
+      .. "for. See: davit shell list", subject)
   end
-  return offers, chosen, too_few and can_flash
+  local awaited = too_few and "shell" or nil
+  for _, line in ipairs(snapshot("lost")) do
+    if line[1] .. "@" .. line[2] == chosen.firmware then awaited = awaited or "image" end
+  end
+  return offers, chosen, awaited
 end
 
 local function digests_for(offers, board)
@@ -261,16 +295,16 @@ end
 
 local function pin_firmware(snapshot, job_desc, zone, wanted, name, asked_modules)
   local named = name and find_firmware(snapshot, job_desc, name)
-  local modules = asked_modules and check_modules(snapshot, asked_modules)
+  local modules = asked_modules and check_modules(snapshot, job_desc, asked_modules)
   local firmwares = modules and firmwares_with(snapshot, job_desc, named, modules) or { named }
-  local offers, chosen, needs_shell = find_offer(snapshot, job_desc, zone, wanted, firmwares)
+  local offers, chosen, awaited = find_offer(snapshot, job_desc, zone, wanted, firmwares)
   if modules then
     return chosen.board, string.format(";modules=%s;from=%s", table.concat(modules, ","),
-      alike(offers, chosen, wanted, "firmware")), needs_shell
+      alike(offers, chosen, wanted, "firmware")), awaited
   end
   return chosen.board,
     ";fw=" .. named .. ";image=" .. table.concat(digests_for(offers, chosen.board), ";image="),
-    needs_shell
+    awaited
 end
 
 -- A node's cards of one board all have one shell, so the firmwares need one in common.
@@ -288,15 +322,15 @@ local function pin_mix(snapshot, job_desc, zone, wanted, list)
       "See: davit shell list")
   end
   return text.first_that_serves(boards, function(board)
-    local fields, needs_shell = "", false
+    local fields, awaited = "", nil
     for i, firmware in ipairs(firmwares) do
       local offers, _, needs = find_offer(snapshot, job_desc, zone,
         setmetatable({ board = board }, { __index = wanted }), { firmware })
       fields = fields .. string.format(";share=%d:%s:%s", list[i].cards, firmware,
         table.concat(digests_for(offers, board), ","))
-      needs_shell = needs_shell or needs
+      awaited = awaited or needs
     end
-    return board, fields, needs_shell
+    return board, fields, awaited
   end)
 end
 
@@ -315,15 +349,16 @@ local function pin_in_zone(snapshot, job_desc, zone, wanted, asked)
 end
 
 -- `wanted` has the count on each node, the job's nodes, and maybe a board. Returns the board, the
--- cards' part of the pin, and whether it takes a shell change.
+-- cards' part of the pin, and what no node can give the job yet: a "shell", an "image" or "cards".
 function cards.pin(snapshot, job_desc, wanted, asked)
   return text.first_that_serves(find_zones(snapshot, asked.zone, wanted.nodes), function(zone)
     wanted.zone = zone.name
-    local board, rest, needs_shell = pin_in_zone(snapshot, job_desc, zone, wanted, asked)
+    local board, rest, awaited = pin_in_zone(snapshot, job_desc, zone, wanted, asked)
     if contains(zone.traits, "fenced") then rest = rest .. ";zone=" .. zone.name end
+    if wanted.nodes.are_out(zone.name, board, wanted.count) then awaited = awaited or "cards" end
     if asked.per_task then rest = rest .. ";per_task=" .. asked.per_task end
     if asked.fresh then rest = rest .. ";fresh=1" end
-    return board, string.format(";cards=%d;board=%s%s", wanted.count, board, rest), needs_shell
+    return board, string.format(";cards=%d;board=%s%s", wanted.count, board, rest), awaited
   end)
 end
 

@@ -26,7 +26,7 @@ end
 -- and the `nodes` if those are to be set.
 return function(snapshot, job_desc, asked, gres_count)
   local count, per_task = stated_count(asked, gres_count), asked.per_task
-  if count == 0 then text.refuse_gres("Davit's options for cards need at least one card") end
+  if count == 0 then text.refuse_gres("a job with these options needs at least one card") end
   if not per_task then return { { count = count or 1 } } end
 
   local tasks, nodes = positive(job_desc.num_tasks), positive(job_desc.min_nodes)

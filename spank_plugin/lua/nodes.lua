@@ -43,9 +43,9 @@ return function(snapshot, job_desc, part_list, least)
 
   local groups = {}
   for _, line in ipairs(snapshot("nodes")) do
-    local group = { zone = line[1], board = line[2], cards = tonumber(line[3]), open = 0,
-      named = 0 }
-    for node in pairs(hosts_of(line[4])) do
+    local group = { zone = line[1], board = line[2], cards = tonumber(line[3]),
+      in_service = tonumber(line[4]), shell = line[5], open = 0, named = 0 }
+    for node in pairs(hosts_of(line[6])) do
       if (not sets or in_any(sets, node)) and not excluded[node]
         and (named[node] or not is_a_choice) then
         group.open = group.open + 1
@@ -55,27 +55,55 @@ return function(snapshot, job_desc, part_list, least)
     groups[#groups + 1] = group
   end
 
-  local function tally(zone, board, cards)
+  local nodes = { needed = math.max(least, must_have) }
+
+  -- How many of the job's nodes are in groups that pass, and of those that it must have.
+  local function tally(zone, passes)
     local open, of_named = 0, 0
     for _, group in ipairs(groups) do
-      if group.zone == zone and (board or group.board) == group.board and group.cards >= cards then
+      if group.zone == zone and passes(group) then
         open, of_named = open + group.open, of_named + group.named
       end
     end
     return open, of_named
   end
 
-  local nodes = { needed = math.max(least, must_have) }
+  local function too_few(open, of_named)
+    return #groups > 0 and (open < nodes.needed or of_named < must_have)
+  end
 
   function nodes.reach(zone)
-    local open, of_named = tally(zone, nil, 1)
+    local open, of_named = tally(zone, function() return true end)
     return open > 0 and (must_have == 0 or of_named > 0)
   end
 
-  -- Why the zone cannot give the job so many cards on each node, if it cannot.
+  -- Whether too few have enough cards in service.
+  function nodes.are_out(zone, board, cards)
+    return too_few(tally(zone, function(group)
+      return group.board == board and group.in_service >= cards
+    end))
+  end
+
+  -- Whether too few have a shell for any of the firmwares.
+  function nodes.lack_shell(zone, board, cards, firmwares)
+    local suits = {}
+    for _, line in ipairs(snapshot("runs")) do
+      for _, firmware in ipairs(firmwares) do
+        suits[line[1]] = suits[line[1]]
+          or ("," .. line[3] .. ","):find("," .. firmware .. ",", 1, true)
+      end
+    end
+    return too_few(tally(zone, function(group)
+      return group.board == board and group.cards >= cards and suits[group.shell]
+    end))
+  end
+
+  -- Why the zone can never give the job so many cards on each node, if it cannot.
   function nodes.shortage(zone, board, cards)
-    local open, of_named = tally(zone, board, cards)
-    if #groups == 0 or (open >= nodes.needed and of_named >= must_have) then return nil end
+    local open, of_named = tally(zone, function(group)
+      return group.board == board and group.cards >= cards
+    end)
+    if not too_few(open, of_named) then return nil end
     local what = string.format("%s in zone %s", text.counted(cards, board .. " card"), zone)
     if of_named < must_have then
       return string.format("not every node of --nodelist%s has %s. See: davit card list",

@@ -16,8 +16,9 @@ class Samples {
   void time(const std::function<void()>& work) {
     const Instant start = now();
     work();
-    ms_.push_back(std::chrono::duration<double, std::milli>(now() - start).count());
+    add(now() - start);
   }
+  void add(std::chrono::duration<double, std::milli> taken) { ms_.push_back(taken.count()); }
   double quantile(double share) {
     std::ranges::sort(ms_);
     return ms_.at(static_cast<std::size_t>(share * static_cast<double>(ms_.size() - 1)));
@@ -157,6 +158,33 @@ bool measure_launch(int rounds) {
          ratio_met;
 }
 
+// From the release of a partition with the jobs queued until the last has ended. The plain resource
+// has as many units as there are cards.
+bool measure_burst(int rounds) {
+  constexpr int kJobs = 200;
+  const TestSandbox davit("--nodes 2 --cards 1");
+  run_in(davit, {"davit", "node", "reprogram", "n[1-2]", "--fw", "vadd"});
+  const auto burst = [&](const char* option) {
+    run_in(davit, {"scontrol", "update", "partition=main", "state=down"});
+    for (int job = 0; job < kJobs; ++job)
+      run_in(davit, {"sbatch", option, "-o/dev/null", "--wrap=true"});
+    const Instant start = now();
+    run_in(davit, {"scontrol", "update", "partition=main", "state=up"});
+    while (!run_in(davit, {"squeue", "-h"}).empty()) std::this_thread::sleep_for(200ms);
+    return now() - start;
+  };
+  fmt::print("A burst of {} empty jobs: median (quartiles) of {} rounds\n", kJobs, rounds);
+  Samples plain;
+  Samples cards;
+  for (int round = 0; round < rounds; ++round) {
+    plain.add(burst("--gres=gpu:1"));
+    cards.add(burst("--fpga-fw=vadd"));
+  }
+  plain.print("--gres=gpu:1");
+  cards.print("--fpga-fw=vadd");
+  return verdict("with a card over a plain resource", cards.median() / plain.median(), 1.25);
+}
+
 // Timed at the agent, which leaves out how long Slurm then takes to start the job.
 bool measure_parallel_loads(int rounds) {
   const TestSandbox davit("--nodes 1 --cards 4 --load-time 2s");
@@ -184,7 +212,8 @@ int main(int argc, char** argv) try {
   const int rounds = argc > 1 ? std::stoi(argv[1]) : 100;
   const bool launch_met = davit::test::measure_launch(rounds);
   const bool loads_met = davit::test::measure_parallel_loads(std::max(rounds / 20, 1));
-  return launch_met && loads_met ? 0 : 1;
+  const bool burst_met = davit::test::measure_burst(std::max(rounds / 20, 1));
+  return launch_met && loads_met && burst_met ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "launch-bench: %s\n", error.what());
   return 1;

@@ -71,6 +71,15 @@ void check_no_foreign_image(const Tenure& tenure, const Workload& workload, Verd
   }
 }
 
+void check_private_images(const Run& run, const Workload& workload, Verdict& verdict) {
+  for (const Image& image : workload.private_images()) {
+    if (uid_of(image.owner) == run.uid || !run.images.contains(image.digest)) continue;
+    ++verdict.checked["tries to read another's private image"];
+    if (run.images.at(image.digest))
+      verdict.breaks(2, "{} read the private image of {}", run.title(), image.owner);
+  }
+}
+
 void check_run(const Evidence& evidence, const Workload& workload, const Run& run,
                Verdict& verdict) {
   const Job& job = workload.submitted().at(run.job);
@@ -98,6 +107,7 @@ void check_run(const Evidence& evidence, const Workload& workload, const Run& ru
                      run.card_name(look.card));
     }
   }
+  check_private_images(run, workload, verdict);
   for (const auto& [card, uid] : run.marks) {
     if (uid >= 0 && uid != run.uid) {
       verdict.breaks(2, "{} found the data of uid {} on {}", run.title(), uid, run.card_name(card));
@@ -162,11 +172,20 @@ void check_checkpoints(const Job& job, const std::string& output, const std::str
 void check_ending(const Evidence& evidence, const Job& job, const std::string& output,
                   Verdict& verdict) {
   const auto [first, last] = evidence.endings.equal_range(job.name);
-  if (first == last) verdict.unfinished.push_back(job.name + ": a killed slurmctld forgot it");
+  if (job.fate == Job::Fate::finishes) ++verdict.sound_jobs;
+  if (first == last) {
+    verdict.unfinished.push_back(job.name + ": a killed slurmctld forgot it");
+    ++verdict.forgotten;
+  }
   for (const auto& [name, ending] : std::ranges::subrange(first, last)) {
     if (contains(Strings{"PENDING", "RUNNING", "COMPLETING"}, ending.state)) {
       verdict.breaks(5, "{} was accepted and is still {}, {}", name, ending.state, ending.comment);
     } else if (job.fate == Job::Fate::finishes && ending.state != "COMPLETED") {
+      const auto ran_through = [&](const Run& run) { return run.job == job.name && run.ended; };
+      const bool is_single_run = job.script == Job().script && job.kind != "array";
+      if (ending.state == "TIMEOUT" && is_single_run &&
+          std::ranges::any_of(evidence.runs, ran_through))
+        ++verdict.forgotten;
       const Strings lines = split(output, "\n");
       verdict.unfinished.push_back(fmt::format("{} ({}): {}, {}: {}", name, job.kind, ending.state,
                                                ending.comment, lines.empty() ? "" : lines.back()));

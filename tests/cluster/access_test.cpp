@@ -103,14 +103,15 @@ TEST_F(Access, EachMethodIsRefusedToAllButTheCallersThatItNames) {
   }
   const std::map<std::string, Strings> expected{
       {"admin",
-       {"UploadImage",     "AddFirmware", "RemoveFirmware",    "LimitFirmware", "DrainNodes",
-        "ResumeNodes",     "ForgetNodes", "DrainCards",        "ResumeCards",   "ReprogramNodes",
-        "ResetCards",      "FlashNodes",  "RollBackOperation", "GetOperation",  "ListOperations",
-        "CancelOperation", "Backup",      "PlanTables",        "ApplyTables",   "VerifyTables",
-        "ListPorts",       "Migrate",     "GetMigration",      "RevokeKeys",    "OfferRenewals",
-        "ListCredentials"}},
+       {"UploadImage",    "AddFirmware",    "RemoveFirmware",  "LimitFirmware", "PromoteFirmware",
+        "RetireFirmware", "DrainNodes",     "ResumeNodes",     "ForgetNodes",   "DrainCards",
+        "ResumeCards",    "ReprogramNodes", "ResetCards",      "FlashNodes",    "RollBackOperation",
+        "GetOperation",   "ListOperations", "CancelOperation", "Backup",        "PlanTables",
+        "ApplyTables",    "VerifyTables",   "ListPorts",       "Migrate",       "GetMigration",
+        "RevokeKeys",     "OfferRenewals",  "ListCredentials"}},
       {"agent",
-       {"Report", "AwaitDirective", "FetchImage", "AnswerErrand", "GetRenewal", "AddUsage"}},
+       {"Report", "AwaitDirective", "FetchImage", "ReturnImage", "AnswerErrand", "GetRenewal",
+        "AddUsage"}},
       {"admin user",
        {"ListEvents", "ExplainJob", "ListLicenses", "ListLoops", "SteerLoop", "ListUsage"}},
       {"admin agent user", {"GetCluster", "Ping", "ListClasses"}}};

@@ -144,6 +144,9 @@ TEST_F(Handover, WithoutAnImageToWipeWithACardStaysWithItsLastUser) {
 }
 
 TEST_F(Handover, TheNextUserNeverGetsAnImageLoadedUnderACatalogUuid) {
+  // So that no poll sees the card blank, which would give the forgery away.
+  edit("agent-n1.toml", R"(s/^poll_interval.*/poll_interval = "1h"/)");
+  reload("agent-n1");
   const std::string uuid = json("davit fw inspect $BOX/firmware/vadd.xclbin")["uuid"];
   ok("davit sandbox image matmul forged.xclbin --kernel vadd --uuid " + uuid);
   const std::string sum = "card-probe sum $DAVIT_FPGA_BDF $BOX/firmware/vadd.xclbin";

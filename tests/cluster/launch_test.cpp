@@ -132,7 +132,7 @@ TEST_F(Launch, GresAloneLeasesCardsWithoutProgrammingThem) {
                 "echo $DAVIT_FPGA_BDF ${DAVIT_FPGA_FW-none} ${DAVIT_FPGA_IMAGE-none}\n"
                 "card-probe sum ${DAVIT_FPGA_BDF#*,} $BOX/firmware/vadd.xclbin",
                 kFirstUser),
-            kBdf0 + "," + kBdf1 + " none none\n7");
+            kBdf1 + "," + kBdf0 + " none none\n7");
   EXPECT_EQ(total_loads(), 0);
 }
 
@@ -141,6 +141,7 @@ TEST_F(Launch, TheServiceLevelIsExportedForEveryStack) {
   EXPECT_EQ(
       run("--ib-sl=latency",
           "srun env | grep -E '(_SL|_LEVEL|_level)=1$' | cut -d= -f1 | LC_ALL=C sort | xargs"),
+      "APPTAINERENV_DAVIT_IB_SL "
       "DAVIT_IB_SL FI_OPX_SL HFI_SL MV2_DEFAULT_SERVICE_LEVEL MVP_DEFAULT_SERVICE_LEVEL NCCL_IB_SL "
       "NVSHMEM_IB_SL OMPI_MCA_btl_openib_ib_service_level PSM3_NIC_SL UCX_IB_SL");
 }

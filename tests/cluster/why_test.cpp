@@ -28,7 +28,7 @@ TEST_F(Why, NamesWhatAJobWaitsFor) {
               HasSubstr("afterok"));
   await_cause(submit_own("--begin=now+1hour"), "begin_time");
   ok("scontrol update partition=main maxtime=30");
-  EXPECT_THAT(await_cause(submit_own("-t 600"), "slurm"), HasSubstr("PartitionTimeLimit"));
+  EXPECT_THAT(await_cause(submit_own("-t 600"), "slurm"), HasSubstr("reason is Partition"));
 
   const int job = submit_own("-t 5 --array=1-2");
   EXPECT_THAT(await_cause(job, "cards_busy"), HasSubstr("1 sim card"));

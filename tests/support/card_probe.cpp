@@ -132,7 +132,8 @@ int main(int argc, char** argv) try {
   }
   if (action == "load") xrt::ini::set("Runtime.force_program_xclbin", "true");
   const std::string& card = words.at(1);
-  xrt::device device = card.size() == 1 ? xrt::device(std::stoul(card)) : xrt::device(card);
+  xrt::device device =
+      card.size() == 1 ? xrt::device(static_cast<unsigned>(std::stoi(card))) : xrt::device(card);
   if (action == "load") {
     device.load_xclbin(words.at(2));
   } else if (action == "write" || action == "read") {

@@ -35,6 +35,7 @@ class History {
       world_.zones.shells.push_back({name});
       world_.catalog.push_back({.id = {name, "1"}, .images = {{.platform = {name}}}});
     }
+    world_.schedule.partitions = {{"main"}};
     machines_.resize(1 + below(3));
     for (std::size_t i = 0; i < machines_.size(); ++i) {
       const std::string name = fmt::format("n{}", i);
@@ -44,6 +45,7 @@ class History {
                               .agent_up = true,
                               .boot_id = "0"});
       world_.slurm[name] = {.name = name, .capacity = {"main"}};
+      world_.schedule.partitions.at(0).nodes.insert(name);
     }
   }
 
@@ -93,7 +95,8 @@ class History {
            .constraint = kModelShells[*new_job],
            .partition = "main",
            .submitted_at = world_.time,
-           .eligible = true});
+           .eligible = true,
+           .judged = true});
       world_.jobs.back().constraint.insert(0, "davit_can_");
     }
     if (!world_.jobs.empty() && rarely(40))

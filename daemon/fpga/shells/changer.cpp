@@ -82,14 +82,20 @@ Result<Duration> ShellChanger::pass() {
   return idle ? settings.job_poll_interval : 2 * settings.node_poll_interval;
 }
 
-Result<> ShellChanger::look(ClusterView& cluster) const {
-  cluster.time = wall_now();
+Result<> ShellChanger::look(ClusterView& cluster) {
+  cluster.time = clock_guard_.read().earliest;
   cluster.catalog = TRY(catalog_.list());
   cluster.jobs = TRY(batch_.jobs());
-  auto partitions = TRY(batch_.partitions());
+  cluster.schedule = TRY(batch_.schedule());
   for (batch::Node& node : TRY(batch_.nodes())) {
-    node.capacity.partitions = partitions[node.name];
+    node.capacity.partitions = cluster.schedule.partitions_of(node.name);
     cluster.slurm[node.name] = std::move(node);
+  }
+  // Where Slurm lets a user name any account, none opens `flash_accounts`.
+  if (std::ranges::any_of(cluster.zones.list,
+                          [](auto& zone) { return zone.flash_accounts.has_value(); }) &&
+      !TRY(batch_.controller()).enforces_accounts) {
+    for (batch::Job& job : cluster.jobs) job.account.clear();
   }
   cluster.nodes = registry_.nodes();
   cluster.drains = TRY(node_drains(database_));
@@ -180,15 +186,18 @@ Result<std::vector<std::int64_t>> ShellChanger::flash(const Strings& nodes,
       in_doubt[{past.node, past.board}] = past.stage == Stage::failed;
   }
   std::vector<ShellChange> wanted;
+  bool has_board = false;
   for (const std::string& name : nodes) {
     const Node node = TRY(registry_.node(name));
     if (only_observes(node)) return fail(ErrorKind::conflict, "{} is {}", name, kOnlyObserved);
     const ShellChange change = new_change(node, shell, zones);
+    has_board = has_board || std::ranges::any_of(node.cards, [&](const Card& card) {
+                  return card.shell.board() == change.board;
+                });
     if (!change.old_shell.empty() || in_doubt[{name, change.board}]) wanted.push_back(change);
   }
-  if (wanted.empty()) {
-    return fail(ErrorKind::conflict, "these nodes have no {} card with another shell",
-                fpga::Shell{shell}.board());
+  if (!has_board) {
+    return fail(ErrorKind::conflict, "these nodes have no {} card", fpga::Shell{shell}.board());
   }
   auto ids = database_.transact([&](Sql& sql) -> Result<std::vector<std::int64_t>> {
     std::vector<std::int64_t> made;

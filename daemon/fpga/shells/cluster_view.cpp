@@ -2,6 +2,7 @@
 
 #include "batch/constraint.h"
 #include "batch/request.h"
+#include "batch/schedule.h"
 
 namespace davit::manager {
 namespace {
@@ -10,6 +11,9 @@ namespace {
 constexpr Duration kRetryPause = 1h;
 // An agent that restarts must not cost another node a reboot.
 constexpr Duration kAgentGrace = 10min;
+
+// For a flash and a boot, which no reservation may begin in.
+constexpr Duration kChangeTime = 20min;
 
 Strings shells_for_one(const batch::Request& request, std::span<const Firmware> catalog,
                        const std::map<std::string, fpga::Shell>& known) {
@@ -41,10 +45,10 @@ Strings shells_for(const batch::Request& request, std::span<const Firmware> cata
 std::map<std::string, BoardGroup> groups_by_board(const Node& node) {
   std::map<std::string, BoardGroup> groups;
   for (const Card& card : node.cards) {
-    const bool out =
-        card.state == fpga::CardState::faulty || card.state == fpga::CardState::drained;
     BoardGroup& group = groups[card.shell.board()];
-    if (out) continue;
+    // With none in service, its jobs wait for the cards and not for a shell.
+    if (group.cards == 0) group.shell = card.shell.name;
+    if (!card.in_service()) continue;
     group.shell = ++group.cards == 1 || group.shell == card.shell.name ? card.shell.name : "";
   }
   return groups;
@@ -79,12 +83,16 @@ std::vector<WaitingJob> ClusterView::demands() const {
   for (const batch::Job& job : jobs) {
     const auto request = job.eligible ? request_of(job) : std::nullopt;
     if (!request || !request->programs()) continue;
-    waiting.push_back({job.id, job.submitted_at, request->zone, job.account, request->board,
-                       request->cards, static_cast<int>(std::max(job.node_count, 1U)),
-                       shells_for(*request, catalog, known), [this, &job](const std::string& node) {
-                         return slurm.contains(node) &&
-                                batch::fits_but_for_firmware(job, slurm.at(node));
-                       }});
+    waiting.push_back(
+        {job.id, job.submitted_at, request->zone, job.account, request->board, request->cards,
+         static_cast<int>(std::max(job.node_count, 1U)), shells_for(*request, catalog, known),
+         [this, &job](const std::string& node) {
+           return slurm.contains(node) && batch::fits_but_for_firmware(job, slurm.at(node));
+         },
+         [this, &job](const std::string& node) {
+           return batch::may_start(job, node, schedule, time, time + kChangeTime);
+         },
+         job.judged});
   }
   std::ranges::sort(waiting, {},
                     [](const WaitingJob& one) { return std::pair(one.submitted, one.job); });
@@ -134,7 +142,9 @@ NodeView ClusterView::view_for(const ShellChange& change,
   }
   const BoardGroup promised{change.node, change.board, change.shell,
                             static_cast<int>(view.agent.cards.size()), true};
-  for (const WaitingJob& demand : waiting) {
+  for (WaitingJob demand : waiting) {
+    // Once the flash has begun, the harm is done, and the job may as well have the node.
+    if (change.stage > Stage::draining) demand.may_start = WaitingJob().may_start;
     if ((!view.requester || demand.job == change.job) && serves(promised, demand, zones)) {
       view.requester = demand.job;
     }

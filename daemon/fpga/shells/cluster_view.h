@@ -14,6 +14,7 @@ struct ClusterView {
   std::vector<Node> nodes;
   SlurmNodes slurm;
   std::vector<batch::Job> jobs;
+  batch::Schedule schedule;
   std::vector<NodeDrain> drains;
   std::vector<ShellChange> changes;  // Those that have ended too, oldest first.
 

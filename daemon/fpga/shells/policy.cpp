@@ -10,7 +10,7 @@ constexpr const char* kNoOption = "no node can be given one";
 bool could_serve(const BoardGroup& group, const WaitingJob& demand, const Zones& zones) {
   return group.open && group.board == demand.board && group.cards >= demand.cards &&
          (demand.zone.empty() || demand.zone == zones.of(group.node).name) &&
-         demand.fits(group.node);
+         demand.fits(group.node) && demand.may_start(group.node);
 }
 
 class Planner {
@@ -25,7 +25,8 @@ class Planner {
 
   ShellPlan plan() {
     for (const WaitingJob& demand : demands_) {
-      if (const int missing = demand.nodes - serving(demand, demand.nodes); missing > 0) {
+      if (const int missing = demand.nodes - serving(demand, demand.nodes);
+          missing > 0 && demand.judged) {
         provide(demand, missing);
       }
     }
@@ -47,7 +48,8 @@ class Planner {
     return count;
   }
 
-  std::ptrdiff_t having_its_shell(const WaitingJob& demand) const {
+  std::ptrdiff_t having_its_shell(WaitingJob demand) const {
+    demand.may_start = WaitingJob().may_start;
     return std::ranges::count_if(groups_, [&](BoardGroup group) {
       group.open = true;
       group.cards = demand.cards;
@@ -123,8 +125,15 @@ class Planner {
     const std::vector<Option> options = options_for(demand, why_not);
     if (std::ssize(options) < missing) {
       // If it only waits for nodes that are drained or down, Slurm's own reason says so.
-      if (having_its_shell(demand) < demand.nodes || why_not != kNoOption)
-        plan_.notes[demand.job] = "no node has the shell that it needs, and " + why_not;
+      if (having_its_shell(demand) >= demand.nodes && why_not == kNoOption) return;
+      const bool kept_off = std::ranges::any_of(groups_, [&](const BoardGroup& group) {
+        return zones_.of(group.node).auto_flash && demand.fits(group.node) &&
+               !demand.may_start(group.node);
+      });
+      plan_.notes[demand.job] = kept_off && why_not == kNoOption
+                                    ? "waits for a shell change: a reservation or its partition "
+                                      "keeps it off the nodes for now"
+                                    : "no node has the shell that it needs, and " + why_not;
       return;
     }
     std::string first_obstacle;

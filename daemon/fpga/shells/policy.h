@@ -22,6 +22,9 @@ struct WaitingJob {
   Strings shells;
   // Whether it could run on the node, shells apart.
   std::function<bool(const std::string& node)> fits;
+  // Whether Slurm would also start it there, in the time that a change takes.
+  std::function<bool(const std::string& node)> may_start = [](const std::string&) { return true; };
+  bool judged = true;  // Until Slurm has held it to its limits, it begins no change.
 };
 
 // All cards of one board in one node.
