@@ -12,15 +12,15 @@ if(NOT DAVIT_SANITIZE MATCHES fuzzer)
 endif()
 
 # The parsers in libraries that would bring gRPC or the control loop's engines along.
+file(GLOB loop_files RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/rtc/io/*.cpp)
 set(parsers
-  agent/local_server.cpp agent/node_state.cpp agent/settings.cpp
-  cli/moment.cpp cli/selection.cpp cli/slurm/files.cpp cli/slurm/lua_script.cpp
-  cli/slurm/needs.cpp
-  daemon/settings.cpp daemon/zones.cpp
+  agent/link/local_server.cpp agent/settings.cpp agent/state/node_state.cpp
+  cli/framework/selection.cpp cli/framework/time_argument.cpp
+  cli/slurm/config_edits.cpp cli/slurm/config_reader.cpp cli/slurm/lua_script.cpp
+  daemon/fpga/shells/change.cpp daemon/fpga/zones.cpp daemon/settings.cpp
+  daemon/slurm/repair_policy.cpp
   rpc/backup_file.cpp rpc/database_schema.cpp rpc/identity.cpp rpc/pki.cpp rpc/settings.cpp
-  rtc/io/fits.cpp rtc/io/model_files.cpp rtc/io/ring_file.cpp rtc/io/setup.cpp rtc/io/stream.cpp
-  rtc/io/udp.cpp
-  sim/image_builder.cpp)
+  ${loop_files} sim/image_builder.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
 pkg_check_modules(fits REQUIRED IMPORTED_TARGET cfitsio)
 davit_library(davit_loose_parsers
