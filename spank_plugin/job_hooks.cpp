@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/ipc/agent_calls.h"
+#include "common/os/confinement.h"
 #include "common/os/subprocess.h"
 #include "spank_plugin/hooks.h"
 
@@ -22,6 +23,15 @@ Result<> run_stand_in(const Arguments& arguments, JobId job, Instant deadline) {
                   std::to_string(time_left(deadline).count())}},
                 deadline));
   return {};
+}
+
+// A slurmstepd that is killed leaves its step's files, and a requeued job's steps have the same
+// ids.
+void forget_job(const RunDir& run_dir, JobId job) {
+  run_dir.remove_job(job);
+  for (const Path& left : expand_glob(run_dir.tasks(fmt::format("{}.*", number(job))))) {
+    if (const auto table = StepTable::lock(run_dir)) table->remove(left.filename());
+  }
 }
 
 // A job that was given nothing gets a file too, to show that it has been through the prolog.
@@ -48,7 +58,7 @@ Result<> run_prolog(spank_t spank, const Arguments& arguments) {
   const Instant deadline = now() + run_dir.hook_budget(arguments.timeout);
   const JobId job = TRY(job_of(spank));
   const pid_t slurmd = ::getppid();
-  run_dir.remove_job(job);
+  forget_job(run_dir, job);
   Result<> prepared = ask_agent_to_prepare(run_dir, job, deadline);
   if (!prepared && now() < deadline) prepared = run_stand_in(arguments, job, deadline);
   if (::getppid() != slurmd) return ask_agent_to_abandon(run_dir, job, now() + 1min);
@@ -72,7 +82,7 @@ Result<> run_prolog(spank_t spank, const Arguments& arguments) {
 Result<> run_epilog(spank_t spank, const Arguments& arguments) {
   const RunDir& run_dir = arguments.run_dir;
   const JobId job = TRY(job_of(spank));
-  run_dir.remove_job(job);
+  forget_job(run_dir, job);
   const Result<> released =
       ask_agent_to_release(run_dir, job, now() + run_dir.hook_budget(kEpilogTimeout));
   // An agent that is down finds out from Slurm when it starts.

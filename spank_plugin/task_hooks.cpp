@@ -64,10 +64,11 @@ Result<> start_task(spank_t spank, const Arguments& arguments) {
   if (!job.error.empty()) return fail("{}", job.error);
   if (!is_heterogeneous(spank)) TRY(check_step(job, given_options(spank)));
   const Result<StepFile> written = arguments.run_dir.read_step(id);
-  if (!written && !job.cards.empty()) {
+  if (!written && !job.cards.empty() && !TRY(arguments.run_dir.read_node()).cards.empty()) {
     return fail("the step could not be given its cards; see slurmd's log");
   }
-  const StepFile step = written.value_or(StepFile());
+  // While the agent only observes, steps get no file.
+  const StepFile step = written.value_or(StepFile{.cards = job.cards});
   if (!step.error.empty()) return fail("{}", step.error);
   TRY(check_confined(step, arguments));
 

@@ -12,6 +12,8 @@ constexpr std::size_t kMostDetails = 5;
 struct Supplies {
   std::size_t in_service = 0;
   std::size_t free = 0;
+  bool other_shell = false;  // Some node would suit it but for that.
+
   std::map<std::string, Strings> outages;  // Nodes and cards, by the cause.
 };
 
@@ -59,11 +61,23 @@ Supplies count_supplies(const JobFacts& facts, const batch::Job& job,
     const auto runs = [&](const std::string& feature) {
       return !batch::is_firmware_feature(feature) || features.empty() || features.contains(feature);
     };
-    if (batch::fits_but_for_firmware(job, offered) && batch::meets(job.constraint, runs)) {
+    if (!batch::fits_but_for_firmware(job, offered)) continue;
+    if (batch::meets(job.constraint, runs)) {
       count_node(node, shown->second, request, supplies);
+    } else {
+      supplies.other_shell = true;
     }
   }
   return supplies;
+}
+
+Explanation explain_shell(const JobFacts& facts) {
+  const bool stuck = facts.shell_note.starts_with("no node");
+  return {stuck ? "no_shell" : "shell_change", "needs a shell that no suitable card has now",
+          facts.hides_nodes || facts.shell_note.empty() ? Strings() : Strings{facts.shell_note},
+          stuck ? "Ask your administrator to flash one, or use a firmware for another shell. "
+                  "See: davit shell list"
+                : "It starts by itself once a node has been flashed and rebooted."};
 }
 
 std::optional<Explanation> explain_cards(const JobFacts& facts, const batch::Job& job,
@@ -83,6 +97,7 @@ std::optional<Explanation> explain_cards(const JobFacts& facts, const batch::Job
              {},
              "It starts by itself, in its turn, as other jobs end. See: squeue --start"}};
   }
+  if (supplies.outages.empty() && supplies.other_shell) return explain_shell(facts);
   if (supplies.outages.empty()) {
     return {{"no_suitable_node",
              fmt::format(
@@ -144,12 +159,7 @@ Explanation explain_waiting(const JobFacts& facts, const batch::Job& job) {
   if (auto held = explain_hold(facts, job)) return *held;
   if (!facts.shell_note.empty() ||
       (job.held_at_submission && job.comment.find("shell change") != std::string::npos)) {
-    const bool stuck = facts.shell_note.starts_with("no node");
-    return {stuck ? "no_shell" : "shell_change", "needs a shell that no suitable card has now",
-            facts.hides_nodes || facts.shell_note.empty() ? Strings() : Strings{facts.shell_note},
-            stuck ? "Ask your administrator to flash one, or use a firmware for another shell. "
-                    "See: davit shell list"
-                  : "It starts by itself once a node has been flashed and rebooted."};
+    return explain_shell(facts);
   }
   const Strings about_nodes{"None",     "Priority",        "Resources",  "BadConstraints",
                             "NodeDown", "ReqNodeNotAvail", "JobHeldUser"};

@@ -39,6 +39,17 @@ TEST_F(Steps, UnchangedProgramsFindTheirJobsCardAsDeviceZero) {
   EXPECT_EQ(ok("find $BOX/n1/run/tasks $BOX/n1/run/steps -mindepth 1"), "");
 }
 
+TEST_F(Steps, WhatAKilledStepOfAnEarlierRunLeftDoesNotShow) {
+  start("--nodes 1");
+  const int job = submit("-H --fpga-fw=vadd", "srun ./look");
+  ok(
+      fmt::format("view=$BOX/n1/run/tasks/{0}.0/0; mkdir -p $view; ln -s ../../devices/{1} "
+                  "$view/{1}; scontrol release {0}",
+                  job, kBdf1));
+  EXPECT_EQ(outcome(job), "COMPLETED");
+  EXPECT_EQ(output(job), sees_only(kBdf0));
+}
+
 TEST_F(Steps, SharedMountsStillPassBothWaysAndTheNodeKeepsItsOwnView) {
   start("--nodes 1");
   const std::string on_node = "davit sandbox exec $BOX n1 -- sh -c ";

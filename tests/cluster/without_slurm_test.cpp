@@ -44,7 +44,10 @@ TEST_F(WithoutSlurm, AWorkstationRunsCommandsWithOnlyTheAgent) {
     EXPECT_THAT(ok(on_node("davit run --fpga-fw=vadd -- davit-example-vadd", kFirstUser)),
                 HasSubstr("sums are right"));
   }
-  await("the release", [&] { return cards() == "free vadd@1 1 free - 0"; });
+  for (const std::string& user : {kFirstUser, std::string("root")}) {
+    await("the release", [&] { return cards() == "free vadd@1 1 free - 0"; });
+    EXPECT_EQ(ok(on_node("davit run --fpga-fw=vadd -- card-probe devices", user)), kBdf0);
+  }
   EXPECT_EQ(sh(on_node("davit run --fpga-fw=vadd -- sh -c 'exit 7'")).status, 7);
   EXPECT_THAT(refused(on_node("davit run --fpga-fw=vad -- true")),
               HasSubstr(R"(did you mean "vadd"?)"));

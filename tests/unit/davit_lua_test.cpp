@@ -147,7 +147,7 @@ TEST_F(DavitLua, LeavesToTheAgentAUserWhoseGroupsItCannotKnow) {
 }
 
 TEST_F(DavitLua, AnAccountOpensAFirmwareOrAShellChangeOnlyWhereSlurmEnforcesAccounts) {
-  const std::vector nodes{manager::Node{.cards = {{.shell = {"x_u250_a"}}}}};
+  const std::vector nodes{manager::Node{.name = "n1", .cards = {{.shell = {"x_u250_a"}}}}};
   const manager::Zones zones{{{.auto_flash = true, .flash_accounts = Strings{"hardware"}}},
                              {{"x_u250_b"}}};
   std::vector<manager::Firmware> catalog{
