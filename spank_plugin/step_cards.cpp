@@ -64,7 +64,9 @@ Result<StepFile> share_out_cards(const StepRequest& request, std::vector<CardOnO
   }
   StepFile step;
   for (const CardOnOffer& card : cards) step.cards.push_back(card.bdf);
-  std::ranges::stable_sort(cards, {}, &CardOnOffer::steps);
+  std::ranges::sort(cards, {}, [&](const CardOnOffer& card) {
+    return std::pair(card.steps, std::ranges::find(step.cards, card.bdf));
+  });
   Strings chosen;
   if (needed > 0) step.tasks = deal_to_tasks(request, cards);
   for (const Strings& own : step.tasks) std::ranges::copy(own, std::back_inserter(chosen));

@@ -60,6 +60,7 @@ void move_queued_jobs(const Manager& manager, const Firmware& to, const std::str
   }
   const std::vector<fpga::Shell> shells = shells_within_reach(manager);
   Strings failures;
+  std::vector<Event> moves;
   for (const batch::Job& job : *jobs) {
     const auto request = job.state == batch::Job::State::pending ? request_of(job) : std::nullopt;
     if (!request || !request->follows_current) continue;
@@ -67,6 +68,10 @@ void move_queued_jobs(const Manager& manager, const Firmware& to, const std::str
       if (from.name != to.id.name || from == to.id) continue;
       if (const Result<> moved = move_job(manager, job, *request, from, to, shells)) {
         ++change.moved_jobs;
+        moves.push_back({.kind = "job_moved",
+                         .job = job.id,
+                         .user = job.user,
+                         .message = fmt::format("moved from {} to {}", from.text(), to.id.text())});
       } else {
         failures.push_back(fmt::format("job {}: {}", number(job.id), moved.error().message));
       }
@@ -77,6 +82,10 @@ void move_queued_jobs(const Manager& manager, const Firmware& to, const std::str
         fmt::format("could not move {}, such as {}", counted(failures.size(), "job"), failures[0]));
   }
   if (change.moved_jobs == 0) return;
+  log::if_failed(manager.database.transact([&](Sql& sql) {
+    for (const Event& event : moves) record_event(sql, event);
+    return Result<>();
+  }));
   record_event(manager.database,
                {.kind = "jobs_moved",
                 .actor = actor,

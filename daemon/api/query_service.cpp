@@ -120,7 +120,7 @@ class QueryService final : public v1::QueryService::Service {
     facts.events = TRY(list_events(manager_.database, {.job = id, .user = user, .limit = 1000}));
     if (!facts.job && facts.events.empty()) {
       return fail(ErrorKind::not_found,
-                  "job {} is not yours, or neither Slurm nor Davit remembers it", number(id));
+                  "that job is not yours, or neither Slurm nor Davit remembers it");
     }
     if (!facts.job || job->state != batch::Job::State::pending) return facts;
     facts.hides_nodes = user && manager_.reconciler.site_rules().private_nodes;

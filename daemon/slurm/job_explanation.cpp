@@ -196,8 +196,8 @@ Explanation explain(const JobFacts& facts) {
   if (Strings causes = messages_of(facts, "job_failed");
       !causes.empty() && state != running && !completed) {
     return {"refused_by_node", outcome + " without having run", std::move(causes),
-            "Fix that and submit it again. If a firmware of the catalog does not load, tell your "
-            "administrator."};
+            "Check your own image with `davit fw inspect FILE`, or tell your administrator if a "
+            "firmware of the catalog does not load."};
   }
   if (last != facts.events.rend() && last->kind == "job_turned_away" && state != running &&
       !completed) {

@@ -221,23 +221,30 @@ Result<> Reconciler::stand_in_for_absent_agents(const SlurmNodes& slurm) {
 
 // A job that has to wait takes the first card that is free anyway. With the preference, Slurm would
 // show it as BadConstraints until then.
-void Reconciler::drop_failed_preferences(std::span<const batch::Job> jobs) {
+void Reconciler::drop_failed_preferences(std::span<const batch::Job> jobs, bool in_order) {
   constexpr int kMostInAPass = 500;
   int dropped = 0;
   for (const batch::Job& job : jobs) {
-    if (!job.preference_failed || ++dropped > kMostInAPass) continue;
-    if (const Result<> done = batch_.drop_preference(job.id); !done)
-      log::debug("{}", done.error().message);
+    if (!job.preference_failed || (in_order && job.niced) || ++dropped > kMostInAPass) continue;
+    Result<> done = batch_.drop_preference(job.id);
+    // Slurm takes any change to a job that shows that reason for a release.
+    if (done && (in_order || job.at_top)) done = batch_.set_priority(job.id, job.priority);
+    if (!done) log::debug("{}", done.error().message);
   }
 }
 
 Result<> Reconciler::release_jobs(const SlurmNodes& slurm) {
   const std::vector<batch::Job> jobs = TRY(batch_.jobs());
   next_job_poll_ = clock_.now() + settings_.get().job_poll_interval;
-  drop_failed_preferences(jobs);
   const std::vector<JobId> held = jobs_to_release(jobs, slurm);
-  std::map<JobId, std::uint32_t> priorities = former_priorities(jobs, held);
-  if (!priorities.empty() && !TRY(batch_.controller()).first_come_first_served) priorities.clear();
+  const bool has_work = !held.empty() || std::ranges::any_of(jobs, &batch::Job::preference_failed);
+  const bool in_order = has_work && TRY(batch_.controller()).first_come_first_served;
+  drop_failed_preferences(jobs, in_order);
+  const auto priorities =
+      in_order ? former_priorities(jobs, held) : std::map<JobId, std::uint32_t>();
+  std::map<JobId, uid_t> users;
+  for (const batch::Job& job : held.empty() ? std::span<const batch::Job>() : jobs)
+    users[job.id] = job.user;
   std::set<JobId> released;
   for (const JobId job : held) {
     Result<> done = batch_.release(job);
@@ -251,6 +258,7 @@ Result<> Reconciler::release_jobs(const SlurmNodes& slurm) {
     if (released_.contains(job)) continue;
     record_event(database_, {.kind = "job_released",
                              .job = job,
+                             .user = users.at(job),
                              .message = fmt::format("released job {}, which Slurm held while no "
                                                     "node had its cards or firmware",
                                                     number(job))});

@@ -47,7 +47,7 @@ class Reconciler {
   Result<> repair_drains(std::span<const NodeDrain> drains, SlurmNodes& slurm);
   Result<> stand_in_for_absent_agents(const SlurmNodes& slurm);
   Result<> release_jobs(const SlurmNodes& slurm);
-  void drop_failed_preferences(std::span<const batch::Job> jobs);
+  void drop_failed_preferences(std::span<const batch::Job> jobs, bool in_order);
 
   Database& database_;
   NodeRegistry& registry_;

@@ -77,9 +77,12 @@ TEST_F(Production, AJobThatOnlyWaitsForABusyCardHasSlurmsUsualReason) {
   await("the preference to end",
         [&] { return node_field("n1", "%b").find("davit_fw_") == std::string::npos; });
   for (int job = 0; job < 3; ++job) submit("--fpga-fw=vadd", "true");
+  submit("--exclusive", "true");
   await("the preferences to go",
         [&] { return sh("scontrol show job | grep -q 'Prefer='").status != 0; });
   EXPECT_THAT(ok("squeue -h -o %r"), Not(HasSubstr("BadConstraints")));
+  await("the queue to be in order",
+        [&] { return ok("squeue -h -t PD -S -p,i -o %i | xargs") == "2 3 4 5"; });
   finish(running);
 }
 

@@ -90,10 +90,7 @@ TEST_F(Why, ShowsNothingOfOthersJobsNorWhatSlurmKeepsPrivate) {
   ok("davit card drain n1:0 --reason 'secret work'");
   EXPECT_THAT(await_cause(job, "cards"), Not(testing::ContainsRegex("n1|secret")));
 
-  const auto unknown = [&](int id) {
-    std::string message = refused(fmt::format("davit why {}", id), kFirstUser);
-    return message.erase(message.rfind(std::to_string(id)), std::to_string(id).size());
-  };
+  const auto unknown = [&](int id) { return refused(fmt::format("davit why {}", id), kFirstUser); };
   EXPECT_EQ(unknown(other), unknown(777));
   await("the lease's event",
         [&] { return testing::Value(ok("davit events", kSecondUser), HasSubstr("leased")); });

@@ -7,7 +7,7 @@ namespace {
 // it shares no idea of their names with Davit. Some are for writing only, and the driver refuses
 // others for reasons of its own, so the kernel's permission is what counts.
 constexpr const char* kReach = R"(#!/bin/bash
-for function in /sys/bus/pci/drivers/{xclmgmt,xocl}/0000:*; do
+for function in /sys/bus/pci/devices/0000:0[1-9]:*; do
   for name in $(find "$function/" -name uevent -exec sed -n 's/^DEVNAME=//p' {} +); do
     [[ ! -r /dev/$name && ! -w /dev/$name ]] || { echo "${function##*/}"; break; }
   done
