@@ -160,13 +160,11 @@ Result<> run_node(const Reload& reload, const Domains& domains, const Shared<Set
   });
   log::info("davit-agent {} is serving {} with {}", version(), fixed.node,
             counted(store.cards().size(), "card"));
-  serve({.reload =
-             [&] {
-               return reload().and_then(read_folder).map([&] {
-                 cards.rescan();
-                 xvc_guard.settings_changed();
-               });
-             },
+  const auto follow_settings = [&] {
+    cards.rescan();
+    xvc_guard.settings_changed();
+  };
+  serve({.reload = [&] { return reload().and_then(read_folder).map(follow_settings); },
          .probe = [&] { store.cards(); }});
 }
 
