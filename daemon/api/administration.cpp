@@ -45,7 +45,7 @@ Strings await_agents(const Manager& manager, const Strings& nodes) {
 
 Result<Operation> cancel_operation(const Manager& manager, std::int64_t id,
                                    const std::string& actor) {
-  const Operation operation = TRY(manager.operations.get(id));
+  Operation operation = TRY(manager.operations.get(id));
   if (operation.state == "cancelled") return operation;
   if (operation.state != "running") {
     return fail(ErrorKind::conflict, "operation {} has ended already: {}", id, operation.state);

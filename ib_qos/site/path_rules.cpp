@@ -114,10 +114,11 @@ const Partition* PathRules::shared_partition(const EndPort& one, const EndPort& 
 std::optional<int> PathRules::sl_of(const PathQuery& query) const {
   // Whoever asks, which is opensm's own host, must be able to reach both ends.
   const auto asker = std::ranges::find_if(subnet_, &EndPort::runs_opensm);
-  if (asker != subnet_.end() && (shared_partition(*asker, query.source) == nullptr ||
-                                 shared_partition(*asker, query.destination) == nullptr)) {
-    return std::nullopt;
-  }
+  const auto is_reached = [&](const EndPort& end) {
+    return asker == subnet_.end() || asker->guid == end.guid ||
+           shared_partition(*asker, end) != nullptr;
+  };
+  if (!is_reached(query.source) || !is_reached(query.destination)) return std::nullopt;
   const auto rule =
       std::ranges::find_if(policy_.rules, [&](const auto& one) { return matches(one, query); });
   Ranges pkeys = rule == policy_.rules.end() ? Ranges() : rule->level.pkeys;
