@@ -59,10 +59,12 @@ class Driver {
   virtual Result<> load(const PciAddress& card, const Path& image, Wipe wipe, Instant deadline) = 0;
   virtual Result<> reset(const PciAddress& card, Instant deadline) = 0;
 
-  // These two are cheap, and may be called at any time, also during another call.
+  // These three are cheap, and may be called at any time, also during another call.
   // A mark that differs after each trip of the card's firewall. Empty if no trip is known. It fails
   // if the card is gone.
   virtual Result<std::string> last_trip(const PciAddress& /*card*/) { return ""; }
+  // How long a trip that may just have happened can take to show. Zero if there is no sign of one.
+  virtual Duration trip_delay(const PciAddress& /*card*/) { return 0ms; }
   // Whether the vendor's library gives the number 0 to the highest address.
   virtual bool numbers_downwards(const PciAddress& /*card*/) { return false; }
 

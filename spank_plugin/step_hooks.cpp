@@ -14,7 +14,7 @@
 namespace davit::plugin {
 namespace {
 
-constexpr Duration kStepEndTimeout = 5s;
+constexpr Duration kStepEndTimeout = 20s;
 
 std::size_t tasks_on_node(spank_t spank) {
   std::uint32_t count = 1;

@@ -1,5 +1,7 @@
 #include "agent/fpga/trouble_reporter.h"
 
+#include <thread>
+
 namespace davit::agent {
 namespace {
 
@@ -41,6 +43,7 @@ Duration TroubleReporter::step() {
 
 local::StepEndResponse TroubleReporter::step_ends(const local::StepEndRequest& request) {
   const auto [job, completes] = request;
+  await_late_trips(job);
   const MutexLock lock(mutex_);
   local::StepEndResponse response{find_news(job)};
   const bool may_be_damaged =
@@ -49,6 +52,18 @@ local::StepEndResponse TroubleReporter::step_ends(const local::StepEndRequest& r
     log::if_failed(tell_slurm(job, completes));
   }
   return response;
+}
+
+void TroubleReporter::await_late_trips(JobId job) const {
+  constexpr Duration kLongest = 12s;  // The plugin waits a little longer.
+  const Instant start = now();
+  for (const fpga::Card& card : context_.store.cards()) {
+    if (!card.in_use() || card.lease->job != job) continue;
+    const Instant give_up = start + std::min(context_.driver.trip_delay(card.address), kLongest);
+    while (now() < give_up && !damage_to(job) && !contains(troubles_of(card), kTripped)) {
+      std::this_thread::sleep_for(250ms);
+    }
+  }
 }
 
 Strings TroubleReporter::find_news(JobId job) {

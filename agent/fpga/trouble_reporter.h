@@ -20,6 +20,7 @@ class TroubleReporter {
   local::StepEndResponse step_ends(const local::StepEndRequest& request);
 
  private:
+  void await_late_trips(JobId job) const;
   // Notes what is new on the job's cards, and returns a sentence for each.
   Strings find_news(JobId job) DAVIT_REQUIRES(mutex_);
   Strings troubles_of(const fpga::Card& card) const;

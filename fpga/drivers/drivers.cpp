@@ -36,6 +36,7 @@ class Router : public Driver {
   Result<std::string> last_trip(const PciAddress& card) override {
     return owner(card).last_trip(card);
   }
+  Duration trip_delay(const PciAddress& card) override { return owner(card).trip_delay(card); }
   bool numbers_downwards(const PciAddress& card) override {
     return owner(card).numbers_downwards(card);
   }

@@ -67,6 +67,15 @@ Result<std::string> XrtDriver::last_trip(const PciAddress& card) {
   return time != 0 ? std::to_string(time) : "";
 }
 
+// xclmgmt looks at the firewall only once in its health_interval. Until then a trip shows as a
+// kernel that has outlived its program.
+Duration XrtDriver::trip_delay(const PciAddress& card) {
+  const xocl::Function user(folder_of(card).value_or(Path()));
+  if (!xocl::a_kernel_runs(user) || xocl::image_is_locked(user)) return 0ms;
+  const xocl::Function module(places_.sysfs / "module/xclmgmt/parameters");
+  return 2 * std::chrono::seconds(module.number("health_interval"));
+}
+
 bool XrtDriver::numbers_downwards(const PciAddress& /*card*/) {
   const MutexLock lock(mutex_);
   const XrtRelease release =

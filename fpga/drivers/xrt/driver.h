@@ -25,6 +25,7 @@ class XrtDriver : public Driver {
   Result<> load(const PciAddress& card, const Path& image, Wipe wipe, Instant deadline) override;
   Result<> reset(const PciAddress& card, Instant deadline) override;
   Result<std::string> last_trip(const PciAddress& card) override;
+  Duration trip_delay(const PciAddress& card) override;
   bool numbers_downwards(const PciAddress& card) override;
   Result<> load_second_stage(const PciAddress& card, Instant deadline) override;
   Result<> flash(const PciAddress& card, const std::string& shell, Instant deadline) override;

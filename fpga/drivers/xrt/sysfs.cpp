@@ -88,17 +88,6 @@ std::vector<DeviceFile> management_files(const Function& management, const Path&
       {dev / fmt::format("xclmgmt{}", instance), dev / fmt::format("xfpga/*.m{}.*", instance)});
 }
 
-// A line ends with the unit's address, its control register, and how often it was used.
-bool a_kernel_runs(const Function& user) {
-  constexpr std::uint64_t kStarted = 1;
-  constexpr std::uint64_t kDoneOrIdle = 2 | 4;
-  return std::ranges::any_of(split(user.text("kds_custat_raw"), "\n"), [](const std::string& line) {
-    const Strings fields = split(line, ",");
-    return fields.size() >= 5 &&
-           (parse_number(fields[fields.size() - 2]) & (kStarted | kDoneOrIdle)) == kStarted;
-  });
-}
-
 // Whose doing it is shows only once no process has the card. The user function's copy of the
 // firewall's status is no use: on older shells it outlasts every reset.
 std::string cause_for_reset(const Function& user, const Function& management) {
@@ -109,6 +98,17 @@ std::string cause_for_reset(const Function& user, const Function& management) {
 }
 
 }  // namespace
+
+// A line ends with the unit's address, its control register, and how often it was used.
+bool a_kernel_runs(const Function& user) {
+  constexpr std::uint64_t kStarted = 1;
+  constexpr std::uint64_t kDoneOrIdle = 2 | 4;
+  return std::ranges::any_of(split(user.text("kds_custat_raw"), "\n"), [](const std::string& line) {
+    const Strings fields = split(line, ",");
+    return fields.size() >= 5 &&
+           (parse_number(fields[fields.size() - 2]) & (kStarted | kDoneOrIdle)) == kStarted;
+  });
+}
 
 Function::Function(Path folder) : folder_(std::move(folder)) {
   if (!folder_.empty()) subdevices_ = expand_glob(folder_ / "*.*");

@@ -32,5 +32,6 @@ Reading read_functions(const Function& user, const Function& management, const P
 
 // Whether any process has a compute unit open, which locks the card's image.
 bool image_is_locked(const Function& user);
+bool a_kernel_runs(const Function& user);
 
 }  // namespace davit::fpga::xocl
