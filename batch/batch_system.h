@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <span>
 #include <vector>
 
 #include "batch/offer.h"
@@ -80,6 +81,8 @@ struct Job {
   std::string qos;
   std::string reservation;
   std::optional<Duration> time_limit;  // None if it takes its partition's.
+  std::uint32_t association = 0;
+  std::string trackable_resources;  // What it asks for in all: cpu=4,gres/fpga=2.
 };
 
 struct Node {
@@ -96,6 +99,7 @@ struct Node {
   NodeCapacity capacity;
   bool away = false;            // It is down, asleep or does not answer.
   std::string listed_features;  // Also those that are not active.
+  bool asleep = false;          // A job would wake it.
   bool operator==(const Node&) const = default;
 };
 
@@ -113,6 +117,14 @@ struct Partition {
   std::uint32_t most_nodes = std::numeric_limits<std::uint32_t>::max();
   Access accounts;
   Access qos;
+  std::string own_qos;  // Its limits hold for all the partition's jobs.
+
+  // What Slurm plans with.
+  Duration time_limit_of(const Job& job) const {
+    constexpr Duration kLongestRun = 365 * 24h;
+    return std::min(job.time_limit.value_or(usual.value_or(longest.value_or(kLongestRun))),
+                    kLongestRun);
+  }
 };
 
 struct Reservation {
@@ -157,6 +169,14 @@ class BatchSystem {
   // The record that stands for one task of an array.
   virtual Result<JobId> array_task(JobId, std::uint32_t) { return cannot("look into an array"); }
   virtual Result<std::vector<Job>> jobs() = 0;
+  // For polling. It may leave out the jobs that neither run nor ask anything of Davit, and costs
+  // little while no job has changed.
+  virtual Result<std::vector<Job>> relevant_jobs() { return jobs(); }
+  // Which quota each of the jobs would exceed in every one of its partitions, if any.
+  virtual Result<std::map<JobId, std::string>> exceeded_quotas(std::span<const Job>,
+                                                               const Schedule&) {
+    return {};
+  }
   // Does nothing to a job that is no longer running.
   virtual Result<> requeue(JobId id) = 0;
   // Ends the job as failed, and leaves the cause where its user can find it.
@@ -184,7 +204,11 @@ class BatchSystem {
   // Runs on the node itself. Keeps the site's own features and resources. Returns what it wrote,
   // which has fewer cards than `offer` if the batch system is configured for fewer.
   virtual Result<Offer> publish(const std::string& node, const Offer& offer) = 0;
-  // For nodes that have no agent to do it. Their features are all as that one's; the site's stay.
+  // For the offer that was published last. It writes only if the batch system may have lost that.
+  virtual Result<Offer> publish_again(const std::string& node, const Offer& offer) {
+    return publish(node, offer);
+  }
+  // For many nodes at once. Their features are all as that one's; the site's stay.
   virtual Result<> publish_features(const Strings& /*nodes*/, const Node& /*one_of_them*/,
                                     const Offer&) {
     return {};
@@ -199,6 +223,11 @@ class BatchSystem {
 
   virtual Result<Schedule> schedule() { return {}; }
   virtual Result<Controller> controller() = 0;
+  // Whether the controller may have been restarted or reconfigured since the last call. It is
+  // cheap.
+  virtual Result<bool> was_reconfigured() { return false; }
+  // Tells davit.lua that the nodes have their features again.
+  virtual void confirm_features() {}
 
  private:
   static Failure cannot(std::string_view what) { return fail("the batch system cannot {}", what); }

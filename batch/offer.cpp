@@ -9,11 +9,6 @@ constexpr std::string_view kServiceLevelPrefix = "davit_sl_";
 constexpr std::string_view kShellPrefix = "davit_shell_";
 constexpr std::string_view kZonePrefix = "davit_zone_";
 
-bool is_own_feature(std::string_view feature) {
-  return is_firmware_feature(feature) || feature.starts_with(kZonePrefix) ||
-         feature.starts_with(kServiceLevelPrefix);
-}
-
 }  // namespace
 
 std::string can_run_feature(const FirmwareId& firmware) {
@@ -59,6 +54,11 @@ std::string service_level_feature(int level) {
 
 bool is_service_level_feature(std::string_view feature) {
   return feature.starts_with(kServiceLevelPrefix);
+}
+
+bool is_own_feature(std::string_view feature) {
+  return is_firmware_feature(feature) || feature.starts_with(kZonePrefix) ||
+         feature.starts_with(kServiceLevelPrefix);
 }
 
 std::set<std::string> own_features(std::string_view list) {

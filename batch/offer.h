@@ -39,6 +39,7 @@ bool is_firmware_feature(std::string_view feature);
 std::string service_level_feature(int level);
 bool is_service_level_feature(std::string_view feature);
 
+bool is_own_feature(std::string_view feature);
 // Davit's features in a comma-separated list, or in a constraint.
 std::set<std::string> own_features(std::string_view list);
 // `list` with the site's features kept and Davit's replaced by `own`.

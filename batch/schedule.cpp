@@ -3,9 +3,6 @@
 namespace davit::batch {
 namespace {
 
-// What Slurm plans with for a job that has no limit.
-constexpr Duration kLongestRun = 365 * 24h;
-
 bool admits(const Partition::Access& access, const std::string& name) {
   return access.allowed.empty() ? !contains(access.denied, name) : contains(access.allowed, name);
 }
@@ -46,11 +43,9 @@ bool may_start(const Job& job, const std::string& node, const Schedule& schedule
   if (job.over_a_limit) return false;
   const Strings named = split(job.partition, ",");
   return std::ranges::any_of(schedule.partitions, [&](const Partition& partition) {
-    const Duration run =
-        job.time_limit.value_or(partition.usual.value_or(partition.longest.value_or(kLongestRun)));
     return contains(named, partition.name) && partition.nodes.contains(node) &&
            takes(partition, job) &&
-           reservations_allow(job, node, schedule, from, until + std::min(run, kLongestRun));
+           reservations_allow(job, node, schedule, from, until + partition.time_limit_of(job));
   });
 }
 

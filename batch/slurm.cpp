@@ -6,13 +6,16 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <span>
 
 #include "batch/gres.h"
+#include "batch/slurm_quotas.h"
 #include "batch/slurm_records.h"
 #include "batch/slurm_release.h"
 #include "common/hostlist.h"
+#include "common/mutex.h"
 #include "common/os/subprocess.h"
 
 namespace davit::batch {
@@ -89,10 +92,25 @@ auto read_job(JobId id, const Read& read)
   return fail(ErrorKind::not_found, "Slurm has no job {}", number(id));
 }
 
-bool enforces_accounts(const slurm_conf_t& conf) {
-  constexpr unsigned kAssociations = 1;  // ACCOUNTING_ENFORCE_ASSOCS, which is in no public header.
-  return (conf.accounting_storage_enforce & kAssociations) != 0 &&
+// The bits of AccountingStorageEnforce, which are in no public header.
+enum class Enforced : unsigned { associations = 1, limits = 2, safe = 16 };
+
+bool enforces(const slurm_conf_t& conf, Enforced what) {
+  return (conf.accounting_storage_enforce & static_cast<unsigned>(what)) != 0 &&
          text_of(conf.accounting_storage_type).ends_with("slurmdbd");
+}
+
+Result<Owned<slurm_conf_t>> load_conf() {
+  slurm_conf_t* conf = nullptr;
+  if (slurm_load_ctl_conf(0, &conf) != SLURM_SUCCESS) return slurm_failure("show its settings");
+  return Owned<slurm_conf_t>(conf, compat::free_conf);
+}
+
+// slurmctld sends only what has changed after the time of its last answer. If its clock was ahead
+// then, that would be nothing for long.
+std::time_t unless_ahead(std::time_t answered_at) {
+  constexpr std::time_t kSkew = 5;
+  return answered_at > std::time(nullptr) + kSkew ? 0 : answered_at;
 }
 
 class Slurm : public BatchSystem {
@@ -127,6 +145,52 @@ class Slurm : public BatchSystem {
       found.push_back(to_job(info));
     }
     return found;
+  }
+
+  Result<std::vector<Job>> relevant_jobs() override {
+    const MutexLock lock(listing_);
+    // Slurm does not count every new reason of a waiting job as a change.
+    constexpr std::time_t kLongestWait = 300;
+    if (std::ranges::any_of(relevant_, &Job::eligible) &&
+        std::time(nullptr) > listed_at_ + kLongestWait) {
+      listed_at_ = 0;
+    }
+    job_info_msg_t* message = nullptr;
+    if (slurm_load_jobs(unless_ahead(listed_at_), &message, SHOW_ALL | SHOW_LOCAL) !=
+        SLURM_SUCCESS) {
+      if (errno != SLURM_NO_CHANGE_IN_DATA) return slurm_failure("list jobs");
+      return relevant_;
+    }
+    const Owned<job_info_msg_t> owned(message, slurm_free_job_info_msg);
+    listed_at_ = message->last_update;
+    relevant_.clear();
+    for (const auto& info : std::span(message->job_array, message->record_count)) {
+      if (is_relevant(info)) relevant_.push_back(to_job(info));
+    }
+    return relevant_;
+  }
+
+  Result<std::map<JobId, std::string>> exceeded_quotas(std::span<const Job> jobs,
+                                                       const Schedule& schedule) override {
+    const auto conf = TRY(load_conf());
+    std::map<JobId, std::string> exceeded;
+    if (!enforces(*conf, Enforced::limits)) return exceeded;
+    assoc_mgr_info_request_msg_t request{.flags =
+                                             ASSOC_MGR_INFO_FLAG_ASSOC | ASSOC_MGR_INFO_FLAG_QOS};
+    assoc_mgr_info_msg_t* message = nullptr;
+    if (slurm_load_assoc_mgr_info(&request, &message) != SLURM_SUCCESS) {
+      return slurm_failure("show its quotas");
+    }
+    const Owned<assoc_mgr_info_msg_t> owned(message, slurm_free_assoc_mgr_info_msg);
+    for (const Job& job : jobs) {
+      std::set<std::string> quotas;
+      for (const Partition& partition : schedule.partitions) {
+        if (contains(split(job.partition, ","), partition.name))
+          quotas.insert(exceeded_quota(*message, job, partition, enforces(*conf, Enforced::safe)));
+      }
+      if (!quotas.empty() && !quotas.contains("")) exceeded[job.id] = *quotas.begin();
+    }
+    return exceeded;
   }
 
   Result<> requeue(JobId id) override {
@@ -231,27 +295,11 @@ class Slurm : public BatchSystem {
   }
 
   Result<Offer> publish(const std::string& node, const Offer& offer) override {
-    const CardCounts configured = TRY(configured_cards(gres_conf_, node));
-    const auto message = TRY(load_node(node));
-    const node_info_t& current = message->node_array[0];
-    std::string name = node;
-    std::set<std::string> listed = offer.possible;
-    listed.insert(offer.features.begin(), offer.features.end());
-    std::string available = merge_features(text_of(current.features), listed);
-    std::string active = merge_features(text_of(current.features_act), offer.features);
-    std::string gres = merge_gres(text_of(current.gres), offer.cards, configured);
-    Offer written = offer;
-    written.cards = cards_in(configured.empty() ? text_of(current.gres) : gres);
-    if (configured.empty() && written == offer_shown(current)) return written;
-    if (!configured.contains("")) written.cards.erase("");
+    return write_offer(node, offer, /*is_new=*/true);
+  }
 
-    update_node_msg_t update = node_update(name);
-    update.features = available.data();
-    update.features_act = active.data();
-    // Written even if it looks right: Slurm can show one count and enforce another.
-    if (!configured.empty()) update.gres = gres.data();
-    TRY(send_update(update));
-    return written;
+  Result<Offer> publish_again(const std::string& node, const Offer& offer) override {
+    return write_offer(node, offer, /*is_new=*/false);
   }
 
   Result<> publish_features(const Strings& nodes, const Node& one_of_them,
@@ -306,21 +354,72 @@ class Slurm : public BatchSystem {
   }
 
   Result<Controller> controller() override {
-    slurm_conf_t* conf = nullptr;
-    if (slurm_load_ctl_conf(0, &conf) != SLURM_SUCCESS) return slurm_failure("show its settings");
-    const Owned<slurm_conf_t> owned(conf, compat::free_conf);
+    const auto conf = TRY(load_conf());
     const std::uint16_t seconds = compat::prolog_timeout(*conf);
     return Controller{WallTime(std::chrono::seconds(conf->boot_time)),
                       std::chrono::seconds(seconds >= NO_VAL16 ? 0 : seconds),
                       conf->reboot_program != nullptr,
-                      enforces_accounts(*conf),
+                      enforces(*conf, Enforced::associations),
                       (conf->private_data & PRIVATE_DATA_JOBS) != 0,
                       (conf->private_data & PRIVATE_DATA_NODES) != 0,
                       text_of(conf->priority_type) == "priority/basic"};
   }
 
+  Result<bool> was_reconfigured() override {
+    slurm_conf_t* conf = nullptr;
+    if (slurm_load_ctl_conf(unless_ahead(conf_read_at_), &conf) != SLURM_SUCCESS) {
+      if (errno != SLURM_NO_CHANGE_IN_DATA) return slurm_failure("show its settings");
+      return false;
+    }
+    conf_read_at_ = conf->last_update;
+    compat::free_conf(conf);
+    return true;
+  }
+
+  // A trial submission is the only message that reaches davit.lua, which refuses this one.
+  void confirm_features() override {
+    job_desc_msg_t trial;
+    slurm_init_job_desc_msg(&trial);
+    std::string name = "davit:features-restored";
+    trial.name = name.data();
+    trial.user_id = ::getuid();
+    trial.group_id = ::getgid();
+    will_run_response_msg_t* response = nullptr;
+    if (slurm_job_will_run2(&trial, &response) == SLURM_SUCCESS)
+      slurm_free_will_run_response_msg(response);
+  }
+
  private:
-  Path gres_conf_;
+  Result<Offer> write_offer(const std::string& node, const Offer& offer, bool is_new) const {
+    const CardCounts configured = TRY(configured_cards(gres_conf_, node));
+    const auto message = TRY(load_node(node));
+    const node_info_t& current = message->node_array[0];
+    std::string name = node;
+    std::set<std::string> listed = offer.possible;
+    listed.insert(offer.features.begin(), offer.features.end());
+    std::string available = merge_features(text_of(current.features), listed);
+    std::string active = merge_features(text_of(current.features_act), offer.features);
+    std::string gres = merge_gres(text_of(current.gres), offer.cards, configured);
+    Offer written = offer;
+    written.cards = cards_in(configured.empty() ? text_of(current.gres) : gres);
+    // Slurm can show one count and enforce another, but only around a count that was lowered.
+    const bool count_holds = configured.empty() || (!is_new && written.cards == configured);
+    if (count_holds && written == offer_shown(current)) return written;
+    if (!configured.contains("")) written.cards.erase("");
+
+    update_node_msg_t update = node_update(name);
+    update.features = available.data();
+    update.features_act = active.data();
+    if (!configured.empty()) update.gres = gres.data();
+    TRY(send_update(update));
+    return written;
+  }
+
+  const Path gres_conf_;
+  std::atomic<std::time_t> conf_read_at_ = 0;
+  Mutex listing_;
+  std::time_t listed_at_ DAVIT_GUARDED_BY(listing_) = 0;
+  std::vector<Job> relevant_ DAVIT_GUARDED_BY(listing_);
 };
 
 Path find_slurm_conf() {

@@ -1,6 +1,7 @@
 #include "batch/slurm_records.h"
 
 #include <array>
+#include <cstring>
 
 #include "batch/gres.h"
 #include "batch/slurm_release.h"
@@ -34,8 +35,9 @@ JobRequirements needs_of(const slurm_job_info_t& info) {
 }
 
 // As davit.lua writes them.
-constexpr std::array<std::string_view, 3> kHoldMarks{
-    "davit: needs a shell change", "davit: waits for its image", "davit: waits for its cards"};
+constexpr std::array<std::string_view, 4> kHoldMarks{
+    "davit: needs a shell change", "davit: waits for its image", "davit: waits for its cards",
+    "davit: waits for the nodes' features"};
 
 // A user can forge the mark, but only to have a hold lifted that they could lift themselves.
 bool is_held_at_submission(const slurm_job_info_t& info) {
@@ -95,47 +97,55 @@ Strings nodes_in(const char* hostlist) {
   return expand_hostlist(text_of(hostlist)).value_or(Strings{});
 }
 
+bool is_relevant(const slurm_job_info_t& info) {
+  const auto has = [](const char* text, const char* word) {
+    return text != nullptr && std::strstr(text, word) != nullptr;
+  };
+  return state_of(info) == Job::State::running || has(info.admin_comment, "davit:");
+}
+
 Job to_job(const slurm_job_info_t& info) {
   const Job::State state = state_of(info);
-  return {
-      .id = compat::id_of(info),
-      .run = info.restart_cnt,
-      .user = info.user_id,
-      .state = state,
-      .held_as_unrunnable = state == Job::State::pending && info.priority == 0 &&
-                            info.state_reason == FAIL_BAD_CONSTRAINTS,
-      .held_at_submission = is_held_at_submission(info),
-      .script_host = info.batch_flag != 0 ? text_of(info.batch_host) : "",
-      .started_at = WallTime(std::chrono::seconds(info.start_time)),
-      .node_count = info.num_nodes,
-      .admin_comment = text_of(info.admin_comment),
-      .constraint = text_of(info.features),
-      .group = info.group_id,
-      .name = printable(text_of(info.name)),
-      .account = text_of(info.account),
-      .partition = text_of(info.partition),
-      .requeueable = info.batch_flag != 0 && info.requeue != 0,
-      .ends_at = WallTime(std::chrono::seconds(info.end_time)),
-      .nodes = nodes_in(info.nodes),
-      .submitted_at = WallTime(std::chrono::seconds(info.submit_time)),
-      .eligible = is_eligible(info),
-      .at_top = info.priority == kTopPriority,
-      .comment = text_of(info.comment),
-      .needs = needs_of(info),
-      .state_name = text_of(slurm_job_state_string(info.job_state & JOB_STATE_BASE)),
-      .reason = text_of(compat::reason_name(info.state_reason)),
-      .dependency = printable(text_of(info.dependency)),
-      .judged = waits_for_nodes(info),
-      .over_a_limit =
-          info.priority != 0 && info.state_reason != WAIT_NO_REASON && !waits_for_nodes(info),
-      .preference_failed = state == Job::State::pending && info.priority != 0 &&
-                           info.state_reason == FAIL_BAD_CONSTRAINTS &&
-                           names_loaded_firmware(text_of(info.prefer)),
-      .priority = info.priority,
-      .niced = info.nice != NICE_OFFSET,
-      .qos = text_of(info.qos),
-      .reservation = text_of(info.resv_name),
-      .time_limit = info.time_limit == INFINITE ? Duration::max() : minutes_of(info.time_limit)};
+  return {.id = compat::id_of(info),
+          .run = info.restart_cnt,
+          .user = info.user_id,
+          .state = state,
+          .held_as_unrunnable = state == Job::State::pending && info.priority == 0 &&
+                                info.state_reason == FAIL_BAD_CONSTRAINTS,
+          .held_at_submission = is_held_at_submission(info),
+          .script_host = info.batch_flag != 0 ? text_of(info.batch_host) : "",
+          .started_at = WallTime(std::chrono::seconds(info.start_time)),
+          .node_count = info.num_nodes,
+          .admin_comment = text_of(info.admin_comment),
+          .constraint = text_of(info.features),
+          .group = info.group_id,
+          .name = printable(text_of(info.name)),
+          .account = text_of(info.account),
+          .partition = text_of(info.partition),
+          .requeueable = info.batch_flag != 0 && info.requeue != 0,
+          .ends_at = WallTime(std::chrono::seconds(info.end_time)),
+          .nodes = nodes_in(info.nodes),
+          .submitted_at = WallTime(std::chrono::seconds(info.submit_time)),
+          .eligible = is_eligible(info),
+          .at_top = info.priority == kTopPriority,
+          .comment = text_of(info.comment),
+          .needs = needs_of(info),
+          .state_name = text_of(slurm_job_state_string(info.job_state & JOB_STATE_BASE)),
+          .reason = text_of(compat::reason_name(info.state_reason)),
+          .dependency = printable(text_of(info.dependency)),
+          .judged = waits_for_nodes(info),
+          .over_a_limit =
+              info.priority != 0 && info.state_reason != WAIT_NO_REASON && !waits_for_nodes(info),
+          .preference_failed = state == Job::State::pending && info.priority != 0 &&
+                               info.state_reason == FAIL_BAD_CONSTRAINTS &&
+                               names_loaded_firmware(text_of(info.prefer)),
+          .priority = info.priority,
+          .niced = info.nice != NICE_OFFSET,
+          .qos = text_of(info.qos),
+          .reservation = text_of(info.resv_name),
+          .time_limit = info.time_limit == INFINITE ? Duration::max() : minutes_of(info.time_limit),
+          .association = info.assoc_id,
+          .trackable_resources = text_of(info.tres_req_str)};
 }
 
 Job to_job_on(const slurm_job_info_t& info, const std::string& node) {
@@ -165,7 +175,8 @@ Partition to_partition(const partition_info_t& info) {
           info.min_nodes,
           info.max_nodes,
           access_of(info.allow_accounts, info.deny_accounts),
-          access_of(info.allow_qos, info.deny_qos)};
+          access_of(info.allow_qos, info.deny_qos),
+          text_of(info.qos_char)};
 }
 
 Reservation to_reservation(const reserve_info_t& info) {
@@ -186,6 +197,8 @@ std::string without_hold_mark(const std::string& comment) {
 Node to_node(const node_info_t& info) {
   const bool down = (info.node_state & NODE_STATE_BASE) == NODE_STATE_DOWN;
   const bool drained = (info.node_state & NODE_STATE_DRAIN) != 0;
+  const bool asleep = (info.node_state & (NODE_STATE_POWERED_DOWN | NODE_STATE_POWERING_DOWN |
+                                          NODE_STATE_POWERING_UP)) != 0;
   // Later releases keep the reason of a node that is back in service.
   const bool has_reason = down || drained || (info.node_state & NODE_STATE_FAIL) != 0;
   return {.name = text_of(info.name),
@@ -201,9 +214,10 @@ Node to_node(const node_info_t& info) {
           .booted_at = WallTime(std::chrono::seconds(info.boot_time)),
           .capacity = {"", split(text_of(info.features_act), ","), info.cpus, info.real_memory,
                        resource_names(info.gres)},
-          .away = down || (info.node_state & (NODE_STATE_NO_RESPOND | NODE_STATE_POWERED_DOWN |
-                                              NODE_STATE_POWERING_DOWN)) != 0,
-          .listed_features = text_of(info.features)};
+          .away = down || asleep || (info.node_state & NODE_STATE_NO_RESPOND) != 0 ||
+                  (info.node_state & NODE_STATE_BASE) == NODE_STATE_UNKNOWN,
+          .listed_features = text_of(info.features),
+          .asleep = asleep && !down};
 }
 
 }  // namespace davit::batch

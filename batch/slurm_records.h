@@ -13,6 +13,8 @@ inline constexpr std::uint32_t kTopPriority = NO_VAL - 1;
 std::string text_of(const char* text);
 Strings nodes_in(const char* hostlist);
 
+// It runs, or asks something of Davit.
+bool is_relevant(const slurm_job_info_t& info);
 Job to_job(const slurm_job_info_t& info);
 // With what it has on that node.
 Job to_job_on(const slurm_job_info_t& info, const std::string& node);

@@ -12,6 +12,7 @@ static_assert(SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(22, 5, 0), "Davit needs 
 // Every release exports these, and none declares them.
 extern "C" {
 char* slurm_job_state_string(std::uint32_t state);
+void slurm_free_will_run_response_msg(will_run_response_msg_t* response);
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 5, 0)
 const char* slurm_job_state_reason_string(job_state_reason reason);
 #else

@@ -46,7 +46,7 @@ Result<> run(const ServiceArguments& arguments) {
   const Path private_dir = fixed.state_dir / "store";
   if (!arguments.restore.empty()) {
     const auto claim = TRY(claim_store(private_dir));
-    return restore_backup(arguments.restore, private_dir, arguments.force);
+    return restore_backup(arguments.restore, private_dir, arguments.force, fixed.snapshot);
   }
   rpc::CredentialWatch credentials(fixed.tls,
                                    TRY(rpc::load_credentials(fixed.tls, rpc::Role::manager)));
@@ -75,7 +75,7 @@ Result<> run(const ServiceArguments& arguments) {
                         *slurm,    settings, agent_calls, images,     trials};
   History history(*database, settings, clock);
   PkiService pki(*database, revocations, credentials);
-  UsageService usage(*database, history);
+  UsageService usage(*database, history, settings);
 
   // From here on threads use all of the above, so this function must not return.
   std::vector<grpc::Service*> services{&pki, &usage};

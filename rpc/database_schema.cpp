@@ -77,7 +77,7 @@ CREATE TABLE documents (
 
 // `promoted` orders the times that versions became current, and is 0 while one is staged or
 // retired. `bits` identifies a removed version's files; the event log knows only their names.
-constexpr const char* kVersionStates = R"sql(
+constexpr const char* kToVersion5 = R"sql(
 ALTER TABLE events ADD COLUMN user INTEGER;
 ALTER TABLE firmware ADD COLUMN promoted INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE firmware ADD COLUMN promoted_at INTEGER NOT NULL DEFAULT 0;
@@ -93,10 +93,22 @@ INSERT OR IGNORE INTO removed_firmware
   SELECT substr(message, 9, instr(message, '@') - 9), substr(message, instr(message, '@') + 1), ''
   FROM events WHERE kind = 'firmware_removed' AND actor != '';
 DELETE FROM removed_firmware WHERE (name, version) IN (SELECT name, version FROM firmware);
+
+ALTER TABLE usage RENAME TO old_usage;
+CREATE TABLE usage (
+  whole_day INTEGER NOT NULL, start INTEGER NOT NULL, user INTEGER NOT NULL,
+  firmware TEXT NOT NULL, account TEXT NOT NULL, node TEXT NOT NULL, card_ms INTEGER NOT NULL,
+  loads INTEGER NOT NULL, jobs INTEGER NOT NULL, queue_ms INTEGER NOT NULL,
+  setup_ms INTEGER NOT NULL,
+  PRIMARY KEY (whole_day, start, user, firmware, account, node)) WITHOUT ROWID;
+INSERT INTO usage
+  SELECT whole_day, start, user, firmware, '', '', card_ms, loads, jobs, queue_ms, setup_ms
+  FROM old_usage;
+DROP TABLE old_usage;
 )sql";
 
 // Each makes the next version. None ever changes once it is released.
-constexpr std::array kMigrations{kFirstSchema, kVersionStates};
+constexpr std::array kMigrations{kFirstSchema, kToVersion5};
 static_assert(kFirstSchemaVersion + kMigrations.size() - 1 == kSchemaVersion);
 
 unsigned version_of(SQLite::Database& database) {

@@ -8,7 +8,7 @@
 namespace davit::rpc {
 
 DAVIT_WIRE(Usage, v1::Usage, card_ms, loads, jobs, queue_ms, setup_ms);
-DAVIT_WIRE(UsageRow, v1::UsageRow, start_ms, user, firmware, usage);
+DAVIT_WIRE(UsageRow, v1::UsageRow, start_ms, user, firmware, usage, account, node, zone);
 DAVIT_WIRE(UsageBatch, v1::UsageBatch, epoch, id, rows);
 
 }  // namespace davit::rpc

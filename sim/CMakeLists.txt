@@ -33,7 +33,7 @@ foreach(module davit-sim-card davit-sim-host)
 endforeach()
 
 davit_library(davit_sim
-  SOURCES sandbox/cards.cpp sandbox/config_files.cpp sandbox/isolation.cpp
+  SOURCES sandbox/accounting.cpp sandbox/cards.cpp sandbox/config_files.cpp sandbox/isolation.cpp
           sandbox/lifecycle.cpp sandbox/processes.cpp sandbox/sandbox.cpp sandbox/setup.cpp
   LINK davit_sim_images)
 target_compile_definitions(davit_sim PRIVATE DAVIT_XRT_LIBRARY_DIR="${XRT_LIBRARY_DIR}")

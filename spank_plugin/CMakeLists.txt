@@ -8,6 +8,7 @@ davit_module(spank_davit EXPORTS exports.map
 target_include_directories(spank_davit SYSTEM PRIVATE ${SLURM_INCLUDE_DIR})
 
 davit_data(davit.lua)
-foreach(name cards classes given gres hostlist layout nodes options placement snapshot text)
+foreach(name cards classes constraint given gres hostlist layout nodes options placement reconfigure
+             snapshot text)
   davit_data(lua/${name}.lua)
 endforeach()

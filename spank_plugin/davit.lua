@@ -33,11 +33,11 @@ end
 local cards, classes, gres = import("cards"), import("classes"), import("gres")
 local placement, read_snapshot, text = import("placement"), import("snapshot"), import("text")
 local given, options = import("given"), import("options")
-local layouts_for, nodes_for = import("layout"), import("nodes")
+local layouts_for, nodes_for, reconfigure = import("layout"), import("nodes"), import("reconfigure")
 
 -- In the comment of a job that is held only so that Slurm accepts it.
 local HOLD_MARKS = { shell = "davit: needs a shell change", image = "davit: waits for its image",
-  cards = "davit: waits for its cards" }
+  cards = "davit: waits for its cards", features = "davit: waits for the nodes' features" }
 -- A word apart from the pin, since only davitd reads it and older agents refuse a key that is new.
 local FOLLOWS_CURRENT = "davit:follows-current"
 
@@ -59,10 +59,23 @@ local function fields_of(pin)
   return function(key) return (pin or ""):match(";" .. key .. "=([^;]*)") end
 end
 
-local function place(job_desc, job_rec, pin, class_feature)
+local function terms_of(pin, class_feature)
   local terms, preferred = cards.features(fields_of(pin), pin)
   terms[#terms + 1] = class_feature
+  return terms, preferred
+end
+
+local function place(job_desc, job_rec, pin, class_feature)
+  local terms, preferred = terms_of(pin, class_feature)
   placement.set(job_desc, job_rec, terms, davit.prefer_loaded and preferred)
+end
+
+-- Slurm refuses a job that no node can serve yet, unless it is held. davitd lets it go again.
+local function hold(job_desc, awaited)
+  if job_desc.priority == 0 then return end
+  job_desc.priority = 0
+  local own, mark = job_desc.comment or "", HOLD_MARKS[awaited]
+  job_desc.comment = own == "" and mark or own .. " (" .. mark .. ")"
 end
 
 -- Returns the cards' part of the pin.
@@ -82,17 +95,13 @@ local function ask_for_cards(job_desc, part_list, snapshot, asked)
   if not asked.firmware and not asked.modules then
     placement.exclude(job_desc, (snapshot("unmanaged")[1] or {})[1])
   end
-  -- Slurm refuses a job that no node can serve yet, unless it is held. davitd lets it go again.
-  if awaited and job_desc.priority ~= 0 then
-    job_desc.priority = 0
-    local own, mark = job_desc.comment or "", HOLD_MARKS[awaited]
-    job_desc.comment = own == "" and mark or own .. " (" .. mark .. ")"
-  end
+  if awaited then hold(job_desc, awaited) end
   return fields
 end
 
 local function submit(job_desc, part_list)
-  classes.drop_licenses(job_desc)
+  reconfigure.watch(part_list)
+  classes.begin(job_desc)
   local forged, comment = take_pin(job_desc.admin_comment)
   if forged then job_desc.admin_comment = comment end
   gres.refuse_other_card_requests(job_desc)
@@ -113,7 +122,15 @@ local function submit(job_desc, part_list)
   end
   local pin = "davit:1" .. class_fields
   if needs_cards then pin = pin .. ask_for_cards(job_desc, part_list, snapshot, asked) end
+  local own_features = job_desc.features or ""
   place(job_desc, nil, pin, class_feature)
+  -- Slurm refuses a feature that no node has even for a held job, so it gets ours at its release.
+  -- Only a davitd that writes a digest knows of that.
+  if reconfigure.features_may_be_lost() and #snapshot("digest") > 0
+    and (job_desc.features or "") ~= own_features then
+    job_desc.features = own_features
+    hold(job_desc, "features")
+  end
   if (pin:find(";fw=") or pin:find(";from=")) and not (asked.firmware or ""):find("@")
     and not comment:find(FOLLOWS_CURRENT, 1, true) then
     pin = pin .. " " .. FOLLOWS_CURRENT
@@ -148,9 +165,11 @@ local function modify(job_desc, job_rec)
     if count > 0 then gres.set_cards(job_desc, others, board, count) end
   end
 
-  local class_feature = pinned("class") and classes.modify(job_desc, job_rec,
-    function() return read_snapshot(davit.snapshot) end,
-    { name = pinned("class"), level = tonumber(pinned("sl")) })
+  local releases = pin and job_rec.priority == 0 and (given(job_desc.priority) or 0) > 0
+  local class_feature = pinned("class")
+    and (releases or job_desc.licenses or job_desc.features or job_desc.prefer)
+    and classes.modify(job_desc, read_snapshot(davit.snapshot),
+      { name = pinned("class"), level = tonumber(pinned("sl")) }) or nil
   -- davitd moves a job to another version with its pin and its features at once. Slurm would
   -- take the pin alone if the job has just started.
   local new_pin = comment and take_pin(comment)
@@ -158,6 +177,10 @@ local function modify(job_desc, job_rec)
     if job_rec.job_state % 256 ~= 0 then text.refuse("the job is no longer pending") end
   elseif job_desc.features or (job_desc.prefer or "") ~= "" then
     place(job_desc, job_rec, pin, class_feature)
+  elseif releases and placement.complete(job_desc, job_rec, (terms_of(pin, class_feature)))
+    and reconfigure.features_may_be_lost() then
+    -- Slurm would release the job, and only then refuse its features.
+    text.refuse("Slurm has just been reconfigured; try again")
   end
 end
 
@@ -174,7 +197,14 @@ local function guarded(hook, tell)
   end
 end
 
-davit.submit = guarded(submit, "log_user")
+local function unless_a_confirmation(hook)
+  return function(job_desc, part_list, ...)
+    if reconfigure.take_confirmation(job_desc, part_list) then return slurm.ERROR end
+    return hook(job_desc, part_list, ...)
+  end
+end
+
+davit.submit = unless_a_confirmation(guarded(submit, "log_user"))
 -- Slurm cannot show the user a message about an edit.
 davit.modify = guarded(modify, "log_info")
 
@@ -191,7 +221,7 @@ function davit.chain()
       return own(...)
     end
   end
-  slurm_job_submit = after(slurm_job_submit, davit.submit)
+  slurm_job_submit = unless_a_confirmation(after(slurm_job_submit, davit.submit))
   slurm_job_modify = after(slurm_job_modify, davit.modify)
   return davit
 end

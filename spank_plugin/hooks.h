@@ -30,12 +30,18 @@ struct Options {
   std::optional<std::string> zone;
   std::optional<std::string> cards_per_task;
   bool fresh = false;
+
+  bool operator==(const Options&) const = default;
 };
 
 Result<> register_options(spank_t spank);
 Options given_options(spank_t spank);
 // For the hooks in which Slurm does not answer that. It calls back with them earlier.
 Options remembered_options();
+// At submission: marks a job that has none of them, so that its prolog can tell it from one whose
+// options no plugin has seen.
+Result<> mark_job_without_options(spank_t spank, const Arguments& arguments);
+bool is_marked_without_options(spank_t spank);
 // Keeps an sbatch inside the job from inheriting the job's options.
 void hide_options_from_task(spank_t spank);
 

@@ -59,7 +59,8 @@ Result<> run_prolog(spank_t spank, const Arguments& arguments) {
   const JobId job = TRY(job_of(spank));
   const pid_t slurmd = ::getppid();
   forget_job(run_dir, job);
-  Result<> prepared = ask_agent_to_prepare(run_dir, job, deadline);
+  Result<> prepared =
+      ask_agent_to_prepare(run_dir, job, deadline, is_marked_without_options(spank));
   if (!prepared && now() < deadline) prepared = run_stand_in(arguments, job, deadline);
   if (::getppid() != slurmd) return ask_agent_to_abandon(run_dir, job, now() + 1min);
 

@@ -130,6 +130,18 @@ Options remembered_options() {
   return gather([](OptionIndex index) { return remembered().at(index); });
 }
 
+Result<> mark_job_without_options(spank_t spank, const Arguments& /*arguments*/) {
+  // Without the mark the prolog only takes longer.
+  if (spank_remote(spank) == 0 && remembered_options() == Options())
+    spank_job_control_setenv(spank, "DAVIT_NO_OPTIONS", "1", 1);
+  return {};
+}
+
+// A job can inherit the mark from the one that submitted it.
+bool is_marked_without_options(spank_t spank) {
+  return std::getenv("SPANK_DAVIT_NO_OPTIONS") != nullptr && given_options(spank) == Options();
+}
+
 void hide_options_from_task(spank_t spank) {
   for (const OptionText& option : kOptions) spank_unsetenv(spank, variables_of(option)[0].c_str());
 }

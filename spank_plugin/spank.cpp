@@ -48,6 +48,7 @@ int slurm_spank_init(spank_t spank, int count, char** words) {
 }
 
 int slurm_spank_init_post_opt(spank_t spank, int count, char** words) {
+  run_hook(davit::plugin::mark_job_without_options, spank, count, words);
   const bool examined = run_hook(davit::plugin::examine_own_image, spank, count, words);
   return examined || spank_remote(spank) != 0 ? 0 : -1;
 }

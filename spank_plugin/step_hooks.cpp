@@ -15,6 +15,7 @@ namespace davit::plugin {
 namespace {
 
 constexpr Duration kStepEndTimeout = 20s;
+constexpr std::string_view kUnconfined = "a step cannot be confined to its cards: ";
 
 std::size_t tasks_on_node(spank_t spank) {
   std::uint32_t count = 1;
@@ -111,7 +112,9 @@ Result<StepFile> choose_and_confine(spank_t spank, const Arguments& arguments,
     const auto cgroup = TRY(cgroup_of(std::to_string(tasks[task]), arguments));
     if (cgroup && !cgroup->task.empty()) running.tasks.push_back({cgroup->task, step.tasks[task]});
   }
-  TRY(table.confine(id, running, TRY(cgroup_of("self", arguments))));
+  const Result<> confined = table.confine(id, running, TRY(cgroup_of("self", arguments)));
+  // Even one without cards must not run, since it could open those of its user's other jobs.
+  if (!confined) step.error = std::string(kUnconfined) + confined.error().message;
   return step;
 }
 
@@ -125,6 +128,8 @@ Result<> give_cards_to_step(spank_t spank, const Arguments& arguments) {
   if (tasks.size() != tasks_on_node(spank) || TRY(run_dir.read_node()).cards.empty()) return {};
   const StepId id = TRY(step_of(spank));
   const StepFile step = TRY(choose_and_confine(spank, arguments, tasks));
+  if (step.error.starts_with(kUnconfined))
+    std::ignore = call_agent(run_dir, local::kCannotConfine, {step.error}, now() + 3s);
   TRY(fill_views(run_dir, id, step, tasks.size()));
   return run_dir.write_step(id, step);
 }

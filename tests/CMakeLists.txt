@@ -77,6 +77,9 @@ davit_test_program(launch-bench SOURCES bench/launch_bench.cpp LINK davit_batch 
 davit_test_program(placement-bench SOURCES bench/placement_bench.cpp LINK davit_test_support)
 davit_test_program(scale-bench SOURCES bench/scale_bench.cpp bench/scale_fleet.cpp
                    LINK davit_agent davit_test_support)
+davit_test_program(site-bench SOURCES bench/site_bench.cpp
+                   LINK davit_batch davit_test_support ${SLURM_LIBRARY})
+target_include_directories(site-bench SYSTEM PRIVATE ${SLURM_INCLUDE_DIR})
 add_library(empty-hooks MODULE bench/empty_hooks.cpp)
 target_include_directories(empty-hooks SYSTEM PRIVATE ${SLURM_INCLUDE_DIR})
 set_target_properties(empty-hooks PROPERTIES PREFIX "")

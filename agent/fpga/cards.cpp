@@ -63,14 +63,20 @@ void Cards::start(Duration patience) {
 }
 
 void Cards::add_calls(LocalHandlers& handlers) {
-  handlers.add(local::kPrepare, [this](const local::JobRequest& request, const LocalCall& call) {
-    return leases_.prepare(request.job, call.deadline);
-  });
+  handlers.add(local::kPrepare,
+               [this](const local::PrepareRequest& request, const LocalCall& call) {
+                 return leases_.prepare(request.job, call.deadline, request.without_options);
+               });
   handlers.add(local::kAbandon, [this](const local::JobRequest& request, const LocalCall&) {
     return leases_.abandon(request.job);
   });
   handlers.add(local::kStepEnds, [this](const local::StepEndRequest& request, const LocalCall&) {
     return Result<local::StepEndResponse>(troubles_.step_ends(request));
+  });
+  handlers.add(local::kCannotConfine, [this](const local::StepFailure& failure, const LocalCall&) {
+    context_.store.suspend(printable(failure.cause),
+                           context_.settings.get().cards.recheck_interval);
+    return Result<>();
   });
   handlers.add(local::kRelease, [this](const local::JobRequest& request, const LocalCall&) {
     leases_.release(request.job);

@@ -88,7 +88,9 @@ void LeaseManager::start() {
   });
 }
 
-Result<> LeaseManager::prepare(JobId id, Instant deadline) {
+Result<> LeaseManager::prepare(JobId id, Instant deadline, bool without_options) {
+  // Only slurmctld knows of a --gres=fpga, so a node with cards must ask it about every job.
+  if (without_options && publisher_.without_cards()) return {};
   const std::optional<StartingJob> starting = TRY(prolog_.receive(id, deadline));
   if (!starting) return {};
 

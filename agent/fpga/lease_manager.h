@@ -22,7 +22,7 @@ class LeaseManager {
   void start();
 
   // Leaves the outcome in the job's file. Asking twice for one run of a job leases nothing twice.
-  Result<> prepare(JobId id, Instant deadline);
+  Result<> prepare(JobId id, Instant deadline, bool without_options = false);
   // The same for a job that is known already. A failure has no effect on the job.
   Result<> lease_cards(const StartingJob& starting, Instant deadline);
   // After a job's lease has changed, for its later steps.

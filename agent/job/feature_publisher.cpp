@@ -77,6 +77,8 @@ Duration FeaturePublisher::step() {
   }
   const std::uint64_t revision = wanted_revision_;
   const batch::Offer offer = offer_at(wall_now());
+  // Before the write, since no manager would release a job that davit.lua holds meanwhile.
+  if (!watched_ && batch_.was_reconfigured().value_or(false)) batch_.confirm_features();
   if (due || offer != written_ || (!watched_ && slurm_forgot())) write(offer);
   if (Status status = status_.get(); status.revision != revision) {
     status.revision = revision;
@@ -105,8 +107,9 @@ bool FeaturePublisher::slurm_forgot() {
 
 void FeaturePublisher::write(const batch::Offer& offer) {
   const bool observing = settings_.get().fixed.observe;
-  const Result<batch::Offer> published =
-      observing ? withdraw_offer(batch_, node_) : batch_.publish(node_, offer);
+  const Result<batch::Offer> published = observing           ? withdraw_offer(batch_, node_)
+                                         : offer == written_ ? batch_.publish_again(node_, offer)
+                                                             : batch_.publish(node_, offer);
   written_ = outage_.observe(published) ? std::optional(offer) : std::nullopt;
   Status status = status_.get();
   if (published) status.published = *published;
@@ -119,6 +122,10 @@ void FeaturePublisher::write(const batch::Offer& offer) {
 }
 
 void FeaturePublisher::ask_controller() {
+  const auto lists_no_cards = [](const batch::Node& node) {
+    return !contains(node.capacity.resources, "fpga");
+  };
+  without_cards_ = store_.cards().empty() && batch_.node(node_).map(lists_no_cards).value_or(false);
   const auto controller = batch_.controller();
   if (!controller) return;
   controller_started_at_ = controller->started_at;

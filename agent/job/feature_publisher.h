@@ -34,6 +34,8 @@ class FeaturePublisher {
   Status status() const { return status_.get(); }
   // As last seen.
   WallTime controller_started_at() const { return controller_started_at_; }
+  // Whether Slurm is known to have no cards here that it could give to a job.
+  bool without_cards() const { return without_cards_; }
 
  private:
   Duration step();
@@ -52,6 +54,7 @@ class FeaturePublisher {
 
   std::atomic<bool> rewrite_wanted_{true};
   std::atomic<bool> watched_{false};
+  std::atomic<bool> without_cards_{false};
   std::atomic<std::uint64_t> wanted_revision_{0};
   std::atomic<WallTime> controller_started_at_;
   Shared<Status> status_;

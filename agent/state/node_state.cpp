@@ -68,7 +68,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CatalogEntry, firmware, digest, 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Zone, name, own_images, shells)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CatalogListing, images, zone)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(UsageMeter::Running, card, user, firmware,
-                                                counted_until, counted_until_uptime)
+                                                counted_until, counted_until_uptime, account)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UsageMeter, running, open, sealed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(NodeState, boot_id, cards, proven, prolog_limit,
                                                 outbox, event_epoch, last_event, usage,

@@ -17,6 +17,7 @@ struct UsageMeter {
     WallTime counted_until;
     // The same moment on the monotonic clock, which measures. The first release stored none.
     Duration counted_until_uptime{};
+    std::string account;
     bool operator==(const Running&) const = default;
   };
 
@@ -34,8 +35,8 @@ struct UsageMeter {
   void seal(WallTime time);
 
  private:
-  void add(WallTime time, std::optional<uid_t> user, const std::string& firmware,
-           const Usage& usage);
+  // Its start is `time`'s hour.
+  void add(WallTime time, UsageRow more);
   void merge_oldest_hours();
 };
 

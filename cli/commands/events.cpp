@@ -10,7 +10,7 @@ namespace {
 
 struct ListEvents {
   Strings hostlists;
-  std::optional<std::uint32_t> job;
+  std::string job;
   std::string since;
   bool changes = false;
   std::string by;
@@ -18,7 +18,7 @@ struct ListEvents {
 
   void declare(const CommandSpec& command) {
     take_nodes(command, hostlists, "-w,--nodes");
-    command.option("-j,--job", job, "Only this job's");
+    command.option("-j,--job", job, "Only this job's").parses_as(parse_job);
     command.option("--since", since, "Only those of the last 30m, 2h, 7d, ..., or since 2026-01-01")
         .parses_as(parse_moment);
     command.flag("--changes", changes, "Only what administrators did");
@@ -29,7 +29,11 @@ struct ListEvents {
   Result<> run(const Arguments& arguments) const {
     v1::ListEventsRequest request;
     for (const std::string& node : TRY(parse_nodes(hostlists))) request.add_nodes(node);
-    if (job) request.set_job(*job);
+    if (!job.empty()) {
+      const JobName named = TRY(parse_job(job));
+      request.set_job(named.job);
+      if (named.array_task) request.set_array_task(*named.array_task);
+    }
     if (!since.empty()) request.set_since(unix_ms(TRY(parse_moment(since))));
     request.set_changes(changes);
     request.set_actor(printable(by));

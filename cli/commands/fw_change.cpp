@@ -150,6 +150,7 @@ struct SyncFirmware {
              later < packages.size() && packages[later].id.name == package.id.name; ++later) {
           if (!packages[later].limits.open()) package.limits = packages[later].limits;
         }
+        request.set_more_follow(i + 1 < packages.size());
         const auto response = send_package(admin, package, request, present);
         if (!response) {
           errors.push_back(

@@ -11,9 +11,21 @@
 namespace davit::cli {
 namespace {
 
-Result<std::vector<UsageRow>> ask_for_usage(const Arguments& arguments, const std::string& from,
-                                            const std::string& to) {
+Result<Strings> parse_groups(const std::string& text) {
+  const Strings known{"user", "firmware", "account", "node", "zone"};
+  Strings groups = split(text, ",");
+  const auto is_known_once = [&](const std::string& group) {
+    return contains(known, group) && std::ranges::count(groups, group) == 1;
+  };
+  if (!groups.empty() && std::ranges::all_of(groups, is_known_once)) return groups;
+  return fail(ErrorKind::invalid, "choose from {}, with commas between", join(known, ", "));
+}
+
+Result<std::vector<UsageRow>> ask_for_usage(const Arguments& arguments, const Strings& groups,
+                                            const std::string& from, const std::string& to) {
   v1::ListUsageRequest request;
+  request.set_by_node(contains(groups, "node"));
+  request.set_by_zone(contains(groups, "zone"));
   const WallTime since = from.empty() ? WallTime() : TRY(parse_moment(from));
   request.set_since(unix_ms(since));
   if (!to.empty()) {
@@ -29,18 +41,24 @@ Result<std::vector<UsageRow>> ask_for_usage(const Arguments& arguments, const st
 }
 
 // The most card time first.
-std::vector<UsageRow> grouped(const std::vector<UsageRow>& rows, bool by_user, bool by_firmware) {
-  std::map<std::pair<std::optional<uid_t>, std::string>, Usage> sums;
-  for (const UsageRow& row : rows) {
-    sums[{by_user ? row.user : std::nullopt, by_firmware ? row.firmware : ""}] += row.usage;
+std::vector<UsageRow> grouped(std::vector<UsageRow> rows, const Strings& groups) {
+  const auto subject_of = [](const UsageRow& row) {
+    return std::tuple(row.user, row.firmware, row.account, row.node, row.zone);
+  };
+  std::map<decltype(subject_of({})), UsageRow> sums;
+  for (UsageRow& row : rows) {
+    if (!contains(groups, "user")) row.user.reset();
+    if (!contains(groups, "firmware")) row.firmware.clear();
+    if (!contains(groups, "account")) row.account.clear();
+    const auto [sum, is_new] = sums.try_emplace(subject_of(row), row);
+    if (!is_new) sum->second.usage += row.usage;
   }
-  std::vector<UsageRow> groups;
-  groups.reserve(sums.size());
-  for (const auto& [key, usage] : sums) groups.push_back({0, key.first, key.second, usage});
-  std::ranges::sort(groups, {}, [](const UsageRow& row) {
-    return std::tuple(-row.usage.card_ms, row.user, row.firmware);
+  rows.clear();
+  for (auto& [subject, row] : sums) rows.push_back(std::move(row));
+  std::ranges::sort(rows, {}, [&](const UsageRow& row) {
+    return std::pair(-row.usage.card_ms, subject_of(row));
   });
-  return groups;
+  return rows;
 }
 
 std::string mean_wait(std::int64_t total_ms, std::int64_t jobs) {
@@ -52,45 +70,49 @@ std::string mean_wait(std::int64_t total_ms, std::int64_t jobs) {
 }
 
 struct ShowUsage {
-  std::string by;
+  std::string by = "user,firmware";
   std::string since;
   std::string until;
 
   void declare(const CommandSpec& command) {
-    command.option("--by", by, "Sum up by only one of them").one_of({"user", "firmware"});
+    command.option("--by", by, "Sum up by any of user, firmware, account, node and zone")
+        .parses_as(parse_groups)
+        .shows_default();
     command.option("--since", since, "From 7d ago, 2026-01-01, 2026-01-01T08:00, ...")
         .parses_as(parse_moment);
     command.option("--until", until, "Up to such a time").parses_as(parse_moment);
   }
 
   Result<> run(const Arguments& arguments) const {
-    const bool by_user = by != "firmware";
-    const bool by_firmware = by != "user";
-    const auto line = [&](const std::string& user, const std::string& firmware, Strings cells) {
-      if (by_firmware) cells.insert(cells.begin(), firmware);
-      if (by_user) cells.insert(cells.begin(), user);
-      return cells;
-    };
-    Table table(
-        line("USER", "FIRMWARE", {"JOBS", "CARD_HOURS", "LOADS", "MEAN_QUEUE", "MEAN_SETUP"}));
+    const Strings groups = TRY(parse_groups(by));
+    Strings heads = groups;
+    for (std::string& head : heads) std::ranges::transform(head, head.begin(), ::toupper);
+    heads.insert(heads.end(), {"JOBS", "CARD_HOURS", "LOADS", "MEAN_QUEUE", "MEAN_SETUP"});
+    Table table(heads);
     Json json = Json::array();
     for (const UsageRow& row :
-         grouped(TRY(ask_for_usage(arguments, since, until)), by_user, by_firmware)) {
+         grouped(TRY(ask_for_usage(arguments, groups, since, until)), groups)) {
       const Usage& usage = row.usage;
-      const std::string user = row.user ? user_name(*row.user) : "";
       const double card_hours = static_cast<double>(usage.card_ms) / 3.6e6;
-      table.add(line(user, row.firmware,
-                     {std::to_string(usage.jobs), fmt::format("{:.2f}", card_hours),
-                      std::to_string(usage.loads), mean_wait(usage.queue_ms, usage.jobs),
-                      mean_wait(usage.setup_ms, usage.jobs)}));
-      json.push_back({{"user", null_if_empty(user)},
-                      {"uid", row.user},
-                      {"firmware", null_if_empty(row.firmware)},
-                      {"jobs", usage.jobs},
-                      {"card_hours", card_hours},
-                      {"loads", usage.loads},
-                      {"queue_seconds", static_cast<double>(usage.queue_ms) / 1000},
-                      {"setup_seconds", static_cast<double>(usage.setup_ms) / 1000}});
+      Json item{{"user", null_if_empty(row.user ? user_name(*row.user) : "")},
+                {"uid", row.user},
+                {"firmware", null_if_empty(row.firmware)},
+                {"account", null_if_empty(row.account)},
+                {"node", null_if_empty(row.node)},
+                {"zone", null_if_empty(row.zone)},
+                {"jobs", usage.jobs},
+                {"card_hours", card_hours},
+                {"loads", usage.loads},
+                {"queue_seconds", static_cast<double>(usage.queue_ms) / 1000},
+                {"setup_seconds", static_cast<double>(usage.setup_ms) / 1000}};
+      Strings cells;
+      for (const std::string& group : groups)
+        cells.push_back(item[group].is_null() ? "" : item[group].get<std::string>());
+      cells.insert(cells.end(), {std::to_string(usage.jobs), fmt::format("{:.2f}", card_hours),
+                                 std::to_string(usage.loads), mean_wait(usage.queue_ms, usage.jobs),
+                                 mean_wait(usage.setup_ms, usage.jobs)});
+      table.add(cells);
+      json.push_back(std::move(item));
     }
     arguments.json ? print_json(json) : table.print(arguments);
     return {};
@@ -100,7 +122,8 @@ struct ShowUsage {
 }  // namespace
 
 void add_usage_command(const CommandSpec& root) {
-  add_command<ShowUsage>(root, "usage", "Show card hours, loads and wait by user and firmware");
+  add_command<ShowUsage>(root, "usage",
+                         "Show card hours, loads and waits, by user, account and more");
 }
 
 }  // namespace davit::cli

@@ -61,6 +61,36 @@ Findings check_snapshot(const Host& host, const std::string& code) {
            "let everybody enter its folders"}};
 }
 
+// The site is free to choose these, but should know what Davit can then not promise.
+Findings check_site_choices(const Host& host) {
+  const SlurmFile& slurm = host.slurm->slurm;
+  const auto has = [&](const char* key, const char* value) {
+    return SlurmNeed{key, value}.met_by(slurm);
+  };
+  Findings found;
+  if (has("JobRequeue", "0")) {
+    found.push_back({Level::warning,
+                     "with JobRequeue=0, a job whose card fails before it starts is not tried "
+                     "elsewhere, and none can move to another node",
+                     "have jobs with cards give --requeue, or set JobRequeue=1"});
+  }
+  if (kSlurmdbd.met_by(slurm) && !kAccountingNeed.met_by(slurm)) {
+    found.push_back(
+        {Level::warning,
+         "AccountingStorageTRES lacks gres/fpga, so sacct and quotas do not count cards",
+         kApplyPatch});
+  }
+  const std::string namespaces =
+      read_file(slurm.path.parent_path() / "namespace.yaml").value_or("");
+  if (has("NamespaceType", "linux") && namespaces.find("CLONE_NEWUSER") != std::string::npos) {
+    found.push_back({Level::warning,
+                     "a step in a user namespace cannot be confined to its cards, so none runs on "
+                     "a node with cards",
+                     "take CLONE_NEWUSER out of namespace.yaml for those nodes"});
+  }
+  return found;
+}
+
 }  // namespace
 
 Findings check_slurm_conf(const Host& host) {
@@ -78,7 +108,7 @@ Findings check_slurm_conf(const Host& host) {
     if (!need.confines && !need.met_by(slurm))
       missing.push_back(fmt::format("{}={}", need.key, need.value));
   }
-  Findings found;
+  Findings found = check_site_choices(host);
   if (!missing.empty()) {
     found.push_back({host.if_head(),
                      fmt::format("{} lacks {}", slurm.path.native(), join(missing, ", ")),

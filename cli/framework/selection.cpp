@@ -31,4 +31,16 @@ Result<std::vector<CardName>> parse_cards(const Strings& texts) {
   return cards;
 }
 
+Result<JobName> parse_job(const std::string& text) {
+  const std::size_t mark = std::min(text.find_first_of("_+"), text.size());
+  const std::string rest = text.substr(std::min(mark + 1, text.size()));
+  const auto job = parse_integer<std::uint32_t>(text.substr(0, mark));
+  const auto part = parse_integer<std::uint32_t>(rest);
+  if (!job || (mark < text.size() && !part && !rest.starts_with('['))) {
+    return fail(ErrorKind::invalid, R"("{}" is not a job's id, such as 7 or 7_3)", printable(text));
+  }
+  // The parts of a heterogeneous job have ids in a row.
+  return part && text[mark] == '+' ? JobName{*job + *part} : JobName{*job, part};
+}
+
 }  // namespace davit::cli

@@ -18,4 +18,11 @@ Result<Strings> parse_nodes(const Strings& hostlists);
 // Each text is one HOSTLIST:INDEX, or several with commas between.
 Result<std::vector<CardName>> parse_cards(const Strings& texts);
 
+struct JobName {
+  std::uint32_t job = 0;
+  std::optional<std::uint32_t> array_task;
+};
+// As squeue prints them: 7, 7_3, 7_[4-9] and 7+1.
+Result<JobName> parse_job(const std::string& text);
+
 }  // namespace davit::cli

@@ -49,6 +49,9 @@ Strings slurm_conf_lines(const Resources& resources) {
       lines.push_back(start + need.value);
     }
   }
+  // Without slurmdbd, slurmctld would not start with it.
+  if (const auto files = SlurmFiles::read({}); files && kSlurmdbd.met_by(files->slurm))
+    lines.push_back(fmt::format("{}={}", kAccountingNeed.key, kAccountingNeed.value));
   if (!licenses.empty()) lines.push_back("Licenses=" + join(licenses, ","));
   std::map<std::string, Strings> alike;
   for (const auto& [node, counts] : cards) alike[gres_list(counts)].push_back(node);

@@ -187,6 +187,7 @@ Result<EditedFiles> add_davit(const SlurmFiles& files, const Resources& resource
   Splicer splicer;
   Strings warnings;
   std::vector<SlurmNeed> needs(kSlurmNeeds.begin(), kSlurmNeeds.end());
+  if (kSlurmdbd.met_by(files.slurm)) needs.push_back(kAccountingNeed);
   for (const std::string& license : resources.licenses) {
     needs.push_back({.key = "Licenses", .value = license.c_str(), .is_list = true});
   }

@@ -26,6 +26,9 @@ inline constexpr std::array<SlurmNeed, 8> kSlurmNeeds{{
     {"ProctrackType", "proctrack/cgroup", false, true},
     {"TaskPlugin", "task/cgroup", true, true},
 }};
+// Only with slurmdbd. It puts cards into sacct, sreport and quotas.
+inline constexpr SlurmNeed kAccountingNeed{"AccountingStorageTRES", "gres/fpga", true, false};
+inline constexpr SlurmNeed kSlurmdbd{"AccountingStorageType", "slurmdbd", false, false};
 inline constexpr SlurmNeed kCgroupNeed{"ConstrainDevices", "yes", false, true};
 
 // The cluster's plugstack.conf includes it, so that a host without Davit loads no plugin.

@@ -43,11 +43,13 @@ std::optional<std::uint32_t> own_step(JobId job) {
   return variable("SLURM_JOB_ID") == number(job) ? variable("SLURM_STEP_ID") : std::nullopt;
 }
 
-Result<> ask_agent_to_prepare(const RunDir& run_dir, JobId job, Instant deadline) {
+Result<> ask_agent_to_prepare(const RunDir& run_dir, JobId job, Instant deadline,
+                              bool without_options) {
   // The agent needs a moment after its own deadline to requeue the job and answer.
   const Duration left = time_left(deadline);
   const Duration budget = left - std::min<Duration>(left / 4, 5s);
-  TRY(ask_agent(run_dir, envelope(local::kPrepare.name, local::JobRequest{job}, budget), deadline));
+  const local::PrepareRequest request{job, without_options};
+  TRY(ask_agent(run_dir, envelope(local::kPrepare.name, request, budget), deadline));
   return {};
 }
 

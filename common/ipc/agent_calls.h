@@ -29,7 +29,8 @@ Result<Fd> fetch_from_agent(const RunDir& run_dir,
 // The step that this process is in, if srun started it in that job.
 std::optional<std::uint32_t> own_step(JobId job);
 
-Result<> ask_agent_to_prepare(const RunDir& run_dir, JobId job, Instant deadline);
+Result<> ask_agent_to_prepare(const RunDir& run_dir, JobId job, Instant deadline,
+                              bool without_options = false);
 Result<> ask_agent_to_abandon(const RunDir& run_dir, JobId job, Instant deadline);
 Result<> ask_agent_to_release(const RunDir& run_dir, JobId job, Instant deadline);
 Result<> tell_agent_slurmd_started(const RunDir& run_dir);

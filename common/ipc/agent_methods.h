@@ -37,6 +37,17 @@ struct JobRequest {
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobRequest, job)
 
+struct PrepareRequest {
+  JobId job{};
+  bool without_options = false;  // The plugin saw its submission, and none of Davit's options.
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(PrepareRequest, job, without_options)
+
+struct StepFailure {
+  std::string cause;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepFailure, cause)
+
 struct StepEndRequest {
   JobId job{};
   bool completes_job = false;  // It is the batch script, and has succeeded.
@@ -147,11 +158,13 @@ struct DetachRequest {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DetachRequest, job, failure)
 
 // Success means that the job's file says what it got, which may be nothing or an error.
-inline constexpr Method<JobRequest, Nothing> kPrepare{{"prepare", Callers::root}};
+inline constexpr Method<PrepareRequest, Nothing> kPrepare{{"prepare", Callers::root}};
 // For a job whose slurmd died during its prolog.
 inline constexpr Method<JobRequest, Nothing> kAbandon{{"abandon", Callers::root}};
 // Looks at the job's cards once more, so that a job whose card has just failed does not complete.
 inline constexpr Method<StepEndRequest, StepEndResponse> kStepEnds{{"step_ends", Callers::root}};
+// The next job would fail here too, so the node stops offering its cards for a while.
+inline constexpr Method<StepFailure, Nothing> kCannotConfine{{"cannot_confine", Callers::root}};
 inline constexpr Method<JobRequest, Nothing> kRelease{{"release", Callers::root}};
 inline constexpr Method<Nothing, Nothing> kSlurmdStarted{{"slurmd_started", Callers::root}};
 inline constexpr Method<Nothing, AgentDescription> kDescribe{{"agent.describe", Callers::anybody}};
@@ -183,8 +196,8 @@ inline constexpr Method<DetachRequest, Nothing> kDetachLoop{{"rtc.detach", Calle
 
 // The agent serves no other.
 inline constexpr auto kMethods = std::to_array<MethodName>(
-    {kPrepare, kAbandon, kStepEnds, kRelease, kSlurmdStarted, kDescribe, kRelay, kLeaseToProcess,
-     kLoadModule, kCountStateCards, kSnapshotCard, kRestoreCard, kSelfTestCard, kStartWorker,
-     kGetJobNews, kReadyToMove, kAttachLoop, kDetachLoop});
+    {kPrepare, kAbandon, kStepEnds, kCannotConfine, kRelease, kSlurmdStarted, kDescribe, kRelay,
+     kLeaseToProcess, kLoadModule, kCountStateCards, kSnapshotCard, kRestoreCard, kSelfTestCard,
+     kStartWorker, kGetJobNews, kReadyToMove, kAttachLoop, kDetachLoop});
 
 }  // namespace davit::local

@@ -28,11 +28,16 @@ struct Usage {
   }
 };
 
+inline constexpr std::size_t kLongestUsageName = 64;
+
 struct UsageRow {
   std::int64_t start_ms = 0;  // Of the hour.
   std::optional<uid_t> user;  // None for a load that no job asked for.
   std::string firmware;       // The name, "(own)" or "(none)".
   Usage usage;
+  std::string account;
+  std::string node;  // These two are the manager's to fill in.
+  std::string zone;
   bool operator==(const UsageRow&) const = default;
 };
 

@@ -6,7 +6,7 @@
 namespace davit {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Usage, card_ms, loads, jobs, queue_ms, setup_ms)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UsageRow, start_ms, user, firmware, usage)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(UsageRow, start_ms, user, firmware, usage, account)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UsageBatch, epoch, id, rows)
 
 }  // namespace davit

@@ -110,7 +110,7 @@ class AdminService final : public v1::AdminService::Service {
       addition.staged = request->staged();
       addition.synced = request->synced();
       if (request->has_limits()) addition.limits = rpc::from_wire(request->limits());
-      const auto [added, warnings] = TRY(add_firmware(manager_, addition));
+      const auto [added, warnings] = TRY(add_firmware(manager_, addition, request->more_follow()));
       *response->mutable_firmware() = to_wire(added.firmware);
       response->set_changed(added.changed);
       response->mutable_warnings()->Assign(warnings.begin(), warnings.end());
@@ -260,6 +260,8 @@ class AdminService final : public v1::AdminService::Service {
                          .changes = request->changes(),
                          .actor = request->actor()};
       if (request->has_job()) filter.job = JobId{request->job()};
+      if (filter.job && request->has_array_task())
+        filter.job = TRY(manager_.batch.array_task(*filter.job, request->array_task()));
       for (const Event& event : TRY(list_events(manager_.database, filter))) {
         *response->add_events() = rpc::to_wire(event);
       }

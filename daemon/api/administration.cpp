@@ -107,7 +107,10 @@ Result<Strings> set_card_drains(const Manager& manager, std::span<const CardId> 
   Strings nodes;
   for (const CardId& card : cards) nodes.push_back(card.node);
   manager.registry.revise(nodes);
-  return await_agents(manager, nodes);
+  Strings warnings = await_agents(manager, nodes);
+  // Slurm refuses a job for drained cards until davit.lua knows to hold it.
+  log::if_failed(manager.reconciler.write_snapshot());
+  return warnings;
 }
 
 }  // namespace davit::manager

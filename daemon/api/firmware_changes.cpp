@@ -7,8 +7,7 @@
 namespace davit::manager {
 namespace {
 
-Strings announce_catalog(const Manager& manager) {
-  manager.registry.revise_all();
+Strings await_catalog(const Manager& manager) {
   Strings nodes;
   manager.registry.visit([&](const Node& node) { nodes.push_back(node.name); });
   Strings warnings = await_agents(manager, nodes);
@@ -16,6 +15,11 @@ Strings announce_catalog(const Manager& manager) {
     warnings.push_back("submissions do not see the change yet: " + written.error().message);
   }
   return warnings;
+}
+
+Strings announce_catalog(const Manager& manager) {
+  manager.registry.revise_all();
+  return await_catalog(manager);
 }
 
 // Accounts that the firmware has already may stay, so that its package can still be synced.
@@ -112,15 +116,25 @@ bool runs_on_any(const Firmware& firmware, std::span<const fpga::Shell> shells) 
       shells, [&](const fpga::Shell& shell) { return firmware.image_for(shell) != nullptr; });
 }
 
-Result<FirmwareOutcome> add_firmware(const Manager& manager, const Catalog::Addition& addition) {
+Result<FirmwareOutcome> add_firmware(const Manager& manager, const Catalog::Addition& addition,
+                                     bool more_follow) {
   if (addition.limits) TRY(check_accounts_count(manager, addition.id.name, *addition.limits));
   FirmwareOutcome outcome;
   outcome.added = TRY(manager.catalog.add(addition));
   const Firmware& added = outcome.added.firmware;
+  bool changed = outcome.added.changed;
   for (const std::string& digest : digests_of(added)) {
-    if (manager.catalog.is_lost(digest)) manager.images.verify(digest);
+    if (!manager.catalog.is_lost(digest)) continue;
+    manager.images.verify(digest);
+    changed = true;
   }
-  outcome.warnings = announce_catalog(manager);
+  // Each announcement has every node write to Slurm, so a sync makes as few as it can.
+  if (changed) manager.reconciler.announce_catalog_soon();
+  if (!more_follow) {
+    outcome.warnings = manager.reconciler.take_announcement() || !addition.synced
+                           ? announce_catalog(manager)
+                           : await_catalog(manager);
+  }
   if (!runs_on_any(added, shells_within_reach(manager))) {
     outcome.warnings.push_back(
         fmt::format("no card has a shell for {}, so jobs cannot use it yet", added.id.text()));

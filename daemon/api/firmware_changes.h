@@ -9,7 +9,8 @@ struct FirmwareOutcome {
   Catalog::Added added;
   Strings warnings;
 };
-Result<FirmwareOutcome> add_firmware(const Manager& manager, const Catalog::Addition& addition);
+Result<FirmwareOutcome> add_firmware(const Manager& manager, const Catalog::Addition& addition,
+                                     bool more_follow);
 // Refuses while a job has this version, since that job could never start again.
 Result<FirmwareId> remove_firmware(const Manager& manager, const FirmwareId& id,
                                    const std::string& actor);

@@ -114,7 +114,7 @@ Result<> check_same_bits(const std::map<std::string, std::string>& removed, cons
 
 Result<Catalog::Added> store_addition(Sql& sql, const Catalog::Addition& addition,
                                       std::span<const Image> images) {
-  const std::vector<Firmware> catalog = read_catalog(sql);
+  const std::vector<Firmware> catalog = read_catalog(sql, addition.id.name);
   const auto removed = removed_versions(sql, addition.id.name);
   const std::string bits = bits_of(images, addition.contents);
   FirmwareId id = addition.id;
@@ -144,7 +144,7 @@ Result<Catalog::Added> store_addition(Sql& sql, const Catalog::Addition& additio
                            addition.synced ? narrowed(before, *addition.limits) : *addition.limits,
                            addition.actor);
   }
-  Firmware stored = TRY(find_firmware(read_catalog(sql), id));
+  Firmware stored = TRY(find_firmware(read_catalog(sql, id.name), id));
   const bool described = stored.description != present.description;
   if (described && !is_new) {
     record_event(sql,

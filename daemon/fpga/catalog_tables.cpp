@@ -7,12 +7,15 @@
 
 namespace davit::manager {
 
-std::vector<Firmware> read_catalog(Sql& sql) {
+std::vector<Firmware> read_catalog(Sql& sql, const std::string& only) {
   std::vector<Firmware> catalog;
   std::map<std::string, std::int64_t> last_promoted;
+  // A range can use the index, and a blob sorts after every text.
   auto row = sql.query(
       "SELECT * FROM firmware JOIN images ON images.firmware = firmware.id "
-      "LEFT JOIN firmware_limits USING (name) ORDER BY name, firmware.id, platform");
+      "LEFT JOIN firmware_limits USING (name) WHERE name BETWEEN ?1 AND iif(?1 = '', x'', ?1) "
+      "ORDER BY name, firmware.id, platform",
+      only);
   const auto text = [&](const char* name) { return row.getColumn(name).getString(); };
   const auto integer = [&](const char* name) { return row.getColumn(name).getInt64(); };
   while (row.executeStep()) {

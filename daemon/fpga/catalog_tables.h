@@ -15,7 +15,8 @@
 namespace davit::manager {
 
 // By name, and then in the order in which they were added.
-std::vector<Firmware> read_catalog(Sql& sql);
+// All of it, or the versions of one name.
+std::vector<Firmware> read_catalog(Sql& sql, const std::string& only = "");
 // Fails if there are none.
 Result<std::vector<Firmware>> versions_of(std::span<const Firmware> catalog,
                                           const std::string& name);

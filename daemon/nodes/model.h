@@ -72,7 +72,7 @@ struct Card {
 
 struct Node {
   std::string name;
-  std::string agent_version;
+  std::string agent_version;  // Empty if no agent has ever reported for it.
   std::vector<Card> cards;
   WallTime last_seen;
   bool agent_up = false;

@@ -72,6 +72,13 @@ Supplies count_supplies(const JobFacts& facts, const batch::Job& job,
 }
 
 Explanation explain_shell(const JobFacts& facts) {
+  if (const std::size_t at = facts.shell_note.find("would exceed"); at != std::string::npos) {
+    return {"quota",
+            "needs a shell that no suitable card has now, and causes no change while it is over a "
+            "quota",
+            {"it " + facts.shell_note.substr(at)},
+            "It goes on by itself once it is within the quota. See: scontrol show assoc_mgr"};
+  }
   const bool stuck = facts.shell_note.starts_with("no node");
   return {stuck ? "no_shell" : "shell_change", "needs a shell that no suitable card has now",
           facts.hides_nodes || facts.shell_note.empty() ? Strings() : Strings{facts.shell_note},

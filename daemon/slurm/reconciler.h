@@ -1,15 +1,14 @@
 #pragma once
 
 #include "common/mutex.h"
-#include "common/os/accounts.h"
 #include "common/periodic_thread.h"
 #include "daemon/clock_guard.h"
 #include "daemon/domain.h"
 #include "daemon/fpga/catalog.h"
 #include "daemon/fpga/operations.h"
 #include "daemon/settings.h"
-#include "daemon/slurm/repair_policy.h"
-#include "daemon/slurm/site_rules.h"
+#include "daemon/slurm/feature_keeper.h"
+#include "daemon/slurm/snapshot_keeper.h"
 
 namespace davit::manager {
 
@@ -33,19 +32,18 @@ class Reconciler {
   // Waits for a whole pass that starts after this call.
   Result<> reconcile_now(Instant deadline);
   // Works it out anew.
-  Result<> write_snapshot();
+  Result<> write_snapshot() { return snapshot_.write_anew(); }
+  // Has the next housekeeping tell the agents and davit.lua of a change to the catalog.
+  void announce_catalog_soon() { catalog_changed_ = true; }
+  // Takes that back, and returns whether it was due.
+  bool take_announcement() { return catalog_changed_.exchange(false); }
   View view() const { return view_.get(); }
   SiteRules::Values site_rules() const { return site_rules_.get(); }
 
  private:
-  Result<> keep_snapshot();
-  std::string limit_lines(std::span<const Firmware> catalog) DAVIT_REQUIRES(snapshot_mutex_);
-
+  bool is_pass_due();
   Result<> reconcile();
-  void note_unmanaged(const SlurmNodes& slurm);
-  void republish(const SlurmNodes& slurm, const SlurmNodes& before);
   Result<> repair_drains(std::span<const NodeDrain> drains, SlurmNodes& slurm);
-  Result<> stand_in_for_absent_agents(const SlurmNodes& slurm);
   Result<> release_jobs(const SlurmNodes& slurm);
   void drop_failed_preferences(std::span<const batch::Job> jobs, bool in_order);
 
@@ -55,29 +53,24 @@ class Reconciler {
   Operations& operations_;
   batch::BatchSystem& batch_;
   const Shared<Settings>& settings_;
-  const Domains& domains_;
   const Clock& clock_;
   Shared<View> view_;
   SiteRules site_rules_{database_, batch_};
+  SnapshotKeeper snapshot_;
+  std::atomic<bool> catalog_changed_ = false;
+  std::atomic<bool> pass_wanted_ = false;
 
   Mutex mutex_;
   Condition pass_ended_;
   std::uint64_t passes_started_ DAVIT_GUARDED_BY(mutex_) = 0;
   std::uint64_t passes_ended_ DAVIT_GUARDED_BY(mutex_) = 0;
 
-  Mutex snapshot_mutex_;
-  std::string snapshot_ DAVIT_GUARDED_BY(snapshot_mutex_);
-  Strings unmanaged_ DAVIT_GUARDED_BY(snapshot_mutex_);  // It outlasts an outage of Slurm.
-  std::uint64_t snapshot_generation_ DAVIT_GUARDED_BY(snapshot_mutex_) = 0;
-  Instant snapshot_expires_ DAVIT_GUARDED_BY(snapshot_mutex_);
-  std::map<std::string, Group> groups_ DAVIT_GUARDED_BY(snapshot_mutex_);
-  Instant groups_expire_ DAVIT_GUARDED_BY(snapshot_mutex_);
-
+  FeatureKeeper features_{registry_, catalog_, batch_, settings_, clock_};
   std::shared_ptr<const SlurmNodes> last_seen_ = View().nodes;
-  std::map<std::string, Instant> republished_at_;
   std::set<JobId> released_;
   Instant next_job_poll_;
-  std::uint64_t absent_generation_ = 0;
+  std::size_t polls_to_skip_ = 0;
+  bool owes_confirmation_ = false;  // To davit.lua, which holds new jobs until then.
   log::Outage slurm_outage_{"reconciling with Slurm"};
   PeriodicThread slurm_worker_;
 

@@ -19,6 +19,14 @@ bool can_serve(const batch::Offer& offer, const batch::Job& job, const batch::Re
          (request.firmware.name.empty() || has(batch::can_run_feature(request.firmware)));
 }
 
+bool has_enough_nodes(const batch::Job& job, const batch::Request& request,
+                      const SlurmNodes& slurm) {
+  std::uint32_t missing = std::max(job.node_count, 1U);
+  return std::ranges::any_of(slurm, [&](const auto& node) {
+    return can_serve(node.second.offer, job, request) && --missing == 0;
+  });
+}
+
 }  // namespace
 
 std::optional<batch::Request> request_of(const batch::Job& job) {
@@ -89,9 +97,7 @@ std::vector<JobId> jobs_to_release(std::span<const batch::Job> jobs, const Slurm
     if (job.held_at_submission || !job.held_as_unrunnable) continue;
     const auto request = request_of(job);
     if (!request || (request->cards == 0 && batch::own_features(job.constraint).empty())) continue;
-    const auto able = std::ranges::count_if(
-        slurm, [&](const auto& node) { return can_serve(node.second.offer, job, *request); });
-    if (able >= std::max(job.node_count, 1U)) ids.push_back(job.id);
+    if (has_enough_nodes(job, *request, slurm)) ids.push_back(job.id);
   }
   std::ranges::sort(ids);
   return ids;

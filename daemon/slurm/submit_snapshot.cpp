@@ -4,7 +4,7 @@
 #include <set>
 
 #include "common/hostlist.h"
-#include "daemon/slurm/repair_policy.h"
+#include "common/sha256.h"
 
 namespace davit::manager {
 namespace {
@@ -164,6 +164,10 @@ std::string snapshot_text(std::span<const Firmware> catalog, std::span<const Nod
                           std::span<const ServiceClass> classes, const Zones& zones,
                           bool enforces_accounts) {
   std::string text = "davit-snapshot 1\n";
+  std::set<std::string> held;
+  for (const Node& node : nodes) {
+    for (const Card& card : node.cards) held.insert(card.firmware.text());
+  }
   for (const Firmware& firmware : catalog) {
     const auto& [name, version] = firmware.id;
     text += fmt::format("firmware {} {} {}\n", name, version,
@@ -172,6 +176,7 @@ std::string snapshot_text(std::span<const Firmware> catalog, std::span<const Nod
                         : firmware.staged  ? "staged"
                                            : "old");
     if (!firmware.lost.empty()) text += fmt::format("lost {} {}\n", name, version);
+    if (held.contains(firmware.id.text())) text += fmt::format("held {} {}\n", name, version);
     for (const Module& module : firmware.contents.modules) {
       text += fmt::format("module {} {} {} {} {}\n", name, version, module.name, module.size,
                           firmware.contents.slot_count(module.size));
@@ -193,6 +198,26 @@ std::string snapshot_text(std::span<const Firmware> catalog, std::span<const Nod
     text += fmt::format("class {} {}\n", name, service_level);
   }
   return text;
+}
+
+std::string site_feature_lines(const SlurmNodes& slurm) {
+  std::map<std::string, Strings> having;
+  for (const auto& [name, shown] : slurm) {
+    if (!contains(shown.capacity.resources, "fpga")) continue;
+    for (const std::string& feature : shown.capacity.features) {
+      if (!batch::is_own_feature(feature)) having[feature].push_back(name);
+    }
+  }
+  std::string text;
+  for (const auto& [feature, names] : having)
+    text += fmt::format("feature {} {}\n", percent_encoded(feature), compress_hostlist(names));
+  return text;
+}
+
+std::string with_digest(std::string snapshot) {
+  Sha256 hash;
+  hash.add(snapshot);
+  return snapshot.insert(snapshot.find('\n') + 1, fmt::format("digest {}\n", hash.finish()));
 }
 
 std::string limits_text(std::span<const Firmware> catalog, bool enforces_accounts,

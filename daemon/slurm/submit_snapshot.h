@@ -5,6 +5,7 @@
 #include "common/os/accounts.h"
 #include "daemon/nodes/model.h"
 #include "daemon/settings.h"
+#include "daemon/slurm/repair_policy.h"
 
 namespace davit::manager {
 
@@ -15,5 +16,11 @@ std::string snapshot_text(std::span<const Firmware> catalog, std::span<const Nod
                           bool enforces_accounts = false);
 std::string limits_text(std::span<const Firmware> catalog, bool enforces_accounts,
                         const std::function<Group(const std::string&)>& look_up);
+
+// Which nodes with cards have each of the site's own features.
+std::string site_feature_lines(const SlurmNodes& slurm);
+
+// Adds the line by which davit.lua tells that it has read this snapshot before.
+std::string with_digest(std::string snapshot);
 
 }  // namespace davit::manager

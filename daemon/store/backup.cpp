@@ -32,11 +32,14 @@ void cancel_unfinished_work(Sql& sql) {
 }
 
 // Brings the unpacked backup up to this release and to the present.
-Result<> adapt_unpacked(const Path& unpacked, const Path& old_database, WallTime made) {
+Result<> adapt_unpacked(const Path& unpacked, const Path& old_database, const Path& snapshot,
+                        WallTime made) {
   const auto database = TRY(Database::open(unpacked / rpc::kDatabaseMember));
   return database->transact([&](Sql& sql) {
     cancel_unfinished_work(sql);
-    for (const std::string& loss : carry_over(old_database, sql)) {
+    const Strings losses = carry_over(old_database, sql);
+    if (!losses.empty()) carry_limits_of_snapshot(read_file(snapshot).value_or(""), sql);
+    for (const std::string& loss : losses) {
       record_event(sql, {.level = log::Level::warning, .kind = "restored", .message = loss});
     }
     record_event(sql, {.level = log::Level::warning,
@@ -87,11 +90,12 @@ Result<> move_into_store(const Path& unpacked, const Path& store) {
   return sync_folder(store);
 }
 
-Result<> restore_through(const Path& unpacked, const Path& file, const Path& store) {
+Result<> restore_through(const Path& unpacked, const Path& file, const Path& store,
+                         const Path& snapshot) {
   const Path database = store / rpc::kDatabaseMember;
   TRY(make_folder(unpacked / "images"));
   const rpc::BackupSummary backup = TRY(about(file.native(), rpc::read_backup(file, unpacked)));
-  TRY(about(file.native(), adapt_unpacked(unpacked, database, backup.made)));
+  TRY(about(file.native(), adapt_unpacked(unpacked, database, snapshot, backup.made)));
   if (path_exists(database) || !list_folder(store / "images").empty()) {
     Path aside = TRY(set_store_aside(store));
     log::info("the earlier state is kept in {}", aside.native());
@@ -140,7 +144,7 @@ Result<> write_backup(Database& database, Catalog& catalog, const std::string& a
   return {};
 }
 
-Result<> restore_backup(const Path& file, const Path& store, bool force) {
+Result<> restore_backup(const Path& file, const Path& store, bool force, const Path& snapshot) {
   if (!force && path_exists(store / rpc::kDatabaseMember)) {
     return fail(ErrorKind::conflict, "{} has a database; add --force to set it aside and restore",
                 store.native());
@@ -148,7 +152,7 @@ Result<> restore_backup(const Path& file, const Path& store, bool force) {
   const Path unpacked = store / "restoring";
   std::error_code ignored;
   fs::remove_all(unpacked, ignored);
-  Result<> restored = restore_through(unpacked, file, store);
+  Result<> restored = restore_through(unpacked, file, store, snapshot);
   fs::remove_all(unpacked, ignored);
   return restored;
 }

@@ -16,6 +16,6 @@ Result<> write_backup(Database& database, Catalog& catalog, const std::string& a
 
 // Puts a backup in the folder `store`, which the caller has claimed. If it has a database, that
 // takes `force`, and the old state is set aside. A failure or a kill leaves the old state in force.
-Result<> restore_backup(const Path& file, const Path& store, bool force);
+Result<> restore_backup(const Path& file, const Path& store, bool force, const Path& snapshot = {});
 
 }  // namespace davit::manager

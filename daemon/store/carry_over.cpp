@@ -58,11 +58,23 @@ void carry_versions(Sql& from, Sql& to) {
 
 }  // namespace
 
+void carry_limits_of_snapshot(std::string_view snapshot, Sql& to) {
+  std::map<std::string, Limits> limits;
+  for (const std::string& line : split(snapshot, "\n")) {
+    const Strings words = split(line, " ");
+    if (words.size() < 4 || words[0] != "limit") continue;
+    Limits& of_name = limits[words[1]];
+    (words[2] == "group" ? of_name.groups : of_name.accounts).push_back(words[3]);
+  }
+  for (const auto& [name, later] : limits)
+    store_limits(to, name, narrowed(later, read_limits(to, name)), "");
+}
+
 Strings carry_over(const Path& from, Sql& to) {
   Strings losses;
   for (const auto& [carry, loss] :
        {std::pair(&carry_revocations, "credentials revoked since the backup are valid again"),
-        {&carry_limits, "limits set since the backup are gone"},
+        {&carry_limits, "limits set since the backup hold only as far as the snapshot has them"},
         {&carry_drains, "cards drained since the backup are in service"},
         {&carry_versions, "versions added or withdrawn since the backup are forgotten"}}) {
     try {

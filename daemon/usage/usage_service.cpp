@@ -4,6 +4,27 @@
 #include "rpc/usage_wire.h"
 
 namespace davit::manager {
+namespace {
+
+// A node's usage counts for the zone that it is in now.
+std::vector<UsageRow> with_places(std::vector<UsageRow> rows, const v1::ListUsageRequest& request,
+                                  const Zones& zones) {
+  std::map<std::tuple<std::optional<uid_t>, std::string, std::string, std::string, std::string>,
+           UsageRow>
+      merged;
+  for (UsageRow& row : rows) {
+    if (request.by_zone() && !row.node.empty()) row.zone = zones.of(row.node).name;
+    if (!request.by_node()) row.node.clear();
+    const auto [sum, is_new] =
+        merged.try_emplace({row.user, row.firmware, row.account, row.node, row.zone}, row);
+    if (!is_new) sum->second.usage += row.usage;
+  }
+  rows.clear();
+  for (auto& [subject, row] : merged) rows.push_back(std::move(row));
+  return rows;
+}
+
+}  // namespace
 
 grpc::Status UsageService::AddUsage(grpc::ServerContext* context, const v1::UsageBatch* batch,
                                     v1::AddUsageResponse* /*response*/) {
@@ -20,9 +41,13 @@ grpc::Status UsageService::ListUsage(grpc::ServerContext* context,
     return from_unix_ms(static_cast<std::int64_t>(std::min(ms, kLatest)));
   };
   return rpc::answer(context, [&](const rpc::Caller& caller) -> Result<> {
-    UsageFilter filter{.since = time_of(request->since()), .user = caller.user};
+    UsageFilter filter{.since = time_of(request->since()),
+                       .user = caller.user,
+                       .by_node = request->by_node() || request->by_zone()};
     if (request->has_until()) filter.until = time_of(request->until());
-    rpc::write_field(TRY(sum_usage(database_, filter)), *response->mutable_rows());
+    rpc::write_field(
+        with_places(TRY(sum_usage(database_, filter)), *request, settings_.get().zones),
+        *response->mutable_rows());
     return {};
   });
 }

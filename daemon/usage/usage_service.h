@@ -7,7 +7,8 @@ namespace davit::manager {
 
 class UsageService final : public v1::UsageService::Service {
  public:
-  UsageService(Database& database, History& history) : database_(database), history_(history) {}
+  UsageService(Database& database, History& history, const Shared<Settings>& settings)
+      : database_(database), history_(history), settings_(settings) {}
 
   grpc::Status AddUsage(grpc::ServerContext* context, const v1::UsageBatch* batch,
                         v1::AddUsageResponse* response) override;
@@ -17,6 +18,7 @@ class UsageService final : public v1::UsageService::Service {
  private:
   Database& database_;
   History& history_;
+  const Shared<Settings>& settings_;
 };
 
 }  // namespace davit::manager

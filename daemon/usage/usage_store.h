@@ -15,9 +15,10 @@ struct UsageFilter {
   WallTime since;  // Both are rounded down to the hour.
   WallTime until = WallTime::max();
   std::optional<uid_t> user;
+  bool by_node = false;
 };
 
-// One row for each user and firmware, without a start.
+// One row for each user, firmware and account, and each node if asked, without a start.
 Result<std::vector<UsageRow>> sum_usage(Database& database, const UsageFilter& filter);
 
 // Merges old hours into their days, and forgets what is older than `keep`.

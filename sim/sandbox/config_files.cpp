@@ -1,5 +1,6 @@
 #include "sim/sandbox/config_files.h"
 
+#include "sim/sandbox/accounting.h"
 #include "sim/sandbox/cards.h"
 
 namespace davit::sim {
@@ -41,6 +42,8 @@ PartitionName=main Nodes=ALL Default=YES
                         fmt::arg("port", sandbox.slurmctld_port())),
             "\n");
   if (sandbox.with_davit) lines.emplace_back("JobSubmitPlugins=lua");
+  if (sandbox.with_accounting)
+    std::ranges::copy(accounting_settings(sandbox), std::back_inserter(lines));
   const std::string cards = sandbox.cards > 0 ? fmt::format(",fpga:sim:{}", sandbox.cards) : "";
   for (int node = 1; node <= sandbox.nodes; ++node) {
     lines.push_back(

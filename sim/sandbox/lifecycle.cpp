@@ -9,6 +9,7 @@
 #include "common/ipc/local_socket.h"
 #include "common/json.h"
 #include "sim/image_builder.h"
+#include "sim/sandbox/accounting.h"
 #include "sim/sandbox/cards.h"
 #include "sim/sandbox/isolation.h"
 #include "sim/sandbox/processes.h"
@@ -78,6 +79,9 @@ std::vector<Daemon> daemons_of_parts(const Sandbox& sandbox, const Layout& layou
 
 Result<Daemon> describe(const Sandbox& sandbox, const Layout& layout, const std::string& daemon) {
   for (const Daemon& known : daemons_of_parts(sandbox, layout)) {
+    if (known.name == daemon) return known;
+  }
+  for (const Daemon& known : accounting_daemons(sandbox)) {
     if (known.name == daemon) return known;
   }
   if (daemon == "munged") {
@@ -202,6 +206,9 @@ Result<> start_everything(const Sandbox& sandbox, const Layout& layout, const Fd
     }));
   }
   TRY(start_together(sandbox, layout, {"munged", "power"}));
+  for (const Daemon& daemon : accounting_daemons(sandbox)) {
+    TRY(start_together(sandbox, layout, {daemon.name}));
+  }
   TRY(start_together(sandbox, layout, {"slurmctld"}));
   TRY(start_together(sandbox, layout, on_each_node(sandbox, "slurmd:")));
   if (!sandbox.with_davit) return {};

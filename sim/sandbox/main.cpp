@@ -136,7 +136,7 @@ class SandboxCommandLine {
         ->check([](const std::string& line) {
           return contains(line, '=') ? "" : "expected KEY=VALUE";
         });
-
+    up->add_flag("--accounting", plan_.with_accounting, "Run slurmdbd and MariaDB too");
     up->add_flag("!--without-davit", plan_.with_davit, "Only Slurm and the cards, for comparison");
   }
 

@@ -5,7 +5,7 @@
 namespace davit::sim {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Sandbox, nodes, cards, cgroup_version, with_davit,
-                                                slot, id)
+                                                with_accounting, slot, id)
 
 namespace {
 constexpr int kSandboxVersion = 1;

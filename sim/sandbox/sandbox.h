@@ -22,6 +22,7 @@ struct Sandbox {
   int cards = 2;
   int cgroup_version = 0;
   bool with_davit = true;
+  bool with_accounting = false;
   int slot = 0;    // Gives its ports and device numbers. No other running sandbox has it.
   std::string id;  // Names its cgroups. No other sandbox ever has it.
 
@@ -41,6 +42,7 @@ struct Sandbox {
   int slurmd_port(int node) const { return slurmctld_port() + node; }
   int manager_port() const { return slurmctld_port() + kPortsInASlot - 1; }
   int second_manager_port() const { return manager_port() - 2; }
+  int slurmdbd_port() const { return manager_port() - 3; }
 
   Path etc(std::string_view name) const { return dir / "etc" / name; }
   Path log(const std::string& process) const { return dir / "log" / (process + ".log"); }

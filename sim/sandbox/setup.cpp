@@ -12,6 +12,7 @@
 
 #include "common/os/subprocess.h"
 #include "sim/image_builder.h"
+#include "sim/sandbox/accounting.h"
 #include "sim/sandbox/cards.h"
 
 namespace davit::sim {
@@ -24,8 +25,8 @@ constexpr std::size_t kLongestFolder = 72;
 
 Strings own_entries() {
   Strings names = Sandbox{.nodes = kMostNodes}.node_names();
-  names.insert(names.end(), {"bin", "env", "etc", "firmware", kHeadHost, "lib", "log", "manager",
-                             "parts", "pki", "run", "xrt"});
+  names.insert(names.end(), {"accounting", "bin", "env", "etc", "firmware", kHeadHost, "lib", "log",
+                             "manager", "parts", "pki", "run", "xrt"});
   return names;
 }
 
@@ -166,7 +167,8 @@ Result<Fd> claim_slot(Sandbox& sandbox) {
     sandbox.slot = (first + tried) % Sandbox::kSlots;
     Fd claim = claim_name(fmt::format("davit-sandbox-{}", sandbox.slot));
     bool free = claim && port_is_free(sandbox.manager_port()) &&
-                port_is_free(sandbox.second_manager_port());
+                port_is_free(sandbox.second_manager_port()) &&
+                port_is_free(sandbox.slurmdbd_port());
     for (int node = 0; node <= sandbox.nodes; ++node)
       free = free && port_is_free(sandbox.slurmd_port(node));
     if (free) return claim;
@@ -193,6 +195,7 @@ Result<> populate(const Sandbox& sandbox, const Layout& layout, const Tuning& tu
   TRY(install_programs(sandbox, layout));
   TRY(write_images(sandbox));
   TRY(write_config_files(sandbox, layout, tuning));
+  if (sandbox.with_accounting) TRY(prepare_accounting(sandbox));
   return make_keys(sandbox, layout);
 }
 

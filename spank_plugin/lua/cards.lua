@@ -6,6 +6,9 @@ local placement, options, contains = (...)("placement"), (...)("options"), text.
 
 local cards = {}
 
+-- Slurm takes 1,024 bytes for a preference, which names each firmware twice.
+local ROOM_FOR_FIRMWARES, BYTES_AROUND_EACH = 400, #"davit_can_|"
+
 local function account_of(job_desc) return job_desc.account or job_desc.default_account end
 
 -- The zones to try: the one that was named, or else the default, unless the job's nodes are only in
@@ -34,19 +37,17 @@ end
 -- them: "*" stands for the members of a group that cannot be listed, and then the agent decides.
 local function limited_to(snapshot, job_desc, name)
   local allowed, unsure = {}, false
-  for _, line in ipairs(snapshot("limit")) do
+  for _, line in ipairs(snapshot("limit", name)) do
     local kind, who = line[2], line[3]
-    if line[1] == name then
-      if kind == "account" and who == account_of(job_desc) then return nil end
-      if kind == "group" then
-        local members = split(line[5], ",")
-        if tonumber(line[4]) == job_desc.group_id or contains(members, job_desc.user_name) then
-          return nil
-        end
-        unsure = unsure or contains(members, "*") or not job_desc.user_name
+    if kind == "account" and who == account_of(job_desc) then return nil end
+    if kind == "group" then
+      local members = split(line[5], ",")
+      if tonumber(line[4]) == job_desc.group_id or contains(members, job_desc.user_name) then
+        return nil
       end
-      allowed[#allowed + 1] = kind .. " " .. who
+      unsure = unsure or contains(members, "*") or not job_desc.user_name
     end
+    allowed[#allowed + 1] = kind .. " " .. who
   end
   return #allowed > 0 and listed(allowed) or nil, unsure
 end
@@ -56,23 +57,29 @@ local function may_use(snapshot, job_desc, name)
   return not allowed or unsure
 end
 
+-- For a refusal: the words at `position` in the lines whose firmware the job may use, each once.
+local function usable_names(snapshot, job_desc, kind, position)
+  local names, seen = {}, {}
+  for _, line in ipairs(snapshot(kind)) do
+    local name = line[position]
+    if not seen[name] and may_use(snapshot, job_desc, line[1]) then
+      names[#names + 1], seen[name] = name, true
+    end
+  end
+  return names
+end
+
 local function find_firmware(snapshot, job_desc, asked)
   local name, version = asked:match("^([^@]*)@(.*)$")
   name = name or asked
-  local names, versions, states = {}, {}, {}
-  for _, line in ipairs(snapshot("firmware")) do
-    if line[1] ~= names[#names] then names[#names + 1] = line[1] end
-    if line[1] == name then
-      states[line[2]] = line[3]
-      if line[3] ~= "retired" then versions[#versions + 1] = line[2] end
-      if line[3] == "current" then version = version or line[2] end
-    end
+  local versions, states = {}, {}
+  for _, line in ipairs(snapshot("firmware", name)) do
+    states[line[2]] = line[3]
+    if line[3] ~= "retired" then versions[#versions + 1] = line[2] end
+    if line[3] == "current" then version = version or line[2] end
   end
   if not next(states) then
-    local usable = {}
-    for _, other in ipairs(names) do
-      if may_use(snapshot, job_desc, other) then usable[#usable + 1] = other end
-    end
+    local usable = usable_names(snapshot, job_desc, "firmware", 1)
     refuse("unknown firmware %s%s Choose from: %s. See: davit fw list", quoted(name),
       name:find("%.%a+$") and "; for a file, write --fpga-fw=./FILE."
       or text.did_you_mean(name, usable), listed(usable))
@@ -96,9 +103,9 @@ end
 -- Whether the firmware has all the modules, and a slot for each that needs one.
 local function offers_modules(snapshot, firmware, modules)
   local missing, used = #modules, {}
-  for _, line in ipairs(snapshot("module")) do
+  for _, line in ipairs(snapshot("module", firmware, "@")) do
     local size = line[4]
-    if line[1] .. "@" .. line[2] == firmware and contains(modules, line[3]) then
+    if contains(modules, line[3]) then
       used[size] = (used[size] or 0) + 1
       if size == "fixed" or used[size] <= tonumber(line[5]) then missing = missing - 1 end
     end
@@ -107,21 +114,10 @@ local function offers_modules(snapshot, firmware, modules)
 end
 
 local function check_modules(snapshot, job_desc, asked)
-  local known, modules = {}, {}
-  for _, line in ipairs(snapshot("module")) do
-    if not contains(known, line[3]) then known[#known + 1] = line[3] end
-  end
-  local function usable()
-    local names = {}
-    for _, line in ipairs(snapshot("module")) do
-      if not contains(names, line[3]) and may_use(snapshot, job_desc, line[1]) then
-        names[#names + 1] = line[3]
-      end
-    end
-    return names
-  end
+  local modules = {}
+  local function usable() return usable_names(snapshot, job_desc, "module", 3) end
   for _, module in ipairs(split(asked, ",")) do
-    if not contains(known, module) then
+    if #snapshot("module", module, 3) == 0 then
       refuse("unknown module %s%s Choose from: %s. See: davit fw list -m", quoted(module),
         text.did_you_mean(module, usable()), listed(usable()))
     end
@@ -133,15 +129,55 @@ local function check_modules(snapshot, job_desc, asked)
   return modules
 end
 
-local function firmwares_with(snapshot, job_desc, named, modules)
-  local found, doubtful = {}, {}
-  for _, line in ipairs(snapshot("firmware")) do
+-- The current firmwares that have all the modules, first those that some card holds. A catalog can
+-- have hundreds, so the list stays with the snapshot's line.
+local function current_with(snapshot, modules)
+  local lines, key = snapshot("module", modules[1], 3), table.concat(modules, ",")
+  if lines.key == key then return lines.firmwares end
+  local held, others = {}, {}
+  for _, line in ipairs(lines) do
     local firmware = line[1] .. "@" .. line[2]
-    local wanted = firmware == named or (not named and line[3] == "current")
-    if wanted and offers_modules(snapshot, firmware, modules) then
-      local allowed, unsure = limited_to(snapshot, job_desc, line[1])
-      if not allowed or unsure then table.insert(allowed and doubtful or found, firmware) end
+    if (snapshot("firmware", firmware, "@")[1] or {})[3] == "current"
+      and offers_modules(snapshot, firmware, modules) then
+      table.insert(#snapshot("held", firmware, "@") > 0 and held or others, firmware)
     end
+  end
+  for _, firmware in ipairs(others) do held[#held + 1] = firmware end
+  lines.key, lines.firmwares = key, held
+  return held
+end
+
+-- The first that fit into a constraint, and one for each shell that runs none of those.
+local function shortlist(snapshot, nodes, firmwares)
+  local kept, room = {}, ROOM_FOR_FIRMWARES
+  for _, firmware in ipairs(firmwares) do
+    room = room - #firmware - BYTES_AROUND_EACH
+    if room < 0 and #kept > 0 then break end
+    kept[#kept + 1] = firmware
+  end
+  for _, line in ipairs(snapshot("runs")) do
+    for _, firmware in ipairs(firmwares) do
+      if nodes.shell_runs(line[1], firmware) then
+        if not contains(kept, firmware) then kept[#kept + 1] = firmware end
+        break
+      end
+    end
+  end
+  table.sort(kept)
+  return kept
+end
+
+local function firmwares_with(snapshot, job_desc, named, modules)
+  local candidates = not named and current_with(snapshot, modules)
+    or offers_modules(snapshot, named, modules) and { named } or {}
+  local found, doubtful = {}, {}
+  local any_private = #snapshot("limit") > 0
+  for _, firmware in ipairs(candidates) do
+    local allowed, unsure
+    if any_private then
+      allowed, unsure = limited_to(snapshot, job_desc, firmware:match("^[^@]*"))
+    end
+    if not allowed or unsure then table.insert(allowed and doubtful or found, firmware) end
   end
   -- One that the agent may refuse must not steer the job away from one that it will not.
   if #found == 0 then found = doubtful end
@@ -156,13 +192,14 @@ end
 local function firmware_offers(snapshot, job_desc, zone, firmwares)
   local offers, needs_flash = {}, false
   for _, kind in ipairs({ "offer", "flash-offer" }) do
-    for _, line in ipairs(snapshot(kind)) do
-      local firmware = line[1] .. "@" .. line[2]
-      if line[6] == zone.name and contains(firmwares, firmware) then
-        needs_flash = kind == "flash-offer"
-        if not needs_flash or may_flash(job_desc, zone) then
-          table.insert(offers, { board = line[3], most = tonumber(line[4]), firmware = firmware,
-            digests = split(line[5], ","), nodes = needs_flash and 0 or tonumber(line[7]) })
+    for _, firmware in ipairs(firmwares) do
+      for _, line in ipairs(snapshot(kind, firmware, "@")) do
+        if line[6] == zone.name then
+          needs_flash = kind == "flash-offer"
+          if not needs_flash or may_flash(job_desc, zone) then
+            table.insert(offers, { board = line[3], most = tonumber(line[4]), firmware = firmware,
+              digests = split(line[5], ","), nodes = needs_flash and 0 or tonumber(line[7]) })
+          end
         end
       end
     end
@@ -277,9 +314,7 @@ local function find_offer(snapshot, job_desc, zone, wanted, firmwares)
       .. "for. See: davit shell list", subject)
   end
   local awaited = too_few and "shell" or nil
-  for _, line in ipairs(snapshot("lost")) do
-    if line[1] .. "@" .. line[2] == chosen.firmware then awaited = awaited or "image" end
-  end
+  if #snapshot("lost", chosen.firmware, "@") > 0 then awaited = awaited or "image" end
   return offers, chosen, awaited
 end
 
@@ -296,7 +331,8 @@ end
 local function pin_firmware(snapshot, job_desc, zone, wanted, name, asked_modules)
   local named = name and find_firmware(snapshot, job_desc, name)
   local modules = asked_modules and check_modules(snapshot, job_desc, asked_modules)
-  local firmwares = modules and firmwares_with(snapshot, job_desc, named, modules) or { named }
+  local firmwares = not modules and { named }
+    or shortlist(snapshot, wanted.nodes, firmwares_with(snapshot, job_desc, named, modules))
   local offers, chosen, awaited = find_offer(snapshot, job_desc, zone, wanted, firmwares)
   if modules then
     return chosen.board, string.format(";modules=%s;from=%s", table.concat(modules, ","),
@@ -312,8 +348,10 @@ local function pin_mix(snapshot, job_desc, zone, wanted, list)
   local firmwares, boards = {}, {}
   for i, entry in ipairs(list) do firmwares[i] = find_firmware(snapshot, job_desc, entry.name) end
   for _, line in ipairs(snapshot("runs")) do
-    local runs, all = split(line[3], ","), (wanted.board or line[2]) == line[2]
-    for _, firmware in ipairs(firmwares) do all = all and contains(runs, firmware) end
+    local all = (wanted.board or line[2]) == line[2]
+    for _, firmware in ipairs(firmwares) do
+      all = all and wanted.nodes.shell_runs(line[1], firmware)
+    end
     if all then boards[#boards + 1] = line[2] end
   end
   if #boards == 0 then

@@ -1,6 +1,6 @@
 -- --ib-sl: which class a job means, and what follows from it.
 
-local text = (...)("text")
+local text, given = (...)("text"), (...)("given")
 
 local classes = {}
 
@@ -54,14 +54,41 @@ local function add_license(job_desc, snapshot, class)
   local limit = rule(snapshot, "class_license", class)
   if not limit then return end
   local others = job_desc.licenses or ""
+  if others:find("|", 1, true) then
+    text.refuse("--ib-sl: class %s has a limit on its jobs, which Slurm cannot combine with a "
+      .. "choice (|) in --licenses", text.quoted(class.name))
+  end
   job_desc.licenses = others == "" and limit[2] or others .. "," .. limit[2]
+end
+
+-- By user, the class of the last job's first part. Slurm submits the parts one after the other.
+local first_part = {}
+
+-- From 23.02 only the first part of a heterogeneous job may have licenses, so it counts for all.
+local function count_against_limit(job_desc, snapshot, class)
+  local part = given(job_desc.het_job_offset) or 0
+  if part == 0 then
+    first_part[job_desc.user_id or 0] = class.name
+  elseif first_part[job_desc.user_id] == class.name then
+    return
+  elseif slurm.ESLURM_INVALID_EXTRA and rule(snapshot, "class_license", class) then
+    text.refuse("--ib-sl: class %s has a limit on its jobs, so the first part of a heterogeneous "
+      .. "job must have it too", text.quoted(class.name))
+  end
+  add_license(job_desc, snapshot, class)
+end
+
+-- For every submission, before the above.
+function classes.begin(job_desc)
+  classes.drop_licenses(job_desc)
+  if (given(job_desc.het_job_offset) or 0) == 0 then first_part[job_desc.user_id or 0] = nil end
 end
 
 -- Returns the fields of the pin, and the feature that a node must have for the class, if any.
 function classes.submit(job_desc, snapshot, asked)
   local class = find_class(snapshot, asked)
   local groups = check_right(job_desc, snapshot, class)
-  add_license(job_desc, snapshot, class)
+  count_against_limit(job_desc, snapshot, class)
   local placement = rule(snapshot, "class_feature", class) or {}
   if placement[3] == "nowhere" then
     text.refuse("--ib-sl: no node's ports carry class %s at present; tell an administrator",
@@ -72,9 +99,7 @@ function classes.submit(job_desc, snapshot, asked)
 end
 
 -- For an edit of a job that has the class. Returns the feature again.
-function classes.modify(job_desc, _, get_snapshot, class)
-  if not (job_desc.licenses or job_desc.features or job_desc.prefer) then return nil end
-  local snapshot = get_snapshot()
+function classes.modify(job_desc, snapshot, class)
   if job_desc.licenses then add_license(job_desc, snapshot, class) end
   return (rule(snapshot, "class_feature", class) or {})[2]
 end

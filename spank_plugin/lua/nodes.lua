@@ -2,6 +2,7 @@
 
 local import = ...
 local text, given, hosts_of = import("text"), import("given"), import("hostlist")
+local meets = import("constraint")
 
 local function count(set)
   local total = 0
@@ -31,6 +32,25 @@ local function in_any(sets, node)
   return false
 end
 
+-- Gives a test for a node. A feature that the snapshot does not list is left for Slurm to judge.
+local function constraint_test(snapshot, constraint)
+  return function(node)
+    return not constraint or meets(constraint, function(feature)
+      local line = snapshot("feature", text.percent_encoded(feature))[1]
+      return not line or hosts_of(line[2])[node]
+    end)
+  end
+end
+
+-- The firmwares that a shell runs, as the keys of a table.
+local function firmwares_of(line)
+  if not line.set then
+    line.set = {}
+    for _, firmware in ipairs(text.split(line[3], ",")) do line.set[firmware] = true end
+  end
+  return line.set
+end
+
 -- Gives an object that says whether a zone has the nodes that the job needs.
 return function(snapshot, job_desc, part_list, least)
   local sets, place = partitions_of(job_desc, part_list)
@@ -41,14 +61,15 @@ return function(snapshot, job_desc, part_list, least)
   local is_a_choice = must_have > (given(job_desc.max_nodes) or must_have)
   if is_a_choice then must_have = 0 end
 
-  local groups = {}
+  local groups, suits_user = {}, constraint_test(snapshot, job_desc.features)
   for _, line in ipairs(snapshot("nodes")) do
     local group = { zone = line[1], board = line[2], cards = tonumber(line[3]),
-      in_service = tonumber(line[4]), shell = line[5], open = 0, named = 0 }
+      in_service = tonumber(line[4]), shell = line[5], open = 0, named = 0, meeting = 0 }
     for node in pairs(hosts_of(line[6])) do
       if (not sets or in_any(sets, node)) and not excluded[node]
         and (named[node] or not is_a_choice) then
         group.open = group.open + 1
+        if suits_user(node) then group.meeting = group.meeting + 1 end
         if named[node] then group.named = group.named + 1 end
       end
     end
@@ -57,19 +78,30 @@ return function(snapshot, job_desc, part_list, least)
 
   local nodes = { needed = math.max(least, must_have) }
 
-  -- How many of the job's nodes are in groups that pass, and of those that it must have.
+  -- How many of the job's nodes are in groups that pass, how many of those that it must have, and
+  -- how many that meet its constraint.
   local function tally(zone, passes)
-    local open, of_named = 0, 0
+    local open, of_named, meeting = 0, 0, 0
     for _, group in ipairs(groups) do
       if group.zone == zone and passes(group) then
-        open, of_named = open + group.open, of_named + group.named
+        open, of_named, meeting = open + group.open, of_named + group.named, meeting + group.meeting
       end
     end
-    return open, of_named
+    return open, of_named, meeting
   end
 
   local function too_few(open, of_named)
     return #groups > 0 and (open < nodes.needed or of_named < must_have)
+  end
+
+  -- Whether too few of those with so many cards pass. A constraint that too few of them meet anyway
+  -- is for Slurm to refuse.
+  local function too_few_pass(zone, board, cards, passes)
+    local function has_cards(group) return group.board == board and group.cards >= cards end
+    local could_meet = select(3, tally(zone, has_cards)) >= nodes.needed
+    local open, of_named, meeting =
+      tally(zone, function(group) return has_cards(group) and passes(group) end)
+    return too_few(could_meet and meeting or open, of_named)
   end
 
   function nodes.reach(zone)
@@ -79,23 +111,21 @@ return function(snapshot, job_desc, part_list, least)
 
   -- Whether too few have enough cards in service.
   function nodes.are_out(zone, board, cards)
-    return too_few(tally(zone, function(group)
-      return group.board == board and group.in_service >= cards
-    end))
+    return too_few_pass(zone, board, cards, function(group) return group.in_service >= cards end)
+  end
+
+  function nodes.shell_runs(shell, firmware)
+    local line = snapshot("runs", shell)[1]
+    return line and firmwares_of(line)[firmware]
   end
 
   -- Whether too few have a shell for any of the firmwares.
   function nodes.lack_shell(zone, board, cards, firmwares)
-    local suits = {}
-    for _, line in ipairs(snapshot("runs")) do
+    return too_few_pass(zone, board, cards, function(group)
       for _, firmware in ipairs(firmwares) do
-        suits[line[1]] = suits[line[1]]
-          or ("," .. line[3] .. ","):find("," .. firmware .. ",", 1, true)
+        if nodes.shell_runs(group.shell, firmware) then return true end
       end
-    end
-    return too_few(tally(zone, function(group)
-      return group.board == board and group.cards >= cards and suits[group.shell]
-    end))
+    end)
   end
 
   -- Why the zone can never give the job so many cards on each node, if it cannot.

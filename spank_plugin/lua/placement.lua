@@ -60,6 +60,14 @@ function placement.set(job_desc, job_rec, terms, preferred)
   end
 end
 
+-- For a job that was submitted without its `terms`: gives them to it, and says whether it was one.
+function placement.complete(job_desc, job_rec, terms)
+  local own = table.concat(terms, "&")
+  if (job_rec.features or ""):find(own, 1, true) then return false end
+  job_desc.features = and_also(job_rec.features, own)
+  return true
+end
+
 -- A job that wants bare cards has no feature to keep it off the nodes where Davit is not on yet.
 function placement.exclude(job_desc, nodes)
   if not nodes then return end

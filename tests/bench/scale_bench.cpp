@@ -9,6 +9,7 @@
 
 #include "common/hostlist.h"
 #include "common/json.h"
+#include "tests/bench/process.h"
 #include "tests/bench/scale_fleet.h"
 #include "tests/support/test_sandbox.h"
 
@@ -21,37 +22,6 @@ constexpr Duration kOutage = 5s;
 constexpr Duration kPatience = 5min;
 
 double seconds_since(Instant start) { return std::chrono::duration<double>(now() - start).count(); }
-
-class Process {
- public:
-  explicit Process(const Path& pid_file) : pid_(std::stoi(must(read_file(pid_file)))) {}
-
-  // With that of the children that it has waited for.
-  double cpu_seconds() const {
-    clockid_t clock = 0;
-    timespec own{};
-    if (::clock_getcpuclockid(pid_, &clock) != 0 || ::clock_gettime(clock, &own) != 0)
-      throw std::runtime_error("a daemon has died");
-    const std::string stat = proc("stat");
-    const Strings fields = split(stat.substr(stat.rfind(')') + 1), " ");
-    const double child_ticks = std::stod(fields.at(13)) + std::stod(fields.at(14));
-    return static_cast<double>(own.tv_sec) + (static_cast<double>(own.tv_nsec) / 1e9) +
-           (child_ticks / static_cast<double>(::sysconf(_SC_CLK_TCK)));
-  }
-  double peak_megabytes() const { return status("VmHWM:") * 1024 / 1e6; }
-  double threads() const { return status("Threads:"); }
-
- private:
-  std::string proc(const char* name) const {
-    return must(read_file(fmt::format("/proc/{}/{}", pid_, name)));
-  }
-  double status(std::string_view key) const {
-    const std::string text = proc("status");
-    return std::stod(text.substr(text.find(key) + key.size()));
-  }
-
-  pid_t pid_;
-};
 
 // A port that refuses every connection. It stands for the slurmd that simulated nodes lack.
 class ClosedPort {
@@ -81,6 +51,8 @@ struct Figures {
   double sinfo_ms = 0;
   double seconds_to_up = 0;
   double seconds_to_directives = 0;
+  double seconds_to_features = 0;
+  double feature_calls = 0;
 };
 
 // A sandbox with the default timers, whose Slurm knows the simulated nodes too.
@@ -125,6 +97,17 @@ class LargeCluster {
     figures.status_ms = ms[0][kStatusRounds / 2];
     figures.sinfo_ms = ms[1][kStatusRounds / 2];
     figures.relayed_status_ms = ms[2][kStatusRounds / 2];
+  }
+
+  void measure_reconfigure(Figures& figures) const {
+    sh("sdiag -r; scontrol reconfigure");
+    const Instant start = now();
+    await("the features",
+          [&] { return box_.sh("sinfo -h -o %b | grep -qv davit_can_vadd").status != 0; });
+    figures.seconds_to_features = seconds_since(start);
+    figures.feature_calls = std::stod(
+        "0" +
+        box_.sh(R"(sdiag | sed -n 's/.*REQUEST_UPDATE_NODE .* count:\([0-9]*\).*/\1/p')").out);
   }
 
   // Memory is the peak of either life of the manager, so it covers the rush of returning agents.
@@ -220,6 +203,8 @@ Figures measure(int agents, Duration window) {
   cluster.measure_idling(window, figures);
   announce("timing davit status");
   cluster.measure_status(figures);
+  announce("reconfiguring Slurm");
+  cluster.measure_reconfigure(figures);
   announce("restarting the manager");
   cluster.measure_restart(figures);
   return figures;
@@ -234,6 +219,8 @@ bool report(int agents, const Figures& few, const Figures& many) {
         {"sinfo -N, ms", &Figures::sinfo_ms},
         {"davit status, ms", &Figures::status_ms},
         {"davit status as a user, through an agent, ms", &Figures::relayed_status_ms},
+        {"after a reconfigure, s until the features are back", &Figures::seconds_to_features},
+        {"  and updates of nodes until then", &Figures::feature_calls},
         {"after a restart, s until all are up", &Figures::seconds_to_up},
         {"  and until all have taken a new directive to Slurm", &Figures::seconds_to_directives},
         {"idle real agent, % of a core", &Figures::agent_percent},
@@ -255,6 +242,8 @@ bool report(int agents, const Figures& few, const Figures& many) {
         12);
   judge("its memory over that with a tenth", many.manager_megabytes / few.manager_megabytes, 12);
   judge("davit status over that with a tenth", many.status_ms / few.status_ms, 12);
+  judge("s until the features are back after a reconfigure", many.seconds_to_features, 5);
+  judge("updates of nodes for that", many.feature_calls, 20);
   judge("s until all are back after a restart", many.seconds_to_directives, 30);
   judge("idle agent, % of a core, both runs", (few.agent_percent + many.agent_percent) / 2, 0.1);
   judge("agent's peak memory, MB", std::max(few.agent_megabytes, many.agent_megabytes), 40);

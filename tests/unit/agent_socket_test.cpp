@@ -74,7 +74,9 @@ TEST_F(AgentSocket, EachMethodIsRefusedToAllButTheCallersThatItNames) {
   }
   const std::map<std::string, Strings> expected{
       {"", {"not.listed"}},
-      {"root", {"prepare", "abandon", "step_ends", "release", "slurmd_started", "fpga.selftest"}},
+      {"root",
+       {"prepare", "abandon", "step_ends", "cannot_confine", "release", "slurmd_started",
+        "fpga.selftest"}},
       {"root owner",
        {"fpga.module", "fpga.state", "fpga.snapshot", "fpga.restore", "ckpt.start_worker",
         "ckpt.news", "ckpt.ready_to_move", "rtc.attach", "rtc.detach"}},

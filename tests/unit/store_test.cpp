@@ -101,6 +101,19 @@ TEST_F(StoreFolder, ARestoreKeepsLaterLimitsDrainsAndVersionNumbersDespiteABadPa
   })));
 }
 
+TEST_F(StoreFolder, ARestoreOverAnEmptiedDatabaseTakesLaterLimitsFromTheSnapshot) {
+  const auto firmware = [&] {
+    const auto database = must(manager::open_store(store));
+    return must(manager::Catalog(*database, store / "images").list()).at(0);
+  };
+  const Path snapshot = store / "../snapshot";
+  must(replace_file(
+      snapshot, fmt::format("davit-snapshot 1\nlimit {} group radio 7 ann\n", firmware().id.name)));
+  must(write_in_place(file, ""));
+  must(manager::restore_backup(sample, store, /*force=*/true, snapshot));
+  EXPECT_EQ(firmware().limits.text(), "group radio");
+}
+
 TEST_F(StoreFolder, TheMigrationKeepsTheCurrentVersionAndLearnsTheRemovedOnesFromTheEvents) {
   run_sql(
       "INSERT INTO firmware SELECT id + 1, name, '0.9', '', '', 0, '{}' FROM firmware; "

@@ -85,7 +85,7 @@ Result<Duration> ShellChanger::pass() {
 Result<> ShellChanger::look(ClusterView& cluster) {
   cluster.time = clock_guard_.read().earliest;
   cluster.catalog = TRY(catalog_.list());
-  cluster.jobs = TRY(batch_.jobs());
+  cluster.jobs = TRY(batch_.relevant_jobs());
   cluster.schedule = TRY(batch_.schedule());
   for (batch::Node& node : TRY(batch_.nodes())) {
     node.capacity.partitions = cluster.schedule.partitions_of(node.name);
@@ -99,6 +99,8 @@ Result<> ShellChanger::look(ClusterView& cluster) {
   }
   cluster.nodes = registry_.nodes();
   cluster.drains = TRY(node_drains(database_));
+  if (const std::vector<batch::Job> unserved = cluster.jobs_without_a_shell(); !unserved.empty())
+    cluster.exceeded_quotas = TRY(batch_.exceeded_quotas(unserved, cluster.schedule));
   return {};
 }
 

@@ -90,7 +90,8 @@ std::vector<WaitingJob> ClusterView::demands() const {
            return slurm.contains(node) && batch::fits_but_for_firmware(job, slurm.at(node));
          },
          [this, &job](const std::string& node) {
-           return batch::may_start(job, node, schedule, time, time + kChangeTime);
+           return !exceeded_quotas.contains(job.id) &&
+                  batch::may_start(job, node, schedule, time, time + kChangeTime);
          },
          job.judged});
   }
@@ -126,6 +127,22 @@ std::vector<BoardGroup> ClusterView::groups() const {
     }
   }
   return all;
+}
+
+std::vector<batch::Job> ClusterView::jobs_without_a_shell() const {
+  const std::vector<BoardGroup> places = groups();
+  std::set<JobId> lacking;
+  for (const WaitingJob& demand : demands()) {
+    int missing = demand.nodes;
+    const auto is_the_last = [&](const BoardGroup& group) {
+      return !group.changing && serves(group, demand, zones) && --missing == 0;
+    };
+    if (std::ranges::none_of(places, is_the_last)) lacking.insert(demand.job);
+  }
+  std::vector<batch::Job> found;
+  std::ranges::copy_if(jobs, std::back_inserter(found),
+                       [&](const batch::Job& job) { return lacking.contains(job.id); });
+  return found;
 }
 
 bool ClusterView::shows_drain_of(const ShellChange& change) const {
@@ -170,6 +187,10 @@ ShellPlan ClusterView::plan(std::span<const WaitingJob> waiting) const {
     under_way[zones.of(change.node).name] += static_cast<int>(change.stage == Stage::queued);
   }
   ShellPlan planned = plan_shell_changes(waiting, places, under_way, zones, time);
+  for (const auto& [job, quota] : exceeded_quotas) {
+    if (planned.notes.contains(job))
+      planned.notes[job] = "waits for a shell change: it would exceed " + quota;
+  }
   for (const ShellChange& change : changes) {
     if (change.stage >= Stage::handing_over) continue;
     for (const WaitingJob& demand : waiting) {
