@@ -77,7 +77,7 @@ CREATE TABLE documents (
 
 // `promoted` orders the times that versions became current, and is 0 while one is staged or
 // retired. `bits` identifies a removed version's files; the event log knows only their names.
-constexpr const char* kToVersion5 = R"sql(
+constexpr const char* kVersionStates = R"sql(
 ALTER TABLE events ADD COLUMN user INTEGER;
 ALTER TABLE firmware ADD COLUMN promoted INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE firmware ADD COLUMN promoted_at INTEGER NOT NULL DEFAULT 0;
@@ -93,7 +93,9 @@ INSERT OR IGNORE INTO removed_firmware
   SELECT substr(message, 9, instr(message, '@') - 9), substr(message, instr(message, '@') + 1), ''
   FROM events WHERE kind = 'firmware_removed' AND actor != '';
 DELETE FROM removed_firmware WHERE (name, version) IN (SELECT name, version FROM firmware);
+)sql";
 
+constexpr const char* kUsageByPlace = R"sql(
 ALTER TABLE usage RENAME TO old_usage;
 CREATE TABLE usage (
   whole_day INTEGER NOT NULL, start INTEGER NOT NULL, user INTEGER NOT NULL,
@@ -108,22 +110,11 @@ DROP TABLE old_usage;
 )sql";
 
 // Each makes the next version. None ever changes once it is released.
-constexpr std::array kMigrations{kFirstSchema, kToVersion5};
+constexpr std::array kMigrations{kFirstSchema, kVersionStates, kUsageByPlace};
 static_assert(kFirstSchemaVersion + kMigrations.size() - 1 == kSchemaVersion);
 
 unsigned version_of(SQLite::Database& database) {
   return database.execAndGet("PRAGMA user_version").getUInt();
-}
-
-void migrate_to(SQLite::Database& database, unsigned target) {
-  const unsigned found = version_of(database);
-  if (found == target) return;
-  SQLite::Transaction transaction(database);
-  for (unsigned next = std::max(found + 1, kFirstSchemaVersion); next <= target; ++next) {
-    database.exec(kMigrations.at(next - kFirstSchemaVersion));
-  }
-  database.exec(fmt::format("PRAGMA user_version = {}", target));
-  transaction.commit();
 }
 
 std::set<std::string> columns_of(const SQLite::Database& database) {
@@ -137,7 +128,16 @@ std::set<std::string> columns_of(const SQLite::Database& database) {
 
 }  // namespace
 
-void migrate(SQLite::Database& database) { migrate_to(database, kSchemaVersion); }
+void migrate(SQLite::Database& database, unsigned target) {
+  const unsigned found = version_of(database);
+  if (found == target) return;
+  SQLite::Transaction transaction(database);
+  for (unsigned next = std::max(found + 1, kFirstSchemaVersion); next <= target; ++next) {
+    database.exec(kMigrations.at(next - kFirstSchemaVersion));
+  }
+  database.exec(fmt::format("PRAGMA user_version = {}", target));
+  transaction.commit();
+}
 
 Result<> check_database(SQLite::Database& database) {
   const unsigned version = version_of(database);
@@ -153,7 +153,7 @@ Result<> check_database(SQLite::Database& database) {
   if (verdict != "ok") return fail(ErrorKind::invalid, "it is damaged: {}", printable(verdict));
 
   SQLite::Database model(":memory:", SQLite::OPEN_READWRITE);
-  migrate_to(model, version);
+  migrate(model, version);
   const std::set<std::string> present = columns_of(database);
   for (const std::string& column : columns_of(model)) {
     if (!present.contains(column))

@@ -8,11 +8,13 @@
 
 namespace davit::rpc {
 
-inline constexpr unsigned kSchemaVersion = 5;
+inline constexpr unsigned kSchemaVersion = 6;
+// The catalog's tables have not changed since.
+inline constexpr unsigned kCatalogSchemaVersion = 5;
 
 // Brings a new or checked database to this release's schema, in one transaction. It throws
 // SQLite::Exception, as does the next.
-void migrate(SQLite::Database& database);
+void migrate(SQLite::Database& database, unsigned target = kSchemaVersion);
 
 // Fails with `conflict` for a schema that this release does not know, and with `invalid` if the
 // database is empty or damaged. It reads every page.

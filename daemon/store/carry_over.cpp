@@ -82,10 +82,10 @@ Strings carry_over(const Path& from, Sql& to) {
       SQLite::Database old(from.native(), SQLite::OPEN_READWRITE);
       SQLite::Database copy("", SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE);
       const unsigned version = old.execAndGet("PRAGMA user_version").getUInt();
-      const bool outdated = carry == &carry_versions && version < rpc::kSchemaVersion;
+      const bool outdated = carry == &carry_versions && version < rpc::kCatalogSchemaVersion;
       if (outdated) {
         SQLite::Backup(copy, old).executeStep();
-        rpc::migrate(copy);
+        rpc::migrate(copy, rpc::kCatalogSchemaVersion);
       }
       Sql source(outdated ? copy : old);
       carry(source, to);

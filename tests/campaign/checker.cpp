@@ -186,7 +186,9 @@ void check_ending(const Evidence& evidence, const Job& job, const std::string& o
       if (ending.state == "TIMEOUT" && is_single_run &&
           std::ranges::any_of(evidence.runs, ran_through))
         ++verdict.forgotten;
-      const Strings lines = split(output, "\n");
+      Strings lines = split(output, "\n");
+      if (mentions(output, "davit: "))
+        std::erase_if(lines, [](const std::string& line) { return !mentions(line, "davit: "); });
       verdict.unfinished.push_back(fmt::format("{} ({}): {}, {}: {}", name, job.kind, ending.state,
                                                ending.comment, lines.empty() ? "" : lines.back()));
     }
