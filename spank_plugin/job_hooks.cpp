@@ -48,8 +48,13 @@ Result<> make_up_for_prolog(spank_t spank, const Arguments& arguments) {
   const JobId job = TRY(job_of(spank));
   // The hook runs for each task, in a slurmstepd that serves one step.
   static bool tried = false;
-  if (std::exchange(tried, true) || run_dir.has_job(job)) return {};
-  TRY(ask_agent_to_prepare(run_dir, job, now() + arguments.timeout));
+  if (std::exchange(tried, true)) return {};
+  const JobFile earlier = run_dir.read_job(job).value_or(JobFile());
+  if (run_dir.has_job(job) && !earlier.forgotten) return {};
+  if (earlier.forgotten) run_dir.remove_job(job);
+  const Result<> prepared = ask_agent_to_prepare(run_dir, job, now() + arguments.timeout);
+  if (!prepared && earlier.forgotten) TRY(run_dir.write_job(job, earlier));
+  TRY(prepared);
   return mark_as_prepared(run_dir, job);
 }
 

@@ -371,7 +371,8 @@ void LeaseManager::release_orphans() {
     // A slurmctld that has forgotten this run starts the job again, and slurmd skips the prolog.
     if (!run_dir_.read_job(held.job).value_or(JobFile()).cards.empty()) {
       log::if_failed(prolog_.block_tasks(
-          held.job, "Slurm lost track of this job, so its cards were taken back; submit it again"));
+          held.job, "Slurm lost track of this job, so its cards were taken back; submit it again",
+          /*forgotten=*/true));
     }
     // A user does not pay for the time that the agent was down after the job.
     const bool end_is_known = job && job->user == held.user && job->state == ended;

@@ -52,11 +52,14 @@ Result<> Prolog::requeue_job(const batch::Job& job, const std::string& cause) co
   // features. The end of this prolog would turn that into an administrator's hold.
   const auto shown = batch_.job(job.id, node_);
   if (shown && shown->held_as_unrunnable) log::if_failed(batch_.release(job.id));
-  return blocked;
+  const bool forgotten = shown ? shown->state == batch::Job::State::pending
+                               : shown.error().kind == ErrorKind::not_found;
+  return forgotten ? block_tasks(job.id, cause, forgotten) : blocked;
 }
 
-Result<> Prolog::block_tasks(JobId id, const std::string& cause) const {
-  return run_dir_.write_job(id, {.error = fmt::format("{}: {}", node_, cause)});
+Result<> Prolog::block_tasks(JobId id, const std::string& cause, bool forgotten) const {
+  return run_dir_.write_job(id,
+                            {.error = fmt::format("{}: {}", node_, cause), .forgotten = forgotten});
 }
 
 // The job's file fails its tasks here, with the cause in their output. That ends the job only if

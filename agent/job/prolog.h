@@ -29,7 +29,7 @@ class Prolog {
   // The job is requeued. One that cannot be, such as srun's, fails with this cause.
   Result<> requeue_job(const batch::Job& job, const std::string& cause) const;
   // No further task of the job starts on this node.
-  Result<> block_tasks(JobId id, const std::string& cause) const;
+  Result<> block_tasks(JobId id, const std::string& cause, bool forgotten = false) const;
 
  private:
   void stop_other_nodes(const batch::Job& job, const std::string& cause) const;

@@ -56,6 +56,9 @@ struct JobFile {
   bool fresh = false;
   bool leased = false;  // Not so for a job that had the cards before Davit took them over.
   bool several_nodes = false;
+  // The error is of a run that Slurm has forgotten, so no epilog ends it. A step that still comes
+  // belongs to a new run with this id, whose prolog slurmd has skipped.
+  bool forgotten = false;
 };
 
 // What one step was given of its job's cards.

@@ -85,6 +85,21 @@ batch::Offer offer_for(const Node& node, const batch::Node& shown,
   return offer;
 }
 
+// What an agent has left may be narrower, for reasons that only it knows. Later releases of Slurm
+// make every listed feature active when a node goes to sleep.
+bool is_shown(const batch::Offer& offer, const batch::Offer& shown, const Node& node) {
+  if (node.agent_version.empty())
+    return shown.features == offer.features && shown.possible == offer.possible;
+  const auto is_active = [&](const std::string& one) { return shown.features.contains(one); };
+  const auto is_listed = [&](const std::string& one) {
+    return is_active(one) || shown.possible.contains(one);
+  };
+  return std::ranges::all_of(offer.features, is_listed) &&
+         std::ranges::none_of(offer.possible, [&](const std::string& one) {
+           return is_active(one) && !node.published.features.contains(one);
+         });
+}
+
 }  // namespace
 
 bool has_lost_features(const Node& node, const SlurmNodes& slurm) {
@@ -121,13 +136,7 @@ std::vector<FeatureRepair> plan_feature_repairs(std::span<const Node> nodes,
     const batch::Offer& has = shown->second.offer;
     batch::Offer offer = offer_for(node, shown->second, catalog, settings);
     // An agent that is only cut off from the manager still writes its own, and knows better.
-    const auto is_listed = [&](const std::string& feature) {
-      return has.features.contains(feature) || has.possible.contains(feature);
-    };
-    const bool is_complete = node.agent_version.empty()
-                                 ? has.features == offer.features && has.possible == offer.possible
-                                 : std::ranges::all_of(offer.features, is_listed);
-    if (is_complete || (!shown->second.away && !has.features.empty())) continue;
+    if (is_shown(offer, has, node) || (!shown->second.away && !has.features.empty())) continue;
     alike.add(shown->second, std::move(offer));
   }
   return alike.repairs();

@@ -224,8 +224,8 @@ TEST_F(Recovery, AJobWhoseStartTheControllerForgotIsNotLeftHeld) {
   EXPECT_NE(job_field(job, "%Q"), "0");
   lift_drain();
   // A slurmd that remembers the job skips its prolog.
-  EXPECT_THAT(outcome(job), testing::AnyOf("COMPLETED", "FAILED"));
-  EXPECT_THAT(output(job), testing::AnyOf(kBdf0, HasSubstr("slurmctld was restarted")));
+  EXPECT_EQ(outcome(job), "COMPLETED");
+  EXPECT_EQ(output(job), kBdf0);
 }
 
 TEST_F(Recovery, ALoweredCountSurvivesASlurmdRestartAndADownAndResume) {
