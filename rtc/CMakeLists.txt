@@ -14,14 +14,15 @@ else()
 endif()
 get_filename_component(top ${CMAKE_CURRENT_SOURCE_DIR} DIRECTORY)
 
+add_compile_options(-ftree-vectorize)
 add_library(davit_rtc_core STATIC
   check/engine_check.cpp check/reference.cpp check/synthetic.cpp check/timing.cpp
-  core/fold.cpp core/frame_reader.cpp core/law.cpp core/light_meter.cpp core/matrix_checks.cpp
-  core/packed.cpp core/plan.cpp core/registration.cpp gpu/gpu_engine.cpp)
+  core/compress.cpp core/fold.cpp core/frame_reader.cpp core/interaction.cpp core/law.cpp
+  core/light_meter.cpp core/low_rank.cpp core/matrix_checks.cpp core/matrix_math.cpp
+  core/neighbours.cpp core/packed.cpp core/plan.cpp core/registration.cpp gpu/gpu_engine.cpp)
 target_include_directories(davit_rtc_core PUBLIC ${top})
 target_link_libraries(davit_rtc_core PUBLIC Threads::Threads)
 # The loop's own code is optimised in every kind of build.
-add_compile_options(-ftree-vectorize)
 if(DAVIT_SANITIZE)
   set(fast -O1)
 else()
@@ -40,8 +41,8 @@ if(CUDAToolkit_FOUND)
             -Xcompiler=-fPIC -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90
             -gencode=arch=compute_90,code=compute_90
             -c ${CMAKE_CURRENT_SOURCE_DIR}/gpu/cuda_device.cu -o cuda_device.o
-    DEPENDS gpu/cuda_device.cu gpu/device.h gpu/resident.h gpu/work.h core/arithmetic.h core/model.h
-            core/plan.h core/waiting.h)
+    DEPENDS gpu/cuda_device.cu gpu/device.h gpu/products.h gpu/resident.h gpu/work.h
+            core/arithmetic.h core/model.h core/plan.h core/slabs.h core/waiting.h)
   target_sources(davit_rtc_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/cuda_device.o)
   target_link_libraries(davit_rtc_core PUBLIC CUDA::cudart_static)
   if(TARGET CUDA::cublas OR alone)
@@ -64,12 +65,15 @@ set_source_files_properties(cpu/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSIO
 
 pkg_check_modules(cfitsio REQUIRED IMPORTED_TARGET cfitsio)
 pkg_check_modules(openblas REQUIRED IMPORTED_TARGET openblas)
+pkg_check_modules(rtc_isal REQUIRED IMPORTED_TARGET libisal)
 davit_library(davit_rtc
-  SOURCES io/fits.cpp io/matrix_files.cpp io/milk.cpp io/model_files.cpp io/pack_file.cpp
-          io/ring_file.cpp io/setup.cpp io/shared_file.cpp io/stream.cpp io/telemetry_file.cpp
-          io/udp.cpp live/control_socket.cpp live/cores.cpp live/engines.cpp live/loader.cpp
+  SOURCES io/fits.cpp io/held_file.cpp io/matrix_files.cpp io/milk.cpp io/model_files.cpp
+          io/pack_file.cpp io/ring_file.cpp io/setup.cpp io/shared_file.cpp io/stream.cpp
+          io/telemetry_file.cpp io/udp.cpp
+          live/control_socket.cpp live/cores.cpp live/engines.cpp live/loader.cpp
           live/loop.cpp live/preparation.cpp live/rank_watch.cpp live/ranks.cpp live/run.cpp
           live/streams.cpp live/supervisor.cpp live/telemetry.cpp tools/bench.cpp
           tools/calibrate.cpp tools/histogram.cpp tools/plot.cpp tools/replay.cpp
           tools/slope_reader.cpp tools/take.cpp
-  LINK davit_rtc_cpu davit_common PkgConfig::cfitsio PkgConfig::openblas MPI::MPI_C)
+  LINK davit_rtc_cpu davit_common PkgConfig::cfitsio PkgConfig::openblas PkgConfig::rtc_isal
+       MPI::MPI_C)

@@ -98,7 +98,7 @@ struct CalibrateCommand {
 
 struct PackCommand {
   std::string folder, out, reconstructor, interaction, precision;
-  int ranks = 1;
+  PackOptions options;
   int threads = 1;
 
   void declare(const CommandSpec& command) {
@@ -108,7 +108,11 @@ struct PackCommand {
     command.option("--interaction", interaction, "D [the loop's own]");
     command.option("--precision", precision, "fp32, fp16 or int8 [the loop's own]")
         .parses_as(parse_precision);
-    command.option("--ranks", ranks, "Of the loop that will load it")
+    command
+        .option("--error", options.error,
+                "Compress the matrices within this relative error, such as 0.01 [they stay dense]")
+        .within(0, 0.5);
+    command.option("--ranks", options.ranks, "Of the loop that will load it")
         .within(1, 1024)
         .shows_default();
     command.option("--threads", threads, "To fold with").within(1, 1024).shows_default();
@@ -120,16 +124,25 @@ struct PackCommand {
     if (!interaction.empty()) setup.matrices.interaction = interaction;
     setup.precision = parse_precision(precision).value_or(setup.precision);
     setup.threads = threads;
-    TRY(check_rank_count(setup.model, {0, ranks}));
+    TRY(check_rank_count(setup.model, {0, options.ranks}));
     if (path_exists(out) && !is_pack(out))
       return fail(ErrorKind::conflict, "{} exists, and is no pack", out);
     const Path file = std::filesystem::absolute(out);
-    TRY(pack(setup, ranks, file));
+    const TileForms tiles = TRY(pack(setup, options, file));
     const std::uintmax_t bytes = std::filesystem::file_size(file);
-    print_change(arguments,
-                 fmt::format("Wrote {}: {} in {}", out, format_bytes(bytes),
-                             precision_name(setup.precision)),
-                 {{"file", file.native()}, {"bytes", bytes}});
+    std::string text = fmt::format("Wrote {}: {} in {}", out, format_bytes(bytes),
+                                   precision_name(setup.precision));
+    if (tiles.nothing + tiles.low_rank > 0) {
+      text += fmt::format("; of its tiles, {} are empty, {} of low rank and {} dense",
+                          tiles.nothing, tiles.low_rank, tiles.dense);
+    } else if (options.error > 0) {
+      text += "; it is dense, since that error would save too little";
+    }
+    const Json forms{
+        {"empty", tiles.nothing}, {"low_rank", tiles.low_rank}, {"dense", tiles.dense}};
+    print_change(
+        arguments, text,
+        {{"file", file.native()}, {"bytes", bytes}, {"tiles", options.error > 0 ? forms : Json()}});
     return {};
   }
 };
@@ -171,7 +184,7 @@ void add_calibration_commands(CommandSpec root) {
   add_command<TakeCommand>(root, "take",
                            "Take the darks, masks or reference slopes from the cameras");
   add_command<CalibrateCommand>(root, "calibrate", "Measure D by push and pull, and invert it");
-  add_command<PackCommand>(root, "pack", "Fold matrices ahead of time, so that they load at once");
+  add_command<PackCommand>(root, "pack", "Fold and compress matrices ahead of time");
 }
 
 }  // namespace davit::cli

@@ -4,6 +4,7 @@
 #include "cli/rtc/commands.h"
 #include "common/log.h"
 #include "rtc/cpu/kernels.h"
+#include "rtc/io/pack_file.h"
 #include "rtc/tools/bench.h"
 #include "rtc/tools/replay.h"
 #include "rtc/tools/sizing.h"
@@ -135,11 +136,13 @@ void print_bench(const BenchSettings& settings, const BenchResult& result) {
 struct BenchCommand {
   BenchSettings settings;
   EngineOptions engine;
-  std::string svg;
+  std::string folder, reconstructor, svg;
   bool udp = false;
 
   void declare(const CommandSpec& command) {
     Dimensions& size = settings.dimensions;
+    command.option("folder", folder, "Time this loop's sensors and matrices [made-up ones]");
+    command.option("--reconstructor", reconstructor, "With a folder: R or a pack [the loop's own]");
     command.option("--slopes", size.slopes, "Of all sensors").within(2, 1e6).shows_default();
     command.option("--actuators", size.actuators, "Of the mirror").within(1, 1e6).shows_default();
     command.option("--sensors", size.sensors, "Cameras").within(1, 64).shows_default();
@@ -166,8 +169,25 @@ struct BenchCommand {
     return {};
   }
 
+  Result<> read_folder() {
+    Setup setup = TRY(Setup::load(folder));
+    Path& file = setup.matrices.reconstructor;
+    if (!reconstructor.empty()) file = reconstructor;
+    if (is_pack(file)) setup.precision = TRY(summarise_pack(file)).precision;
+    engine.apply(setup);
+    settings.problem = TRY(read_bench_problem(setup));
+    settings.dimensions = {setup.model.slopes(), setup.model.mirror.actuators()};
+    settings.engine = setup.engine;
+    settings.precision = setup.precision;
+    settings.threads = setup.threads;
+    return {};
+  }
+
   Result<> run(const Arguments& arguments) {
     if (udp) return run_udp(arguments);
+    if (folder.empty() && !reconstructor.empty())
+      return fail(ErrorKind::invalid, "--reconstructor needs the folder of its loop");
+    if (!folder.empty()) TRY(read_folder());
     engine.apply(settings);
     const Dimensions& size = settings.dimensions;
     if (size.slopes % 2 != 0 || size.slopes < 2 * size.sensors) {

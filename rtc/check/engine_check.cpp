@@ -5,6 +5,7 @@
 #include <future>
 
 #include "rtc/check/reference.h"
+#include "rtc/core/compress.h"
 #include "rtc/core/law.h"
 #include "rtc/core/registration.h"
 
@@ -45,19 +46,36 @@ Model recalibrated(Model model) {
   return model;
 }
 
-EngineCheck run_frames(const EngineMaker& make, Model model, Precision precision, int batch) {
+// What one bank holds.
+struct Generation {
+  Generation(Model given, int bank, Precision precision, bool compressed)
+      : model(std::move(given)),
+        matrices(compressed ? tiled_matrices(model, bank + 1)
+                            : synthetic_matrices(model, bank + 1)),
+        folded(Plan(model), precision) {
+    if (std::ssize(model.sensors) % 2 == bank) matrices.law = LawKind::integrator;
+    const Plan plan(model);
+    folded = fold(model, plan, matrices, compressed ? Precision::fp32 : precision);
+    if (!compressed) return;
+    const Neighbours neighbours(model, plan, matrices.interaction);
+    folded = compress(folded, neighbours, precision, tolerance(precision) / 5).folded;
+  }
+
+  Model model;
+  Matrices matrices;
+  Folded folded;
+};
+
+EngineCheck run_frames(const EngineMaker& make, std::span<const Generation> banks, int batch) {
+  Model model = banks[0].model;
   const Plan plan(model);
   const LocalRings rings(model, plan);
-  const Model later = recalibrated(model);
-  Matrices matrices[] = {synthetic_matrices(model, 1), synthetic_matrices(model, 2)};
-  matrices[model.sensors.size() % 2].law = LawKind::integrator;
-  const Folded folded[] = {fold(model, plan, matrices[0], precision),
-                           fold(later, Plan(later), matrices[1], precision)};
+  const Precision precision = banks[0].folded.reconstructor.precision;
   const EngineOrFault made = make({plan, rings.rings(), precision});
-  EngineCheck check{made.fault ? made.fault : made.engine->load(0, folded[0]), 0, 0, {}};
+  EngineCheck check{made.fault ? made.fault : made.engine->load(0, banks[0].folded), 0, 0, {}};
   if (check.fault) return check;
   Engine& engine = *made.engine;
-  auto loaded = std::async(std::launch::async, [&] { return engine.load(1, folded[1]); });
+  auto loaded = std::async(std::launch::async, [&] { return engine.load(1, banks[1].folded); });
 
   Law law(model);
   Reference reference(model);
@@ -69,7 +87,7 @@ EngineCheck run_frames(const EngineMaker& make, Model model, Precision precision
     const int slot = Ring::slot_of(frame);
     if (frame == kSwapFrame) {
       check.fault = loaded.get();
-      model = later;
+      model = banks[1].model;
       registration = Registration(model);
     }
     std::vector<std::vector<float>> images;
@@ -80,7 +98,7 @@ EngineCheck run_frames(const EngineMaker& make, Model model, Precision precision
       engine.begin(bank, model.mirror.safe);
       engine.advance(Ring::slot_of(frame + 1), plan.block_count() / 2);
     }
-    engine.begin(bank, law.prepare(folded[bank].terms, kCheckedGain));
+    engine.begin(bank, law.prepare(banks[bank].folded.terms, kCheckedGain));
     for (int blocks = batch; blocks < plan.block_count(); blocks += batch)
       engine.advance(slot, blocks);
     engine.advance(slot, plan.block_count());
@@ -88,7 +106,7 @@ EngineCheck run_frames(const EngineMaker& make, Model model, Precision precision
     if (!check.fault && !law.close(engine.sums())) check.fault = "a sum is not finite";
     if (check.fault) return check;
 
-    reference.step(images, matrices[bank], kCheckedGain);
+    reference.step(images, banks[bank].matrices, kCheckedGain);
     error.add(law.command(), reference.command());
     registration.slopes(plan, engine.slopes(), slopes);
     for (int i = 0; i < model.slopes(); ++i) {
@@ -104,12 +122,16 @@ EngineCheck run_frames(const EngineMaker& make, Model model, Precision precision
 
 }  // namespace
 
-EngineCheck check_engine(const EngineMaker& make, const Dimensions& dimensions,
-                         Precision precision) {
+EngineCheck check_engine(const EngineMaker& make, const Dimensions& dimensions, Precision precision,
+                         std::optional<int> compressed_bank) {
   const Model model = awkward_model(dimensions);
-  EngineCheck check = run_frames(make, model, precision, 1);
+  const Generation banks[] = {{model, 0, precision, compressed_bank == 0},
+                              {recalibrated(model), 1, precision, compressed_bank == 1}};
+  if (compressed_bank && !banks[*compressed_bank].folded.compressed())
+    return {"the problem is too small to compress", 0, 0, {}};
+  EngineCheck check = run_frames(make, banks, 1);
   if (check.fault) return check;
-  EngineCheck again = run_frames(make, model, precision, 3);
+  EngineCheck again = run_frames(make, banks, 3);
   if (again.fault) return again;
   if (again.last_command != check.last_command) check.fault = "the bits depend on the batches";
   if (!(check.slope_error < 1e-4)) check.fault = "the slopes are wrong";

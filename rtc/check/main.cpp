@@ -32,22 +32,28 @@ EngineMaker on_gpu(gpu::Mode mode) {
   };
 }
 
+bool check_result(const Dimensions& size, Precision precision, std::optional<int> compressed_bank) {
+  EngineCheck check = check_engine(on_gpu(gpu::Mode::resident), size, precision, compressed_bank);
+  const EngineCheck plain =
+      check_engine(on_gpu(gpu::Mode::plain), size, precision, compressed_bank);
+  if (!check.fault && plain.fault) check.fault = "with plain launches, " + *plain.fault;
+  if (!check.fault && plain.last_command != check.last_command) {
+    check.fault = "plain launches give other bits";
+  }
+  std::printf("%2zu bits, %4d x %4d%s: slopes %.1e, commands %.1e: %s\n", 8 * size_of(precision),
+              size.slopes, size.actuators, compressed_bank ? ", compressed" : "", check.slope_error,
+              check.command_error, check.fault.value_or("right").c_str());
+  return !check.fault;
+}
+
 bool check_results() {
+  constexpr Dimensions kLarger{4806, 1201, 6, 16, 7};
   bool right = true;
-  std::vector<Dimensions> sizes(std::begin(kOddSizes), std::end(kOddSizes));
-  sizes.push_back({4806, 1201, 6, 16, 7});
   for (const Precision precision : {Precision::fp32, Precision::fp16, Precision::int8}) {
-    for (const Dimensions& size : sizes) {
-      EngineCheck check = check_engine(on_gpu(gpu::Mode::resident), size, precision);
-      const EngineCheck plain = check_engine(on_gpu(gpu::Mode::plain), size, precision);
-      if (!check.fault && plain.fault) check.fault = "with plain launches, " + *plain.fault;
-      if (!check.fault && plain.last_command != check.last_command) {
-        check.fault = "plain launches give other bits";
-      }
-      std::printf("%2zu bits, %4d x %4d: slopes %.1e, commands %.1e: %s\n", 8 * size_of(precision),
-                  size.slopes, size.actuators, check.slope_error, check.command_error,
-                  check.fault.value_or("right").c_str());
-      right = right && !check.fault;
+    for (const Dimensions& size : kOddSizes) right &= check_result(size, precision, {});
+    right &= check_result(kLarger, precision, {});
+    for (const Dimensions& size : {kTiledSizes[0], kTiledSizes[1], kLarger}) {
+      for (const int bank : {0, 1}) right &= check_result(size, precision, bank);
     }
   }
   return right;
@@ -71,7 +77,7 @@ Baselines measure_yardsticks() {
   float* command = floats(sizeof(float) * actuators);
   // Zeros draw less power and may be compressed, which would flatter both yardsticks.
   const std::vector<float> row =
-      synthetic_matrices(synthetic_model({slopes, 1}), 1).interaction.values;
+      synthetic_matrices(synthetic_model({slopes, 1}), 1).interaction.dense()->values;
   for (std::size_t i = 0; i < std::size_t(actuators); ++i) {
     for (float* matrix : {r, d})
       memory->upload(matrix + i * slopes, row.data(), sizeof(float) * slopes);

@@ -120,9 +120,11 @@ void Reference::step(const std::vector<std::vector<float>>& images, const Matric
   const auto whole = static_cast<std::size_t>(model_.delay);
   const double a = model_.delay - std::floor(model_.delay);
   std::vector<double> seen = slopes_;
-  for (int i = 0; i < mirror.actuators() && !integrates; ++i) {
-    const double m = a * commands_[whole + 1][i] + (1 - a) * commands_[whole][i] - mirror.safe[i];
-    for (int j = 0; j < matrices.interaction.rows; ++j) seen[j] -= matrices.interaction[j][i] * m;
+  for (int j = 0; j < std::ssize(seen) && !integrates; ++j) {
+    matrices.interaction.visit_row(j, [&](int i, double response) {
+      const double m = a * commands_[whole + 1][i] + (1 - a) * commands_[whole][i] - mirror.safe[i];
+      seen[j] -= response * m;
+    });
   }
 
   const std::vector<double>& last = commands_[0];
@@ -130,7 +132,7 @@ void Reference::step(const std::vector<std::vector<float>>& images, const Matric
   std::vector<double> command(last.size());
   for (int i = 0; i < mirror.actuators(); ++i) {
     double e = 0;
-    for (int j = 0; j < matrices.interaction.rows; ++j) e += matrices.reconstructor[i][j] * seen[j];
+    for (int j = 0; j < std::ssize(seen); ++j) e += matrices.reconstructor[i][j] * seen[j];
     double c = mirror.safe[i] + gain * e + kept * (last[i] - mirror.safe[i]);
     c = std::clamp(c, last[i] - mirror.slew, last[i] + mirror.slew);
     c = std::clamp<double>(c, mirror.min, mirror.max);

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "rtc/core/model.h"
+#include "rtc/core/interaction.h"
 
 namespace davit::rtc {
 

@@ -1,9 +1,12 @@
 #include "rtc/check/synthetic.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <random>
+
+#include "rtc/core/neighbours.h"
 
 namespace davit::rtc {
 namespace {
@@ -52,7 +55,7 @@ void fill(Packed& packed) {
   const auto repeat = [&]<class T>(const std::vector<T>& pattern) {
     for (std::size_t at = 0; at < count; at += pattern.size()) {
       std::copy_n(pattern.begin(), std::min(pattern.size(), count - at),
-                  packed.values.as<T>() + at);
+                  packed.values_as<T>() + at);
     }
   };
   if (packed.precision == Precision::fp32) return repeat(values);
@@ -95,13 +98,40 @@ std::vector<float> synthetic_image(const Sensor& sensor, unsigned seed) {
 Matrices synthetic_matrices(const Model& model, unsigned seed) {
   const int slopes = model.slopes();
   const int actuators = model.mirror.actuators();
-  Matrices matrices{Matrix(actuators, slopes), Matrix(slopes, actuators)};
-  matrices.interaction.values = uniform(matrices.interaction.values.size(), -1, 1, seed);
+  Matrix r(actuators, slopes);
+  Matrix d(slopes, actuators);
+  d.values = uniform(d.values.size(), -1, 1, seed);
   // Random columns are nearly orthogonal, so a scaled transpose is nearly an inverse.
   const float scale = -2.5F / static_cast<float>(std::max(slopes, actuators));
   for (int i = 0; i < actuators; ++i) {
-    for (int j = 0; j < slopes; ++j)
-      matrices.reconstructor[i][j] = scale * matrices.interaction[j][i];
+    for (int j = 0; j < slopes; ++j) r[i][j] = scale * d[j][i];
+  }
+  return {std::move(r), d};
+}
+
+Matrices tiled_matrices(const Model& model, unsigned seed) {
+  const int slopes = model.slopes();
+  const int actuators = model.mirror.actuators();
+  // Each actuator is seen in one place, and their order is not that of the places.
+  Matrix d(slopes, actuators);
+  for (int i = 0; i < actuators; ++i) d[(37 * i + 5) % slopes][i] = 1;
+  Matrices matrices{Matrix(actuators, slopes), d};
+  const Plan plan(model);
+  const Neighbours neighbours(model, plan, matrices.interaction);
+  const auto fill_tile = [&](const std::vector<int>& rows, const std::vector<int>& columns) {
+    for (int rank = std::array{0, 1, 0, 3, 45, 0, 7, 130, 0, 2, 0}[seed++ % 11]; rank > 0; --rank) {
+      const std::vector<float> factors = uniform(2 * kSlabRows, -0.04F, 0.04F, 200 * seed + rank);
+      for (std::size_t i = 0; i < rows.size(); ++i) {
+        float* row = matrices.reconstructor[rows[i]];
+        for (std::size_t j = 0; j < columns.size(); ++j)
+          row[plan.slope_of[columns[j]]] += factors[i] * factors[kSlabRows + j];
+      }
+    }
+  };
+  for (const Groups& stage : neighbours.slopes) {
+    for (const std::vector<int>& columns : stage) {
+      for (const std::vector<int>& rows : neighbours.actuators) fill_tile(rows, columns);
+    }
   }
   return matrices;
 }

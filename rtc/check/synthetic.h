@@ -21,6 +21,8 @@ Model synthetic_model(const Dimensions& dimensions);
 std::vector<float> synthetic_image(const Sensor& sensor, unsigned seed);
 // R D is roughly -I.
 Matrices synthetic_matrices(const Model& model, unsigned seed);
+// The tiles of R are empty, dense, or of several ranks. No loop could be closed with it.
+Matrices tiled_matrices(const Model& model, unsigned seed);
 // Values without meaning, for timing at sizes that take minutes to fold.
 Folded synthetic_folded(const Plan& plan, Precision precision);
 

@@ -20,14 +20,17 @@ double Samples::percentile(double share) const {
 }
 
 TestBench::TestBench(const Dimensions& dimensions, Precision precision)
-    : precision_(precision),
-      model_(synthetic_model(dimensions)),
+    : TestBench(synthetic_model(dimensions),
+                synthetic_folded(Plan(synthetic_model(dimensions)), precision)) {}
+
+TestBench::TestBench(Model model, Folded folded)
+    : model_(std::move(model)),
       plan_(model_),
       rings_(model_, plan_),
-      folded_(synthetic_folded(plan_, precision)),
+      folded_(std::move(folded)),
       law_(model_),
       light_(model_, plan_) {
-  for (int sensor = 0; sensor < dimensions.sensors; ++sensor) {
+  for (int sensor = 0; sensor < plan_.sensors.size(); ++sensor) {
     for (int slot = 0; slot < Ring::kSlots; ++slot) {
       rings_.put(sensor, slot, synthetic_image(model_.sensors[sensor], slot));
     }
@@ -35,7 +38,7 @@ TestBench::TestBench(const Dimensions& dimensions, Precision precision)
 }
 
 Fault TestBench::start(const EngineMaker& make, Nanoseconds patience) {
-  EngineOrFault made = make({plan_, rings_.rings(), precision_, patience});
+  EngineOrFault made = make({plan_, rings_.rings(), folded_.reconstructor.precision, patience});
   engine_ = std::move(made.engine);
   return fault_ = made.fault ? made.fault : engine_->load(bank_, folded_);
 }
@@ -48,10 +51,12 @@ void TestBench::step() {
 }
 
 double TestBench::matrix_bytes() const {
-  const std::size_t scales =
-      folded_.reconstructor.strip_scales.size() + folded_.feedback.strip_scales.size();
-  const std::size_t values = std::size_t(plan_.actuators) * (plan_.columns() + plan_.actuators);
-  return static_cast<double>(values * size_of(precision_) + scales * sizeof(float));
+  if (folded_.compressed()) return static_cast<double>(folded_.bytes());
+  const Packed& r = folded_.reconstructor;
+  const Packed& e = folded_.feedback;
+  const std::size_t values = std::size_t(plan_.actuators) * (r.columns + e.columns);
+  return static_cast<double>(values * size_of(r.precision) + r.strip_scales.size_bytes() +
+                             e.strip_scales.size_bytes());
 }
 
 void TestBench::command() {
@@ -65,6 +70,7 @@ void TestBench::publish(std::int64_t tick, int bands, Nanoseconds due) {
   for (int index = 0; index < plan_.sensors.size(); ++index) {
     const Sensor& sensor = model_.sensors[index];
     const int rows =
+        sensor.first_y +
         Shard{static_cast<int>(tick % bands), bands}.of(sensor.grid_y).end * sensor.size;
     rings_.rings()[index].publish(frame, rows, due);
   }
@@ -91,9 +97,10 @@ PacedRun TestBench::run_paced(double rate, int frames, bool swap) {
   const auto due = [&](std::int64_t tick) { return start + period * (tick + 1) / bands; };
   const std::int64_t ticks = std::int64_t{frames} * bands;
   // The last rows that hold a valid subaperture may not be the frame's last.
-  const int needed = plan_.blocks.back().rows / model_.sensors[0].size;
+  const Sensor& last = model_.sensors[plan_.blocks.back().sensor];
+  const int needed = (plan_.blocks.back().rows - last.first_y) / last.size;
   int last_band = 0;
-  while (Shard{last_band, bands}.of(model_.sensors[0].grid_y).end < needed) ++last_band;
+  while (Shard{last_band, bands}.of(last.grid_y).end < needed) ++last_band;
 
   for (std::int64_t tick = 0; tick < ticks && !fault_;) {
     for (const auto time = monotonic(); tick < ticks && due(tick) <= time; ++tick) {

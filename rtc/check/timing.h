@@ -35,10 +35,13 @@ struct PacedRun {
   int swaps = 0;
 };
 
-// An engine with a made-up problem loaded.
+// An engine with a problem loaded, and made-up pixels.
 class TestBench {
  public:
+  // With made-up matrices.
   TestBench(const Dimensions& dimensions, Precision precision);
+  // The sensors must have pixels.
+  TestBench(Model model, Folded folded);
   Fault start(const EngineMaker& make, Nanoseconds patience);
 
   // The whole of one frame whose pixels are all there: E m, centroids, R M and the law.
@@ -56,7 +59,6 @@ class TestBench {
   void command();
   void publish(std::int64_t tick, int bands, Nanoseconds due);
 
-  Precision precision_;
   Model model_;
   Plan plan_;
   LocalRings rings_;

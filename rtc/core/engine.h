@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "rtc/core/buffer.h"
 #include "rtc/core/fold.h"
 #include "rtc/core/ring.h"
 
@@ -16,11 +17,12 @@ class Engine {
  public:
   virtual ~Engine() = default;
 
-  // Copies matrices and calibration into bank 0 or 1, from any thread. The last `begin` must have
-  // named the other.
+  // Puts matrices and calibration into bank 0 or 1, from any thread. The last `begin` must have
+  // named the other. It may go on sharing the matrices' memory, until that bank's next load.
   virtual Fault load(int bank, const Folded& folded) = 0;
 
-  // Starts a frame with the term E m. It may cut an unfinished frame short.
+  // Starts a frame with the term E m, from a bank that is loaded. It may cut an unfinished frame
+  // short.
   virtual void begin(int bank, std::span<const float> shape) = 0;
   // The frame lies in `slot` of each ring, and the plan's first `blocks` blocks have arrived.
   virtual void advance(int slot, int blocks) = 0;

@@ -1,11 +1,11 @@
 #include "rtc/core/fold.h"
 
 #include <algorithm>
-#include <cmath>
-#include <future>
 #include <numeric>
 
-#include <array>
+#include "rtc/core/buffer.h"
+#include "rtc/core/matrix_math.h"
+#include "rtc/core/parallel.h"
 #include "rtc/core/registration.h"
 
 namespace davit::rtc {
@@ -21,114 +21,119 @@ void widen(const Matrix& matrix, Range rows, Range columns, std::vector<double>&
   }
 }
 
-// The values of D that are not zero, by rows, in the columns that a rank feeds back.
-struct SparseRows {
-  struct Entry {
-    int column;
-    float value;
-  };
-  std::vector<Entry> entries;
-  std::vector<std::size_t> ends;
-};
-
-// Nothing if there are so many that BLAS is quicker.
-std::optional<SparseRows> sparse_rows(const Matrix& matrix, Range columns) {
-  const std::size_t most = std::size_t(matrix.rows) * columns.size() / 16;
-  SparseRows sparse;
-  for (int row = 0; row < matrix.rows; ++row) {
-    for (int i = 0; i < columns.size(); ++i) {
-      if (const float value = matrix[row][columns.first + i]; value != 0)
-        sparse.entries.push_back({i, value});
-    }
-    if (sparse.entries.size() > most) return {};
-    sparse.ends.push_back(sparse.entries.size());
-  }
-  return sparse;
-}
-
-// `rows` of R D, a few at a time, so that the innermost loop vectorises and its sums stay cached.
-void sparse_product(const Matrix& left, Range rows, const SparseRows& right,
-                    std::span<double> out) {
-  constexpr int kAtOnce = 8;
-  const std::size_t width = out.size() / rows.size();
-  for (int first = 0; first < rows.size(); first += kAtOnce) {
-    const int count = std::min(kAtOnce, rows.size() - first);
-    std::vector<std::array<double, kAtOnce>> sums(width);
-    const SparseRows::Entry* entry = right.entries.data();
-    for (int slope = 0; slope < left.columns; ++slope) {
-      std::array<double, kAtOnce> factors{};
-      for (int i = 0; i < count; ++i) factors[i] = left[rows.first + first + i][slope];
-      for (; entry != right.entries.data() + right.ends[slope]; ++entry) {
-        auto& sum = sums[entry->column];
-        for (int i = 0; i < kAtOnce; ++i) sum[i] += factors[i] * entry->value;
-      }
-    }
-    for (int i = 0; i < count; ++i) {
-      for (std::size_t column = 0; column < width; ++column)
-        out[(first + i) * width + column] = sums[column][i];
-    }
-  }
-}
-
-void dense_product(const Matrices& matrices, Range rows, Range columns, Product product,
-                   std::span<double> out) {
-  const int slopes = matrices.interaction.rows;
+// `rows` and `columns` of -R D.
+Matrix dense_product(const Matrix& r, const Matrix& d, Range rows, Range columns, Product product) {
+  std::vector<double> sums(std::size_t(rows.size()) * columns.size());
   std::vector<double> left;
   std::vector<double> right;
-  for (int first = 0; first < slopes; first += kPiece) {
-    const Range inner{first, std::min(first + kPiece, slopes)};
-    widen(matrices.reconstructor, rows, inner, left);
-    widen(matrices.interaction, inner, columns, right);
-    product(rows.size(), columns.size(), inner.size(), left.data(), right.data(), out.data());
+  for (int first = 0; first < d.rows; first += kPiece) {
+    const Range inner{first, std::min(first + kPiece, d.rows)};
+    widen(r, rows, inner, left);
+    widen(d, inner, columns, right);
+    product(rows.size(), columns.size(), inner.size(), left.data(), right.data(), sums.data());
   }
+  Matrix negated(rows.size(), columns.size());
+  std::ranges::transform(sums, negated.values.begin(),
+                         [](double sum) { return static_cast<float>(-sum); });
+  return negated;
 }
 
-// E is a small difference of large sums, so it is made in double and from the unrounded R.
-void fold_feedback(const Plan& plan, const Matrices& matrices,
-                   const std::optional<SparseRows>& sparse, Range rows, Product product,
-                   Packed& out) {
-  const std::size_t width = out.columns;
-  if (width == 0) return;
-  std::vector<double> sums(rows.size() * width);
-  if (sparse) {
-    sparse_product(matrices.reconstructor, rows, *sparse, sums);
-  } else {
-    dense_product(matrices, rows, plan.feedback, product, sums);
+// Folds one rank's matrices panel by panel, so that R is read from memory once. E is a small
+// difference of large sums, so it is summed in double and from the unrounded R.
+class PanelFolder {
+ public:
+  PanelFolder(const Model& model, const Plan& plan, const Matrices& matrices, Product product,
+              Folded& out)
+      : plan_(plan),
+        matrices_(matrices),
+        product_(product),
+        out_(out),
+        registration_(model),
+        in_order_(out.feedback.columns) {
+    std::iota(in_order_.begin(), in_order_.end(), 0);
+    if (feeds_back() && matrices.interaction.dense() == nullptr)
+      sparse_ = matrices.interaction.by_columns(plan.feedback);
   }
-  for (double& sum : sums) sum = -sum;
-  for (int row = std::max(rows.first, plan.feedback.first);
-       row < std::min(rows.end, plan.feedback.end); ++row) {
-    sums[(row - rows.first) * width + row - plan.feedback.first] = 0;
-  }
-  for (int first = rows.first; first < rows.end; first += kPanelRows) {
-    const int count = std::min(kPanelRows, rows.end - first);
-    out.set_panel(first / kPanelRows,
-                  std::span(sums).subspan((first - rows.first) * width, count * width));
-  }
-}
 
-void fold_reconstructor(const Plan& plan, const Registration& registration, const Matrix& matrix,
-                        Range rows, Folded& out) {
-  std::vector<double> registered(matrix.columns);
-  std::vector<double> panel;
-  const auto bias = registration.bias();
-  for (int row = rows.first; row < rows.end; ++row) {
-    registration.fold(matrix[row], registered);
-    for (const int slope : plan.slope_of) panel.push_back(registered[slope]);
-    out.terms.bias[row] = std::inner_product(bias.begin(), bias.end(), matrix[row], 0.0);
-    if ((row + 1) % kPanelRows != 0 && row + 1 < rows.end) continue;
-    out.reconstructor.set_panel(row / kPanelRows, panel);
-    panel.clear();
+  int pieces() const { return (plan_.actuators + kPiece - 1) / kPiece; }
+
+  void fold_pieces(Shard part) const {
+    const Matrix& r = matrices_.reconstructor;
+    const Buffer given(sizeof(float) * kPanelRows * r.columns);
+    const Buffer registered(registration_.resamples() ? given.size() : 0);
+    const Buffer feedback(sizeof(float) * kPanelRows * in_order_.size());
+    for (int piece = part.index; piece < pieces(); piece += part.count) {
+      const Range rows{piece * kPiece, std::min((piece + 1) * kPiece, plan_.actuators)};
+      const Matrix dense =
+          feeds_back() && !sparse_
+              ? dense_product(r, *matrices_.interaction.dense(), rows, plan_.feedback, product_)
+              : Matrix();
+      for (int panel = rows.first / kPanelRows; panel < panels_for(rows.end); ++panel) {
+        copy_panel(r, panel, given.as<float>());
+        if (registration_.resamples())
+          registration_.fold(given.as<float>(), registered.as<float>());
+        const Buffer& folded = registration_.resamples() ? registered : given;
+        out_.reconstructor.set_panel(panel, folded.as<float>(), plan_.slope_of);
+        if (!feeds_back()) continue;
+        if (sparse_) {
+          negated_product(given.as<float>(), *sparse_, feedback.as<float>());
+        } else {
+          copy_panel(dense, panel - rows.first / kPanelRows, feedback.as<float>());
+        }
+        set_feedback(panel, feedback.as<float>());
+      }
+    }
   }
-}
+
+  void fold_bias() const {
+    if (registration_.resamples())
+      out_.terms.bias = matrix_times(matrices_.reconstructor, registration_.bias());
+  }
+
+ private:
+  bool feeds_back() const { return out_.feedback.columns > 0; }
+
+  void set_feedback(int panel, float* values) const {
+    for (int row = 0; row < kPanelRows; ++row) {
+      const int column = panel * kPanelRows + row - plan_.feedback.first;
+      if (column >= 0 && column < plan_.feedback.size()) values[column * kPanelRows + row] = 0;
+    }
+    out_.feedback.set_panel(panel, values, in_order_);
+  }
+
+  const Plan& plan_;
+  const Matrices& matrices_;
+  Product product_;
+  Folded& out_;
+  Registration registration_;
+  std::vector<int> in_order_;
+  std::optional<SparseLines> sparse_;
+};
 
 }  // namespace
 
 Folded::Folded(const Plan& plan, Precision precision, LawKind law)
-    : reconstructor(precision, plan.actuators, plan.columns()),
-      feedback(precision, plan.actuators, law == LawKind::integrator ? 0 : plan.feedback.size()),
+    : Folded(plan, Packed({precision, plan.actuators, plan.columns()}),
+             Packed({precision, plan.actuators, feedback_columns(plan, law)}), law) {}
+
+Folded::Folded(const Plan& plan, Packed r, Packed e, LawKind law)
+    : reconstructor(std::move(r)),
+      feedback(std::move(e)),
+      actuator_of(plan.actuators),
       terms{std::vector<double>(plan.actuators, 1), std::vector<double>(plan.actuators), law},
-      calibration(plan.calibration) {}
+      calibration(plan.calibration) {
+  std::iota(actuator_of.begin(), actuator_of.end(), 0);
+}
+
+std::vector<double> Folded::times(std::span<const double> slopes,
+                                  std::span<const double> shape) const {
+  const std::vector<double> measured = reconstructor.times(slopes);
+  const std::vector<double> fed_back = feedback.times(shape);
+  std::vector<double> sums(actuator_of.size());
+  for (std::size_t row = 0; row < sums.size(); ++row)
+    sums[actuator_of[row]] = measured[row] + fed_back[row];
+  return sums;
+}
 
 void plain_product(int m, int n, int k, const double* a, const double* b, double* c) {
   for (std::ptrdiff_t i = 0; i < m; ++i) {
@@ -139,42 +144,35 @@ void plain_product(int m, int n, int k, const double* a, const double* b, double
 }
 
 double add_diagonal(const Matrices& matrices, Range slopes, std::vector<double>& diagonal) {
-  constexpr int kStrip = 64;  // So many rows of D stay in the cache while they are read downwards.
-  double trace = 0;
-  for (int first = slopes.first; first < slopes.end; first += kStrip) {
-    const int end = std::min(first + kStrip, slopes.end);
-    for (int i = 0; i < matrices.reconstructor.rows; ++i) {
-      double sum = 0;
-      for (int j = first; j < end; ++j) {
-        sum += double{matrices.reconstructor[i][j]} * matrices.interaction[j][i];
+  const Matrix& r = matrices.reconstructor;
+  const double before = std::reduce(diagonal.begin(), diagonal.end());
+  if (const Matrix* d = matrices.interaction.dense()) {
+    constexpr int kStrip =
+        64;  // So many rows of D stay in the cache while they are read downwards.
+    for (int first = slopes.first; first < slopes.end; first += kStrip) {
+      const int end = std::min(first + kStrip, slopes.end);
+      for (int i = 0; i < r.rows; ++i) {
+        double sum = 0;
+        for (int j = first; j < end; ++j) sum += double{r[i][j]} * (*d)[j][i];
+        diagonal[i] += sum;
       }
-      diagonal[i] += sum;
-      trace += sum;
+    }
+  } else {
+    for (int j = slopes.first; j < slopes.end; ++j) {
+      matrices.interaction.visit_row(j,
+                                     [&](int i, double value) { diagonal[i] += r[i][j] * value; });
     }
   }
-  return trace;
+  return std::reduce(diagonal.begin(), diagonal.end()) - before;
 }
 
 Folded fold(const Model& model, const Plan& plan, const Matrices& matrices, Precision precision,
             Product product, int threads) {
   Folded folded(plan, precision, matrices.law);
   add_diagonal(matrices, {0, model.slopes()}, folded.terms.diagonal);
-  const Registration registration(model);
-  const auto sparse =
-      folded.feedback.columns > 0 ? sparse_rows(matrices.interaction, plan.feedback) : std::nullopt;
-  const auto work = [&](int worker) {
-    for (int first = worker * kPiece; first < plan.actuators; first += threads * kPiece) {
-      const Range rows{first, std::min(first + kPiece, plan.actuators)};
-      fold_reconstructor(plan, registration, matrices.reconstructor, rows, folded);
-      fold_feedback(plan, matrices, sparse, rows, product, folded.feedback);
-    }
-  };
-  std::vector<std::future<void>> others;
-  for (int worker = 1; worker < threads && worker * kPiece < plan.actuators; ++worker) {
-    others.push_back(std::async(std::launch::async, work, worker));
-  }
-  work(0);
-  for (auto& other : others) other.get();
+  const PanelFolder folder(model, plan, matrices, product, folded);
+  folder.fold_bias();
+  share_out(folder.pieces(), threads, [&](Shard part) { folder.fold_pieces(part); });
   return folded;
 }
 

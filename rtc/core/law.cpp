@@ -2,7 +2,62 @@
 
 #include <algorithm>
 
+#include "rtc/core/matrix_math.h"
+#include "rtc/core/simd.h"
+
 namespace davit::rtc {
+namespace {
+
+// The law runs in every frame, so its loops are written to vectorise.
+
+DAVIT_WIDEST void interpolate(std::size_t count, const double* newer, const double* older,
+                              double share, const float* safe, double* __restrict exact,
+                              float* __restrict rounded) {
+  for (std::size_t i = 0; i < count; ++i) {
+    exact[i] = newer[i] + share * (older[i] - newer[i]) - safe[i];
+    rounded[i] = static_cast<float>(exact[i]);
+  }
+}
+
+DAVIT_WIDEST void find_base(const Terms& terms, double gain, double leak, const double* last,
+                            std::span<const float> safe, const double* shape,
+                            double* __restrict base) {
+  const double open_loop_share = terms.law == LawKind::integrator ? 0 : 1;
+  const double* diagonal = terms.diagonal.data();
+  const double* bias = terms.bias.data();
+  for (std::size_t i = 0; const float rest : safe) {
+    const double distance = last[i] - rest;
+    const double open_loop = open_loop_share * (shape[i] - distance - diagonal[i] * shape[i]);
+    base[i] = last[i] - leak * distance + gain * (open_loop + bias[i]);
+    ++i;
+  }
+}
+
+DAVIT_WIDEST void find_limits(std::size_t count, const double* last, const double* slews,
+                              double min, double max, double* __restrict lowest,
+                              double* __restrict highest) {
+  for (std::size_t i = 0; i < count; ++i) {
+    const double low = last[i] - slews[i];
+    const double high = last[i] + slews[i];
+    lowest[i] = low > min ? low : min;
+    highest[i] = high < max ? high : max;
+  }
+}
+
+DAVIT_WIDEST void find_command(std::size_t count, const double* base, double gain,
+                               const float* sums, const double* lowest, const double* highest,
+                               double* __restrict exact, float* __restrict command) {
+  for (std::size_t i = 0; i < count; ++i) {
+    const double low = lowest[i];
+    const double high = highest[i];
+    const double wanted = base[i] + gain * sums[i];
+    const double raised = wanted > low ? wanted : low;
+    exact[i] = raised < high ? raised : high;
+    command[i] = static_cast<float>(exact[i]);
+  }
+}
+
+}  // namespace
 
 Law::Law(const Model& model)
     : mirror_(model.mirror),
@@ -14,14 +69,17 @@ Law::Law(const Model& model)
       base_(past_[0]),
       lowest_(base_),
       highest_(base_),
+      exact_shapes_(2 * base_.size()),
       shapes_(2 * base_.size()),
-      command_(mirror_.safe) {}
+      command_(mirror_.safe) {
+  for (const std::uint8_t dead : mirror_.dead) slews_.push_back(dead != 0 ? 0 : mirror_.slew);
+}
 
-double Law::shape_at(double delay, std::size_t actuator) const {
+void Law::find_shape(double delay, std::size_t first) {
   const auto whole = static_cast<std::size_t>(delay);
-  const double newer = past_[whole][actuator];
-  const double older = past_[whole + 1][actuator];
-  return newer + (delay - static_cast<double>(whole)) * (older - newer) - mirror_.safe[actuator];
+  interpolate(command_.size(), past_[whole].data(), past_[whole + 1].data(),
+              delay - static_cast<double>(whole), mirror_.safe.data(), &exact_shapes_[first],
+              &shapes_[first]);
 }
 
 void Law::shift() { std::rotate(past_.begin(), past_.end() - 1, past_.end()); }
@@ -33,51 +91,22 @@ std::span<const float> Law::prepare(const Terms& terms, double gain, bool held) 
   const bool integrates = terms.law == LawKind::integrator;
   const double leak = integrates ? integrator_leak_ : open_loop_leak_;
   const std::size_t count = command_.size();
-  for (std::size_t i = 0; i < count; ++i) {
-    const double on_time = shape_at(delay_, i);
-    const double after_gap = shape_at(std::max(delay_ - 1, 0.0), i);
-    shapes_[i] = static_cast<float>(on_time);
-    shapes_[count + i] = static_cast<float>(after_gap);
-
-    const double last = past_[0][i];
-    const double distance = last - mirror_.safe[i];
-    const double shape = held ? after_gap : on_time;
-    const double open_loop = integrates ? 0 : shape - distance - terms.diagonal[i] * shape;
-    base_[i] = last - leak * distance + gain * (open_loop + terms.bias[i]);
-    const bool dead = mirror_.dead[i] != 0;
-    lowest_[i] = dead ? last : std::max<double>(mirror_.min, last - mirror_.slew);
-    highest_[i] = dead ? last : std::min<double>(mirror_.max, last + mirror_.slew);
-  }
-  return shapes().subspan(held ? count : 0, count);
+  find_shape(delay_, 0);
+  find_shape(std::max(delay_ - 1, 0.0), count);
+  const std::size_t first = held ? count : 0;
+  find_base(terms, gain, leak, past_[0].data(), mirror_.safe, &exact_shapes_[first], base_.data());
+  find_limits(count, past_[0].data(), slews_.data(), mirror_.min, mirror_.max, lowest_.data(),
+              highest_.data());
+  return shapes().subspan(first, count);
 }
 
-// This runs between the last pixel and the command, so both loops are written to vectorise.
 bool Law::close(std::span<const float> sums) {
   const std::size_t count = command_.size();
-  const float* sum = sums.first(count).data();
-  constexpr std::uint32_t kExponent = 0x7f800000;
-  std::uint32_t carry = 0;  // Only an exponent of all ones carries into the top bit.
-  for (std::size_t i = 0; i < count; ++i) {
-    carry |= (std::bit_cast<std::uint32_t>(sum[i]) & kExponent) + 0x800000;
-  }
-  if (carry >> 31 != 0) return false;
-
+  if (count_finite(sums.first(count)) < count) return false;
   if (held_ && delay_ > 1) hold();
   shift();
-  const double gain = gain_;
-  const double* base = base_.data();
-  const double* lowest = lowest_.data();
-  const double* highest = highest_.data();
-  double* last = past_[0].data();
-  float* command = command_.data();
-  for (std::size_t i = 0; i < count; ++i) {
-    const double low = lowest[i];
-    const double high = highest[i];
-    const double wanted = base[i] + gain * sum[i];
-    const double raised = wanted > low ? wanted : low;
-    last[i] = raised < high ? raised : high;
-    command[i] = static_cast<float>(last[i]);
-  }
+  find_command(count, base_.data(), gain_, sums.data(), lowest_.data(), highest_.data(),
+               past_[0].data(), command_.data());
   return true;
 }
 

@@ -31,7 +31,8 @@ class Law {
   double saturation() const;
 
  private:
-  double shape_at(double delay, std::size_t actuator) const;
+  // Writes m for that delay into the shapes, from `first` on.
+  void find_shape(double delay, std::size_t first);
   // Makes room for a new command in `past_[0]`.
   void shift();
 
@@ -43,6 +44,8 @@ class Law {
   // The clipped commands, newest first. They are integrated, so they are kept in double.
   std::vector<std::vector<double>> past_;
   std::vector<double> base_, lowest_, highest_;
+  std::vector<double> exact_shapes_;
+  std::vector<double> slews_;  // 0 for a dead actuator.
   std::vector<float> shapes_, command_;
 };
 

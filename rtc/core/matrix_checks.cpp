@@ -9,6 +9,7 @@
 #include <random>
 #include <utility>
 
+#include "rtc/core/matrix_math.h"
 #include "rtc/core/registration.h"
 
 namespace davit::rtc {
@@ -25,19 +26,38 @@ std::string three_digits(double value) {
   return text.data();
 }
 
-Fault check_matrix(const std::string& name, const Matrix& matrix, int rows, int columns,
-                   const std::string& meaning) {
-  if (matrix.rows != rows || matrix.columns != columns) {
-    const bool turned = matrix.rows == columns && matrix.columns == rows;
-    return name + " is " + to_string(matrix.rows) + " x " + to_string(matrix.columns) +
-           ", but must be " + to_string(rows) + " x " + to_string(columns) + " (" + meaning + ")" +
-           (turned ? "; transpose it" : "");
+using MatrixShape = std::pair<int, int>;
+
+Fault check_shape(const std::string& name, MatrixShape found, MatrixShape wanted,
+                  const std::string& meaning) {
+  if (found == wanted) return {};
+  const auto text = [](MatrixShape shape) {
+    return to_string(shape.first) + " x " + to_string(shape.second);
+  };
+  const bool turned = found == MatrixShape(wanted.second, wanted.first);
+  return name + " is " + text(found) + ", but must be " + text(wanted) + " (" + meaning + ")" +
+         (turned ? "; transpose it" : "");
+}
+
+std::string not_finite(const std::string& name, std::size_t row, std::size_t column) {
+  return name + " is not finite in row " + to_string(row) + ", column " + to_string(column);
+}
+
+Fault check_finite(const std::string& name, const Matrix& matrix) {
+  const std::size_t at = count_finite(matrix.values);
+  if (at == matrix.values.size()) return {};
+  return not_finite(name, at / matrix.columns, at % matrix.columns);
+}
+
+Fault check_finite(const Interaction& d) {
+  if (d.dense() != nullptr) return check_finite("D", *d.dense());
+  Fault fault;
+  for (int row = 0; row < d.rows(); ++row) {
+    d.visit_row(row, [&](int column, float value) {
+      if (!std::isfinite(value) && !fault) fault = not_finite("D", row, column);
+    });
   }
-  const auto bad = std::ranges::find_if(matrix.values, [](float v) { return !std::isfinite(v); });
-  if (bad == matrix.values.end()) return {};
-  const auto at = bad - matrix.values.begin();
-  return name + " is not finite in row " + to_string(at / columns) + ", column " +
-         to_string(at % columns);
+  return fault;
 }
 
 Fault check_sign(const Model& model, const Matrices& matrices) {
@@ -75,14 +95,6 @@ Fault check_sign(const Model& model, const Matrices& matrices) {
            ": R*D has " + to_string(*worst) + " there, but must be near -I";
   }
   return {};
-}
-
-std::vector<double> times(const Matrix& matrix, const std::vector<double>& x) {
-  std::vector<double> result(matrix.rows);
-  for (int row = 0; row < matrix.rows; ++row) {
-    result[row] = std::transform_reduce(x.begin(), x.end(), matrix[row], 0.0);
-  }
-  return result;
 }
 
 // By power iteration. Each step reads the matrices, so it stops once two growths in a row are
@@ -126,11 +138,16 @@ Fault check_strength(const Matrices& matrices) {
 
 Fault check_matrices(const Model& model, const Matrices& matrices) {
   const int actuators = model.mirror.actuators();
+  const Matrix& r = matrices.reconstructor;
+  const Interaction& d = matrices.interaction;
   Fault fault =
-      check_matrix("R", matrices.reconstructor, actuators, model.slopes(), "actuators x slopes");
-  if (!fault)
-    fault =
-        check_matrix("D", matrices.interaction, model.slopes(), actuators, "slopes x actuators");
+      check_shape("R", {r.rows, r.columns}, {actuators, model.slopes()}, "actuators x slopes");
+  if (!fault) fault = check_finite("R", r);
+  if (!fault) {
+    fault = check_shape("D", {d.rows(), d.columns()}, {model.slopes(), actuators},
+                        "slopes x actuators");
+  }
+  if (!fault) fault = check_finite(d);
   if (!fault) fault = check_sign(model, matrices);
   return fault ? fault : check_strength(matrices);
 }
@@ -141,7 +158,7 @@ double strength_of(const Matrices& matrices) {
     return before > kLeastStrength && std::abs(growth - before) < 3e-4;
   };
   return spectral_radius(matrices.reconstructor.rows, steady, [&](const std::vector<double>& x) {
-    return times(matrices.reconstructor, times(matrices.interaction, x));
+    return matrix_times(matrices.reconstructor, matrices.interaction.times(x));
   });
 }
 
@@ -158,11 +175,11 @@ double rounding_feedback(const Model& model, const Plan& plan, const Matrices& m
     return std::max(before, growth) < kMostRoundingFeedback / 10;
   };
   return spectral_radius(plan.actuators, negligible, [&](const std::vector<double>& command) {
-    std::vector<double> slopes = times(matrices.interaction, command);
+    std::vector<double> slopes = matrices.interaction.times(command);
     std::vector<double> by_column(plan.columns());
     for (int i = 0; i < plan.columns(); ++i) by_column[i] = slopes[plan.slope_of[i]];
-    std::vector<double> error = folded.reconstructor.times(by_column);
-    error.resize(plan.actuators);
+    const auto own = std::span(command).subspan(plan.feedback.first, plan.feedback.size());
+    std::vector<double> error = folded.times(by_column, own);
 
     // `slopes` becomes all that the exact R would have met in this rank's two products.
     std::fill(slopes.begin(), slopes.begin() + plan.slopes.first, 0);
@@ -170,16 +187,14 @@ double rounding_feedback(const Model& model, const Plan& plan, const Matrices& m
     registration.resample(plan.slopes,
                           std::span(slopes).subspan(plan.slopes.first, plan.slopes.size()));
     if (folded.feedback.columns > 0) {
-      const auto own = std::span(command).subspan(plan.feedback.first, plan.feedback.size());
       std::vector<double> shape(plan.actuators);
       std::ranges::copy(own, shape.begin() + plan.feedback.first);
-      std::ranges::transform(slopes, times(matrices.interaction, shape), slopes.begin(),
+      std::ranges::transform(slopes, matrices.interaction.times(shape), slopes.begin(),
                              std::minus());
-      const std::vector<double> fed_back = folded.feedback.times(own);
       for (int i = 0; i < plan.actuators; ++i)
-        error[i] += fed_back[i] + (1 - folded.terms.diagonal[i]) * shape[i];
+        error[i] += (1 - folded.terms.diagonal[i]) * shape[i];
     }
-    std::ranges::transform(error, times(matrices.reconstructor, slopes), error.begin(),
+    std::ranges::transform(error, matrix_times(matrices.reconstructor, slopes), error.begin(),
                            std::minus());
     return error;
   });

@@ -103,12 +103,6 @@ struct Model {
   }
 };
 
-struct Matrices {
-  Matrix reconstructor;  // R: actuators x slopes.
-  Matrix interaction;    // D: slopes x actuators.
-  LawKind law = LawKind::pseudo_open_loop;
-};
-
 struct Range {
   int first = 0;
   int end = 0;

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "rtc/core/simd.h"
+
 namespace davit::rtc {
 namespace {
 
@@ -28,6 +30,20 @@ int nearest(const std::vector<Cell>& cells, Cell to) {
     });
   }
   return static_cast<int>(found - cells.begin());
+}
+
+// Adds a x + b y, with each weight, to its column of a panel.
+DAVIT_WIDEST void spread_column(const float* x, const float* y, double a, double b,
+                                std::span<const int> columns, std::span<const double> weights,
+                                float* panel) {
+  float mixed[kPanelRows];
+  for (int row = 0; row < kPanelRows; ++row)
+    mixed[row] = static_cast<float>(a * x[row] + b * y[row]);
+  for (std::size_t tap = 0; tap < columns.size(); ++tap) {
+    float* out = panel + std::size_t(columns[tap]) * kPanelRows;
+    const auto weight = static_cast<float>(weights[tap]);
+    for (int row = 0; row < kPanelRows; ++row) out[row] += weight * mixed[row];
+  }
 }
 
 }  // namespace
@@ -97,16 +113,19 @@ void Registration::slopes(const Plan& plan, std::span<const float> measured,
   }
 }
 
-void Registration::fold(const float* row, std::span<double> out) const {
-  std::copy_n(row, out.size(), out.begin());
-  for (const Point& point : points_) out[point.slope] = out[point.slope + point.half] = 0;
+void Registration::fold(const float* panel, float* out) const {
+  const auto column = [](auto* values, std::size_t slope) { return values + slope * kPanelRows; };
+  std::copy_n(panel, bias_.size() * kPanelRows, out);
   for (const Point& point : points_) {
-    const double x = point.cosine * row[point.slope] - point.sine * row[point.slope + point.half];
-    const double y = point.sine * row[point.slope] + point.cosine * row[point.slope + point.half];
-    for (int tap = 0; tap < 16; ++tap) {
-      out[point.source[tap]] += point.weight[tap] * x;
-      out[point.source[tap] + point.half] += point.weight[tap] * y;
-    }
+    for (const int slope : {point.slope, point.slope + point.half})
+      std::fill_n(column(out, slope), kPanelRows, 0.0F);
+  }
+  for (const Point& point : points_) {
+    const float* x = column(panel, point.slope);
+    const float* y = column(panel, point.slope + point.half);
+    spread_column(x, y, point.cosine, -point.sine, point.source, point.weight, out);
+    spread_column(x, y, point.sine, point.cosine, point.source, point.weight,
+                  column(out, point.half));
   }
 }
 

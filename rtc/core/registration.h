@@ -17,8 +17,10 @@ class Registration {
   void slopes(const Plan& plan, std::span<const float> measured, std::span<float> out) const;
   // Applies W to `values`, which are those of whole sensors.
   void resample(Range slopes, std::span<double> values) const;
-  // A row of R times W.
-  void fold(const float* row, std::span<double> out) const;
+  // Whether W is anything but I.
+  bool resamples() const { return !points_.empty(); }
+  // A panel of R, as [slope][row in the panel], times W.
+  void fold(const float* panel, float* out) const;
   // M when every spot is at its reference.
   std::span<const double> bias() const { return bias_; }
 

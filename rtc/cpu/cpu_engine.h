@@ -5,7 +5,7 @@
 
 namespace davit::rtc {
 
-// Each thread owns the same rows in every frame, so the bits do not depend on how many there are.
+// One thread sums a row, always in the same order, so the bits do not depend on how many there are.
 std::unique_ptr<Engine> make_cpu_engine(const EngineSetup& setup,
                                         const ThreadOptions& thread_options = {});
 

@@ -1,6 +1,10 @@
 #include "rtc/cpu/kernels.h"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <concepts>
+#include <utility>
 
 // There are arrays of vectors here, which instruction sets of unknown width cannot have.
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV | HWY_SSSE3)
@@ -16,13 +20,17 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::CappedTag<float, 16>;
 using Vector = hn::Vec<Floats>;
 constexpr int kLanes = hn::MaxLanes(Floats());
-// One core gets the most from memory when it reads about this many streams by turns, a few cache
-// lines at a time, and asks for each line this far ahead.
-constexpr int kStreams = 12;
-constexpr int kColumnsAtOnce = kScaleColumns;
-constexpr int kPrefetchBytes = 768;
-template <class T>
-constexpr std::size_t kPrefetchItems = kPrefetchBytes / sizeof(T);
+constexpr int kPanelVectors = kPanelRows / kLanes;
+// The CPU's own prefetching does not keep up once there is arithmetic between the loads.
+constexpr int prefetch_bytes(Sweep sweep) {
+  return sweep == Sweep::cached ? 0 : sweep == Sweep::few_streams ? 6144 : 768;
+}
+// So many panels are multiplied together, with their sums in registers.
+constexpr int streams_for(Sweep sweep) {
+  const int vectors = sweep == Sweep::cached ? 6 : sweep == Sweep::few_streams ? 4 : 24;
+  return std::max(vectors / kPanelVectors, 1);
+}
+constexpr int kSlabPrefetchBytes = 6144;
 
 HWY_INLINE Vector widen(const float* at) { return hn::LoadU(Floats(), at); }
 
@@ -38,75 +46,160 @@ HWY_INLINE Vector widen(const T* at) {
   return hn::ConvertTo(Floats(), hn::PromoteTo(wide, hn::LoadU(narrow, at)));
 }
 
-// The columns must lie in one strip.
-template <int kColumns, class T>
-HWY_INLINE void add_columns(const Packed& packed, Range panels, int first, const float* x,
-                            float* HWY_RESTRICT sums) {
-  constexpr int kPerLine = 64 / sizeof(T);
-  constexpr bool kScaled = std::is_same_v<T, std::int8_t>;
-  const std::size_t stride = std::size_t(packed.columns) * kPanelRows;
-  const T* matrix = packed.values.as<T>() + panels.first * stride + first * kPanelRows;
-  const float* scales = packed.strip_scales.data();
-  const int strips = strips_for(packed.columns);
-  Vector factors[kColumns];
-#pragma GCC unroll 4
-  for (int column = 0; column < kColumns; ++column)
-    factors[column] = hn::Set(Floats(), x[first + column]);
-  for (int panel = panels.first; panel < panels.end;
-       ++panel, matrix += stride, sums += kPanelRows) {
+// Some panels of a dense matrix, `apart` from each other, and their sums.
+template <class T, Sweep kSweep, int kPanels>
+struct PanelSums {
+  static constexpr int kAhead = prefetch_bytes(kSweep) / sizeof(T);
+  static constexpr bool kScaled = std::is_same_v<T, std::int8_t>;
+
+  // The columns must lie in one strip.
+  template <int kColumns>
+  HWY_INLINE void add(int first, const float* x) {
+#pragma GCC unroll 12
+    for (int panel = 0; panel < kPanels; ++panel) {
+      const T* strip = values + panel * apart * stride + std::size_t(first) * kPanelRows;
 #pragma GCC unroll 8
-    for (int row = 0; row < kPanelRows; row += kLanes) {
-      Vector sum = kScaled ? hn::Zero(Floats()) : widen(sums + row);
+      for (int i = 0; i < kPanelVectors; ++i) {
+        Vector& sum = sums[panel * kPanelVectors + i];
+        Vector part = kScaled ? hn::Zero(Floats()) : sum;
 #pragma GCC unroll 4
-      for (int column = 0; column < kColumns; ++column) {
-        const T* at = matrix + column * kPanelRows + row;
-        if ((column * kPanelRows + row) % kPerLine == 0) __builtin_prefetch(at + kPrefetchItems<T>);
-        sum = hn::MulAdd(widen(at), factors[column], sum);
+        for (int column = 0; column < kColumns; ++column) {
+          const int at = column * kPanelRows + i * kLanes;
+          if (kAhead > 0 && at * sizeof(T) % 64 == 0) __builtin_prefetch(strip + at + kAhead);
+          part = hn::MulAdd(widen(strip + at), hn::Set(Floats(), x[first + column]), part);
+        }
+        if constexpr (kScaled) {
+          const float* scale = scales + panel * apart * strips + unsigned(first) / kScaleColumns;
+          if (kAhead > 0 && i == 0) __builtin_prefetch(scale + 64);
+          part = hn::MulAdd(part, hn::Set(Floats(), *scale), sum);
+        }
+        sum = part;
       }
-      if constexpr (kScaled) {
-        const Vector scale = hn::Set(Floats(), scales[panel * strips + first / kScaleColumns]);
-        sum = hn::MulAdd(sum, scale, widen(sums + row));
-      }
-      hn::StoreU(sum, Floats(), sums + row);
     }
+  }
+
+  HWY_INLINE void add_stretch(int column, int end, const float* x, float* out) {
+#pragma GCC unroll 32
+    for (Vector& sum : sums) sum = hn::Zero(Floats());
+    if constexpr (kScaled) {
+      for (; column < end && column % kScaleColumns != 0; ++column) add<1>(column, x);
+      for (; column + kScaleColumns <= end; column += kScaleColumns) add<kScaleColumns>(column, x);
+    }
+    for (; column < end; ++column) add<1>(column, x);
+#pragma GCC unroll 32
+    for (int i = 0; i < kPanels * kPanelVectors; ++i) {
+      float* at = out + i / kPanelVectors * apart * kPanelRows + i % kPanelVectors * kLanes;
+      hn::StoreU(hn::Add(widen(at), sums[i]), Floats(), at);
+    }
+  }
+
+  std::size_t apart;
+  const T* values;
+  std::size_t stride;
+  const float* scales;
+  std::size_t strips;
+  Vector sums[kPanels * kPanelVectors];
+};
+
+// Each stream runs through its own share of the panels, so it never has to start anew.
+template <class T, Sweep kSweep, int kPanels = streams_for(kSweep)>
+void multiply_streams(const Packed& matrix, Range panels, std::span<const int> edges,
+                      const float* x, float* sums) {
+  const std::size_t stride = std::size_t(matrix.columns) * kPanelRows;
+  const std::size_t strips = matrix.strip_scales.empty() ? 0 : strips_for(matrix.columns);
+  const int each = panels.size() / kPanels;
+  for (int panel = panels.first; panel < panels.first + each; ++panel) {
+    PanelSums<T, kSweep, kPanels> group{std::size_t(each),
+                                        matrix.values_as<T>() + panel * stride,
+                                        stride,
+                                        matrix.strip_scales.data() + panel * strips,
+                                        strips,
+                                        {}};
+    for (std::size_t next = 1; next < edges.size(); ++next)
+      group.add_stretch(edges[next - 1], edges[next], x, sums + panel * kPanelRows);
+  }
+  if constexpr (kPanels > 1) {
+    multiply_streams<T, kSweep, kPanels / 2>(matrix, {panels.first + each * kPanels, panels.end},
+                                             edges, x, sums);
   }
 }
 
 template <class T>
-void multiply_group(const Packed& matrix, Range panels, std::span<const int> edges, const float* x,
-                    float* sums) {
-  const int rows = panels.size() * kPanelRows;
-  sums += panels.first * kPanelRows;
-  HWY_ALIGN_MAX float stretch[kStreams * kPanelRows];
-  for (std::size_t next = 1; next < edges.size(); ++next) {
-    std::fill_n(stretch, rows, 0.0F);
-    int column = edges[next - 1];
-    const int end = edges[next];
-    for (; column < end && column % kColumnsAtOnce != 0; ++column)
-      add_columns<1, T>(matrix, panels, column, x, stretch);
-    for (; column + kColumnsAtOnce <= end; column += kColumnsAtOnce) {
-      add_columns<kColumnsAtOnce, T>(matrix, panels, column, x, stretch);
+void multiply_as(const Packed& matrix, Range panels, Sweep sweep, std::span<const int> edges,
+                 const float* x, float* sums) {
+  if (sweep == Sweep::cached) {
+    multiply_streams<T, Sweep::cached>(matrix, panels, edges, x, sums);
+  } else if (sweep == Sweep::few_streams) {
+    multiply_streams<T, Sweep::few_streams>(matrix, panels, edges, x, sums);
+  } else {
+    multiply_streams<T, Sweep::many_streams>(matrix, panels, edges, x, sums);
+  }
+}
+
+void multiply(const Packed& matrix, Range panels, Sweep sweep, std::span<const int> edges,
+              const float* x, float* sums) {
+  if (matrix.precision == Precision::fp16) {
+    multiply_as<Half>(matrix, panels, sweep, edges, x, sums);
+  } else if (matrix.precision == Precision::int8) {
+    multiply_as<std::int8_t>(matrix, panels, sweep, edges, x, sums);
+  } else {
+    multiply_as<float>(matrix, panels, sweep, edges, x, sums);
+  }
+}
+
+// So many vectors of a slab's rows, whose sums stay in registers.
+template <int kVectors, class T>
+HWY_INLINE void multiply_slab_rows(const T* values, const Slab& slab, const SlabSource* sources,
+                                   const float* input, float* out, bool adds) {
+  constexpr int kPerLine = 64 / sizeof(T);
+  Vector sums[kVectors];
+#pragma GCC unroll 8
+  for (int i = 0; i < kVectors; ++i) sums[i] = hn::Zero(Floats());
+  const int pitch = slab.rows;
+  for (const SlabSource* end = sources + slab.columns; sources != end; ++sources, values += pitch) {
+    const Vector factor = hn::Set(Floats(), input[sources->index] * sources->scale);
+#pragma GCC unroll 8
+    for (int i = 0; i < kVectors; ++i) {
+      if (i * kLanes % kPerLine == 0)
+        __builtin_prefetch(values + i * kLanes + kSlabPrefetchBytes / sizeof(T));
+      sums[i] = hn::MulAdd(widen(values + i * kLanes), factor, sums[i]);
     }
-    for (; column < end; ++column) add_columns<1, T>(matrix, panels, column, x, stretch);
-    for (int row = 0; row < rows; row += kLanes) {
-      hn::StoreU(hn::Add(widen(sums + row), widen(stretch + row)), Floats(), sums + row);
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < kVectors; ++i, out += kLanes)
+    hn::StoreU(adds ? hn::Add(widen(out), sums[i]) : sums[i], Floats(), out);
+}
+
+template <class T>
+void multiply_slab_of(const Packed& matrix, const Slab& slab, const float* input, float* out,
+                      bool adds) {
+  const T* values = matrix.values_as<T>() + slab.first_value;
+  const SlabSource* sources = matrix.sources.data() + slab.first_source;
+  out += slab.output;
+  for (int row = 0; row < slab.rows; row += 8 * kLanes) {
+    // Under eight vectors are left only where a panel has two or four.
+    const int vectors = (slab.rows - row) / kLanes;
+    if (vectors >= 8) {
+      multiply_slab_rows<8>(values + row, slab, sources, input, out + row, adds);
+    } else if (vectors == 6) {
+      multiply_slab_rows<6>(values + row, slab, sources, input, out + row, adds);
+    } else if (vectors == 4) {
+      multiply_slab_rows<4>(values + row, slab, sources, input, out + row, adds);
+    } else {
+      multiply_slab_rows<2>(values + row, slab, sources, input, out + row, adds);
     }
   }
 }
 
-void multiply(const Packed& matrix, Range panels, bool backwards, std::span<const int> edges,
-              const float* x, float* sums) {
-  const int groups = (panels.size() + kStreams - 1) / kStreams;
-  for (int turn = 0; turn < groups; ++turn) {
-    const Range within = Shard{backwards ? groups - 1 - turn : turn, groups}.of(panels.size());
-    const Range group{panels.first + within.first, panels.first + within.end};
-    if (matrix.precision == Precision::fp16) {
-      multiply_group<Half>(matrix, group, edges, x, sums);
-    } else if (matrix.precision == Precision::int8) {
-      multiply_group<std::int8_t>(matrix, group, edges, x, sums);
-    } else {
-      multiply_group<float>(matrix, group, edges, x, sums);
-    }
+void slab_product(const Packed& matrix, const Slab& slab, const float* input, float* out,
+                  bool adds) {
+  if (adds && slab.columns == 0) return;
+  if (matrix.precision == Precision::fp16) {
+    multiply_slab_of<Half>(matrix, slab, input, out, adds);
+  } else if (matrix.precision == Precision::int8) {
+    multiply_slab_of<std::int8_t>(matrix, slab, input, out, adds);
+  } else {
+    multiply_slab_of<float>(matrix, slab, input, out, adds);
   }
 }
 
@@ -127,13 +220,18 @@ void sum_columns(const Tile& tile, const Pixel* pixels, const float* gain, const
     return;
   }
   const Vector zero = hn::Zero(Floats());
+  int ahead = width * tile.size;
   for (int next = 0; next < width; next += kLanes) {
     // The last vector overlaps the one before, so that nothing is read beyond the tile.
     const int x = std::min(next, width - kLanes);
     Vector total = zero;
     Vector weighted = zero;
     Vector deficit = zero;
-    for (int y = 0; y < tile.size; ++y) {
+    for (int y = 0; y < tile.size; ++y, ahead += kLanes) {
+      // For the next tile, whose tables follow and whose pixels mostly do.
+      __builtin_prefetch(gain + ahead);
+      __builtin_prefetch(offset + ahead);
+      __builtin_prefetch(pixels + y * tile.pitch + x + width);
       const Vector value = hn::MulAdd(widen(pixels + y * tile.pitch + x),
                                       widen(gain + y * width + x), widen(offset + y * width + x));
       const Vector light = hn::IfThenElseZero(hn::Gt(value, zero), value);
@@ -171,22 +269,54 @@ void measure(const Tile& tile, const Calibration& calibration, PixelType type,
   }
 }
 
-float sum_all(std::span<const float> values) {
-  const std::size_t length = values.size() / kStreams / kLanes * kLanes;
-  Vector sum[kStreams];
+template <int kWays, int kAhead>
+float sum_streams(std::span<const float> values) {
+  constexpr int kLine = 16 / kLanes;
+  const std::size_t length = values.size() / kWays / 16 * 16;
+  Vector sum[kWays];
   for (Vector& one : sum) one = hn::Zero(Floats());
-  for (std::size_t at = 0; at < length; at += kLanes) {
+  for (std::size_t at = 0; at < length; at += 16) {
 #pragma GCC unroll 12
-    for (int i = 0; i < kStreams; ++i) {
+    for (int i = 0; i < kWays; ++i) {
       const float* next = values.data() + i * length + at;
-      __builtin_prefetch(next + kPrefetchItems<float>);
-      sum[i] = hn::Add(sum[i], widen(next));
+      if (kAhead > 0) __builtin_prefetch(next + kAhead / sizeof(float));
+#pragma GCC unroll 16
+      for (int part = 0; part < kLine; ++part)
+        sum[i] = hn::Add(sum[i], widen(next + part * kLanes));
     }
   }
   float total = 0;
   for (const Vector& one : sum) total += hn::GetLane(hn::SumOfLanes(Floats(), one));
-  for (const float value : values.subspan(kStreams * length)) total += value;
+  for (const float value : values.subspan(kWays * length)) total += value;
   return total;
+}
+
+float sum_all(std::span<const float> values, int way) {
+  if (way == 0) return sum_streams<4, 0>(values);
+  return way == 1 ? sum_streams<2, 6144>(values) : sum_streams<12, 768>(values);
+}
+
+template <class Words>
+HWY_INLINE void decode_words(Words words, float* at) {
+  const hn::Rebind<float, Words> floats;
+  const auto big = hn::BitCast(words, hn::LoadU(floats, at));
+  const auto middle = hn::Set(words, 0xff00);
+  const auto bits =
+      hn::Or(hn::Or(hn::ShiftLeft<24>(big), hn::ShiftLeft<8>(hn::And(big, middle))),
+             hn::Or(hn::ShiftRight<24>(big), hn::And(hn::ShiftRight<8>(big), middle)));
+  const auto all_ones = hn::Set(words, 0x7f800000);
+  const auto exponent = hn::And(bits, all_ones);
+  const auto finite = hn::IfThenElse(hn::Eq(exponent, all_ones), hn::Set(words, 0x7fc00000), bits);
+  hn::StoreU(hn::BitCast(floats, hn::IfThenZeroElse(hn::Eq(exponent, hn::Zero(words)), finite)),
+             floats, at);
+}
+
+void decode(std::span<float> values) {
+  std::size_t at = 0;
+  for (; at + kLanes <= values.size(); at += kLanes)
+    decode_words(hn::Rebind<std::uint32_t, Floats>(), values.data() + at);
+  for (; at < values.size(); ++at)
+    decode_words(hn::CappedTag<std::uint32_t, 1>(), values.data() + at);
 }
 
 const char* name() { return hwy::TargetName(HWY_TARGET); }
@@ -198,13 +328,20 @@ HWY_AFTER_NAMESPACE();
 namespace davit::rtc {
 
 HWY_EXPORT(multiply);
+HWY_EXPORT(slab_product);
 HWY_EXPORT(measure);
 HWY_EXPORT(sum_all);
+HWY_EXPORT(decode);
 HWY_EXPORT(name);
 
-void multiply_panels(const Packed& matrix, Range panels, bool backwards, std::span<const int> edges,
+void multiply_panels(const Packed& matrix, Range panels, Sweep sweep, std::span<const int> edges,
                      const float* x, float* sums) {
-  HWY_DYNAMIC_DISPATCH(multiply)(matrix, panels, backwards, edges, x, sums);
+  HWY_DYNAMIC_DISPATCH(multiply)(matrix, panels, sweep, edges, x, sums);
+}
+
+void multiply_slab(const Packed& matrix, const Slab& slab, const float* input, float* out,
+                   bool adds) {
+  HWY_DYNAMIC_DISPATCH(slab_product)(matrix, slab, input, out, adds);
 }
 
 void measure_tile(const Tile& tile, const Calibration& calibration, PixelType type,
@@ -212,7 +349,19 @@ void measure_tile(const Tile& tile, const Calibration& calibration, PixelType ty
   HWY_DYNAMIC_DISPATCH(measure)(tile, calibration, type, frame, slopes, flux);
 }
 
-float sum_floats(std::span<const float> values) { return HWY_DYNAMIC_DISPATCH(sum_all)(values); }
+float sum_floats(std::span<const float> values, int way) {
+  return HWY_DYNAMIC_DISPATCH(sum_all)(values, way);
+}
+
+void decode_fits_floats(std::span<float> values) { HWY_DYNAMIC_DISPATCH(decode)(values); }
+
+Sweep best_sweep(std::size_t bytes) {
+  if (std::cmp_less(bytes, ::sysconf(_SC_LEVEL3_CACHE_SIZE) / 2)) return Sweep::cached;
+#if HWY_ARCH_X86
+  if (__builtin_cpu_is("intel")) return Sweep::many_streams;
+#endif
+  return Sweep::few_streams;
+}
 
 const char* simd_name() { return HWY_DYNAMIC_DISPATCH(name)(); }
 

@@ -47,7 +47,14 @@ struct BlockGroup {
     const uint4 words = __ldcv(reinterpret_cast<const uint4*>(at));
     return {{words.x, words.y, words.z, words.w}};
   }
-  __device__ static float shared(const float* at) { return __ldcg(at); }
+  template <class T>
+  __device__ static T shared(const T* at) {
+    return __ldcg(at);
+  }
+  __device__ static Words shared(const Words* at) {
+    const uint4 words = __ldcg(reinterpret_cast<const uint4*>(at));
+    return {{words.x, words.y, words.z, words.w}};
+  }
 
   // A matrix is read once a frame, so it should not push the rest out of the cache.
   struct Floats {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "rtc/gpu/work.h"
+#include "rtc/gpu/products.h"
 
 namespace davit::rtc::gpu {
 

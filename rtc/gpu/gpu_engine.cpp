@@ -42,7 +42,8 @@ class GpuEngine final : public Engine {
                       Buffer(sizeof(float) * (plan_.subapertures + 1)),
                       Buffer(sizeof(float) * rows_ * slices_for(plan_)), std::move(device)})),
         device_(host_->device.get()),
-        id_(device_->id()) {
+        id_(device_->id()),
+        sums_(plan_.actuators) {
     lay_out_tables(setup);
     lay_out_state();
   }
@@ -68,12 +69,18 @@ class GpuEngine final : public Engine {
   // The kernel starts after the first load, which so has the GPU and the bus to itself.
   Fault load(int bank, const Folded& folded) override {
     const Bank& to = work_.banks[bank];
-    upload(folded.reconstructor, to.reconstructor);
-    upload(folded.feedback, to.feedback);
+    const Packed& r = folded.reconstructor;
+    const Packed& e = folded.feedback;
+    if (r.precision != work_.precision || folded.bytes() > dense_r_.bytes() + dense_e_.bytes())
+      return "the matrices do not fit the GPU's bank";
+    std::byte* memory = memory_[bank];
+    upload(r, memory, to.compressed_reconstructor, r_coefficients_);
+    upload(e, memory + r.bytes(), to.compressed_feedback, e_coefficients_);
     upload(folded.calibration.gain, to.gain);
     upload(folded.calibration.offset, to.offset);
     upload(folded.calibration.reference, to.reference);
-    feeds_back_[bank] = folded.feedback.columns > 0;
+    orders_[bank] = {0, bank, e.columns > 0, folded.compressed()};
+    actuator_of_[bank] = folded.actuator_of;
     if (waiting_groups_ > 0) device_->start_resident(work_, std::exchange(waiting_groups_, 0));
     return device_->fault();
   }
@@ -89,11 +96,12 @@ class GpuEngine final : public Engine {
     if (fault_) return;
     std::ranges::copy(shape.subspan(plan_.feedback.first, plan_.feedback.size()),
                       host_->shape.as<float>());
-    ticket_ = {ticket_.frame + 1, 0, {0, bank, feeds_back_[bank]}};
+    ticket_ = {ticket_.frame + 1, 0, orders_[bank]};
     running_ = true;
     if (mode_ == Mode::resident) return post();
     if (!ticket_.order.feeds_back) return;
     device_->launch(work_, {Launch::shape, ticket_.order, {}}, 1);
+    launch_projection({});
     device_->launch(work_, {Launch::feedback, ticket_.order, {}}, units_of(work_));
   }
 
@@ -105,6 +113,7 @@ class GpuEngine final : public Engine {
     if (mode_ == Mode::resident) return post();
     const int tiles = plan_.blocks[blocks - 1].tiles.end - plan_.blocks[fresh.first].tiles.first;
     device_->launch(work_, {Launch::slopes, ticket_.order, fresh}, tiles);
+    launch_projection(fresh);
     device_->launch(work_, {Launch::reconstruction, ticket_.order, fresh}, units_of(work_) + 1);
   }
 
@@ -123,15 +132,14 @@ class GpuEngine final : public Engine {
     for (int slice = 1; slice < work_.slices; ++slice) {
       std::transform(sums, sums + rows_, sums + slice * rows_, sums, std::plus());
     }
+    for (const int actuator : actuator_of_[ticket_.order.bank]) sums_[actuator] = *sums++;
     return true;
   }
 
   std::string fault() const override { return fault_.value_or(""); }
   std::string device_id() const override { return id_; }
 
-  std::span<const float> sums() const override {
-    return {host_->sums.as<float>(), std::size_t(plan_.actuators)};
-  }
+  std::span<const float> sums() const override { return sums_; }
   std::span<const float> slopes() const override {
     return {host_->slopes.as<float>(), std::size_t(plan_.columns())};
   }
@@ -144,6 +152,11 @@ class GpuEngine final : public Engine {
     return std::atomic_ref(host_->mailbox.as<Mailbox>()->posted);
   }
   void post() const { posted().store(ticket_.flag(), std::memory_order_release); }
+
+  void launch_projection(Range blocks) {
+    if (ticket_.order.compressed)
+      device_->launch(work_, {Launch::projection, ticket_.order, blocks}, units_of(work_));
+  }
 
   // The clock is read first, so that a host that stalls this thread does not blame the GPU.
   template <class Done>
@@ -173,10 +186,18 @@ class GpuEngine final : public Engine {
     if (!from.empty()) device_->upload(to, from.data(), from.size() * sizeof(float));
   }
 
-  void upload(const Packed& from, const MatrixView& to) {
-    device_->upload(to.values, from.values.data(), from.values.size());
-    upload(from.scales, to.scales);
-    upload(from.strip_scales, to.strip_scales);
+  // The matrix's tables, as the GPU finds them at `place`.
+  static Packed placed_at(const PackedShape& shape, std::byte* place) {
+    return {shape, std::shared_ptr<std::byte>(std::shared_ptr<void>(), place)};
+  }
+
+  void upload(const Packed& from, std::byte* to, CompressedView* view, float* coefficients) {
+    if (device_->fault()) return;
+    device_->upload(to, from.memory.get(), from.bytes());
+    const Packed there = placed_at(from, to);
+    const CompressedView places{there.stages.data(), there.slabs.data(),  there.sources.data(),
+                                there.scales.data(), there.values.data(), coefficients};
+    device_->upload(view, &places, sizeof places);
   }
 
   void lay_out_tables(const EngineSetup& setup) {
@@ -200,17 +221,26 @@ class GpuEngine final : public Engine {
 
   // Both banks are there from the start: a later allocation could wait for the resident kernel.
   void lay_out_state() {
-    const auto matrix = [&](int columns) {
-      const int strips =
-          work_.precision == Precision::int8 ? work_.panels * strips_for(columns) : 0;
-      return MatrixView{allocate<std::byte>(rows_ * columns * size_of(work_.precision)),
-                        allocate<float>(rows_), allocate<float>(strips), columns};
+    dense_r_ = {work_.precision, plan_.actuators, plan_.columns()};
+    dense_e_ = {work_.precision, plan_.actuators, plan_.feedback.size()};
+    const auto matrix = [](const PackedShape& shape, std::byte* place) {
+      const Packed there = placed_at(shape, place);
+      return MatrixView{there.values.data(), there.scales.data(), there.strip_scales.data(),
+                        shape.columns};
     };
     const std::size_t pixels = plan_.calibration.gain.size();
-    for (Bank& bank : work_.banks) {
-      bank = {matrix(plan_.columns()), matrix(plan_.feedback.size()), allocate<float>(pixels),
-              allocate<float>(pixels), allocate<float>(plan_.columns())};
+    for (const int bank : {0, 1}) {
+      std::byte* memory = memory_[bank] = allocate<std::byte>(dense_r_.bytes() + dense_e_.bytes());
+      if (memory == nullptr) return;
+      work_.banks[bank] = {
+          matrix(dense_r_, memory),        matrix(dense_e_, memory + dense_r_.bytes()),
+          allocate<CompressedView>(1),     allocate<CompressedView>(1),
+          allocate<float>(pixels),         allocate<float>(pixels),
+          allocate<float>(plan_.columns())};
     }
+    r_coefficients_ = allocate<float>(most_coefficients(plan_.actuators, dense_r_.columns));
+    e_coefficients_ = allocate<float>(most_coefficients(plan_.actuators, dense_e_.columns));
+    work_.projected = allocate<Flag>(units_of(work_));
     work_.shape = allocate<float>(plan_.feedback.size());
     work_.slopes = allocate<float>(plan_.columns());
     work_.flux = allocate<float>(plan_.subapertures);
@@ -233,8 +263,15 @@ class GpuEngine final : public Engine {
   Device* device_;
   std::string id_;
   Work work_{};
-  int waiting_groups_ = 0;  // Of a resident kernel that has yet to start.
-  std::array<bool, 2> feeds_back_{};
+  int waiting_groups_ = 0;             // Of a resident kernel that has yet to start.
+  PackedShape dense_r_{}, dense_e_{};  // A bank has room for these.
+  float* r_coefficients_ = nullptr;
+  float* e_coefficients_ = nullptr;
+  // By bank.
+  std::array<std::byte*, 2> memory_{};
+  std::array<FrameOrder, 2> orders_{};
+  std::array<std::vector<int>, 2> actuator_of_;
+  std::vector<float> sums_;
   Ticket ticket_;
   bool running_ = false;
   Fault fault_;

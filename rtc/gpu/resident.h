@@ -1,16 +1,16 @@
-// The kernel that stays on the GPU. Each group keeps one role, and there is no barrier across
-// groups: work flows along flags that only ever grow.
+// The kernel that stays on the GPU. Each group keeps one role, and work flows along flags that only
+// ever grow. Only with compressed matrices do the matrix groups wait for each other.
 //
-//   host ─posted─► conductor ─arrived─► pixel groups ─tiles_done─► scribe ─measured─► matrix groups
-//     ▲                                                                                  │ and
-//     reporter └────────────── finished, from the group that completes groups_done ◄──────────────┘
+//   host ─posted─► conductor ─arrived─► pixel groups ─tiles_done─► scribe ─measured─┐
+//     ▲                                                                             ▼
+//     └─ finished, from the group that completes groups_done ◄─ matrix groups and reporter
 //
 // So later blocks cross the bus while earlier ones are multiplied. The host starts no frame before
 // the last one is finished, so no group is ever a frame behind. To give a frame up, it marks it
 // as cut: the groups then only count, and skip the work.
 #pragma once
 
-#include "rtc/gpu/work.h"
+#include "rtc/gpu/products.h"
 
 namespace davit::rtc::gpu {
 
@@ -21,14 +21,15 @@ struct Ticket {
   static constexpr Flag kStop = ~Flag{0};
 
   DAVIT_ANYWHERE static Ticket from(Flag flag) {
-    return {flag >> 22,
-            int(flag >> 6 & 0xffff),
-            {int(flag >> 3 & 7), int(flag >> 2 & 1), (flag & 2) != 0},
+    return {flag >> 23,
+            int(flag >> 7 & 0xffff),
+            {int(flag >> 4 & 7), int(flag >> 3 & 1), (flag & 4) != 0, (flag & 2) != 0},
             (flag & 1) != 0};
   }
   DAVIT_ANYWHERE Flag flag() const {
-    return frame << 22 | Flag(blocks << 6 | order.slot << 3 | order.bank << 2 |
-                              (order.feeds_back ? 2 : 0) | (cut ? 1 : 0));
+    return frame << 23 |
+           Flag(blocks << 7 | order.slot << 4 | order.bank << 3 | (order.feeds_back ? 4 : 0) |
+                (order.compressed ? 2 : 0) | (cut ? 1 : 0));
   }
 
   Flag frame = 0;
@@ -107,22 +108,18 @@ DAVIT_ANYWHERE void measure_frames(Group& group, const Work& work, Shard part) {
   }
 }
 
-// Calls `start(order)` for each frame, and `step(order, blocks)` as its blocks are measured. The
-// last of `groups` to be through tells the host.
-template <class Group, class Start, class Step>
-DAVIT_ANYWHERE void follow_frames(Group& group, const Work& work, int groups, const Start& start,
-                                  const Step& step) {
+// Calls `step(ticket, blocks)` with no blocks as each frame starts, and then as its blocks are
+// measured. The last of `groups` to be through tells the host.
+template <class Group, class Step>
+DAVIT_ANYWHERE void follow_frames(Group& group, const Work& work, int groups, const Step& step) {
   for (Flag frame = 1;; ++frame) {
-    const Flag started = await(group, &work.flags->measured, {frame});
-    if (started == Ticket::kStop) return;
-    const FrameOrder order = Ticket::from(started).order;
-    if (!Ticket::from(started).cut) start(order);
-    for (int done = 0; done < work.block_count;) {
+    for (int done = -1; done < work.block_count;) {
       const Flag measured = await(group, &work.flags->measured, {frame, done + 1});
       if (measured == Ticket::kStop) return;
       const Ticket ticket = Ticket::from(measured);
-      if (!ticket.cut) step(order, Range{done, ticket.blocks});
-      done = ticket.blocks;
+      const Range blocks = done < 0 ? Range{} : Range{done, ticket.blocks};
+      step(ticket, blocks);
+      done = blocks.end;
     }
     group.one([&] {
       const bool last = Group::count_up_host(&work.flags->groups_done) == frame * groups;
@@ -133,16 +130,44 @@ DAVIT_ANYWHERE void follow_frames(Group& group, const Work& work, int groups, co
 }
 
 template <class Group>
-DAVIT_ANYWHERE void multiply_frames(Group& group, const Work& work, Shard part) {
-  const auto start = [&](FrameOrder order) {
-    if (!order.feeds_back) return;
-    for (int unit = part.index; unit < units_of(work); unit += part.count)
-      feed_back(group, work, order.bank, unit);
-  };
-  follow_frames(group, work, part.count + 1, start, [&](FrameOrder order, Range blocks) {
-    for (int unit = part.index; unit < units_of(work); unit += part.count)
-      reconstruct(group, work, order, unit, blocks);
+DAVIT_ANYWHERE void say_projected(Group& group, const Work& work, Shard part, Flag how_far) {
+  group.one([&] {
+    Group::write(work.projected + part.index, how_far);
+    return how_far;
   });
+}
+
+// Makes this group's coefficients, and waits for those of the others. Groups see the blocks in
+// different batches, but each gets as far as any has seen, even in a frame that is cut.
+template <class Group>
+DAVIT_ANYWHERE void project_together(Group& group, const Work& work, Shard part, Ticket ticket,
+                                     Range blocks) {
+  const Flag reached = Ticket{ticket.frame, blocks.end}.flag();
+  if (!ticket.cut) project(group, work, ticket.order, blocks, part);
+  say_projected(group, work, part, reached);
+  if (ticket.cut) return;
+  group.each([&](int thread) {
+    for (int other = thread; other < part.count; other += kThreads) {
+      while (Group::read(work.projected + other) < reached) group.pause();
+    }
+  });
+}
+
+template <class Group>
+DAVIT_ANYWHERE void multiply_frames(Group& group, const Work& work, Shard part) {
+  follow_frames(group, work, part.count + 1, [&](Ticket ticket, Range blocks) {
+    const bool starts = blocks.end == 0;
+    if (starts && !ticket.order.feeds_back) return;
+    if (ticket.order.compressed) project_together(group, work, part, ticket, blocks);
+    for (int unit = part.index; unit < units_of(work) && !ticket.cut; unit += part.count) {
+      if (starts) {
+        feed_back(group, work, ticket.order, unit);
+      } else {
+        reconstruct(group, work, ticket.order, unit, blocks);
+      }
+    }
+  });
+  say_projected(group, work, part, Ticket::kStop);
 }
 
 // All groups must be running at once, and there must be at least kFewestGroups.
@@ -162,9 +187,9 @@ DAVIT_ANYWHERE void run_resident(Group& group, const Work& work) {
       return Flag{};
     });
   } else if (group.index == 2) {
-    follow_frames(
-        group, work, multipliers + 1, [](FrameOrder) {},
-        [&](FrameOrder, Range blocks) { report(group, work, blocks); });
+    follow_frames(group, work, multipliers + 1, [&](Ticket ticket, Range blocks) {
+      if (!ticket.cut && blocks.end > 0) report(group, work, blocks);
+    });
   } else if (worker < multipliers) {
     multiply_frames(group, work, {worker, multipliers});
   } else {

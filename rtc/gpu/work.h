@@ -1,11 +1,11 @@
-// The GPU's arithmetic, written for any `Group`: a thread block, or one CPU thread that plays all
-// of a block's threads in turn. A Group has:
+// The GPU's data and its work on pixels, written for any `Group`: a thread block, or one CPU thread
+// that plays all of a block's threads in turn. A Group has:
 //   index, count         its number among the groups, and how many there are
 //   scratch              its shared memory
 //   each(f)              f(thread) on every thread, then a barrier
 //   one(f)               f() on one thread, between two barriers; gives all threads its result
 //   fresh(pointer)       a load of host memory, past every cache
-//   shared(pointer)      a load of what another group wrote
+//   shared(pointer)      a load of what another group or an upload wrote
 //   eight(pointer)       a load of eight matrix values, as they are stored
 //   add(sums, eight, x)  sums += eight * x
 //   read, write, count_up  flags, with acquire and release; `_host` for those that reach the host
@@ -19,6 +19,7 @@
 
 #include "rtc/core/arithmetic.h"
 #include "rtc/core/plan.h"
+#include "rtc/core/slabs.h"
 
 namespace davit::rtc::gpu {
 
@@ -53,8 +54,21 @@ struct MatrixView {
   int columns;
 };
 
+// The places of a compressed matrix's arrays change with each load, so this lies in the GPU's
+// memory.
+struct alignas(16) CompressedView {
+  Stage* stages;
+  Slab* slabs;
+  SlabSource* sources;
+  float* scales;
+  void* values;
+  float* coefficients;
+};
+
+// The dense and the compressed views are of the same memory.
 struct Bank {
   MatrixView reconstructor, feedback;
+  CompressedView *compressed_reconstructor, *compressed_feedback;
   float *gain, *offset, *reference;
 };
 
@@ -92,6 +106,7 @@ struct Work {
   float* feedback_sums;  // [slice][row], as `host_sums` is.
   Flags* flags;
   Flag* tiles_done;  // For each block, over all frames.
+  Flag* projected;   // For each matrix group, how far it has made its coefficients.
 
   Mailbox* mailbox;
   float *host_shape, *host_slopes, *host_flux, *host_sums;
@@ -235,126 +250,6 @@ DAVIT_ANYWHERE void measure(Group& group, const Work& work, const Bank& bank, co
     work.flux[tile.subaperture + i] = centroid(group.scratch->sums, i * tile.size, tile.size,
                                                tile.floor, reference, work.slopes + column);
   });
-}
-
-// `unit` counts the slices of all panels.
-template <class T, class Group>
-DAVIT_ANYWHERE void multiply_lane(const Work& work, const MatrixView& matrix, int unit,
-                                  Range columns, const float* x, int thread) {
-  // Up to 128 bytes a thread are under way together, which is what fills the memory bus.
-  constexpr int kAtOnce = sizeof(T) == 4 ? 4 : sizeof(T) == 2 ? 8 : 12;
-  const int panel = unit % work.panels;
-  const int step = work.slices * kColumnLanes;
-  const int lane = unit / work.panels * kColumnLanes + thread / kRowLanes;
-  const T* rows = static_cast<T*>(matrix.values) +
-                  std::size_t(panel) * matrix.columns * kPanelRows + thread % kRowLanes * kRowsEach;
-  float* partials = work.partials + std::size_t(unit) * kPartials + thread;
-  float sums[kRowsEach];
-  for (int i = 0; i < kRowsEach; ++i) sums[i] = columns.first == 0 ? 0 : partials[i * kThreads];
-  int column = columns.first + (lane - columns.first % step + step) % step;
-  for (; column < columns.end; column += kAtOnce * step) {
-    decltype(Group::eight(rows)) values[kAtOnce]{};
-    float factors[kAtOnce]{};
-    float scales[kAtOnce]{};
-    for (int i = 0; i < kAtOnce; ++i) {
-      const int at = column + i * step;
-      if (at >= columns.end) continue;
-      values[i] = Group::eight(rows + std::size_t(at) * kPanelRows);
-      factors[i] = Group::shared(x + at);
-      if constexpr (sizeof(T) == 1) {
-        scales[i] = Group::shared(matrix.strip_scales + panel * strips_for(matrix.columns) +
-                                  at / kScaleColumns);
-      }
-    }
-    // Beyond the end this adds 0 * 0, which changes no bit.
-    for (int i = 0; i < kAtOnce; ++i) {
-      Group::add(sums, values[i], sizeof(T) == 1 ? factors[i] * scales[i] : factors[i]);
-    }
-  }
-  for (int i = 0; i < kRowsEach; ++i) partials[i * kThreads] = sums[i];
-}
-
-// Adds `columns` to the unit's partial sums. Column 0 starts them anew.
-template <class Group>
-DAVIT_ANYWHERE void multiply(Group& group, const Work& work, const MatrixView& matrix, int unit,
-                             Range columns, const float* x) {
-  group.each([&](int thread) {
-    if (work.precision == Precision::fp16) {
-      multiply_lane<Half, Group>(work, matrix, unit, columns, x, thread);
-    } else if (work.precision == Precision::int8) {
-      multiply_lane<std::int8_t, Group>(work, matrix, unit, columns, x, thread);
-    } else {
-      multiply_lane<float, Group>(work, matrix, unit, columns, x, thread);
-    }
-  });
-}
-
-// out = before + the unit's scaled sums. The order is fixed and there are no atomics, so the bits
-// repeat.
-template <class Group>
-DAVIT_ANYWHERE void reduce(Group& group, const Work& work, const MatrixView& matrix, int unit,
-                           const float* before, float* out) {
-  group.each([&](int row) {
-    if (row >= kPanelRows) return;
-    const float* partials = work.partials + std::size_t(unit) * kPartials +
-                            row % kRowsEach * kThreads + row / kRowsEach;
-    float sum = 0;
-    for (int lane = 0; lane < kColumnLanes; ++lane) sum += partials[lane * kRowLanes];
-    const float scale = Group::shared(matrix.scales + unit % work.panels * kPanelRows + row);
-    const int at = unit * kPanelRows + row;
-    out[at] = (before != nullptr ? before[at] : 0) + sum * scale;
-  });
-}
-
-// What the host says of a frame.
-struct FrameOrder {
-  int slot = 0;
-  int bank = 0;
-  bool feeds_back = false;  // Not in an integrator.
-};
-
-template <class Group>
-DAVIT_ANYWHERE void feed_back(Group& group, const Work& work, int bank, int unit) {
-  const MatrixView matrix = bank_of(work, bank).feedback;
-  multiply(group, work, matrix, unit, {0, matrix.columns}, work.shape);
-  reduce(group, work, matrix, unit, nullptr, work.feedback_sums);
-}
-
-// After the last block, the unit's sums go to the host, which adds the slices.
-template <class Group>
-DAVIT_ANYWHERE void reconstruct(Group& group, const Work& work, FrameOrder order, int unit,
-                                Range blocks) {
-  const MatrixView matrix = bank_of(work, order.bank).reconstructor;
-  multiply(group, work, matrix, unit, {work.edges[blocks.first], work.edges[blocks.end]},
-           work.slopes);
-  if (blocks.end < work.block_count) return;
-  reduce(group, work, matrix, unit, order.feeds_back ? work.feedback_sums : nullptr,
-         work.host_sums);
-}
-
-// One ordinary launch, for a GPU on which no kernel may stay.
-struct Launch {
-  enum Step { shape, feedback, slopes, reconstruction } step;
-  FrameOrder order;
-  Range blocks;
-};
-
-// A reconstruction has a group for each unit, and one more that reports.
-template <class Group>
-DAVIT_ANYWHERE void run_launch(Group& group, const Work& work, const Launch& launch) {
-  switch (launch.step) {
-    case Launch::shape:
-      return fetch_shape(group, work);
-    case Launch::feedback:
-      return feed_back(group, work, launch.order.bank, group.index);
-    case Launch::slopes: {
-      const Tile tile = work.tiles[work.blocks[launch.blocks.first].tiles.first + group.index];
-      return measure(group, work, bank_of(work, launch.order.bank), tile, launch.order.slot);
-    }
-    case Launch::reconstruction:
-      if (group.index == group.count - 1) return report(group, work, launch.blocks);
-      return reconstruct(group, work, launch.order, group.index, launch.blocks);
-  }
 }
 
 }  // namespace davit::rtc::gpu

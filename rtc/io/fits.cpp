@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <fmt/ranges.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "rtc/cpu/kernels.h"
 #include "rtc/io/fits_calls.h"
 
 namespace davit::rtc {
@@ -180,6 +182,7 @@ Result<FitsImage> FitsImage::open(const Path& path) {
   image.parts_ = {{first.number, 0}};
   image.extents_ = first.extents;
   image.holds_uint16_ = first.holds_uint16;
+  image.find_plain_floats();
   TRY(image.check_length());
   return image;
 }
@@ -215,6 +218,44 @@ Result<> FitsImage::check_length() const {
               path_.native(), extents_text(extents_));
 }
 
+// CFITSIO converts those several times more slowly than the kernel copies them.
+void FitsImage::find_plain_floats() {
+  fitsfile* file = raw(file_);
+  int status = 0;
+  int type = 0;
+  long long header = 0;
+  long long end = 0;
+  std::array<char, FLEN_FILENAME> driver{};
+  fits_url_type(file, driver.data(), &status);
+  fits_get_img_type(file, &type, &status);
+  fits_get_hduaddrll(file, &header, &plain_start_, &end, &status);
+  const auto number = [&](const char* key, double value) {
+    int absent = 0;
+    double found = 0;
+    return fits_read_key_dbl(file, key, &found, nullptr, &absent) == 0 ? found : value;
+  };
+  const bool plain = std::string_view(driver.data()) == "file://" && type == FLOAT_IMG &&
+                     fits_is_compressed_image(file, &status) == 0 && number("BSCALE", 1) == 1 &&
+                     number("BZERO", 0) == 0;
+  fits_clear_errmsg();
+  if (!plain || status != 0) return;
+  if (Result<Fd> opened = open_file(path_, O_RDONLY)) plain_ = std::move(*opened);
+}
+
+Result<> FitsImage::read_plain_floats(std::size_t first, std::span<float> values) const {
+  constexpr std::size_t kCached = 64 << 10;
+  for (std::size_t at = 0; at < values.size(); at += kCached) {
+    const std::span<float> piece = values.subspan(at, std::min(kCached, values.size() - at));
+    const ssize_t count = ::pread(plain_.get(), piece.data(), piece.size_bytes(),
+                                  static_cast<off_t>(plain_start_ + sizeof(float) * (first + at)));
+    if (count < 0) return fail_errno("cannot read {}", path_.native());
+    if (std::cmp_less(count, piece.size_bytes()))
+      return fail(ErrorKind::invalid, "{} is cut short", path_.native());
+    decode_fits_floats(piece);
+  }
+  return {};
+}
+
 std::size_t FitsImage::size() const { return static_cast<std::size_t>(count_of(extents_)); }
 
 std::string FitsImage::keyword(const char* key) const {
@@ -228,6 +269,7 @@ std::string FitsImage::keyword(const char* key) const {
 
 Result<> FitsImage::read(std::size_t first, std::span<float> values) const {
   const Part& part = *std::prev(std::ranges::upper_bound(parts_, first, {}, &Part::first));
+  if (plain_ && part.first == 0) return read_plain_floats(first, values);
   float blank = NAN;
   int any_blank = 0;
   int status = 0;

@@ -54,6 +54,8 @@ class FitsImage {
   };
 
   Result<> check_length() const;
+  void find_plain_floats();
+  Result<> read_plain_floats(std::size_t first, std::span<float> values) const;
 
   std::vector<Part> parts_;
   bool has_strays_ = false;
@@ -61,6 +63,9 @@ class FitsImage {
   FitsHandle file_;
   Extents extents_;
   bool holds_uint16_ = false;
+  // Open if the first part lies in the file as bare float32, from that byte on.
+  Fd plain_;
+  long long plain_start_ = 0;
 };
 
 struct FitsArray {

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "rtc/core/matrix_checks.h"
+#include "rtc/core/matrix_math.h"
 #include "rtc/io/lapack.h"
 
 namespace davit::rtc {
@@ -60,26 +61,65 @@ Result<Matrix> from_cube(const Setup& setup, const Path& path, const FitsArray& 
   return matrix;
 }
 
-// With two axes, or three if it is a cube.
-Result<FitsArray> read_matrix_or_cube(const Path& path) {
-  FitsArray array = TRY(read_fits(path));
-  Extents& extents = array.extents;
-  for (auto one = std::ranges::find(extents, 1); extents.size() > 2 && one != extents.end();
-       one = std::ranges::find(extents, 1)) {
-    extents.erase(one);
+// A file with two axes, or three if it is a cube.
+struct MatrixFile {
+  static Result<MatrixFile> open(const Path& path) {
+    FitsImage image = TRY(FitsImage::open(path));
+    Extents extents = image.extents();
+    for (auto one = std::ranges::find(extents, 1); extents.size() > 2 && one != extents.end();
+         one = std::ranges::find(extents, 1)) {
+      extents.erase(one);
+    }
+    if (extents.size() > 1 && extents.size() < 4 && std::ranges::max(extents) <= INT_MAX)
+      return MatrixFile{path, std::move(image), extents};
+    return fail(ErrorKind::invalid, "{} is {}, but must be a matrix or a cube", path.native(),
+                extents_text(extents));
   }
-  if (extents.size() > 1 && extents.size() < 4 && std::ranges::max(extents) <= INT_MAX)
-    return array;
-  return fail(ErrorKind::invalid, "{} is {}, but must be a matrix or a cube", path.native(),
-              extents_text(extents));
-}
 
-Matrix as_matrix(FitsArray array) {
-  Matrix matrix;
-  matrix.rows = static_cast<int>(array.extents[0]);
-  matrix.columns = static_cast<int>(array.extents[1]);
-  matrix.values = std::move(array.values);
-  return matrix;
+  bool is_cube() const { return extents.size() == 3; }
+  int rows() const { return static_cast<int>(extents[0]); }
+  int columns() const { return static_cast<int>(extents[1]); }
+
+  // Through a buffer that stays in the cache.
+  template <class Take>
+  Result<> read_rows(const Take& take) const {
+    const std::size_t width = columns();
+    std::vector<float> buffer(std::max<std::size_t>((64 << 10) / width, 1) * width);
+    for (std::size_t first = 0; first < image.size(); first += buffer.size()) {
+      buffer.resize(std::min(buffer.size(), image.size() - first));
+      TRY(image.read(first, buffer));
+      for (std::size_t at = 0; at < buffer.size(); at += width)
+        take(std::span<const float>(buffer).subspan(at, width));
+    }
+    return {};
+  }
+
+  // A cube gives actuators x slopes.
+  Result<Matrix> read(const Setup& setup) const {
+    if (is_cube()) {
+      FitsArray cube{extents, std::vector<float>(image.size())};
+      TRY(image.read(0, cube.values));
+      return from_cube(setup, path, cube);
+    }
+    Matrix matrix = reserve_matrix(rows(), columns());
+    TRY(read_rows([&](std::span<const float> row) {
+      matrix.values.insert(matrix.values.end(), row.begin(), row.end());
+    }));
+    return matrix;
+  }
+
+  Path path;
+  FitsImage image;
+  Extents extents;
+};
+
+// A sparse matrix never lies in memory with its zeros.
+Result<Interaction> read_compactly(const Setup& setup, const Path& path) {
+  const MatrixFile file = TRY(MatrixFile::open(path));
+  if (file.is_cube()) return Interaction(TRY(read_interaction(setup, path)));
+  Interaction interaction(file.rows(), file.columns());
+  TRY(file.read_rows([&](std::span<const float> row) { interaction.add_row(row); }));
+  return interaction;
 }
 
 Result<LawKind> law_for(const Setup& setup, const Path& reconstructor) {
@@ -134,9 +174,9 @@ Result<> apply_modal_gains(const Setup& setup, Matrix& reconstructor) {
 }  // namespace
 
 Result<Matrix> read_interaction(const Setup& setup, const Path& path) {
-  FitsArray array = TRY(read_matrix_or_cube(path));
-  if (array.extents.size() == 2) return as_matrix(std::move(array));
-  const Matrix layers = TRY(from_cube(setup, path, array));
+  const MatrixFile file = TRY(MatrixFile::open(path));
+  Matrix layers = TRY(file.read(setup));
+  if (!file.is_cube()) return layers;
   Matrix turned(layers.columns, layers.rows);
   cblas_somatcopy(CblasRowMajor, CblasTrans, layers.rows, layers.columns, 1, layers[0],
                   layers.columns, turned[0], turned.columns);
@@ -145,11 +185,8 @@ Result<Matrix> read_interaction(const Setup& setup, const Path& path) {
 
 Result<Matrices> read_matrices(const Setup& setup, const MatrixFiles& files) {
   Matrices matrices;
-  FitsArray array = TRY(read_matrix_or_cube(files.reconstructor));
-  matrices.reconstructor = array.extents.size() == 2
-                               ? as_matrix(std::move(array))
-                               : TRY(from_cube(setup, files.reconstructor, array));
-  matrices.interaction = TRY(read_interaction(setup, files.interaction));
+  matrices.reconstructor = TRY(TRY(MatrixFile::open(files.reconstructor)).read(setup));
+  matrices.interaction = TRY(read_compactly(setup, files.interaction));
   matrices.law = TRY(law_for(setup, files.reconstructor));
   if (const Fault fault = check_matrices(setup.model, matrices)) {
     return fail(ErrorKind::invalid, "{} (R is {}, D is {})", *fault, files.reconstructor.native(),

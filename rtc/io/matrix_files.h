@@ -1,6 +1,7 @@
 // R and D, in the shapes in which labs save them.
 #pragma once
 
+#include "rtc/core/interaction.h"
 #include "rtc/io/setup.h"
 
 namespace davit::rtc {

@@ -1,12 +1,16 @@
 #include "rtc/io/pack_file.h"
 
 #include <fcntl.h>
+#include <isa-l/crc64.h>
 #include <unistd.h>
 
 #include <array>
+#include <cmath>
+#include <cstring>
 
 #include "common/sha256.h"
 #include "common/text.h"
+#include "rtc/io/held_file.h"
 
 namespace davit::rtc {
 namespace {
@@ -20,26 +24,26 @@ struct PackHeader {
 
   std::uint32_t magic = kMagic;
   std::uint32_t version = kVersion;
+  std::uint64_t checksum = 0;  // Of the rest of the section.
+  std::uint64_t bytes = 0;     // Of the section, with this header.
   std::uint32_t precision = 0;
   std::uint32_t law = 0;
   std::int32_t actuators = 0;
   std::int32_t ranks = 0;
-  std::uint64_t bytes = 0;  // Of the arrays that follow.
   double strength = 0;
   PackDigest sensors{};
-  PackDigest digest{};  // Of all the rest.
+  SlabCounts reconstructor, feedback;
 };
-static_assert(sizeof(PackHeader) == 168);
+static_assert(sizeof(PackHeader) == 192);
+constexpr std::size_t kChecked = offsetof(PackHeader, bytes);
+
+constexpr std::size_t aligned(std::size_t bytes) {
+  return (bytes + Packed::kAlignment - 1) / Packed::kAlignment * Packed::kAlignment;
+}
 
 template <class Values>
 std::string_view bytes_of(const Values& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof *values.data()};
-}
-
-PackDigest finish(Sha256& hash) {
-  PackDigest digest{};
-  hash.finish().copy(digest.data(), digest.size());
-  return digest;
 }
 
 // All of the sensors that folding has used. References count only where they are resampled.
@@ -53,52 +57,93 @@ PackDigest digest_of_sensors(const Model& model, const Plan& plan) {
     if (pupil != Alignment()) hash.add(bytes_of(sensor.reference));
   }
   hash.add(bytes_of(plan.slope_of));
-  return finish(hash);
+  hash.add(bytes_of(plan.edges));
+  PackDigest digest{};
+  hash.finish().copy(digest.data(), digest.size());
+  return digest;
 }
 
-// In the file's order.
-std::vector<std::string_view> arrays_in(const Folded& folded) {
-  std::vector<std::string_view> arrays{bytes_of(folded.terms.diagonal),
-                                       bytes_of(folded.terms.bias)};
-  for (const Packed* matrix : {&folded.reconstructor, &folded.feedback}) {
-    arrays.insert(arrays.end(), {bytes_of(matrix->scales), bytes_of(matrix->strip_scales),
-                                 bytes_of(matrix->values)});
-  }
-  return arrays;
+std::uint64_t add_to_checksum(std::uint64_t checksum, std::string_view bytes) {
+  return crc64_ecma_refl(checksum, reinterpret_cast<const unsigned char*>(bytes.data()),
+                         bytes.size());
 }
 
-PackDigest digest_of_section(const PackHeader& header, const Folded& folded) {
-  Sha256 hash;
-  hash.add({reinterpret_cast<const char*>(&header), offsetof(PackHeader, digest)});
-  for (const std::string_view array : arrays_in(folded)) hash.add(array);
-  return finish(hash);
+std::string_view block_of(const Packed& matrix) {
+  return {reinterpret_cast<const char*>(matrix.memory.get()), matrix.bytes()};
+}
+
+// Of the header, the diagonal, the bias and the rows' order.
+std::size_t front_bytes(std::size_t actuators) {
+  return aligned(sizeof(PackHeader) + actuators * (2 * sizeof(double) + sizeof(int)));
 }
 
 Failure damaged_pack(const Path& path) {
   return fail(ErrorKind::invalid, "{} is cut short or damaged; pack it again", path.native());
 }
 
-Result<> read_exactly(const Fd& file, const Path& path, std::span<char> room) {
-  while (!room.empty()) {
-    const std::size_t count = TRY(about(path.native(), read_some(file, room))).size();
-    if (count == 0) return damaged_pack(path);
-    room = room.subspan(count);
-  }
-  return {};
-}
-
-Result<PackHeader> read_pack_header(const Fd& file, const Path& path) {
+Result<PackHeader> read_pack_header(const Fd& file, const Path& path, std::size_t offset = 0) {
   PackHeader header;
-  TRY(read_exactly(file, path, {reinterpret_cast<char*>(&header), sizeof header}));
+  const ssize_t count = ::pread(file.get(), &header, sizeof header, static_cast<off_t>(offset));
+  if (count < 0) return fail_errno("cannot read {}", path.native());
+  if (std::cmp_less(count, sizeof header)) return damaged_pack(path);
   if (header.magic == PackHeader::kMagic && header.version > PackHeader::kVersion) {
     return fail(ErrorKind::conflict, "{} needs a later release of Davit", path.native());
   }
   const bool known = header.precision <= static_cast<std::uint32_t>(Precision::int8) &&
                      header.law <= static_cast<std::uint32_t>(LawKind::integrator);
-  if (header.magic != PackHeader::kMagic || !known || header.actuators < 1 ||
-      header.actuators > 1 << 20)
+  // The bounds keep sums of sizes from overflowing.
+  const auto possible = [](std::int64_t number) { return number >= 0 && number < 1L << 48; };
+  const auto countable = [&](const SlabCounts& counts) {
+    return std::ranges::all_of(std::bit_cast<std::array<std::int64_t, 5>>(counts), possible);
+  };
+  if (header.magic != PackHeader::kMagic || header.version != PackHeader::kVersion || !known ||
+      header.actuators < 1 || header.actuators > 1 << 20 ||
+      !possible(static_cast<std::int64_t>(header.bytes)) ||
+      header.bytes % Packed::kAlignment != 0 || !countable(header.reconstructor) ||
+      !countable(header.feedback))
     return damaged_pack(path);
   return header;
+}
+
+// A checksum only shows that the file is as it was written. This shows that it is safe to run.
+bool is_sound(const Folded& folded, const Plan& plan) {
+  const bool compressed = folded.compressed();
+  std::vector<int> actuators = folded.actuator_of;
+  if (compressed) std::ranges::sort(actuators);
+  for (int i = 0; i < plan.actuators; ++i) {
+    if (actuators[i] != i || !std::isfinite(folded.terms.diagonal[i] + folded.terms.bias[i]))
+      return false;
+  }
+  return folded.reconstructor.counts.stages == (compressed ? plan.block_count() : 0) &&
+         folded.feedback.counts.stages == (compressed ? 1 : 0) && folded.reconstructor.sound() &&
+         folded.feedback.sound();
+}
+
+// Nothing unless the section holds what its header says.
+std::optional<Folded> open_section(const PackHeader& header, const Plan& plan,
+                                   const std::shared_ptr<std::byte>& memory) {
+  const auto precision = static_cast<Precision>(header.precision);
+  const auto law = static_cast<LawKind>(header.law);
+  const PackedShape r{precision, plan.actuators, plan.columns(), header.reconstructor};
+  const PackedShape e{precision, plan.actuators, feedback_columns(plan, law), header.feedback};
+  const std::size_t front = front_bytes(plan.actuators);
+  const std::string_view section(reinterpret_cast<const char*>(memory.get()), header.bytes);
+  if (section.size() != front + r.bytes() + e.bytes() ||
+      !section.starts_with(bytes_of(std::span(&header, 1))) ||
+      add_to_checksum(0, section.substr(kChecked)) != header.checksum)
+    return {};
+
+  Folded folded(plan, Packed(r, {memory, memory.get() + front}),
+                Packed(e, {memory, memory.get() + front + r.bytes()}), law);
+  folded.terms.strength = header.strength;
+  std::size_t next = sizeof header;
+  const auto take = [&](auto& values) {
+    next += section.copy(reinterpret_cast<char*>(values.data()), bytes_of(values).size(), next);
+  };
+  take(folded.terms.diagonal);
+  take(folded.terms.bias);
+  take(folded.actuator_of);
+  return is_sound(folded, plan) ? std::optional(std::move(folded)) : std::nullopt;
 }
 
 }  // namespace
@@ -108,16 +153,27 @@ Result<PackWriter> PackWriter::create(const Path& path) {
 }
 
 Result<> PackWriter::append(const Model& model, Shard rank, const Folded& folded) {
-  PackHeader header{.precision = static_cast<std::uint32_t>(folded.reconstructor.precision),
-                    .law = static_cast<std::uint32_t>(folded.terms.law),
-                    .actuators = model.mirror.actuators(),
-                    .ranks = rank.count,
-                    .strength = folded.terms.strength,
-                    .sensors = digest_of_sensors(model, Plan(model, rank))};
-  for (const std::string_view array : arrays_in(folded)) header.bytes += array.size();
-  header.digest = digest_of_section(header, folded);
-  TRY(file_.append({reinterpret_cast<const char*>(&header), sizeof header}));
-  for (const std::string_view array : arrays_in(folded)) TRY(file_.append(array));
+  const int actuators = model.mirror.actuators();
+  const PackHeader header{.bytes = front_bytes(actuators) + folded.bytes(),
+                          .precision = static_cast<std::uint32_t>(folded.reconstructor.precision),
+                          .law = static_cast<std::uint32_t>(folded.terms.law),
+                          .actuators = actuators,
+                          .ranks = rank.count,
+                          .strength = folded.terms.strength,
+                          .sensors = digest_of_sensors(model, Plan(model, rank)),
+                          .reconstructor = folded.reconstructor.counts,
+                          .feedback = folded.feedback.counts};
+  std::string front(bytes_of(std::span(&header, 1)));
+  front += bytes_of(folded.terms.diagonal);
+  front += bytes_of(folded.terms.bias);
+  front += bytes_of(folded.actuator_of);
+  front.resize(front_bytes(actuators));
+  const std::array blocks{block_of(folded.reconstructor), block_of(folded.feedback)};
+  std::uint64_t checksum = add_to_checksum(0, std::string_view(front).substr(kChecked));
+  for (const std::string_view block : blocks) checksum = add_to_checksum(checksum, block);
+  std::memcpy(&front[offsetof(PackHeader, checksum)], &checksum, sizeof checksum);
+  TRY(file_.append(front));
+  for (const std::string_view block : blocks) TRY(file_.append(block));
   return {};
 }
 
@@ -133,29 +189,27 @@ Result<PackSummary> summarise_pack(const Path& path) {
 }
 
 Result<Folded> read_pack(const Path& path, const Model& model, const Plan& plan, Shard rank) {
-  const Fd file = TRY(open_file(path, O_RDONLY));
+  Fd file = TRY(open_file(path, O_RDONLY));
   PackHeader header = TRY(read_pack_header(file, path));
   if (header.ranks != rank.count) {
     return fail(ErrorKind::conflict, "{} is packed for {}; pack it again with --ranks {}",
                 path.native(), counted(header.ranks, "rank"), rank.count);
   }
-  for (int earlier = 0; earlier < rank.index; ++earlier) {
-    if (::lseek(file.get(), static_cast<off_t>(header.bytes), SEEK_CUR) < 0)
-      return damaged_pack(path);
-    header = TRY(read_pack_header(file, path));
-  }
+  std::size_t offset = 0;
+  for (int earlier = 0; earlier < rank.index; ++earlier)
+    header = TRY(read_pack_header(file, path, offset += header.bytes));
   if (header.actuators != plan.actuators || header.sensors != digest_of_sensors(model, plan)) {
     return fail(ErrorKind::conflict,
                 "{} is packed for another mirror, or for sensors with other masks, blocks, "
                 "alignments or, if misaligned, references",
                 path.native());
   }
-  Folded folded(plan, static_cast<Precision>(header.precision), static_cast<LawKind>(header.law));
-  folded.terms.strength = header.strength;
-  for (const std::string_view array : arrays_in(folded))
-    TRY(read_exactly(file, path, {const_cast<char*>(array.data()), array.size()}));
-  if (header.digest != digest_of_section(header, folded)) return damaged_pack(path);
-  return folded;
+  const auto memory = hold_file(std::move(file), offset, std::max(header.bytes, sizeof header));
+  if (!memory && memory.error().kind != ErrorKind::invalid)
+    return fail("{}: {}", path.native(), memory.error().message);
+  std::optional<Folded> folded = memory ? open_section(header, plan, *memory) : std::nullopt;
+  if (!folded) return damaged_pack(path);
+  return std::move(*folded);
 }
 
 }  // namespace davit::rtc

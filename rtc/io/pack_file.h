@@ -31,6 +31,7 @@ struct PackSummary {
 };
 Result<PackSummary> summarise_pack(const Path& path);
 
+// The matrices are the file's own pages, as `hold_file` gives them.
 // Refuses one that is damaged, or was made for other sensors or ranks.
 Result<Folded> read_pack(const Path& path, const Model& model, const Plan& plan, Shard rank);
 

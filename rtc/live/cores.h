@@ -17,7 +17,7 @@ class Cores {
   ThreadOptions thread_options(bool urgent) const;
   // Keeps the calling thread, and those that it starts, off the loop's CPUs.
   void step_aside() const;
-  // Call it once all that the loop needs is allocated.
+  // Call it once all that the loop needs is allocated, and after each load.
   void lock_memory() const;
 
   Nanoseconds patience() const { return dedicated_ ? kDedicatedPatience : kSharedPatience; }

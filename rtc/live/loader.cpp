@@ -30,12 +30,15 @@ Result<> Loader::carry_out(const LoadOrder& order) {
   for (std::size_t i = 0; order.sensors && i < sources.sensors.size(); ++i) {
     sources.sensors[i] = TRY(read_sensor(parts_.setup.places[i].files));
   }
-  return load(order.matrices, std::move(sources));
+  TRY(load(order.matrices, std::move(sources)));
+  cores_.lock_memory();
+  return {};
 }
 
 Result<> Loader::load(std::uint32_t generation, Sources sources) {
   const auto bank = static_cast<int>(generation % 2);
-  Terms terms = TRY(load_matrices(parts_.setup, rank_, sources, threads_, parts_.engine, bank));
+  Terms terms =
+      TRY(load_matrices(parts_.setup, rank_, sources, cores_.spare_count(), parts_.engine, bank));
   parts_.telemetry.announce(
       generation,
       {Registration(TRY(model_with(parts_.setup, sources.sensors))), sources.files, terms.law});

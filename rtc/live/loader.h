@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/periodic_thread.h"
+#include "rtc/live/cores.h"
 #include "rtc/live/loop.h"
 #include "rtc/live/preparation.h"
 
@@ -21,8 +22,8 @@ class Loader {
     std::string refusal;
   };
 
-  Loader(const LoopParts& parts, Shard rank, int threads)
-      : parts_(parts), rank_(rank), threads_(threads) {}
+  Loader(const LoopParts& parts, Shard rank, const Cores& cores)
+      : parts_(parts), rank_(rank), cores_(cores) {}
 
   // Loads the first generation, and from then on takes orders.
   Result<> start();
@@ -36,7 +37,7 @@ class Loader {
 
   const LoopParts& parts_;
   Shard rank_;
-  int threads_;
+  const Cores& cores_;
   std::array<Sources, 2> sources_;  // By bank.
   Shared<LoadOrder> order_;
   Shared<Outcome> outcome_;

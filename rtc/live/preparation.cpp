@@ -32,20 +32,56 @@ void mute(Sensor& sensor, int cell) {
 
 // Puts in zeros for the slopes that a smaller mask lacks.
 void widen_to(const Model& model, const std::vector<Sensor>& sensors, Matrices& matrices) {
-  if (matrices.interaction.rows == model.slopes()) return;
+  if (matrices.interaction.rows() == model.slopes()) return;
   const int actuators = model.mirror.actuators();
-  Matrices wide{Matrix(actuators, model.slopes()), Matrix(model.slopes(), actuators), matrices.law};
-  int from = 0;
-  for (int index = 0; index < std::ssize(sensors); ++index) {
-    for (const int slope : slopes_within(model.sensors[index], sensors[index])) {
-      const int to = model.first_slope(index) + slope;
-      std::copy_n(matrices.interaction[from], actuators, wide.interaction[to]);
+  std::vector<int> given_as(model.slopes(), -1);
+  for (int index = 0, next = 0; index < std::ssize(sensors); ++index) {
+    for (const int slope : slopes_within(model.sensors[index], sensors[index]))
+      given_as[model.first_slope(index) + slope] = next++;
+  }
+  Matrices wide{Matrix(actuators, model.slopes()), {model.slopes(), actuators}, matrices.law};
+  for (int to = 0; to < model.slopes(); ++to) {
+    std::vector<float> row(actuators);
+    if (const int from = given_as[to]; from >= 0) {
+      matrices.interaction.visit_row(from, [&](int i, float value) { row[i] = value; });
       for (int i = 0; i < actuators; ++i)
         wide.reconstructor[i][to] = matrices.reconstructor[i][from];
-      ++from;
     }
+    wide.interaction.add_row(row);
   }
   matrices = std::move(wide);
+}
+
+Result<Matrices> read_sources(const Setup& setup, const Model& model, const Sources& sources) {
+  // OpenBLAS's own threads would run on the loop's CPUs.
+  openblas_set_num_threads(1);
+  Setup as_given = setup;
+  as_given.model.sensors = sources.sensors;
+  Matrices matrices = TRY(read_matrices(as_given, sources.files));
+  widen_to(model, sources.sensors, matrices);
+  return matrices;
+}
+
+// `file` is R's.
+Result<Compressed> fold_stably(const Model& model, const Plan& plan, const Matrices& matrices,
+                               const Path& file, Precision precision, double error, int threads) {
+  Compressed result{
+      fold(model, plan, matrices, error > 0 ? Precision::fp32 : precision, blas_product, threads),
+      {}};
+  if (error > 0) {
+    const Neighbours neighbours(model, plan, matrices.interaction);
+    result = compress(result.folded, neighbours, precision, error, threads);
+  }
+  Folded& folded = result.folded;
+  if (matrices.law == LawKind::integrator) folded.terms.strength = strength_of(matrices);
+  const double feedback = rounding_feedback(model, plan, matrices, folded);
+  if (feedback < kMostRoundingFeedback) return result;
+  return fail(ErrorKind::invalid,
+              "in {} the loop would be unstable: {} {} feeds {:.2g} times a command back in "
+              "each frame; {}{}damp R's weakest modes, as with a larger --rcond",
+              precision_name(precision), folded.compressed() ? "compressing" : "rounding",
+              file.native(), feedback, folded.compressed() ? "lower --error, or " : "",
+              precision == Precision::fp32 ? "" : "choose a finer precision, or ");
 }
 
 Result<Folded> read_pack_for(const Setup& setup, const Model& model, const Plan& plan, Shard rank,
@@ -92,26 +128,12 @@ Result<Model> model_with(const Setup& setup, const std::vector<Sensor>& sensors)
 }
 
 Result<Folded> prepare(const Setup& setup, Shard rank, const Sources& sources, int threads) {
-  // OpenBLAS's own threads would run on the loop's CPUs.
-  openblas_set_num_threads(1);
   const Model model = TRY(model_with(setup, sources.sensors));
   const Plan plan(model, rank);
-  if (is_pack(sources.files.reconstructor))
-    return read_pack_for(setup, model, plan, rank, sources.files.reconstructor);
-  Setup as_given = setup;
-  as_given.model.sensors = sources.sensors;
-  Matrices matrices = TRY(read_matrices(as_given, sources.files));
-  widen_to(model, sources.sensors, matrices);
-
-  Folded folded = fold(model, plan, matrices, setup.precision, blas_product, threads);
-  if (matrices.law == LawKind::integrator) folded.terms.strength = strength_of(matrices);
-  const double feedback = rounding_feedback(model, plan, matrices, folded);
-  if (feedback < kMostRoundingFeedback) return folded;
-  return fail(ErrorKind::invalid,
-              "in {} the loop would be unstable: rounding {} feeds {:.2g} times a command back in "
-              "each frame; {}damp R's weakest modes, as with a larger --rcond",
-              precision_name(setup.precision), sources.files.reconstructor.native(), feedback,
-              setup.precision == Precision::fp32 ? "" : "choose a finer precision, or ");
+  const Path& file = sources.files.reconstructor;
+  if (is_pack(file)) return read_pack_for(setup, model, plan, rank, file);
+  const Matrices matrices = TRY(read_sources(setup, model, sources));
+  return TRY(fold_stably(model, plan, matrices, file, setup.precision, 0, threads)).folded;
 }
 
 Result<Terms> load_matrices(const Setup& setup, Shard rank, const Sources& sources, int threads,
@@ -123,14 +145,24 @@ Result<Terms> load_matrices(const Setup& setup, Shard rank, const Sources& sourc
   return fail("there is not enough memory to load {}", sources.files.reconstructor.native());
 }
 
-Result<> pack(const Setup& setup, int ranks, const Path& path) {
-  PackWriter writer = TRY(PackWriter::create(path));
-  for (Shard rank{0, ranks}; rank.index < ranks; ++rank.index) {
-    const Folded folded =
-        TRY(prepare(setup, rank, {setup.matrices, setup.model.sensors}, setup.threads));
-    TRY(writer.append(setup.model, rank, folded));
+Result<TileForms> pack(const Setup& setup, const PackOptions& options, const Path& path) {
+  const Model& model = setup.model;
+  const Path& file = setup.matrices.reconstructor;
+  if (is_pack(file)) {
+    return fail(ErrorKind::invalid, "{} is a pack already; name R's FITS file with --reconstructor",
+                file.native());
   }
-  return writer.commit();
+  PackWriter writer = TRY(PackWriter::create(path));
+  const Matrices matrices = TRY(read_sources(setup, model, {setup.matrices, model.sensors}));
+  TileForms forms;
+  for (Shard rank{0, options.ranks}; rank.index < rank.count; ++rank.index) {
+    const auto [folded, own] = TRY(fold_stably(model, Plan(model, rank), matrices, file,
+                                               setup.precision, options.error, setup.threads));
+    TRY(writer.append(model, rank, folded));
+    forms = {forms.nothing + own.nothing, forms.low_rank + own.low_rank, forms.dense + own.dense};
+  }
+  TRY(writer.commit());
+  return forms;
 }
 
 Result<> check_gain(const Model& model, const Terms& terms, double gain) {

@@ -1,6 +1,7 @@
 // From files to what an engine's bank holds.
 #pragma once
 
+#include "rtc/core/compress.h"
 #include "rtc/core/engine.h"
 #include "rtc/io/setup.h"
 
@@ -23,8 +24,14 @@ Result<Folded> prepare(const Setup& setup, Shard rank, const Sources& sources, i
 Result<Terms> load_matrices(const Setup& setup, Shard rank, const Sources& sources, int threads,
                             Engine& engine, int bank);
 
-// Prepares the matrices of `setup` for each of so many ranks, and writes them to a file.
-Result<> pack(const Setup& setup, int ranks, const Path& path);
+struct PackOptions {
+  int ranks = 1;
+  double error = 0;  // As `compress` takes it. 0 for dense matrices.
+};
+
+// Prepares the matrices of `setup` for each rank, and writes them to a file. Without an error, no
+// tiles are counted.
+Result<TileForms> pack(const Setup& setup, const PackOptions& options, const Path& path);
 
 // Refuses a gain at which the loop would oscillate.
 Result<> check_gain(const Model& model, const Terms& terms, double gain);

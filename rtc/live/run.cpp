@@ -106,7 +106,7 @@ Result<> run_loop(const Path& path, const std::atomic<bool>& signalled) {
     LoopParts parts{resources.setup,      *resources.plan,  resources.inputs,   *resources.engine,
                     *resources.telemetry, resources.shared, resources.monitors, {},
                     resources.output};
-    Loader loader(parts, ranks.all(), resources.cores.spare_count());
+    Loader loader(parts, ranks.all(), resources.cores);
     outcome = ranks.agree(loader.start());
     if (outcome) {
       parts.peers = ranks.open_channels(resources.plan->actuators);

@@ -8,22 +8,28 @@
 #include "rtc/io/udp.h"
 #include "rtc/live/cores.h"
 #include "rtc/live/engines.h"
+#include "rtc/live/preparation.h"
 
 namespace davit::rtc {
 namespace {
 
-constexpr int kRounds = 5;
-// Long enough for the last contestant's threads to stop spinning: OpenBLAS's do for 2^28 cycles.
+constexpr int kRounds = 11;
+// Long enough for OpenBLAS's threads to stop spinning, which they do after 2^28 cycles.
 constexpr Duration kCoolDown = 250ms;
 constexpr Nanoseconds kBenchPatience = std::chrono::milliseconds(20);
 
-// After a few runs that fill the caches, for a fifth of a second.
+// After a few runs that fill the caches. Turns are short, since a shared host's bandwidth changes
+// from one second to the next.
 template <class Step>
 void take_turn(Samples& samples, const Step& step) {
-  std::this_thread::sleep_for(kCoolDown);
   for (int i = 0; i < 3; ++i) step();
-  const Instant end = now() + 200ms;
-  for (int count = 0; count < 5 || now() < end; ++count) samples.time(step);
+  const Instant end = now() + 30ms;
+  for (int count = 0; count < 4 || now() < end; ++count) samples.time(step);
+}
+
+template <std::size_t kWays>
+double fastest(const std::array<Samples, kWays>& ways) {
+  return std::ranges::min(ways, {}, &Samples::median).median();
 }
 
 // The paper's two products. They get the same huge pages as the engine, and the same CPUs.
@@ -64,31 +70,45 @@ class TwoProducts {
   std::vector<float> x_, y_;
 };
 
+TestBench make_bench(const BenchSettings& settings, int pixels) {
+  if (settings.problem) return {settings.problem->model, settings.problem->folded};
+  Dimensions dimensions = settings.dimensions;
+  dimensions.pixels = pixels;
+  return {dimensions, settings.precision};
+}
+
 Result<StepTimes> time_steps(const BenchSettings& settings, const Cores& cores,
                              const EngineMaker& make) {
-  // The baseline has no pixels, so the step gets the fewest that make a centroid.
-  Dimensions dimensions = settings.dimensions;
-  dimensions.pixels = 2;
-  TestBench bench(dimensions, settings.precision);
+  // The baseline has no pixels, so a made-up step gets the fewest that make a centroid.
+  TestBench bench = make_bench(settings, 2);
   if (const Fault fault = bench.start(make, kBenchPatience)) return fail("{}", *fault);
-  TwoProducts products(dimensions, settings.threads, cores);
+  TwoProducts products(settings.dimensions, settings.threads, cores);
   const Buffer plain(static_cast<std::size_t>(bench.matrix_bytes()));
   Team readers(cores.thread_options(false), kBenchPatience);
-  const auto read = [&](Shard part) {
-    const std::size_t each = plain.size() / sizeof(float) / part.count / 16 * 16;
-    sum_floats({plain.as<float>() + each * part.index, each});
+  const auto read = [&](int way) {
+    readers.run([&](Shard part) {
+      const std::size_t each = plain.size() / sizeof(float) / part.count / 16 * 16;
+      sum_floats({plain.as<float>() + each * part.index, each}, way);
+    });
+  };
+  const auto let_threads_rest = [&](Nanoseconds time) {
+    if (settings.threads > 1) std::this_thread::sleep_for(time);
   };
 
-  Samples steps, by_rows, by_columns, reads;
+  Samples steps;
+  std::array<Samples, kWaysToRead> reads;
+  std::array<Samples, 2> layouts;
   for (int round = 0; round < kRounds; ++round) {
     take_turn(steps, [&] { bench.step(); });
-    take_turn(reads, [&] { readers.run(read); });
-    take_turn(by_rows, [&] { products.run(CblasRowMajor); });
-    take_turn(by_columns, [&] { products.run(CblasColMajor); });
+    let_threads_rest(2 * kBenchPatience);
+    for (int way = 0; way < kWaysToRead; ++way) take_turn(reads[way], [&] { read(way); });
+    let_threads_rest(2 * kBenchPatience);
+    take_turn(layouts[0], [&] { products.run(CblasRowMajor); });
+    take_turn(layouts[1], [&] { products.run(CblasColMajor); });
+    let_threads_rest(kCoolDown);
   }
   if (const Fault fault = bench.fault()) return fail("{}", *fault);
-  return StepTimes{steps.median(), std::min(by_rows.median(), by_columns.median()), reads.median(),
-                   bench.matrix_bytes()};
+  return StepTimes{steps.median(), fastest(layouts), fastest(reads), bench.matrix_bytes()};
 }
 
 struct UdpTrial {
@@ -126,6 +146,23 @@ UdpTrial try_udp(Sender& sender, Receiver& receiver, FrameNumber& next, double r
 
 }  // namespace
 
+Result<BenchProblem> read_bench_problem(const Setup& setup) {
+  if (std::ranges::any_of(setup.model.sensors, &Sensor::ready_slopes)) {
+    return fail(ErrorKind::invalid,
+                "bench makes up pixels, and so cannot time ready slopes; give --slopes and "
+                "--actuators instead of a folder");
+  }
+  BenchProblem problem{
+      setup.model, TRY(prepare(setup, {}, {setup.matrices, setup.model.sensors}, setup.threads))};
+  // The made-up pixels must count as light, whatever the camera's own are like.
+  for (Sensor& sensor : problem.model.sensors) {
+    for (auto* zeros : {&sensor.dark, &sensor.background}) std::ranges::fill(*zeros, 0);
+    sensor.threshold = sensor.min_flux = 0;
+  }
+  problem.folded.calibration = Plan(problem.model).calibration;
+  return problem;
+}
+
 Result<BenchResult> run_bench(const BenchSettings& settings) {
   const Cores cores = TRY(Cores::divide(settings.threads, true));
   const EngineMaker make = engine_maker(settings.engine, cores.thread_options(false));
@@ -135,7 +172,7 @@ Result<BenchResult> run_bench(const BenchSettings& settings) {
                       cores.enlist(0, false);
                       BenchResult result{TRY(time_steps(settings, cores, make)), settings.rate};
                       std::this_thread::sleep_for(kCoolDown);
-                      TestBench bench(settings.dimensions, settings.precision);
+                      TestBench bench = make_bench(settings, settings.dimensions.pixels);
                       if (const Fault fault = bench.start(make, kDedicatedPatience))
                         return fail("{}", *fault);
                       Samples whole;

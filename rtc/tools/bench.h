@@ -5,7 +5,15 @@
 
 namespace davit::rtc {
 
+// A loop's own sensors and matrices.
+struct BenchProblem {
+  Model model;
+  Folded folded;
+};
+Result<BenchProblem> read_bench_problem(const Setup& setup);
+
 struct BenchSettings {
+  std::optional<BenchProblem> problem;  // Without one, it is made up.
   Dimensions dimensions{2600, 1300};
   EngineKind engine = EngineKind::cpu;
   Precision precision = Precision::fp16;

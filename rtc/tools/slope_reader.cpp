@@ -27,6 +27,7 @@ Result<std::unique_ptr<SlopeReader>> SlopeReader::open(const Setup& setup,
   reader->inputs_ = TRY(Inputs::open(setup, reader->plan_, reader->counts_));
   const std::vector<Ring> rings = reader->inputs_.rings();
   reader->engine_ = make_cpu_engine({reader->plan_, rings}, {setup.threads});
+  reader->engine_->load(0, Folded(reader->plan_, Precision::fp16));
   reader->frame_reader_.emplace(reader->plan_, rings, *reader->engine_,
                                 [flat = &reader->flat_](bool) { return std::span(flat, 1); });
   return reader;

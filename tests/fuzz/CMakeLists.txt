@@ -2,7 +2,7 @@ file(GLOB targets CONFIGURE_DEPENDS *target*.cpp)
 list(FILTER targets EXCLUDE REGEX _test.cpp)
 pkg_check_modules(lua REQUIRED IMPORTED_TARGET lua5.1)
 set(libraries davit_batch davit_ckpt davit_fpga_state davit_ib_qos davit_package davit_plugin_logic
-              davit_rtc_core PkgConfig::lua)
+              davit_rtc_cpu PkgConfig::lua)
 
 if(NOT DAVIT_SANITIZE MATCHES fuzzer)
   file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
@@ -11,7 +11,7 @@ if(NOT DAVIT_SANITIZE MATCHES fuzzer)
   return()
 endif()
 
-# The parsers in libraries that would bring gRPC or the control loop's engines along.
+# The parsers in libraries that would bring gRPC or MPI along.
 file(GLOB loop_files RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/rtc/io/*.cpp)
 set(parsers
   agent/link/local_server.cpp agent/settings.cpp agent/state/node_state.cpp
@@ -22,7 +22,7 @@ set(parsers
   rpc/backup_file.cpp rpc/database_schema.cpp rpc/identity.cpp rpc/pki.cpp rpc/settings.cpp
   ${loop_files} sim/image_builder.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
-pkg_check_modules(fits REQUIRED IMPORTED_TARGET cfitsio)
+pkg_check_modules(fits REQUIRED IMPORTED_TARGET cfitsio libisal openblas)
 davit_library(davit_loose_parsers
   SOURCES ${parsers}
   LINK ${libraries} SQLiteCpp PkgConfig::fits xrt_headers)

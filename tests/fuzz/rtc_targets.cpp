@@ -1,5 +1,10 @@
+#include <isa-l/crc64.h>
+
 #include "rtc/check/synthetic.h"
+#include "rtc/core/compress.h"
 #include "rtc/core/frame_reader.h"
+#include "rtc/cpu/cpu_engine.h"
+#include "rtc/io/pack_file.h"
 #include "rtc/io/ring_file.h"
 #include "rtc/io/setup.h"
 #include "rtc/io/udp.h"
@@ -120,6 +125,49 @@ bool run_ring(const std::string& input) {
   return whole;
 }
 
+const rtc::Model& packed_model() {
+  static const rtc::Model model =
+      rtc::synthetic_model({.slopes = 40, .actuators = 20, .pixels = 2, .blocks = 2});
+  return model;
+}
+
+// A dense one, and one with a tile of rank 1.
+Strings matrix_pack_seeds() {
+  const rtc::Model& model = packed_model();
+  const rtc::Plan plan(model);
+  const rtc::Matrices matrices = rtc::tiled_matrices(model, 1);
+  const rtc::Folded exact = fold(model, plan, matrices, rtc::Precision::fp32);
+  const Path path = put("matrices.pack", "");
+  Strings seeds;
+  for (const rtc::Folded& folded :
+       {fold(model, plan, matrices, rtc::Precision::int8),
+        compress(exact, {model, plan, matrices.interaction}, rtc::Precision::int8, 0.1).folded}) {
+    rtc::PackWriter writer = must(rtc::PackWriter::create(path));
+    must(writer.append(model, {}, folded));
+    must(writer.commit());
+    seeds.push_back(must(read_file(path)));
+  }
+  return seeds;
+}
+
+// The checksum is made right, so that changes reach the tables.
+bool run_matrix_pack(const std::string& input) {
+  static const rtc::Plan plan(packed_model());
+  std::string file = input;
+  if (file.size() > 16) {
+    const auto* checked = reinterpret_cast<const unsigned char*>(&file[16]);
+    file.replace(8, 8, test::plain_bytes(crc64_ecma_refl(0, checked, file.size() - 16)));
+  }
+  const auto folded = read_pack(put("matrices.pack", file), packed_model(), plan, {});
+  if (!accepted(folded)) return false;
+  static const rtc::LocalRings rings(packed_model(), plan);
+  const auto engine = rtc::make_cpu_engine({plan, rings.rings()});
+  engine->load(0, *folded);
+  engine->begin(0, packed_model().mirror.safe);
+  engine->advance(0, plan.block_count());
+  return engine->finish();
+}
+
 Strings loop_seeds() {
   const Path folder = put("loop/loop.toml", "").parent_path();
   const std::vector<float> ones(64, 1);
@@ -166,6 +214,7 @@ bool run_loop(const std::string& input) {
 Targets rtc_targets() {
   return {{"rtc_packets", packet_seeds, run_packets},
           {"rtc_ring", ring_seeds, run_ring},
+          {"rtc_pack", matrix_pack_seeds, run_matrix_pack},
           {"loop_toml", loop_seeds, run_loop}};
 }
 

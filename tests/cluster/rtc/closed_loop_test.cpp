@@ -1,8 +1,10 @@
 // These need no cluster. They are here because they are too long to repeat under a sanitizer.
 #include "rtc/check/reference.h"
 #include "rtc/check/synthetic.h"
+#include "rtc/core/compress.h"
 #include "rtc/core/matrix_checks.h"
 #include "rtc/io/telemetry_file.h"
+#include "sim/rtc/large_telescope.h"
 #include "tests/unit/rtc/pipeline.h"
 
 namespace davit::rtc {
@@ -32,7 +34,9 @@ void expect_agreement_in_closed_loop(double unit) {
   model.sensors[1].reference = synthetic_model({160, 1}).sensors[0].reference;
   Matrices matrices = true_matrices(optics);
   for (float& value : matrices.reconstructor.values) value *= static_cast<float>(unit);
-  for (float& value : matrices.interaction.values) value /= static_cast<float>(unit);
+  Matrix d = optics.interaction();
+  for (float& value : d.values) value /= static_cast<float>(unit);
+  matrices.interaction = d;
   ASSERT_EQ(check_matrices(model, matrices), Fault());
 
   Reference reference(model);
@@ -85,6 +89,38 @@ TEST(RtcClosedLoop, Int8LeavesUnderOnePerCentMoreThanFp32) {
   for (const LawKind law : {LawKind::pseudo_open_loop, LawKind::integrator}) {
     EXPECT_LT(residual_of(Precision::int8, law, 0), 1.01 * residual_of(Precision::fp32, law, 0));
   }
+}
+
+TEST(RtcClosedLoop, CompressedMatricesAreAThirdOfTheSizeAndLeaveUnderOnePerCentMore) {
+  sim::LargeTelescope telescope(sim::TelescopeDesign::one_mirror(40));
+  telescope.record_sky(100);
+  Model model = synthetic_model(
+      {.slopes = telescope.slopes(), .actuators = telescope.actuators(), .pixels = 2, .grid = 40});
+  const Matrix mask = telescope.mask();
+  model.sensors[0].valid.assign(mask.values.begin(), mask.values.end());
+  const Plan plan(model);
+  const Matrix d = telescope.interaction();
+  const Matrices matrices{test::must(reconstructor_for(d, 3e-3)), d};
+  const auto residual = [&](const Folded& folded) {
+    Law law(model);
+    double sum = 0;
+    for (int frame = 0; frame < 100; ++frame) {
+      const std::span<const float> shape = law.prepare(folded.terms, 0.5);
+      if (frame >= 30) sum += telescope.variance(frame, shape);
+      const std::vector<float> slopes = telescope.measure(frame, shape);
+      std::vector<double> by_column(slopes.size());
+      std::ranges::transform(plan.slope_of, by_column.begin(), [&](int at) { return slopes[at]; });
+      const auto sums = folded.times(by_column, std::vector<double>(shape.begin(), shape.end()));
+      EXPECT_TRUE(law.close(std::vector<float>(sums.begin(), sums.end())));
+    }
+    return std::sqrt(sum / 70);
+  };
+  const Folded exact = fold(model, plan, matrices, Precision::fp32);
+  const Neighbours neighbours(model, plan, matrices.interaction);
+  const Folded small = compress(exact, neighbours, Precision::int8, 0.01).folded;
+  EXPECT_LT(small.bytes(), Folded(plan, Precision::int8).bytes() / 3);
+  EXPECT_LT(residual(exact), 0.1);  // Micrometres, of about 1 in open loop.
+  EXPECT_LT(residual(small), 1.01 * residual(exact));
 }
 
 TEST(RtcClosedLoop, ThePapersLawIsStableAtADelayThatAnIntegratorIsNot) {

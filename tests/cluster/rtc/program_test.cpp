@@ -113,6 +113,14 @@ TEST_F(RtcBench, ReplayGivesTheSameOnThreeRanksAndNeverFallsBackFromCuda) {
   EXPECT_THAT(refused("replay loop --gain 2 --out out", 2), HasSubstr("--gain"));
 }
 
+TEST_F(RtcBench, BenchTimesALoopsOwnPack) {
+  const Telescope telescope(scratch / "loop", 1, {});
+  json("pack loop --precision int8 --out R.pack");
+  const Json result = json("bench loop --reconstructor R.pack --frames 20 --rate 200");
+  EXPECT_NEAR(result["matrix_bytes"], 97 * (160 + 97), 2000);
+  EXPECT_THAT(refused("bench --reconstructor R.pack"), HasSubstr("needs the folder"));
+}
+
 TEST_F(RtcBench, SizeAndBenchReport) {
   EXPECT_EQ(json("size")[0]["fp32"], 29);
   EXPECT_EQ(json("size --bandwidth 3000")[0]["folded_fp16"], 1);
@@ -222,7 +230,7 @@ TEST_F(RtcBench, ALoopIsSteeredAndKeepsItsMatricesWhenNewOnesAreWrong) {
   EXPECT_EQ(telescope.observe(20), commands);
 
   const Json before = json("status loop");
-  json("pack loop --out R.pack");
+  EXPECT_EQ(json("pack loop --error 0.01 --out R.pack")["tiles"]["empty"], 0);
   EXPECT_THAT(refused("pack loop --out loop/R.fits"), HasSubstr("is no pack"));
   auto loaded = std::async(std::launch::async, [&] { return json("load --reconstructor R.pack"); });
   while (loaded.wait_for(0s) != std::future_status::ready) telescope.observe(1);
@@ -230,6 +238,10 @@ TEST_F(RtcBench, ALoopIsSteeredAndKeepsItsMatricesWhenNewOnesAreWrong) {
   EXPECT_EQ(after["matrices"], 2);
   EXPECT_EQ(after["missed"], before["missed"]);
   EXPECT_EQ(after["state"], "closed");
+  std::filesystem::resize_file(scratch / "R.pack", 1000);
+  EXPECT_THAT(refused("load"), HasSubstr("cut short or damaged"));
+  telescope.observe(5);
+  EXPECT_TRUE(telescope.closed());
 
   ::kill(pid("main"), SIGTERM);
   telescope.await_safe();

@@ -5,6 +5,7 @@
 #include "rtc/check/reference.h"
 #include "rtc/check/timing.h"
 #include "rtc/core/light_meter.h"
+#include "rtc/cpu/kernels.h"
 #include "rtc/live/engines.h"
 #include "tests/support/scratch.h"
 #include "tests/unit/rtc/pipeline.h"
@@ -17,8 +18,9 @@ constexpr Precision kPrecisions[] = {Precision::fp32, Precision::fp16, Precision
 
 EngineMaker cpu(int threads = 1) { return engine_maker(EngineKind::cpu, {threads}); }
 
-std::vector<float> checked(const EngineMaker& make, const Dimensions& size, Precision precision) {
-  const EngineCheck check = check_engine(make, size, precision);
+std::vector<float> checked(const EngineMaker& make, const Dimensions& size, Precision precision,
+                           std::optional<int> compressed_bank = {}) {
+  const EngineCheck check = check_engine(make, size, precision, compressed_bank);
   EXPECT_EQ(check.fault, Fault()) << size.slopes << " x " << size.actuators << " in "
                                   << precision_name(precision) << ": slopes " << check.slope_error
                                   << ", commands " << check.command_error;
@@ -38,8 +40,28 @@ TEST(RtcEngine, EveryInstructionSetOfThisCpuMatchesFloat64) {
     SCOPED_TRACE(hwy::TargetName(target));
     hwy::SetSupportedTargetsForTest(target);
     for (const Precision precision : kPrecisions) checked(cpu(), kOddSizes[2], precision);
+    checked(cpu(), kTiledSizes[1], Precision::int8, 0);
   }
   hwy::SetSupportedTargetsForTest(0);
+}
+
+TEST(RtcEngine, HowTheCpuReadsAMatrixChangesNoBit) {
+  const Plan plan(synthetic_model({.slopes = 46, .actuators = 23 * kPanelRows}));
+  const std::vector<float>& x = plan.calibration.reference;
+  for (const Precision precision : kPrecisions) {
+    const Packed r = synthetic_folded(plan, precision).reconstructor;
+    for (std::size_t i = 0; i < r.strip_scales.size(); i += 7) r.strip_scales[i] *= 2;
+    const auto product = [&](Sweep sweep) {
+      std::vector<float> sums(r.rows);
+      multiply_panels(r, {0, 23}, sweep, plan.edges, x.data(), sums.data());
+      return sums;
+    };
+    EXPECT_THAT(product(Sweep::cached),
+                testing::Pointwise(testing::DoubleNear(1e-9),
+                                   r.times(std::vector<double>(x.begin(), x.end()))));
+    EXPECT_EQ(product(Sweep::few_streams), product(Sweep::cached));
+    EXPECT_EQ(product(Sweep::many_streams), product(Sweep::cached));
+  }
 }
 
 TEST(RtcEngine, TheGpuKernelsMatchFloat64WithTheSameBitsHoweverTheyAreLaunched) {
@@ -51,6 +73,19 @@ TEST(RtcEngine, TheGpuKernelsMatchFloat64WithTheSameBitsHoweverTheyAreLaunched) 
       const int groups = precision == Precision::fp32 ? 5 : 15;
       EXPECT_EQ(checked(test::gpu_on_threads(Mode::resident, groups), size, precision), plain);
     }
+  }
+}
+
+TEST(RtcEngine, BothEnginesRunTilesOfEveryFormAndSwapThemWithDenseMatrices) {
+  using gpu::Mode;
+  // Banks 0 and 1 have the two laws by turns, as the number of sensors has it.
+  for (const auto& [precision, size, bank] : {std::tuple(Precision::fp32, kTiledSizes[0], 0),
+                                              {Precision::fp16, kTiledSizes[1], 1},
+                                              {Precision::int8, kTiledSizes[0], 0},
+                                              {Precision::int8, kTiledSizes[0], 1}}) {
+    EXPECT_EQ(checked(cpu(1), size, precision, bank), checked(cpu(3), size, precision, bank));
+    EXPECT_EQ(checked(test::gpu_on_threads(Mode::resident, 9), size, precision, bank),
+              checked(test::gpu_on_threads(Mode::plain, 0), size, precision, bank));
   }
 }
 

@@ -3,7 +3,6 @@
 #include "rtc/check/synthetic.h"
 #include "rtc/core/matrix_checks.h"
 #include "rtc/io/matrix_files.h"
-#include "rtc/io/pack_file.h"
 #include "rtc/live/preparation.h"
 #include "sim/rtc/rig.h"
 #include "tests/unit/rtc/pipeline.h"
@@ -38,10 +37,17 @@ TEST(RtcMatrices, WrongOnesAreRefusedWithTheCause) {
   EXPECT_THAT(refusal(scaled({7, 8}, {0, 400}, -1)), HasSubstr("sign for actuator 7"));
   EXPECT_THAT(refusal(scaled({0, 20}, {0, 400}, 1e6)), HasSubstr("same units"));
   EXPECT_EQ(refusal(scaled({3, 4}, {5, 6}, NAN)), "R is not finite in row 3, column 5");
-  EXPECT_EQ(refusal([](Matrices& both) { both.reconstructor = both.interaction; }),
+  EXPECT_EQ(refusal([](Matrices& both) { both.reconstructor = *both.interaction.dense(); }),
             "R is 400 x 20, but must be 20 x 400 (actuators x slopes); transpose it");
   EXPECT_THAT(refusal([](Matrices& both) { both.interaction = Matrix(400, 21); }),
               HasSubstr("D is 400 x 21, but must be 400 x 20"));
+  for (const float others : {0.0F, 1.0F}) {
+    Matrix d(400, 20);
+    std::ranges::fill(d.values, others);
+    d[390][7] = INFINITY;
+    EXPECT_EQ(refusal([&](Matrices& both) { both.interaction = d; }),
+              "D is not finite in row 390, column 7");
+  }
 }
 
 TEST(RtcMatrices, OnlyAnIntegratorMakesUpForAWeakReconstructor) {
@@ -65,11 +71,15 @@ TEST(RtcMatrices, ASparseInteractionGivesTheSameFeedbackAsADenseOne) {
   const Model model = synthetic_model({200, 77, 2});
   Matrices sparse = synthetic_matrices(model, 1);
   Matrices dense = sparse;
-  for (std::size_t at = 0; at < sparse.interaction.values.size(); ++at) {
-    if (at % 31 == 0) continue;
-    sparse.interaction.values[at] = 0;
-    dense.interaction.values[at] = 1e-30F;
-  }
+  const auto thinned = [d = *dense.interaction.dense()](float rest) {
+    Matrix thin = d;
+    for (std::size_t at = 0; at < thin.values.size(); ++at) {
+      if (at % 31 != 0) thin.values[at] = rest;
+    }
+    return thin;
+  };
+  sparse.interaction = thinned(0);
+  dense.interaction = thinned(1e-30F);
   const Plan plan(model, {1, 2});
   const std::vector<double> ones(plan.feedback.size(), 1);
   const auto no_product = [](int, int, int, const double*, const double*, double*) {
@@ -78,6 +88,10 @@ TEST(RtcMatrices, ASparseInteractionGivesTheSameFeedbackAsADenseOne) {
   EXPECT_THAT(fold(model, plan, sparse, Precision::fp32, no_product).feedback.times(ones),
               testing::Pointwise(testing::DoubleNear(1e-12),
                                  fold(model, plan, dense, Precision::fp32).feedback.times(ones)));
+  EXPECT_THAT(fold(model, plan, sparse, Precision::fp32).terms.diagonal,
+              testing::Pointwise(testing::DoubleNear(1e-12),
+                                 fold(model, plan, dense, Precision::fp32).terms.diagonal));
+  EXPECT_NEAR(strength_of(sparse), strength_of(dense), 1e-12);
 }
 
 class RtcMatrixFiles : public testing::Test {
@@ -86,7 +100,7 @@ class RtcMatrixFiles : public testing::Test {
     must(sim::write_folder(scratch.path(), optics));
     setup = must(rtc::Setup::load(scratch.path()));
     must(write_matrix(setup.matrices.reconstructor, right.reconstructor));
-    must(write_matrix(setup.matrices.interaction, right.interaction));
+    must(write_matrix(setup.matrices.interaction, true_d));
   }
 
   Result<Folded> prepared() const {
@@ -96,6 +110,7 @@ class RtcMatrixFiles : public testing::Test {
   test::Scratch scratch;
   const sim::Optics optics{{Alignment{}}};
   const Matrices right = true_matrices(optics);
+  const Matrix true_d = optics.interaction();
   rtc::Setup setup;
 };
 
@@ -120,7 +135,7 @@ TEST_F(RtcMatrixFiles, AnIntegratorsGainIsLimitedByTheDelay) {
 
 TEST_F(RtcMatrixFiles, APrecisionTooCoarseForTheMatricesIsRefused) {
   // Two actuators that the sensor can hardly tell apart.
-  Matrix twins = right.interaction;
+  Matrix twins = true_d;
   for (int slope = 0; slope < twins.rows; ++slope)
     twins[slope][41] = twins[slope][40] + 3e-5F * twins[slope][41];
   must(write_matrix(setup.matrices.interaction, twins));
@@ -128,6 +143,11 @@ TEST_F(RtcMatrixFiles, APrecisionTooCoarseForTheMatricesIsRefused) {
   EXPECT_THAT(error_of(prepared()), HasSubstr("in fp16 the loop would be unstable"));
   setup.precision = Precision::fp32;
   EXPECT_EQ(error_of(prepared()), "(no error)");
+}
+
+TEST_F(RtcMatrixFiles, AnErrorTooLargeForTheMatricesIsRefused) {
+  EXPECT_THAT(error_of(pack(setup, {.error = 0.5}, scratch / "pack")), HasSubstr("lower --error"));
+  EXPECT_FALSE(path_exists(scratch / "pack"));
 }
 
 TEST_F(RtcMatrixFiles, EachModeGetsItsGainAndTheRestKeepTheirs) {
@@ -156,7 +176,7 @@ TEST_F(RtcMatrixFiles, APackGivesEachRankTheBitsThatItWouldHaveFolded) {
   setup.precision = Precision::int8;
   must(write_matrix(setup.matrices.reconstructor, true_matrices(two).reconstructor));
   must(write_matrix(setup.matrices.interaction, two.interaction()));
-  must(pack(setup, 2, scratch / "pack"));
+  must(pack(setup, {.ranks = 2}, scratch / "pack"));
   const auto from = [&](const Path& file, Shard rank) {
     return prepare(setup, rank, {{file, setup.matrices.interaction}, setup.model.sensors}, 1);
   };
@@ -172,27 +192,8 @@ TEST_F(RtcMatrixFiles, APackGivesEachRankTheBitsThatItWouldHaveFolded) {
   EXPECT_THAT(error_of(from(scratch / "pack", {0, 2})), HasSubstr("packed in int8"));
   setup.model.sensors[1].reference[0] = 1;
   EXPECT_THAT(error_of(from(scratch / "pack", {0, 2})), HasSubstr("packed for another"));
-}
-
-// The sample has R = -I / 2 for four subapertures and eight actuators, as an integrator in int8.
-TEST(RtcPack, VersionOneStillReadsAndNoChangeToItGoesUnnoticed) {
-  const Model model = synthetic_model({.slopes = 8, .actuators = 8, .grid = 2});
-  const Plan plan(model);
-  const Path sample = test::source_dir() / "tests/unit/rtc/formats/1/matrices.pack";
-  const Folded folded = must(read_pack(sample, model, plan, {}));
-  EXPECT_EQ(folded.terms.law, LawKind::integrator);
-  EXPECT_NEAR(folded.terms.strength, 0.5, 1e-9);
-  EXPECT_NEAR(folded.reconstructor.times(std::vector<double>{1, 2, 3, 4, 5, 6, 7, 8})[5], -2, 1e-6);
-
-  const test::Scratch scratch;
-  const std::string whole = must(read_file(sample));
-  for (std::size_t at = 0; at < whole.size(); at += 5) {
-    std::string changed = whole;
-    ++changed[at];
-    EXPECT_FALSE(read_pack(scratch.write("pack", changed), model, plan, {})) << at;
-  }
-  EXPECT_THAT(error_of(read_pack(scratch.write("pack", whole.substr(0, 300)), model, plan, {})),
-              HasSubstr("cut short"));
+  setup.matrices.reconstructor = scratch / "pack";
+  EXPECT_THAT(error_of(pack(setup, {}, scratch / "again")), HasSubstr("is a pack already"));
 }
 
 TEST_F(RtcMatrixFiles, ACubeOfSlopeMapsIsAMatrix) {
@@ -204,18 +205,18 @@ TEST_F(RtcMatrixFiles, ACubeOfSlopeMapsIsAMatrix) {
     for (int j = 0; j < 160; ++j) {
       const int cell = cells[j % 80];
       beside[layers[i] * 200 + cell / 10 * 20 + cell % 10 + j / 80 * 10] =
-          above[i * 200 + j / 80 * 100 + cell] = right.interaction[j][i];
+          above[i * 200 + j / 80 * 100 + cell] = true_d[j][i];
     }
   }
   const auto read = [&](const Extents& extents, std::span<const float> values) {
     must(write_fits(scratch / "cube.fits", extents, values));
     return read_interaction(setup, scratch / "cube.fits");
   };
-  // CFITSIO reads subnormal values as 0.
-  const auto is_d = testing::Pointwise(testing::FloatNear(1e-37F), right.interaction.values);
+  // Subnormal values are read as 0.
+  const auto is_d = testing::Pointwise(testing::FloatNear(1e-37F), true_d.values);
   EXPECT_THAT(must(read({121, 10, 20}, beside)).values, is_d);
   EXPECT_THAT(must(read({97, 20, 10}, above)).values, is_d);
-  EXPECT_THAT(must(read({1, 160, 97}, right.interaction.values)).values, is_d);
+  EXPECT_THAT(must(read({1, 160, 97}, true_d.values)).values, is_d);
   EXPECT_THAT(error_of(read({97, 8, 25}, above)), HasSubstr("x beside or above y"));
 }
 
@@ -224,7 +225,7 @@ TEST_F(RtcMatrixFiles, ASmallerMaskFitsARunningLoopAndALargerOneDoesNot) {
   fewer.valid[places_in(mask_of(fewer))[0]] = 0;
   fewer.reference.assign(158, 0.25F);
   Matrix d(158, 97);
-  for (int j = 0; j < 158; ++j) std::copy_n(right.interaction[j + 1 + j / 79], 97, d[j]);
+  for (int j = 0; j < 158; ++j) std::copy_n(true_d[j + 1 + j / 79], 97, d[j]);
   const Matrix r = must(reconstructor_for(d, 0.03));
   must(write_matrix(setup.matrices.interaction, d));
   must(write_matrix(setup.matrices.reconstructor, r));

@@ -30,7 +30,10 @@ struct ThreadGroup {
     std::memcpy(&value, at, sizeof value);
     return value;
   }
-  static float shared(const float* at) { return *at; }
+  template <class T>
+  static T shared(const T* at) {
+    return fresh(at);
+  }
 
   using Eight = std::array<float, rtc::gpu::kRowsEach>;
   template <class T>
