@@ -36,7 +36,9 @@ inline Half to_half(float value) {
   const std::uint32_t subnormal =
       std::bit_cast<std::uint32_t>(std::bit_cast<float>(size) + 0.5F) & 0x7ff;
   const std::uint32_t normal = (size - (112U << 23) + 0xfff + (size >> 13 & 1)) >> 13;
-  return static_cast<Half>(sign | (size < 113U << 23 ? subnormal : normal));
+  // A mask and no branch, so that loops of this vectorise.
+  const std::uint32_t small = -static_cast<std::uint32_t>(size < 113U << 23);
+  return static_cast<Half>(sign | (subnormal & small) | (normal & ~small));
 }
 
 inline float to_float(Half half) {

@@ -39,7 +39,7 @@ Matrix dense_product(const Matrix& r, const Matrix& d, Range rows, Range columns
 }
 
 // Folds one rank's matrices panel by panel, so that R is read from memory once. E is a small
-// difference of large sums, so it is summed in double and from the unrounded R.
+// difference of large sums, so it is made from the unrounded R.
 class PanelFolder {
  public:
   PanelFolder(const Model& model, const Plan& plan, const Matrices& matrices, Product product,
@@ -52,7 +52,7 @@ class PanelFolder {
         in_order_(out.feedback.columns) {
     std::iota(in_order_.begin(), in_order_.end(), 0);
     if (feeds_back() && matrices.interaction.dense() == nullptr)
-      sparse_ = matrices.interaction.by_columns(plan.feedback);
+      sparse_.emplace(matrices.interaction.by_columns(plan.feedback), out.feedback.precision);
   }
 
   int pieces() const { return (plan_.actuators + kPiece - 1) / kPiece; }
@@ -76,7 +76,7 @@ class PanelFolder {
         out_.reconstructor.set_panel(panel, folded.as<float>(), plan_.slope_of);
         if (!feeds_back()) continue;
         if (sparse_) {
-          negated_product(given.as<float>(), *sparse_, feedback.as<float>());
+          sparse_->write_negated(given.as<float>(), feedback.as<float>());
         } else {
           copy_panel(dense, panel - rows.first / kPanelRows, feedback.as<float>());
         }
@@ -107,7 +107,7 @@ class PanelFolder {
   Folded& out_;
   Registration registration_;
   std::vector<int> in_order_;
-  std::optional<SparseLines> sparse_;
+  std::optional<SparseProduct> sparse_;
 };
 
 }  // namespace

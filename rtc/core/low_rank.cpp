@@ -9,7 +9,7 @@
 namespace davit::rtc {
 namespace {
 
-// More steps of the power method change a pack's size by under 1%.
+// Of the power method. What a rank misses is left for the next, so it need not converge.
 constexpr int kPowerSteps = 3;
 
 DAVIT_INLINE float dot(const float* a, const float* b) {

@@ -121,7 +121,28 @@ double spectral_radius(int size, bool (*enough)(double before, double growth), c
   return std::sqrt(before * growth);
 }
 
-Fault check_strength(const Matrices& matrices) {
+// A few strong modes take some steps to show among many weak ones.
+bool is_steady(double before, double growth) {
+  return before > kLeastStrength && std::abs(growth - before) < 3e-4;
+}
+
+// E is rounded, so this can only clear matrices that are well inside the limits.
+bool is_clearly_right(const Folded& folded) {
+  const Packed& e = folded.feedback;
+  if (e.columns != e.rows || e.compressed()) return false;
+  const double strength = spectral_radius(e.rows, is_steady, [&](const std::vector<double>& x) {
+    std::vector<double> negated = e.times(x);
+    negated.resize(x.size());
+    for (std::size_t i = 0; i < x.size(); ++i) negated[i] += (1 - folded.terms.diagonal[i]) * x[i];
+    return negated;
+  });
+  return strength > 0.98 && strength < 1.5;
+}
+
+}  // namespace
+
+Fault check_strength(const Matrices& matrices, const Folded* folded) {
+  if (folded != nullptr && is_clearly_right(*folded)) return {};
   const double strength = strength_of(matrices);
   const std::string found = "the strongest mode of R*D is -" + three_digits(strength) + ", not -1";
   const std::string units = "; are R and D in the same units?";
@@ -134,9 +155,12 @@ Fault check_strength(const Matrices& matrices) {
          "take any gain out of R, or set law = \"integrator\"";
 }
 
-}  // namespace
-
 Fault check_matrices(const Model& model, const Matrices& matrices) {
+  const Fault fault = check_values(model, matrices);
+  return fault ? fault : check_strength(matrices);
+}
+
+Fault check_values(const Model& model, const Matrices& matrices) {
   const int actuators = model.mirror.actuators();
   const Matrix& r = matrices.reconstructor;
   const Interaction& d = matrices.interaction;
@@ -148,16 +172,11 @@ Fault check_matrices(const Model& model, const Matrices& matrices) {
                         "slopes x actuators");
   }
   if (!fault) fault = check_finite(d);
-  if (!fault) fault = check_sign(model, matrices);
-  return fault ? fault : check_strength(matrices);
+  return fault ? fault : check_sign(model, matrices);
 }
 
 double strength_of(const Matrices& matrices) {
-  // A few strong modes take some steps to show among many weak ones.
-  const auto steady = [](double before, double growth) {
-    return before > kLeastStrength && std::abs(growth - before) < 3e-4;
-  };
-  return spectral_radius(matrices.reconstructor.rows, steady, [&](const std::vector<double>& x) {
+  return spectral_radius(matrices.reconstructor.rows, is_steady, [&](const std::vector<double>& x) {
     return matrix_times(matrices.reconstructor, matrices.interaction.times(x));
   });
 }

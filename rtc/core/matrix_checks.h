@@ -7,6 +7,9 @@ namespace davit::rtc {
 
 // Their shapes, that they are finite, their sign, and their strength for their law.
 Fault check_matrices(const Model& model, const Matrices& matrices);
+// The same in two parts. Where `folded` has all of E, that is read in place of the larger R.
+Fault check_values(const Model& model, const Matrices& matrices);
+Fault check_strength(const Matrices& matrices, const Folded* folded = nullptr);
 
 // The share that one step at full gain takes out of the best corrected mode: the spectral radius of
 // R D.

@@ -82,28 +82,55 @@ DAVIT_WIDEST void transpose_panel(const float* rows, std::size_t pitch, std::siz
   }
 }
 
-DAVIT_INLINE void add_entry(Doubles8* sums, const float* panel, SparseLines::Entry entry) {
+using Entry = SparseLines::Entry;
+
+DAVIT_INLINE void add_entry(Doubles8 (&sums)[4], const float* panel, Entry entry) {
   const double value = entry.value;
   const Doubles8 factor{value, value, value, value, value, value, value, value};
 #pragma GCC unroll 4
-  for (int i = 0; i < kPanelRows / 8; ++i)
+  for (int i = 0; i < 4; ++i)
     add_product(sums[i], panel + std::size_t(entry.index) * kPanelRows + 8 * i, factor);
 }
 
-DAVIT_WIDEST void negated_column(const float* panel, const SparseLines::Entry* entries,
-                                 std::size_t count, float* out) {
-  // Two sets of sums, so that no addition waits for the one before.
-  Doubles8 even[kPanelRows / 8]{};
-  Doubles8 odd[kPanelRows / 8]{};
-  for (std::size_t at = 1; at < count; at += 2) {
-    add_entry(even, panel, entries[at - 1]);
-    add_entry(odd, panel, entries[at]);
-  }
-  if (count % 2 != 0) add_entry(even, panel, entries[count - 1]);
+DAVIT_INLINE void add_entry(Floats16 (&sums)[2], const float* panel, Entry entry) {
+  const float* column = panel + std::size_t(entry.index) * kPanelRows;
+  add_product(sums[0], column, entry.value);
+  add_product(sums[1], column + 16, entry.value);
+}
+
+template <class Vector, class Number>
+DAVIT_INLINE void subtract_column(const float* panel, std::span<const Entry> entries, float* out) {
+  constexpr int kVectors = kPanelRows * sizeof(Number) / sizeof(Vector);
+  // Several sets of sums, so that no addition waits for the one before.
+  constexpr int kSets = 8 / kVectors;
+  Vector sums[kSets][kVectors]{};
+  const Entry* next = entries.data();
+  for (std::size_t turn = entries.size() / kSets; turn > 0; --turn) {
+    __builtin_prefetch(next + 1024);
 #pragma GCC unroll 4
-  for (int i = 0; i < kPanelRows / 8; ++i) {
-    const Floats8 sums = __builtin_convertvector(-(even[i] + odd[i]), Floats8);
-    std::memcpy(out + 8 * i, &sums, sizeof sums);
+    for (int set = 0; set < kSets; ++set) add_entry(sums[set], panel, *next++);
+  }
+  for (const Entry entry : entries.last(entries.size() % kSets)) add_entry(sums[0], panel, entry);
+  Number total[kPanelRows];
+#pragma GCC unroll 4
+  for (int i = 0; i < kVectors; ++i) {
+    Vector sum = sums[0][i];
+#pragma GCC unroll 4
+    for (int set = 1; set < kSets; ++set) sum += sums[set][i];
+    std::memcpy(total + i * (kPanelRows / kVectors), &sum, sizeof sum);
+  }
+  for (const Number sum : total) *out++ -= static_cast<float>(sum);
+}
+
+DAVIT_WIDEST void subtract_columns(const float* panel, const SparseLines& columns, bool in_double,
+                                   float* out) {
+  for (int column = 0; column + 1 < std::ssize(columns.starts); ++column, out += kPanelRows) {
+    if (columns[column].empty()) continue;
+    if (in_double) {
+      subtract_column<Doubles8, double>(panel, columns[column], out);
+    } else {
+      subtract_column<Floats16, float>(panel, columns[column], out);
+    }
   }
 }
 
@@ -149,9 +176,21 @@ void copy_panel(const Matrix& matrix, int panel, float* out) {
   }
 }
 
-void negated_product(const float* panel, const SparseLines& columns, float* out) {
-  for (int column = 0; column + 1 < std::ssize(columns.starts); ++column, out += kPanelRows)
-    negated_column(panel, columns[column].data(), columns[column].size(), out);
+SparseProduct::SparseProduct(const SparseLines& columns, Precision precision)
+    : in_double_(precision == Precision::fp32) {
+  const auto run_of = [&](Entry entry) { return in_double_ ? 0 : entry.index / 4096; };
+  runs_.resize(1);
+  for (const Entry entry : columns.entries)
+    runs_.resize(std::max<std::size_t>(runs_.size(), run_of(entry) + 1));
+  for (int column = 0; column + 1 < std::ssize(columns.starts); ++column) {
+    for (const Entry entry : columns[column]) runs_[run_of(entry)].entries.push_back(entry);
+    for (SparseLines& run : runs_) run.starts.push_back(run.entries.size());
+  }
+}
+
+void SparseProduct::write_negated(const float* panel, float* out) const {
+  std::fill_n(out, (runs_[0].starts.size() - 1) * kPanelRows, 0.0F);
+  for (const SparseLines& run : runs_) subtract_columns(panel, run, in_double_, out);
 }
 
 }  // namespace davit::rtc

@@ -18,7 +18,19 @@ std::vector<double> matrix_times(const Matrix& matrix, std::span<const double> x
 // One panel's rows as [column][row in the panel], with zeros below the matrix.
 void copy_panel(const Matrix& matrix, int panel, float* out);
 
-// Such a panel times each of the sparse `columns`, negated, as a panel again. Sums are in double.
-void negated_product(const float* panel, const SparseLines& columns, float* out);
+// Multiplies such panels by the columns of a sparse matrix. Only for fp32 are the sums in double:
+// the other precisions round a thousand times more than a sum in float does.
+class SparseProduct {
+ public:
+  SparseProduct(const SparseLines& columns, Precision precision);
+  // As a panel again.
+  void write_negated(const float* panel, float* out) const;
+
+ private:
+  bool in_double_;
+  // By runs of the panel's columns that fit the L2 cache. In double there is only one, since the
+  // runs are added up in float.
+  std::vector<SparseLines> runs_;
+};
 
 }  // namespace davit::rtc

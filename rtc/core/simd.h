@@ -22,12 +22,19 @@
 namespace davit::rtc {
 
 using Floats8 = float __attribute__((vector_size(32)));
+using Floats16 = float __attribute__((vector_size(64)));
 using Doubles8 = double __attribute__((vector_size(64)));
 
 // Vectors go by reference, since the way to pass one depends on the instruction set.
 DAVIT_INLINE void add_product(Doubles8& sum, const float* at, const Doubles8& factor) {
   const Doubles8 wide{at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7]};
   sum += wide * factor;
+}
+
+DAVIT_INLINE void add_product(Floats16& sum, const float* at, float factor) {
+  Floats16 values;
+  std::memcpy(&values, at, sizeof values);
+  sum += values * factor;
 }
 
 }  // namespace davit::rtc

@@ -27,7 +27,7 @@ constexpr int prefetch_bytes(Sweep sweep) {
 }
 // So many panels are multiplied together, with their sums in registers.
 constexpr int streams_for(Sweep sweep) {
-  const int vectors = sweep == Sweep::cached ? 6 : sweep == Sweep::few_streams ? 4 : 24;
+  const int vectors = sweep == Sweep::many_streams ? 24 : 4;
   return std::max(vectors / kPanelVectors, 1);
 }
 constexpr int kSlabPrefetchBytes = 6144;

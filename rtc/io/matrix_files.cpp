@@ -188,12 +188,16 @@ Result<Matrices> read_matrices(const Setup& setup, const MatrixFiles& files) {
   matrices.reconstructor = TRY(TRY(MatrixFile::open(files.reconstructor)).read(setup));
   matrices.interaction = TRY(read_compactly(setup, files.interaction));
   matrices.law = TRY(law_for(setup, files.reconstructor));
-  if (const Fault fault = check_matrices(setup.model, matrices)) {
-    return fail(ErrorKind::invalid, "{} (R is {}, D is {})", *fault, files.reconstructor.native(),
-                files.interaction.native());
-  }
+  Fault fault = check_values(setup.model, matrices);
+  if (!fault && matrices.law == LawKind::integrator) fault = check_strength(matrices);
+  if (fault) return refuse_matrices(*fault, files);
   if (!setup.modes.empty()) TRY(apply_modal_gains(setup, matrices.reconstructor));
   return matrices;
+}
+
+Failure refuse_matrices(const std::string& fault, const MatrixFiles& files) {
+  return fail(ErrorKind::invalid, "{} (R is {}, D is {})", fault, files.reconstructor.native(),
+              files.interaction.native());
 }
 
 FitsCard law_card(LawKind law) { return {"LAW", std::string(law_name(law)), "the control law"}; }

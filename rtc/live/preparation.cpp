@@ -62,12 +62,16 @@ Result<Matrices> read_sources(const Setup& setup, const Model& model, const Sour
   return matrices;
 }
 
-// `file` is R's.
 Result<Compressed> fold_stably(const Model& model, const Plan& plan, const Matrices& matrices,
-                               const Path& file, Precision precision, double error, int threads) {
+                               const MatrixFiles& files, Precision precision, double error,
+                               int threads) {
   Compressed result{
       fold(model, plan, matrices, error > 0 ? Precision::fp32 : precision, blas_product, threads),
       {}};
+  if (matrices.law == LawKind::pseudo_open_loop) {
+    if (const Fault fault = check_strength(matrices, &result.folded))
+      return refuse_matrices(*fault, files);
+  }
   if (error > 0) {
     const Neighbours neighbours(model, plan, matrices.interaction);
     result = compress(result.folded, neighbours, precision, error, threads);
@@ -80,7 +84,8 @@ Result<Compressed> fold_stably(const Model& model, const Plan& plan, const Matri
               "in {} the loop would be unstable: {} {} feeds {:.2g} times a command back in "
               "each frame; {}{}damp R's weakest modes, as with a larger --rcond",
               precision_name(precision), folded.compressed() ? "compressing" : "rounding",
-              file.native(), feedback, folded.compressed() ? "lower --error, or " : "",
+              files.reconstructor.native(), feedback,
+              folded.compressed() ? "lower --error, or " : "",
               precision == Precision::fp32 ? "" : "choose a finer precision, or ");
 }
 
@@ -133,7 +138,7 @@ Result<Folded> prepare(const Setup& setup, Shard rank, const Sources& sources, i
   const Path& file = sources.files.reconstructor;
   if (is_pack(file)) return read_pack_for(setup, model, plan, rank, file);
   const Matrices matrices = TRY(read_sources(setup, model, sources));
-  return TRY(fold_stably(model, plan, matrices, file, setup.precision, 0, threads)).folded;
+  return TRY(fold_stably(model, plan, matrices, sources.files, setup.precision, 0, threads)).folded;
 }
 
 Result<Terms> load_matrices(const Setup& setup, Shard rank, const Sources& sources, int threads,
@@ -156,7 +161,7 @@ Result<TileForms> pack(const Setup& setup, const PackOptions& options, const Pat
   const Matrices matrices = TRY(read_sources(setup, model, {setup.matrices, model.sensors}));
   TileForms forms;
   for (Shard rank{0, options.ranks}; rank.index < rank.count; ++rank.index) {
-    const auto [folded, own] = TRY(fold_stably(model, Plan(model, rank), matrices, file,
+    const auto [folded, own] = TRY(fold_stably(model, Plan(model, rank), matrices, setup.matrices,
                                                setup.precision, options.error, setup.threads));
     TRY(writer.append(model, rank, folded));
     forms = {forms.nothing + own.nothing, forms.low_rank + own.low_rank, forms.dense + own.dense};

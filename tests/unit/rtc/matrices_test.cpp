@@ -68,7 +68,7 @@ TEST(RtcMatrices, OnlyAnIntegratorMakesUpForAWeakReconstructor) {
 }
 
 TEST(RtcMatrices, ASparseInteractionGivesTheSameFeedbackAsADenseOne) {
-  const Model model = synthetic_model({200, 77, 2});
+  const Model model = synthetic_model({4200, 45, 2, 2});
   Matrices sparse = synthetic_matrices(model, 1);
   Matrices dense = sparse;
   const auto thinned = [d = *dense.interaction.dense()](float rest) {
@@ -91,6 +91,9 @@ TEST(RtcMatrices, ASparseInteractionGivesTheSameFeedbackAsADenseOne) {
   EXPECT_THAT(fold(model, plan, sparse, Precision::fp32).terms.diagonal,
               testing::Pointwise(testing::DoubleNear(1e-12),
                                  fold(model, plan, dense, Precision::fp32).terms.diagonal));
+  EXPECT_THAT(fold(model, plan, sparse, Precision::fp16, no_product).feedback.times(ones),
+              testing::Pointwise(testing::DoubleNear(1e-4),
+                                 fold(model, plan, dense, Precision::fp32).feedback.times(ones)));
   EXPECT_NEAR(strength_of(sparse), strength_of(dense), 1e-12);
 }
 
@@ -121,6 +124,20 @@ TEST_F(RtcMatrixFiles, TheLawIsThatOfTheSettingsOrElseOfTheHeaderOrElseThePapers
   EXPECT_EQ(must(prepared()).terms.law, LawKind::integrator);
   setup.law = LawKind::pseudo_open_loop;
   EXPECT_EQ(must(prepared()).terms.law, LawKind::pseudo_open_loop);
+}
+
+TEST_F(RtcMatrixFiles, TheStrengthIsCheckedForEitherLawAndEachRank) {
+  const auto error_with = [&](float factor, LawKind law, Shard rank) {
+    Matrices matrices = right;
+    scaled({0, 97}, {0, 160}, factor)(matrices);
+    must(write_matrix(setup.matrices.reconstructor, matrices.reconstructor, {law_card(law)}));
+    return error_of(prepare(setup, rank, {setup.matrices, setup.model.sensors}, 1));
+  };
+  for (const Shard rank : {Shard{0, 1}, Shard{1, 2}})
+    EXPECT_THAT(error_with(0.94F, LawKind::pseudo_open_loop, rank), HasSubstr("R is too weak"));
+  EXPECT_EQ(error_with(0.97F, LawKind::pseudo_open_loop, {}), "(no error)");
+  EXPECT_THAT(error_with(2.1F, LawKind::pseudo_open_loop, {}), HasSubstr("R is too strong"));
+  EXPECT_THAT(error_with(1e-3F, LawKind::integrator, {}), HasSubstr("R is too weak"));
 }
 
 TEST_F(RtcMatrixFiles, AnIntegratorsGainIsLimitedByTheDelay) {
