@@ -1,10 +1,7 @@
 #include "rtc/cpu/kernels.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <concepts>
-#include <utility>
 
 // There are arrays of vectors here, which instruction sets of unknown width cannot have.
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV | HWY_SSSE3)
@@ -356,7 +353,8 @@ float sum_floats(std::span<const float> values, int way) {
 void decode_fits_floats(std::span<float> values) { HWY_DYNAMIC_DISPATCH(decode)(values); }
 
 Sweep best_sweep(std::size_t bytes) {
-  if (std::cmp_less(bytes, ::sysconf(_SC_LEVEL3_CACHE_SIZE) / 2)) return Sweep::cached;
+  // Not by the L3 cache's size: what a host reports may be many times what one core can use.
+  if (bytes < 12 << 20) return Sweep::cached;
 #if HWY_ARCH_X86
   if (__builtin_cpu_is("intel")) return Sweep::many_streams;
 #endif

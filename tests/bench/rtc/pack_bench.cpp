@@ -84,18 +84,11 @@ Result<Folded> prepare_from(const Setup& setup, const Path& reconstructor) {
   return prepare(setup, {}, {{reconstructor, setup.matrices.interaction}, setup.model.sensors}, 1);
 }
 
-// `noise` is the RMS of that in D, as a share of D's largest value.
-Result<> measure_compression(const TelescopeDesign& design, double noise, const Path& folder,
-                             double error) {
+Result<> measure_compression(const TelescopeDesign& design, const Path& folder, double error) {
   LargeTelescope telescope(design);
   if (!path_exists(folder / "R.fits")) {
     TRY(write_sensors(folder, telescope));
-    Matrix d = telescope.interaction();
-    std::mt19937 random(1);
-    std::normal_distribution<double> spread;
-    const double sigma = noise * std::ranges::max(d.values);
-    for (float& value : d.values)
-      value += noise > 0 ? static_cast<float>(sigma * spread(random)) : 0;
+    const Matrix d = telescope.interaction();
     TRY(write_matrix(folder / "D.fits", d));
     const Matrix r =
         TRY(telescope.sensors() > 1 ? telescope.minimum_variance() : reconstructor_for(d, 3e-3));
@@ -192,15 +185,11 @@ Result<> run_pack_bench(const std::vector<std::string>& words) {
   };
   const auto folder = [&] { return std::filesystem::absolute(words[1]); };
   if (what == "tomography")
-    return measure_compression(TelescopeDesign::tomography(48), 0, folder(), number_or(0.01));
-  if (what == "mirror" || what == "noisy-mirror") {
-    return measure_compression(TelescopeDesign::one_mirror(90), what == "mirror" ? 0 : 1e-3,
-                               folder(), number_or(0.01));
-  }
+    return measure_compression(TelescopeDesign::tomography(48), folder(), number_or(0.01));
+  if (what == "mirror")
+    return measure_compression(TelescopeDesign::one_mirror(90), folder(), number_or(0.01));
   if (what == "elt") return measure_packing(folder(), static_cast<int>(number_or(3)));
-  return fail(
-      "usage: rtc-pack-bench tomography|mirror|noisy-mirror FOLDER [ERROR], or elt FOLDER "
-      "[ROUNDS]");
+  return fail("usage: rtc-pack-bench tomography|mirror FOLDER [ERROR], or elt FOLDER [ROUNDS]");
 }
 
 }  // namespace

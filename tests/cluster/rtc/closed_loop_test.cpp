@@ -1,4 +1,6 @@
 // These need no cluster. They are here because they are too long to repeat under a sanitizer.
+#include <algorithm>
+
 #include "rtc/check/reference.h"
 #include "rtc/check/synthetic.h"
 #include "rtc/core/compress.h"
