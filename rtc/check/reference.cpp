@@ -120,12 +120,11 @@ void Reference::step(const std::vector<std::vector<float>>& images, const Matric
   const auto whole = static_cast<std::size_t>(model_.delay);
   const double a = model_.delay - std::floor(model_.delay);
   std::vector<double> seen = slopes_;
-  for (int j = 0; j < std::ssize(seen) && !integrates; ++j) {
-    matrices.interaction.visit_row(j, [&](int i, double response) {
-      const double m = a * commands_[whole + 1][i] + (1 - a) * commands_[whole][i] - mirror.safe[i];
-      seen[j] -= response * m;
-    });
-  }
+  std::vector<double> m(mirror.actuators());
+  for (int i = 0; i < mirror.actuators(); ++i)
+    m[i] = a * commands_[whole + 1][i] + (1 - a) * commands_[whole][i] - mirror.safe[i];
+  for (int j = 0; j < std::ssize(seen) && !integrates; ++j)
+    matrices.interaction.visit_row(j, [&](int i, double response) { seen[j] -= response * m[i]; });
 
   const std::vector<double>& last = commands_[0];
   const double kept = (integrates ? 1 : 1 - gain) - model_.leak_of(matrices.law);

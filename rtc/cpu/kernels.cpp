@@ -149,6 +149,7 @@ template <int kVectors, class T>
 HWY_INLINE void multiply_slab_rows(const T* values, const Slab& slab, const SlabSource* sources,
                                    const float* input, float* out, bool adds) {
   constexpr int kPerLine = 64 / sizeof(T);
+  constexpr int kAhead = kSlabPrefetchBytes / sizeof(T);
   Vector sums[kVectors];
 #pragma GCC unroll 8
   for (int i = 0; i < kVectors; ++i) sums[i] = hn::Zero(Floats());
@@ -157,8 +158,7 @@ HWY_INLINE void multiply_slab_rows(const T* values, const Slab& slab, const Slab
     const Vector factor = hn::Set(Floats(), input[sources->index] * sources->scale);
 #pragma GCC unroll 8
     for (int i = 0; i < kVectors; ++i) {
-      if (i * kLanes % kPerLine == 0)
-        __builtin_prefetch(values + i * kLanes + kSlabPrefetchBytes / sizeof(T));
+      if (i * kLanes % kPerLine == 0) __builtin_prefetch(values + i * kLanes + kAhead);
       sums[i] = hn::MulAdd(widen(values + i * kLanes), factor, sums[i]);
     }
   }
@@ -266,6 +266,7 @@ void measure(const Tile& tile, const Calibration& calibration, PixelType type,
   }
 }
 
+// It prefetches `kAhead` values ahead.
 template <int kWays, int kAhead>
 float sum_streams(std::span<const float> values) {
   constexpr int kLine = 16 / kLanes;
@@ -276,7 +277,7 @@ float sum_streams(std::span<const float> values) {
 #pragma GCC unroll 12
     for (int i = 0; i < kWays; ++i) {
       const float* next = values.data() + i * length + at;
-      if (kAhead > 0) __builtin_prefetch(next + kAhead / sizeof(float));
+      if (kAhead > 0) __builtin_prefetch(next + kAhead);
 #pragma GCC unroll 16
       for (int part = 0; part < kLine; ++part)
         sum[i] = hn::Add(sum[i], widen(next + part * kLanes));
@@ -290,7 +291,7 @@ float sum_streams(std::span<const float> values) {
 
 float sum_all(std::span<const float> values, int way) {
   if (way == 0) return sum_streams<4, 0>(values);
-  return way == 1 ? sum_streams<2, 6144>(values) : sum_streams<12, 768>(values);
+  return way == 1 ? sum_streams<2, 1536>(values) : sum_streams<12, 192>(values);
 }
 
 template <class Words>

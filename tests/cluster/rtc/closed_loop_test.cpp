@@ -1,4 +1,6 @@
 // These need no cluster. They are here because they are too long to repeat under a sanitizer.
+#include <cblas.h>
+
 #include <algorithm>
 
 #include "rtc/check/reference.h"
@@ -94,6 +96,7 @@ TEST(RtcClosedLoop, Int8LeavesUnderOnePerCentMoreThanFp32) {
 }
 
 TEST(RtcClosedLoop, CompressedMatricesAreAThirdOfTheSizeAndLeaveUnderOnePerCentMore) {
+  openblas_set_num_threads(1);  // Its threads spin, which beside other tests takes far longer.
   sim::LargeTelescope telescope(sim::TelescopeDesign::one_mirror(40));
   telescope.record_sky(100);
   Model model = synthetic_model(

@@ -155,7 +155,7 @@ TEST_F(RtcBench, ALabStartsFromMilkStreamsAndCalibratesWithHadamardPatterns) {
   // The weights pull each centroid aside by about 0.01 pixel.
   const sim::Optics optics({rtc::Alignment()});
   rtc::Reference still(optics.model());
-  still.step(optics.expose(0, {}, 0), {{97, 160}, {160, 97}}, 0);
+  still.step(optics.expose(0, {}, 0), {{97, 160}, rtc::Matrix(160, 97)}, 0);
   EXPECT_THAT(values("loop/sensor0/ref_slopes.fits"),
               testing::Pointwise(testing::DoubleNear(0.003), still.slopes()));
 
