@@ -3,15 +3,9 @@
 
 #include <cstring>
 
-#ifdef __has_feature
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define DAVIT_SANITIZED
-#endif
-#endif
-
 // Compiles a function for several instruction sets, of which the loader picks one. That happens
 // before a sanitizer is ready.
-#if defined(__x86_64__) && !defined(DAVIT_SANITIZED) && !defined(__SANITIZE_THREAD__)
+#if defined(__x86_64__) && !defined(DAVIT_SANITIZED)
 #define DAVIT_WIDEST __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
 #define DAVIT_WIDEST

@@ -239,7 +239,7 @@ TEST_F(RtcBench, ALoopIsSteeredAndKeepsItsMatricesWhenNewOnesAreWrong) {
   EXPECT_EQ(after["missed"], before["missed"]);
   EXPECT_EQ(after["state"], "closed");
   std::filesystem::resize_file(scratch / "R.pack", 1000);
-  EXPECT_THAT(refused("load"), HasSubstr("cut short or damaged"));
+  EXPECT_THAT(refused("load --reconstructor R.pack"), HasSubstr("cut short or damaged"));
   telescope.observe(5);
   EXPECT_TRUE(telescope.closed());
 
