@@ -4,8 +4,8 @@
 #include <cstring>
 
 // Compiles a function for several instruction sets, of which the loader picks one. That happens
-// before a sanitizer is ready.
-#if defined(__x86_64__) && !defined(DAVIT_SANITIZED)
+// before a sanitizer is ready. Clang 19 omits inline functions that only such clones call.
+#if defined(__x86_64__) && !defined(__clang__) && !defined(DAVIT_SANITIZED)
 #define DAVIT_WIDEST __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
 #define DAVIT_WIDEST

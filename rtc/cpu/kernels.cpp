@@ -10,6 +10,14 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+// Arrays of vectors stay in registers only if their loops are unrolled. With a sanitizer's checks,
+// that would take minutes to compile.
+#ifdef DAVIT_SANITIZED
+#define DAVIT_UNROLLED
+#else
+#define DAVIT_UNROLLED _Pragma("GCC unroll 32")
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace davit::rtc::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
@@ -52,14 +60,14 @@ struct PanelSums {
   // The columns must lie in one strip.
   template <int kColumns>
   HWY_INLINE void add(int first, const float* x) {
-#pragma GCC unroll 12
+    DAVIT_UNROLLED
     for (int panel = 0; panel < kPanels; ++panel) {
       const T* strip = values + panel * apart * stride + std::size_t(first) * kPanelRows;
-#pragma GCC unroll 8
+      DAVIT_UNROLLED
       for (int i = 0; i < kPanelVectors; ++i) {
         Vector& sum = sums[panel * kPanelVectors + i];
         Vector part = kScaled ? hn::Zero(Floats()) : sum;
-#pragma GCC unroll 4
+        DAVIT_UNROLLED
         for (int column = 0; column < kColumns; ++column) {
           const int at = column * kPanelRows + i * kLanes;
           if (kAhead > 0 && at * sizeof(T) % 64 == 0) __builtin_prefetch(strip + at + kAhead);
@@ -76,14 +84,14 @@ struct PanelSums {
   }
 
   HWY_INLINE void add_stretch(int column, int end, const float* x, float* out) {
-#pragma GCC unroll 32
+    DAVIT_UNROLLED
     for (Vector& sum : sums) sum = hn::Zero(Floats());
     if constexpr (kScaled) {
       for (; column < end && column % kScaleColumns != 0; ++column) add<1>(column, x);
       for (; column + kScaleColumns <= end; column += kScaleColumns) add<kScaleColumns>(column, x);
     }
     for (; column < end; ++column) add<1>(column, x);
-#pragma GCC unroll 32
+    DAVIT_UNROLLED
     for (int i = 0; i < kPanels * kPanelVectors; ++i) {
       float* at = out + i / kPanelVectors * apart * kPanelRows + i % kPanelVectors * kLanes;
       hn::StoreU(hn::Add(widen(at), sums[i]), Floats(), at);
@@ -151,18 +159,18 @@ HWY_INLINE void multiply_slab_rows(const T* values, const Slab& slab, const Slab
   constexpr int kPerLine = 64 / sizeof(T);
   constexpr int kAhead = kSlabPrefetchBytes / sizeof(T);
   Vector sums[kVectors];
-#pragma GCC unroll 8
+  DAVIT_UNROLLED
   for (int i = 0; i < kVectors; ++i) sums[i] = hn::Zero(Floats());
   const int pitch = slab.rows;
   for (const SlabSource* end = sources + slab.columns; sources != end; ++sources, values += pitch) {
     const Vector factor = hn::Set(Floats(), input[sources->index] * sources->scale);
-#pragma GCC unroll 8
+    DAVIT_UNROLLED
     for (int i = 0; i < kVectors; ++i) {
       if (i * kLanes % kPerLine == 0) __builtin_prefetch(values + i * kLanes + kAhead);
       sums[i] = hn::MulAdd(widen(values + i * kLanes), factor, sums[i]);
     }
   }
-#pragma GCC unroll 8
+  DAVIT_UNROLLED
   for (int i = 0; i < kVectors; ++i, out += kLanes)
     hn::StoreU(adds ? hn::Add(widen(out), sums[i]) : sums[i], Floats(), out);
 }
@@ -274,11 +282,11 @@ float sum_streams(std::span<const float> values) {
   Vector sum[kWays];
   for (Vector& one : sum) one = hn::Zero(Floats());
   for (std::size_t at = 0; at < length; at += 16) {
-#pragma GCC unroll 12
+    DAVIT_UNROLLED
     for (int i = 0; i < kWays; ++i) {
       const float* next = values.data() + i * length + at;
       if (kAhead > 0) __builtin_prefetch(next + kAhead);
-#pragma GCC unroll 16
+      DAVIT_UNROLLED
       for (int part = 0; part < kLine; ++part)
         sum[i] = hn::Add(sum[i], widen(next + part * kLanes));
     }
