@@ -85,7 +85,7 @@ void limit_lanes(OpensmConf& conf, const std::vector<ConfLine>& lines) {
     }
     return otherwise;
   };
-  const int anywhere = lanes("max_op_vls", kDropLane);
+  const int anywhere = lanes("max_op_vls", conf.nvidia ? 2 : kDropLane);
   conf.most_lanes_between_switches = lanes("max_op_vls_sw", anywhere);
   conf.most_lanes = std::min(lanes("max_op_vls_ca", anywhere), conf.most_lanes_between_switches);
 }
@@ -108,14 +108,15 @@ std::vector<ConfLine> conf_lines(std::string_view text) {
   return lines;
 }
 
-OpensmConf parse_opensm_conf(std::string_view text) {
+OpensmConf parse_opensm_conf(std::string_view text, std::optional<bool> nvidia) {
   OpensmConf conf;
   const Strings names = table_key_names();
   const std::vector<ConfLine> lines = conf_lines(text);
+  conf.nvidia = nvidia.value_or(std::ranges::any_of(
+      lines, [](const ConfLine& line) { return is_switch_link_key(line.key); }));
   limit_lanes(conf, lines);
   for (const ConfLine& line : lines) {
     const bool null = line.value == "(null)";
-    conf.nvidia |= is_switch_link_key(line.key);
     if (line.key == "qos") {
       conf.enabled = line.value == "TRUE";
     } else if (line.key == "routing_engine") {

@@ -34,7 +34,8 @@ struct OpensmConf {
   std::string policy_file = "/etc/opensm/qos-policy.conf";  // Empty if opensm reads none.
   std::string partitions_file = "/etc/opensm/partitions.conf";
 };
-OpensmConf parse_opensm_conf(std::string_view text);
+// Unless `nvidia` says whose opensm reads it, its keys do.
+OpensmConf parse_opensm_conf(std::string_view text, std::optional<bool> nvidia = std::nullopt);
 // Kept apart from OpensmConf, which is sent to other hosts and printed.
 std::uint64_t management_key_in(std::string_view text);
 

@@ -87,10 +87,11 @@ Result<> Opensm::replace_conf(std::string_view text) const {
 }
 
 OpensmConf Opensm::interpret(std::string_view text) const {
-  OpensmConf conf = parse_opensm_conf(text);
-  for (const OpensmProcess& process : readers_of(conf_)) {
+  const std::vector<OpensmProcess> processes = readers_of(conf_);
+  OpensmConf conf = parse_opensm_conf(
+      text, processes.empty() ? std::nullopt : has_nvidias_keys(processes.back()));
+  for (const OpensmProcess& process : processes) {
     process.options.apply_to(conf);
-    conf.nvidia = has_nvidias_keys(process).value_or(conf.nvidia);
     std::error_code ignored;
     const Path cwd = std::filesystem::read_symlink(process.folder / "cwd", ignored);
     if (!conf.policy_file.empty()) conf.policy_file = cwd / conf.policy_file;

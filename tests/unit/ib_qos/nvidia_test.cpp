@@ -23,6 +23,13 @@ TEST(Nvidia, ItsDefaultFileHasTwoLanesAndNoMistake) {
   EXPECT_THAT(read.findings, testing::Each(Field(&ib::Finding::code, "folded")));
 }
 
+TEST(Nvidia, ItsOpensmHasTwoLanesUnlessItsFileSaysOtherwise) {
+  EXPECT_EQ(ib::parse_opensm_conf("qos TRUE\n", true).most_lanes, 2);
+  EXPECT_EQ(ib::parse_opensm_conf("max_op_vls 4\n", true).most_lanes, 8);
+  EXPECT_EQ(ib::parse_opensm_conf("qos_sw2sw_high_limit 1\n").most_lanes, 2);
+  EXPECT_EQ(ib::parse_opensm_conf("qos_sw2sw_high_limit 1\n", false).most_lanes, 15);
+}
+
 TEST(Nvidia, LinksBetweenSwitchesHaveTheirOwnTablesAndLanes) {
   const auto read = ib::explain_opensm_conf(
       "qos TRUE\nmax_op_vls 3\nmax_op_vls_ca 2\nqos_swe_vlarb_high 1:9\nqos_sw2sw_vlarb_low "
