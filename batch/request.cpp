@@ -61,6 +61,10 @@ Result<> read_pin_field(Request& request, std::string_view field) {
     request.service_level = TRY(bounded_number(key, value, 15));
   } else if (key == "class") {
     request.service_class = value;
+  } else if (key == "tos") {
+    request.tos = TRY(bounded_number(key, value, 255));
+  } else if (key == "enforced") {
+    request.enforced = true;
   } else if (key == "class_groups") {
     for (const auto& name : split(value, ","))
       request.class_groups.push_back(percent_decoded(name));

@@ -22,8 +22,10 @@ struct Request {
   Strings digests;      // The firmware's images for this board.
   std::optional<int> service_level;
   std::string service_class;
-  Strings class_groups;  // If davit.lua could not tell: the user must be in one of these.
-  std::string zone;      // Empty in a cluster that has only one.
+  std::optional<int> tos;  // Absent if it is the one that goes with the service level.
+  bool enforced = false;   // The agent must open the service level before the job starts.
+  Strings class_groups;    // If davit.lua could not tell: the user must be in one of these.
+  std::string zone;        // Empty in a cluster that has only one.
 
   // In place of `firmware`: modules, and the firmwares that offer them all.
   Strings modules;

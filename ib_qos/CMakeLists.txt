@@ -9,10 +9,12 @@ davit_library(davit_ib_qos
   LINK davit_common)
 
 davit_program(davit-fabric INTO ${DAVIT_PRIVATE_DIR} PACKAGE davit-agent
-  SOURCES fabric/change.cpp fabric/discovery.cpp fabric/mad.cpp fabric/main.cpp
-          fabric/own_ports.cpp fabric/path_queries.cpp fabric/policy_change.cpp
+  SOURCES fabric/change.cpp fabric/discovery.cpp fabric/fence.cpp fabric/mad.cpp
+          fabric/main.cpp fabric/own_ports.cpp fabric/path_queries.cpp fabric/policy_change.cpp
           fabric/port_tables.cpp
   LINK davit_ib_qos PkgConfig::rdma)
+
+add_subdirectory(preload)
 
 if(MPI_C_FOUND)
   davit_program(davit-qos-probe INTO ${DAVIT_PRIVATE_DIR} SOURCES probe_main.cpp

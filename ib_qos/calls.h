@@ -12,6 +12,8 @@ struct ClassList {
   bool checks_ports = false;
   std::optional<PortContent> adapter;  // What one node's adapter holds, if that was asked for.
   bool read_only = false;  // Whether Davit may write to no port, not even to clear a counter.
+  // The levels that nothing but jobs use. Absent while the manager cannot tell.
+  std::optional<LevelMask> closable;
   bool operator==(const ClassList&) const = default;
 };
 
@@ -21,6 +23,8 @@ struct NodePorts {
   std::vector<OwnPort> ports;
   Strings carried;
   std::map<std::string, std::string> not_carried;  // The cause, by class.
+  std::string fence_error;  // If not empty, why enforced classes cannot be opened and closed.
+  Strings fence_repairs;    // What this look found changed, and put right.
 };
 
 struct Proposal {
@@ -41,6 +45,7 @@ struct Verification {
   Strings unverified;
   Strings problems;  // Those that are not about a port.
   PathVerdict paths;
+  std::vector<OpenLevel> open;
 
   bool is_clean() const { return fabric.is_clean() && problems.empty(); }
 };

@@ -44,6 +44,12 @@ std::optional<Finding> judge_use(const SlUse& use, const Fate& fate, const Servi
     return Finding{severity, code,
                    fmt::format("{} uses SL {} ({}), {}", use.place, use.sl, use.traffic, trouble)};
   };
+  if (own != nullptr && own->enforce) {
+    return finding(Severity::error, "use_enforced",
+                   fmt::format(R"(so class "{}" is not enforced, which would cut that off; move )"
+                               "the class or that traffic to another SL",
+                               own->name));
+  }
   if (fate.silenced)
     return finding(Severity::error, "use_starved", "which these tables never send");
   if (fate.has_priority && own == nullptr) {

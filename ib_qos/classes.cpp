@@ -1,4 +1,6 @@
 #include "ib_qos/classes.h"
+
+#include "common/model/service_level.h"
 #include "ib_qos/site/own_rules.h"
 
 namespace davit::ib {
@@ -16,6 +18,16 @@ ServiceClass read_class(ConfigTable& table) {
   table.read("groups", added.groups);
   table.read("storage", added.storage);
   table.read("allow_site_traffic", added.allow_site_traffic);
+  added.tos = default_tos(added.sl);
+  table.read("tos", added.tos, 0, 255);
+  table.read("enforce", added.enforce);
+  if (added.enforce && (added.sl == 0 || added.is_default || !added.storage.empty())) {
+    table.check("enforce",
+                fail("this would cut off {}; enforce a class that only jobs use",
+                     added.sl == 0      ? "all unmarked traffic, which has SL 0"
+                     : added.is_default ? "nothing, since every SL without a class has this lane"
+                                        : "storage"));
+  }
   if (added.priority && added.share > 0) {
     table.check("share", fail("a class has either priority or a share"));
   }
@@ -44,6 +56,12 @@ Classes read_classes(ConfigTable& qos) {
     if (added.is_default && std::ranges::any_of(classes, &ServiceClass::is_default)) {
       table.check("default", fail("another class is the default already"));
     }
+    for (const ServiceClass& other : classes) {
+      if (other.sl == added.sl || other.tos >> 2 != added.tos >> 2) continue;
+      table.check("tos", fail(R"(class "{}" has DSCP {} too, so RoCE could not tell them apart; )"
+                              "give one of them another tos",
+                              other.name, added.tos >> 2));
+    }
     classes.push_back(added);
     if (!added.storage.empty()) table.check("storage", check_storage(storage_of(classes)));
     total += added.share;
@@ -59,6 +77,12 @@ Storage storage_of(const Classes& classes) {
     if (!one.storage.empty()) storage.push_back({one.name, one.sl, one.storage});
   }
   return storage;
+}
+
+LevelMask enforced_levels(const Classes& classes) {
+  LevelMask levels = 0;
+  for (const ServiceClass& one : classes) levels |= one.enforce ? level_bit(one.sl) : 0;
+  return levels;
 }
 
 std::string license_name(int sl) { return fmt::format("davit_sl_{}", sl); }

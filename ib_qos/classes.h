@@ -20,6 +20,8 @@ struct ServiceClass {
   Strings storage;  // The traffic that opensm's policy is to put in it. See StorageClass.
   bool allow_site_traffic =
       false;  // Whether the site's own rules may use it, despite its priority.
+  int tos = 0;
+  bool enforce = false;  // Whether its SL is closed to the nodes that run no job of it.
   bool operator==(const ServiceClass&) const = default;
 };
 using Classes = std::vector<ServiceClass>;
@@ -37,6 +39,7 @@ Strings licenses_for(const Classes& classes);
 Classes read_classes(ConfigTable& qos);
 
 Storage storage_of(const Classes& classes);
+LevelMask enforced_levels(const Classes& classes);
 
 // Why a port with these tables does not give `wanted` what it promises, or nothing.
 std::optional<std::string> why_not_carried(const ServiceClass& wanted, const Classes& all,

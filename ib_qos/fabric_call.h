@@ -10,6 +10,7 @@ inline constexpr std::string_view kPorts = "ports";    // Gives a list of OwnPor
 inline constexpr std::string_view kState = "state";    // Gives a ManagerState.
 inline constexpr std::string_view kSurvey = "survey";  // Gives a Survey.
 inline constexpr std::string_view kRepair = "repair";  // Gives the PortIds that it wrote.
+inline constexpr std::string_view kFence = "fence";    // Gives a list of FenceChange.
 inline constexpr std::string_view kApply = "apply";    // Gives an ApplyReport.
 inline constexpr std::string_view kResume =
     "resume";  // An ApplyReport, or null with nothing to do.

@@ -211,6 +211,10 @@ Result<Plan> make_plan(const QosPolicy& policy, const Survey& fabric) {
   const bool raw = !conf_lines(policy.raw_tables).empty();
   Plan plan = TRY(raw ? plan_raw(policy, fabric) : plan_classes(policy, fabric));
   add_forecasts(plan);
+  for (PlannedClass& one : plan.classes) {
+    const auto wish = std::ranges::find(policy.classes, one.sl, &ServiceClass::sl);
+    if (wish != policy.classes.end()) one.tos = wish->tos;
+  }
   append(plan.findings,
          check_tables(tables_of(plan.keys), plan.adapter, plan.switch_port, plan.switch_port));
   const auto unlimited = [](const ServiceClass& wish) {

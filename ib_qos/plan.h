@@ -26,6 +26,7 @@ struct PlannedClass {
   double asked_percent = 0;  // Zero for a priority class, and with raw tables.
   Forecast on_adapters;
   Forecast on_switches;
+  int tos = 0;
 };
 
 struct Plan {

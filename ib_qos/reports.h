@@ -27,6 +27,15 @@ struct FabricOrder {
       false;  // Whether the policy is to get the rules for `storage`, and no others.
   bool ask_paths = false;
   bool clear_counters = false;
+  LevelMask enforced = 0;  // The levels that may be closed at an adapter's switch port.
+  LevelMask open = 0;      // Those of them that this host's switch ports are to let in.
+};
+
+// What had to be written at the switch port that one of this host's ports leads to.
+struct FenceChange {
+  PortId port;
+  LevelMask opened = 0;
+  LevelMask closed = 0;
 };
 
 // A lane's counters have 16 bits, and stay at the top until they are cleared.
@@ -45,6 +54,7 @@ struct OwnPort {
   PortContent content;
   std::vector<LaneCounters> lanes;
   bool unmanaged = false;  // This host cannot read its tables, as with a virtual function.
+  bool roce = false;       // It has no tables.
 };
 
 struct ManagerState {

@@ -44,9 +44,16 @@ struct UnreadPort {
   std::string cause;
 };
 
+// The adapters whose switch lets an enforced service level in.
+struct OpenLevel {
+  int sl = 0;
+  PortIds ports;
+};
+
 struct Survey {
-  std::vector<PortGroup> groups;
+  std::vector<PortGroup> groups;  // As if no enforced level were closed.
   std::vector<UnreadPort> unread;
+  std::vector<OpenLevel> open;
 
   std::size_t ports_read() const;
 };

@@ -5,6 +5,14 @@
 #include "common/text.h"
 
 namespace davit::ib {
+
+std::vector<int> levels_in(LevelMask mask) {
+  std::vector<int> levels;
+  for (int sl = 0; sl < kServiceLevels; ++sl) {
+    if ((mask & level_bit(sl)) != 0) levels.push_back(sl);
+  }
+  return levels;
+}
 namespace {
 
 Arbitration cut_and_folded(const Arbitration& table, int capacity, int lanes) {

@@ -17,6 +17,11 @@ inline constexpr int kDropLane = 15;
 inline constexpr int kUnlimited = 255;
 inline constexpr int kCreditBytes = 64;
 
+// A bit for each service level.
+using LevelMask = std::uint32_t;
+constexpr LevelMask level_bit(int sl) { return sl >= 0 && sl < kServiceLevels ? 1U << sl : 0; }
+std::vector<int> levels_in(LevelMask mask);
+
 using LaneMap = std::array<std::uint8_t, kServiceLevels>;
 
 struct ArbitrationEntry {

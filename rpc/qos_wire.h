@@ -36,17 +36,19 @@ struct Wire<ib::ArbitrationEntry> {
 DAVIT_WIRE(ib::Tables, v1::PortTables, sl2vl, high, low, high_limit);
 DAVIT_WIRE(ib::PortShape, v1::PortShape, lanes, high_entries, low_entries, mtu, megabits);
 DAVIT_WIRE(ib::PortContent, v1::PortContent, kind, shape, tables, other_maps);
-DAVIT_WIRE(ib::ServiceClass, v1::QosClass, name, sl, priority, share, max_jobs);
-DAVIT_WIRE(ib::ClassList, v1::ClassList, classes, checks_ports, adapter, read_only);
+DAVIT_WIRE(ib::ServiceClass, v1::QosClass, name, sl, priority, share, max_jobs, tos, enforce);
+DAVIT_WIRE(ib::ClassList, v1::ClassList, classes, checks_ports, adapter, read_only, closable);
 DAVIT_WIRE(ib::PortId, v1::PortId, guid, number, node);
 DAVIT_WIRE(ib::PortGroup, v1::PortGroup, content, ports);
 DAVIT_WIRE(ib::UnreadPort, v1::UnreadPort, port, cause);
-DAVIT_WIRE(ib::Survey, v1::FabricSurvey, groups, unread);
+DAVIT_WIRE(ib::OpenLevel, v1::OpenLevel, sl, ports);
+DAVIT_WIRE(ib::Survey, v1::FabricSurvey, groups, unread, open);
 DAVIT_WIRE(ib::Difference, v1::TableDifference, field, expected, found, ports);
 DAVIT_WIRE(ib::Verdict, v1::FabricVerdict, ports, differences, unread, repaired);
 DAVIT_WIRE(ib::LaneCounters, v1::LaneCounters, data, wait);
-DAVIT_WIRE(ib::OwnPort, v1::OwnPort, name, active, error, content, lanes, unmanaged);
-DAVIT_WIRE(ib::NodePorts, v1::NodePorts, node, error, ports, carried, not_carried);
+DAVIT_WIRE(ib::OwnPort, v1::OwnPort, name, active, error, content, lanes, unmanaged, roce);
+DAVIT_WIRE(ib::NodePorts, v1::NodePorts, node, error, ports, carried, not_carried, fence_error,
+           fence_repairs);
 DAVIT_WIRE(ib::OpensmConf, v1::OpensmConf, enabled, most_lanes, routing_engine, keys, nvidia,
            adaptive_levels);
 DAVIT_WIRE(ib::Finding, v1::Finding, severity, code, message, line);
@@ -57,14 +59,14 @@ DAVIT_WIRE(ib::PathVerdict, v1::PathVerdict, asked, wrong);
 DAVIT_WIRE(ib::StorageClass, v1::StorageClass, name, sl, traffic);
 DAVIT_WIRE(ib::ManagerState, v1::SubnetManagerState, master, running, conf, survey, site, paths);
 DAVIT_WIRE(ib::FabricOrder, v1::FabricOrder, keys, unverifiable, timeout_ms, despite_unread,
-           storage, write_policy, ask_paths);
+           storage, write_policy, ask_paths, enforced);
 DAVIT_WIRE(ib::ApplyReport, v1::ApplyReport, outcome, cause, attempt, rollback, paths);
 DAVIT_WIRE(ib::Forecast, v1::Forecast, vl, strict, percent, worst_wait_us);
 DAVIT_WIRE(ib::PlannedClass, v1::PlannedClass, name, sl, priority, is_default, asked_percent,
-           on_adapters, on_switches);
+           on_adapters, on_switches, tos);
 DAVIT_WIRE(ib::Plan, v1::TablePlan, keys, adapter, switch_port, classes, findings);
 DAVIT_WIRE(ib::Proposal, v1::Proposal, plan, licenses, host, fabric, unverified, verify_only,
            result, problems, site);
-DAVIT_WIRE(ib::Verification, v1::Verification, host, fabric, unverified, problems, paths);
+DAVIT_WIRE(ib::Verification, v1::Verification, host, fabric, unverified, problems, paths, open);
 
 }  // namespace davit::rpc

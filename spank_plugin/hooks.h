@@ -17,6 +17,7 @@ struct Arguments {
   Path cgroup_root = "/sys/fs/cgroup";
   Duration timeout = 10min;
   Duration agent_patience = 30s;
+  bool ib_preload = true;
 };
 
 // Logs a bad argument and goes on without it: an error from most hooks would drain the node.
@@ -41,7 +42,7 @@ void hide_options_from_task(spank_t spank);
 
 Result<JobId> job_of(spank_t spank);
 Result<StepId> step_of(spank_t spank);
-// Empty if it is unset or long.
+// Empty if it is unset.
 std::string task_variable(spank_t spank, const char* name);
 // srun sends the options of a heterogeneous step's last part to all of its parts.
 bool is_heterogeneous(spank_t spank);

@@ -89,6 +89,9 @@ Result<> apply_argument(Arguments& arguments, std::string_view word) {
     arguments.timeout = TRY(parse_duration(value));
   } else if (key == "agent_patience") {
     arguments.agent_patience = TRY(parse_duration(value));
+  } else if (key == "ib_preload") {
+    if (value != "yes" && value != "no") return fail("ib_preload must be yes or no");
+    arguments.ib_preload = value == "yes";
   } else {
     return fail(R"(unknown argument "{}")", key);
   }
@@ -154,9 +157,11 @@ Result<StepId> step_of(spank_t spank) {
 }
 
 std::string task_variable(spank_t spank, const char* name) {
-  std::array<char, 64> value{};
-  const bool found = spank_getenv(spank, name, value.data(), value.size()) == ESPANK_SUCCESS;
-  return found ? value.data() : "";
+  for (int size = 256;; size *= 4) {
+    std::vector<char> value(size);
+    const spank_err_t status = spank_getenv(spank, name, value.data(), size);
+    if (status != ESPANK_NOSPACE) return status == ESPANK_SUCCESS ? value.data() : "";
+  }
 }
 
 bool is_heterogeneous(spank_t spank) { return !task_variable(spank, "SLURM_HET_SIZE").empty(); }

@@ -13,6 +13,16 @@ Failure not_the_jobs(std::string_view option, const std::string& asked, const st
               option, asked.substr(0, 130), given.empty() ? "none" : given);
 }
 
+// The user's own stay first, since some must be.
+std::string with_preload(const std::string& list, const Path& preload) {
+  Strings files = split(list, " :");
+  const auto inherited =
+      std::erase_if(files, [](const Path& file) { return file.filename() == kPreloadName; });
+  if (inherited == 0 && preload.empty()) return list;
+  if (!preload.empty()) files.push_back(preload);
+  return join(files, ":");
+}
+
 }  // namespace
 
 bool gives_both(const Strings& words, std::string_view option, const std::string& one,
@@ -61,16 +71,30 @@ Result<> check_step_options(const JobFile& job, const std::optional<std::string>
 }
 
 std::vector<Variable> task_environment(const JobFile& job,
-                                       const std::function<std::string(const char*)>& inherited) {
+                                       const std::function<std::string(const char*)>& inherited,
+                                       const Path& preload) {
   std::vector<Variable> variables;
-  const std::string other_jobs_level = inherited("DAVIT_IB_SL");
-  for (const char* name : kServiceLevelVariables) {
-    if (job.service_level) {
-      variables.push_back({name, std::to_string(*job.service_level)});
-    } else if (!other_jobs_level.empty() && inherited(name) == other_jobs_level) {
-      variables.push_back({name, std::nullopt});
+  // The first name is Davit's own, and shows what another job gave to all of them.
+  const auto give = [&](std::span<const char* const> names, std::optional<int> value) {
+    const std::string other_jobs = inherited(names.front());
+    for (const char* name : names) {
+      if (value) {
+        variables.push_back({name, std::to_string(*value)});
+      } else if (!other_jobs.empty() && inherited(name) == other_jobs) {
+        variables.push_back({name, std::nullopt});
+      }
     }
-  }
+  };
+  give(kServiceLevelVariables, job.service_level);
+  // 0 is no mark, so it leaves the libraries' and the host's own defaults in force.
+  const int tos = job.service_level ? job.tos.value_or(default_tos(*job.service_level)) : 0;
+  give(kTypeOfServiceVariables, tos == 0 ? std::nullopt : std::optional(tos));
+
+  const bool marks = job.service_level && inherited("DAVIT_IB_PRELOAD") != "0";
+  const std::string before = inherited("LD_PRELOAD");
+  const std::string after = with_preload(before, marks ? preload : Path());
+  if (after != before)
+    variables.push_back({"LD_PRELOAD", after.empty() ? std::nullopt : std::optional(after)});
   return variables;
 }
 

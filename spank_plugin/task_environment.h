@@ -23,8 +23,12 @@ struct Variable {
   std::optional<std::string> value;  // None means unset.
 };
 
-// Also unsets what the task would inherit from another job that submitted this one.
+inline constexpr const char* kPreloadName = "davit-ib-preload.so";
+
+// Also unsets what the task would inherit from another job that submitted this one. `preload` is
+// empty if the node has none to give.
 std::vector<Variable> task_environment(const JobFile& job,
-                                       const std::function<std::string(const char*)>& inherited);
+                                       const std::function<std::string(const char*)>& inherited,
+                                       const Path& preload = {});
 
 }  // namespace davit::plugin

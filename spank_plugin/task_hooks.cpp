@@ -46,6 +46,13 @@ Result<> check_step(const JobFile& job, const Options& asked) {
   return check_step_options(job, asked.firmware, asked.service_level);
 }
 
+// A build without InfiniBand has none.
+Path preload_for(const JobFile& job, const Arguments& arguments) {
+  if (!job.service_level || !arguments.ib_preload) return {};
+  const Path file = program_beside_plugin(kPreloadName).value_or(Path());
+  return path_exists(file) ? file : Path();
+}
+
 }  // namespace
 
 Result<> isolate_task(spank_t spank, const Arguments& arguments) {
@@ -73,7 +80,8 @@ Result<> start_task(spank_t spank, const Arguments& arguments) {
   TRY(check_confined(step, arguments));
 
   hide_options_from_task(spank);
-  std::vector<Variable> variables = task_environment(job, std::bind_front(task_variable, spank));
+  std::vector<Variable> variables =
+      task_environment(job, std::bind_front(task_variable, spank), preload_for(job, arguments));
   for (const auto& [name, value] : card_variables(job, step.cards_of(TRY(local_rank(spank))))) {
     variables.push_back({name, value});
   }

@@ -1,8 +1,9 @@
-// Watches this node's ports, and runs davit-fabric for the manager.
+// Watches this node's ports, keeps its fences, and runs davit-fabric for the manager.
 #include "agent/domain.h"
 
 #include <atomic>
 
+#include "agent/ib_qos/fence_keeper.h"
 #include "agent/ib_qos/port_watch.h"
 #include "common/model/observing.h"
 #include "common/mutex.h"
@@ -33,6 +34,7 @@ struct QosSettings {
   Path m_key_file;
   Strings wrapper;
   Duration watch_interval = 2min;
+  Duration fence_interval = 10s;
   bool fabric_only = false;
 };
 
@@ -57,9 +59,11 @@ class QosDomain : public Domain {
     qos.read("m_key_file", fresh.m_key_file);
     qos.read("wrapper", fresh.wrapper);
     qos.read("watch_interval", fresh.watch_interval);
+    qos.read("fence_interval", fresh.fence_interval);
     return [this, fresh] {
       settings_.set(fresh);
       watcher_.wake();
+      fencer_.wake();
     };
   }
 
@@ -77,20 +81,36 @@ class QosDomain : public Domain {
     if (!stored && stored.error().kind == ErrorKind::conflict) return fail(stored.error());
     carried_.set(stored.value_or(Carried()));
     publish(std::nullopt);
+    fence_.emplace(context.state_dir / "fence.json", context.run_dir,
+                   std::bind_front(&QosDomain::set_fences, this), context.note);
+    TRY(fence_->load());
+    fencer_.start([this] { return keep_fences(); });
     watcher_.start([this] { return watch(); });
     return {};
   }
 
-  // Slurm may have placed the job just before the node lost the class.
-  Result<> job_starting(const batch::Job& job, const batch::Request& request, Instant) override {
+  Result<> job_starting(const batch::Job& job, const batch::Request& request,
+                        Instant deadline) override {
     if (!request.service_level) return {};
     const int sl = *request.service_level;
     const Carried carried = carried_.get();
     const bool asked =
         batch::own_features(job.constraint).contains(batch::service_level_feature(sl));
-    if (!asked || !carried.offering.checks_ports || carried.levels.contains(sl)) return {};
-    return fail(ErrorKind::unavailable, R"(this node's ports do not carry class "{}")",
-                request.service_class);
+    // Slurm may have placed the job just before the node lost the class.
+    if (asked && carried.offering.checks_ports && !carried.levels.contains(sl)) {
+      return fail(ErrorKind::unavailable, R"(this node's ports do not carry class "{}")",
+                  request.service_class);
+    }
+    const auto opened =
+        fence_ ? fence_->job_starting(job.id, sl, request.enforced, deadline) : Result<>();
+    if (opened) return {};
+    watcher_.wake();
+    return fail(ErrorKind::unavailable, R"(cannot open class "{}": {})", request.service_class,
+                opened.error().message);
+  }
+
+  void job_ended(JobId job) override {
+    if (fence_ && fence_->job_ended(job)) fencer_.wake();
   }
 
  private:
@@ -104,7 +124,7 @@ class QosDomain : public Domain {
     switch (call.call_case()) {
       case v1::AgentCall::kReadPorts:
         *answer.mutable_node_ports() =
-            rpc::to_wire(look(rpc::from_wire<ib::ClassList>(call.read_ports())));
+            rpc::to_wire(renew_and_look(rpc::from_wire<ib::ClassList>(call.read_ports())));
         return {};
       case v1::AgentCall::kReadSubnetManager:
         return run_into<ib::ManagerState>(verb::kState, call.read_subnet_manager(), limits,
@@ -169,7 +189,7 @@ class QosDomain : public Domain {
                          .call(ib::fabric_verb::kPorts, {.clear_counters = !class_list.read_only},
                                now() + kLookTimeout)
                          .and_then(decode<std::vector<ib::OwnPort>>),
-                     class_list.classes);
+                     class_list.classes, fence_->error());
     node.node = context_->node;
     const bool failed =
         !node.error.empty() ||
@@ -183,11 +203,51 @@ class QosDomain : public Domain {
     }
     remember(carried);
     const auto active = std::ranges::find_if(
-        node.ports, [](const auto& port) { return port.active && !port.unmanaged; });
+        node.ports, [](const auto& port) { return port.active && !port.unmanaged && !port.roce; });
     publish(active == node.ports.end() ? std::nullopt : std::optional(active->content));
     if (settings_.get().fabric_only) return node;
     for (const Event& event : port_watch_.observe(node, class_list.classes)) context_->note(event);
     return node;
+  }
+
+  ib::NodePorts renew_and_look(const ib::ClassList& class_list) {
+    {
+      const MutexLock lock(following_);
+      fence_->follow(class_list);
+    }
+    const auto repairs = fence_->renew(now() + kLookTimeout);
+    ib::NodePorts node = look(class_list);
+    node.fence_repairs = repairs.value_or(Strings());
+    return node;
+  }
+
+  Result<std::vector<ib::FenceChange>> set_fences(ib::LevelMask enforced, ib::LevelMask open,
+                                                  Instant deadline) const {
+    return program()
+        .call(ib::fabric_verb::kFence, {.enforced = enforced, .open = open},
+              std::min(deadline, now() + kLookTimeout))
+        .and_then(decode<std::vector<ib::FenceChange>>);
+  }
+
+  // opensm opens a fence whenever it writes the switch's maps, and tells nobody.
+  Duration keep_fences() {
+    // As a look does, this reads opensm.conf, so it waits for the end of an apply.
+    if (ib::change_is_pending(program().host.state_dir)) {
+      if (!changing_.try_lock()) return 200ms;
+      changing_.unlock();
+    }
+    const bool worked = fence_->error().empty();
+    if (fence_->renew(now() + kLookTimeout).has_value() != worked) watcher_.wake();
+    return jittered(settings_.get().fence_interval);
+  }
+
+  Result<ib::ClassList> fetch_classes() {
+    const MutexLock lock(following_);
+    auto fresh = rpc::call(context_->manager, &v1::QosService::Stub::ListClasses,
+                           v1::ListClassesRequest(), 5s)
+                     .map(rpc::from_wire<ib::ClassList, v1::ClassList>);
+    if (fresh && fence_->follow(*fresh)) fencer_.wake();
+    return fresh;
   }
 
   Duration watch() {
@@ -196,9 +256,7 @@ class QosDomain : public Domain {
     if (!changing_.try_lock()) return jittered(std::min<Duration>(interval, 2s));
     const MutexLock idle(changing_, std::adopt_lock);
     std::ignore = resume();
-    const auto fresh = rpc::call(context_->manager, &v1::QosService::Stub::ListClasses,
-                                 v1::ListClassesRequest(), 5s)
-                           .map(rpc::from_wire<ib::ClassList, v1::ClassList>);
+    const Result<ib::ClassList> fresh = fetch_classes();
     const ib::ClassList class_list = fresh.value_or(carried_.get().offering);
     bool lacking = false;
     if (class_list.checks_ports) {
@@ -250,6 +308,8 @@ class QosDomain : public Domain {
   Shared<QosSettings> settings_;
   std::optional<DomainContext> context_;
   Shared<Carried> carried_;
+  std::optional<FenceKeeper> fence_;  // Absent on a host that is only observed.
+  Mutex following_;  // So that a list that was fetched cannot undo a later one that was sent.
 
   Mutex looking_;
   PortWatch port_watch_ DAVIT_GUARDED_BY(looking_);
@@ -259,6 +319,7 @@ class QosDomain : public Domain {
   std::string last_resumption_ DAVIT_GUARDED_BY(changing_);
 
   PeriodicThread watcher_;
+  PeriodicThread fencer_;
 };
 
 }  // namespace

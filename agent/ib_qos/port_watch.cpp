@@ -6,17 +6,19 @@ namespace {
 std::optional<std::string> obstacle_to(const ib::ServiceClass& wanted, const ib::Classes& all,
                                        const ib::NodePorts& node) {
   if (!node.error.empty()) return node.error;
+  if (wanted.enforce && !node.fence_error.empty()) return node.fence_error;
   bool any_active = false;
   for (const ib::OwnPort& port : node.ports) {
     if (!port.error.empty()) return fmt::format("{}: {}", port.name, port.error);
     if (!port.active) continue;
     any_active = true;
-    if (port.unmanaged) continue;
+    if (port.unmanaged || port.roce) continue;
     const auto cause = ib::why_not_carried(wanted, all, port.content.tables, port.content.shape);
     if (cause) return fmt::format("{}: {}", port.name, *cause);
   }
   if (any_active) return std::nullopt;
-  return "no InfiniBand port is active";
+  return !node.ports.empty() && node.ports[0].roce ? "no RoCE port is active"
+                                                   : "no InfiniBand port is active";
 }
 
 std::uint32_t waits_of(const ib::OwnPort& port, int sl) {
@@ -37,9 +39,10 @@ bool has_waited(const ib::NodePorts& current, const ib::NodePorts& last, int sl)
 }  // namespace
 
 ib::NodePorts assess_ports(const Result<std::vector<ib::OwnPort>>& ports,
-                           const ib::Classes& classes) {
+                           const ib::Classes& classes, const std::string& fence_error) {
   ib::NodePorts node{.error = ports ? "" : ports.error().message,
-                     .ports = ports.value_or(std::vector<ib::OwnPort>())};
+                     .ports = ports.value_or(std::vector<ib::OwnPort>()),
+                     .fence_error = fence_error};
   for (const ib::ServiceClass& one : classes) {
     if (const auto cause = obstacle_to(one, classes, node)) {
       node.not_carried[one.name] = *cause;

@@ -11,7 +11,7 @@ namespace davit::agent {
 // A job may use any active port, so all of them must carry its class. One whose tables this host
 // cannot read is left to `verify`, which reads them over the fabric.
 ib::NodePorts assess_ports(const Result<std::vector<ib::OwnPort>>& ports,
-                           const ib::Classes& classes);
+                           const ib::Classes& classes, const std::string& fence_error = "");
 
 class PortWatch {
  public:

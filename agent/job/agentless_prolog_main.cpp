@@ -1,8 +1,8 @@
 // davit-stand-in RUN_DIR NODE JOB PATIENCE_MS BUDGET_MS
 //
 // The plugin runs this in a prolog when the agent does not answer. Only slurmctld can say whether
-// a job wants a card, and the plugin is too thin to ask it. A job that wants none is let through.
-// One that does waits for the agent, and then goes back to the queue.
+// a job wants a card, and the plugin is too thin to ask it. A job that wants none, and no
+// enforced class, is let through. Any other waits for the agent, and then goes back to the queue.
 
 #include <thread>
 
@@ -14,10 +14,13 @@
 namespace davit::agent {
 namespace {
 
-// Otherwise Slurm would keep sending jobs to this node. The agent offers the cards again.
-Result<> withdraw_cards(batch::BatchSystem& slurm, const std::string& node) {
+// Otherwise Slurm would keep sending jobs to this node. The agent offers it all again.
+Result<> withdraw(batch::BatchSystem& slurm, const std::string& node,
+                  const batch::Request& request) {
   batch::Offer offer = TRY(slurm.node(node)).offer;
-  offer.cards.clear();
+  if (request.cards > 0) offer.cards.clear();
+  const std::string level = batch::service_level_feature(request.service_level.value_or(0));
+  if (request.enforced && offer.features.erase(level) > 0) offer.possible.insert(level);
   TRY(slurm.publish(node, offer));
   return {};
 }
@@ -43,15 +46,19 @@ Result<> stand_in(const Strings& words) {
   const Instant deadline = start + allowed - std::min<Duration>(allowed / 4, 5s);
   const std::optional<StartingJob> starting = TRY(prolog.receive(id, deadline));
   if (!starting) return {};
-  if (starting->request.cards == 0) return prolog.admit_without_cards(*starting);
+  const batch::Request& request = starting->request;
+  if (request.cards == 0 && !request.enforced) return prolog.admit_without_cards(*starting);
 
   const Instant give_up = std::min(start + Duration(*patience), deadline);
   while (now() < give_up) {
     if (ask_agent_to_prepare(run_dir, id, deadline)) return {};
     std::this_thread::sleep_for(100ms);
   }
-  log::if_failed(withdraw_cards(*slurm, node));
-  return prolog.requeue_job(starting->job, "davit-agent is not running, so no card can be leased");
+  log::if_failed(withdraw(*slurm, node, request));
+  return prolog.requeue_job(starting->job,
+                            request.cards > 0
+                                ? "davit-agent is not running, so no card can be leased"
+                                : "davit-agent is not running, so the class cannot be opened");
 }
 
 }  // namespace

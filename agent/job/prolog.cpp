@@ -29,6 +29,7 @@ JobFile Prolog::job_file(const batch::Request& request) {
   return {.firmware = {Path(request.file).filename()},
           .service_level = request.service_level,
           .service_class = request.service_class,
+          .tos = request.tos,
           .modules = request.modules,
           .zone = request.zone,
           .cards_per_task = request.cards_per_task,

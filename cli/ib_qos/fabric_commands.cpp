@@ -28,6 +28,21 @@ std::string shape_text(const ib::PortShape& shape) {
                      shape.high_entries, shape.low_entries, shape.mtu, shape.megabits / 1000.0);
 }
 
+// Each vendor has its own commands for this.
+void print_roce_needs(const Arguments& arguments, const ib::Plan& plan) {
+  fmt::print(
+      "\nFor RoCE, have switches and adapters trust DSCP, and give each class a queue with ECN,\n"
+      "and with PFC if your network is lossless:\n");
+  Table table({"CLASS", "TOS", "DSCP", "PRIORITY", "SCHEDULING"});
+  for (const ib::PlannedClass& one : plan.classes) {
+    const std::string share =
+        one.asked_percent > 0 ? fmt::format("ETS {:.3g}%", one.asked_percent) : "-";
+    table.add({one.name, std::to_string(one.tos), std::to_string(one.tos >> 2),
+               std::to_string(one.tos >> 5), one.priority ? "strict" : share});
+  }
+  table.print(arguments);
+}
+
 void print_proposal(const Arguments& arguments, const ib::Proposal& proposal) {
   const ib::Plan& plan = proposal.plan;
   Table table({"CLASS", "SL", "VL", "ASKED", "SHARE", "WAIT", "SWITCH_SHARE", "SWITCH_WAIT"});
@@ -55,6 +70,7 @@ void print_proposal(const Arguments& arguments, const ib::Proposal& proposal) {
   if (!proposal.licenses.empty()) {
     fmt::print("\n# slurm.conf\nLicenses={}\n", join(proposal.licenses, ","));
   }
+  print_roce_needs(arguments, plan);
   if (proposal.fabric) {
     fmt::print("\nThe fabric against the plan: ");
     print_verdict(*proposal.fabric, proposal.unverified, false);
@@ -116,6 +132,11 @@ Result<> verify_tables(const Arguments& arguments, const QosArguments& qos) {
   if (!arguments.json && result.paths.asked > 0) {
     fmt::print("{} asked of opensm: {} not as its files say\n", counted(result.paths.asked, "path"),
                result.paths.wrong.size());
+  }
+  for (const auto& [sl, ports] : result.open) {
+    if (arguments.json) break;
+    fmt::print("SL {} is enforced, and open for {}\n", sl,
+               ports.empty() ? "no adapter" : ib::some_ports(ports));
   }
   if (result.is_clean()) return {};
   Strings lines = result.problems;

@@ -9,8 +9,11 @@ namespace davit::cli {
 namespace {
 
 void add_lanes(Table& table, const std::string& node, const ib::OwnPort& port) {
-  if (!port.active || !port.error.empty() || port.unmanaged) {
-    const char* state = !port.error.empty() ? "unread" : port.active ? "unmanaged" : "down";
+  if (!port.active || !port.error.empty() || port.unmanaged || port.roce) {
+    const char* state = !port.error.empty() ? "unread"
+                        : !port.active      ? "down"
+                        : port.roce         ? "roce"
+                                            : "unmanaged";
     return table.add({node, port.name, state, "-", "-", "-", "-", "-", "-"});
   }
   const ib::Tables& tables = port.content.tables;

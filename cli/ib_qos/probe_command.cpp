@@ -125,6 +125,13 @@ class ProbeModel {
 Result<> probe_classes(const Arguments& arguments, const QosArguments& qos) {
   const ib::ClassList class_list = TRY(choose_flows(arguments, qos));
   for (const ib::ServiceClass& flow : class_list.classes) {
+    const char* own_level = std::getenv("DAVIT_IB_SL");
+    if (flow.enforce && (own_level == nullptr || own_level != std::to_string(flow.sl))) {
+      return fail(ErrorKind::invalid,
+                  R"(class "{0}" is enforced, so its flow would never end; leave it out, or )"
+                  "probe in a job with --ib-sl={0}",
+                  flow.name);
+    }
     if (class_list.adapter &&
         ib::is_starved(class_list.adapter->tables, class_list.adapter->shape, flow.sl)) {
       return fail(ErrorKind::invalid, "SL {} is starved, so its flow would never end", flow.sl);

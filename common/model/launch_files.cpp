@@ -32,6 +32,15 @@ Result<NodeFile> RunDir::read_node() const { return read_or_empty<NodeFile>(path
 
 Result<JobFile> RunDir::read_job(JobId job) const { return read_or_empty<JobFile>(job_path(job)); }
 
+std::vector<JobId> RunDir::jobs() const {
+  std::vector<JobId> found;
+  for (const Path& file : list_folder(path_ / "jobs")) {
+    const auto id = parse_integer<std::uint32_t>(file.stem().native());
+    if (id && file == job_path(JobId{*id})) found.push_back(JobId{*id});
+  }
+  return found;
+}
+
 Result<> RunDir::write_node(const NodeFile& node) const {
   return write_versioned(path_ / "node.json", kLaunchFileVersion, node);
 }

@@ -47,6 +47,7 @@ struct JobFile {
   std::string image;
   std::optional<int> service_level;
   std::string service_class;
+  std::optional<int> tos;  // Absent if it is the one that goes with the service level.
   Strings modules;
   std::string slots;  // MODULE=SLOT,... for each card, with semicolons between cards.
   std::string files;  // The folder with the firmware's other files.
@@ -91,6 +92,8 @@ class RunDir {
   Result<JobFile> read_job(JobId job) const;
   Result<StepFile> read_step(StepId step) const;
   bool has_job(JobId job) const { return path_exists(job_path(job)); }
+  // Those between their prolog and their epilog.
+  std::vector<JobId> jobs() const;
 
   Result<> write_node(const NodeFile& node) const;
   Result<> write_job(JobId job, const JobFile& content) const;

@@ -15,7 +15,7 @@ Failure no_subnet_managers() {
 // Classes that are only names leave the tables to whoever edits opensm.conf.
 bool asks_for_tables(const ib::QosPolicy& policy) {
   return !policy.raw_tables.empty() || std::ranges::any_of(policy.classes, [](const auto& one) {
-    return one.priority || one.share > 0;
+    return one.priority || one.share > 0 || one.enforce;
   });
 }
 
@@ -45,6 +45,7 @@ Result<v1::AgentAnswer> FabricControl::ask(const std::string& host, Verb verb,
                                            const AgentCalls::Cancelled& cancelled) const {
   order.unverifiable = settings_.unverifiable;
   order.storage = ib::storage_of(settings_.policy.classes);
+  order.enforced = ib::enforced_levels(settings_.policy.classes);
   order.timeout_ms = static_cast<int>(settings_.apply_timeout.count());
   // An apply can wait for its turn, for opensm, and twice more to roll back.
   const Duration patience = 4 * settings_.apply_timeout + 5min;
@@ -71,7 +72,26 @@ Result<> FabricControl::find_master(bool ask_paths) {
   state_ = TRY(std::move(best->state));
   host_ = best->host;
   standbys_.erase(best);
+  has_read_site_ = true;
   return {};
+}
+
+Result<ib::LevelMask> FabricControl::closable() const {
+  if (!state_.conf.enabled) return fail("QoS is off in the opensm.conf of {}", host_);
+  // Until then opensm may still be giving storage the SL of an earlier class.
+  if (state_.site.own_rules_differ) return fail("the rules for storage are not yet applied");
+  std::vector<const ib::ManagerState*> states{&state_};
+  for (const Standby& standby : standbys_) {
+    if (standby.state) states.push_back(&*standby.state);
+  }
+  ib::LevelMask levels = ~ib::level_bit(0);
+  for (const ib::ManagerState* state : states) {
+    // Such an engine may give any SL to any path.
+    if (!ib::check_routing(state->conf.routing_engine, ib::Severity::error).empty()) return 0;
+    if (ib::has_error(state->site.findings)) return fail("opensm's files have an error");
+    for (const ib::SlUse& use : state->site.uses) levels &= ~ib::level_bit(use.sl);
+  }
+  return levels;
 }
 
 Result<ib::Survey> FabricControl::survey(bool ask_paths) {
@@ -164,6 +184,10 @@ Result<ib::Proposal> FabricControl::apply(bool force, const AgentCalls::Cancelle
       (state_.site.own_rules_differ || !proposal.fabric->differences.empty())) {
     proposal.result->outcome = ib::ApplyOutcome::applied;
   }
+  if (proposal.result->cause.empty()) {
+    state_.conf.enabled = true;
+    state_.site.own_rules_differ = false;
+  }
   // Standbys come last, so that they never hold tables which the fabric has refused.
   if (proposal.result->cause.empty()) proposal.problems = update_standbys(proposal.plan.keys, true);
   return proposal;
@@ -225,6 +249,13 @@ Strings FabricControl::site_problems(const Result<ib::Plan>& planned) const {
   for (const ib::Finding& finding : findings) {
     if (finding.severity == ib::Severity::error) problems.push_back(finding.message);
   }
+  const auto levels = closable();
+  for (const ib::ServiceClass& one : settings_.policy.classes) {
+    if (!one.enforce || (levels && (*levels & ib::level_bit(one.sl)) != 0)) continue;
+    problems.push_back(fmt::format(
+        R"(no node begins to enforce class "{}", since {}; see: davit qos plan)", one.name,
+        levels ? "opensm may give its SL to other traffic" : levels.error().message));
+  }
   if (state_.site.own_rules_differ) {
     problems.push_back(state_.site.policy_file +
                        " does not hold the planned rules for storage; see: davit qos plan");
@@ -266,6 +297,7 @@ Result<ib::Verification> FabricControl::verify(bool repair) {
     result.problems.push_back("nothing was repaired, because " + *flaw);
   }
   result.paths = state_.paths;
+  result.open = fabric.open;
   std::ranges::move(site_problems(planned), std::back_inserter(result.problems));
   if (!state_.running) result.problems.push_back("opensm is not running on " + host_);
   if (!state_.master) {

@@ -19,6 +19,12 @@ class FabricControl {
   Result<ib::Proposal> apply(bool force, const AgentCalls::Cancelled& cancelled);
   Result<ib::Verification> verify(bool repair);
 
+  // Only reads the subnet managers' files, as the three above do first.
+  Result<> read_site() { return find_master(false); }
+  bool has_read_site() const { return has_read_site_; }
+  // The levels that nothing but jobs use, by those files. Fails if they do not tell.
+  Result<ib::LevelMask> closable() const;
+
  private:
   struct Standby {
     std::string host;
@@ -44,6 +50,7 @@ class FabricControl {
   std::string host_;  // The master's, or failing that one that answers.
   ib::ManagerState state_;
   std::vector<Standby> standbys_;
+  bool has_read_site_ = false;
 };
 
 }  // namespace davit::manager

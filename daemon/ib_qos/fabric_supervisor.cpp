@@ -1,7 +1,6 @@
 #include "daemon/ib_qos/fabric_supervisor.h"
 
 #include "common/hostlist.h"
-#include "daemon/ib_qos/fabric_control.h"
 #include "rpc/qos_wire.h"
 
 namespace davit::manager {
@@ -13,6 +12,27 @@ Failure given_up() {
   return fail(ErrorKind::invalid, "it was cancelled while it waited for its turn");
 }
 
+// Only its agent knows which jobs a node runs. Of a node whose agent is silent there is just the
+// survey, in which an adapter's description starts with its host's name.
+Strings fence_problems(const std::vector<ib::NodePorts>& nodes,
+                       const std::vector<ib::OpenLevel>& open, bool repair) {
+  Strings problems;
+  for (const ib::NodePorts& node : nodes) {
+    const auto add = [&](const std::string& text) { problems.push_back(node.node + ": " + text); };
+    if (!node.fence_error.empty())
+      add("cannot open or close enforced classes: " + node.fence_error);
+    if (!repair) std::ranges::for_each(node.fence_repairs, add);
+    const auto is_its = [&](const ib::PortId& port) {
+      return port.node.substr(0, port.node.find_first_of(" .")) == node.node;
+    };
+    for (const auto& [sl, ports] : open) {
+      if (!node.error.empty() && std::ranges::any_of(ports, is_its))
+        add(fmt::format("SL {} is open, and its jobs are not known: {}", sl, node.error));
+    }
+  }
+  return problems;
+}
+
 }  // namespace
 
 FabricSupervisor::FabricSupervisor(DomainContext context, const Shared<QosSettings>& settings)
@@ -22,9 +42,12 @@ FabricSupervisor::FabricSupervisor(DomainContext context, const Shared<QosSettin
 
 ib::ClassList FabricSupervisor::classes() const {
   const QosSettings settings = settings_.get();
+  const Clearance clearance = clearance_.get();
+  const bool current = clearance.enforced == ib::enforced_levels(settings.policy.classes);
   return {.classes = settings.policy.classes,
           .checks_ports = !settings.subnet_managers.empty(),
-          .read_only = settings.verify_only};
+          .read_only = settings.verify_only,
+          .closable = current ? clearance.closable : std::nullopt};
 }
 
 ib::ClassList FabricSupervisor::classes_with_adapter() const {
@@ -81,8 +104,10 @@ Result<ib::Proposal> FabricSupervisor::apply(bool force, const std::string& acto
                                              const AgentCalls::Cancelled& cancelled) {
   const MutexLock lock(fabric_);
   if (cancelled()) return given_up();
-  Result<ib::Proposal> proposal =
-      FabricControl(context_.agents, settings_.get()).apply(force, cancelled);
+  const QosSettings settings = settings_.get();
+  FabricControl control(context_.agents, settings);
+  Result<ib::Proposal> proposal = control.apply(force, cancelled);
+  take_clearance(control, settings);
   // The agent may have gone on without us.
   if (!proposal && proposal.error().kind != ErrorKind::invalid) {
     context_.note({.level = log::Level::error,
@@ -109,7 +134,9 @@ Result<ib::Verification> FabricSupervisor::verify(bool repair, const std::string
   const MutexLock lock(fabric_);
   if (cancelled()) return given_up();
   const QosSettings settings = settings_.get();
-  auto result = FabricControl(context_.agents, settings).verify(repair);
+  FabricControl control(context_.agents, settings);
+  auto result = control.verify(repair);
+  take_clearance(control, settings);
   if (!result && result.error().kind == ErrorKind::invalid && !actor.empty()) return result;
   const auto note = [&](log::Level level, const char* kind, const std::string& message) {
     context_.note({.level = level, .kind = kind, .actor = actor, .message = message});
@@ -117,7 +144,12 @@ Result<ib::Verification> FabricSupervisor::verify(bool repair, const std::string
   if (result && !result->fabric.repaired.empty()) {
     note(log::Level::warning, "qos_repair",
          "wrote the tables of opensm.conf to " + ib::some_ports(result->fabric.repaired));
-    std::ignore = read_ports({}, now() + 10s);
+  }
+  if (result && (!result->fabric.repaired.empty() || !result->open.empty())) {
+    const auto nodes = read_ports({}, now() + (result->open.empty() ? 10s : 2min));
+    std::ranges::move(
+        fence_problems(nodes.value_or(std::vector<ib::NodePorts>()), result->open, repair),
+        std::back_inserter(result->problems));
   }
   Strings troubles = result ? result->problems : Strings{result.error().message};
   if (result && !result->fabric.is_clean()) {
@@ -142,15 +174,39 @@ void FabricSupervisor::measure(Metrics& metrics) const {
       .add(in_seconds(verified_at_.load().time_since_epoch()));
 }
 
+void FabricSupervisor::take_clearance(const FabricControl& control, const QosSettings& settings) {
+  if (!control.has_read_site()) return;
+  const auto closable = control.closable();
+  clearance_.set({ib::enforced_levels(settings.policy.classes),
+                  closable ? std::optional(*closable) : std::nullopt});
+}
+
+// The agents would fetch the classes by themselves, but only after their `watch_interval`.
+bool FabricSupervisor::announce_enforcement(const QosSettings& settings) {
+  const ib::LevelMask enforced = ib::enforced_levels(settings.policy.classes);
+  if (enforced == 0) clearance_.set({});
+  if (clearance_.get().enforced != enforced) {
+    const MutexLock lock(fabric_);
+    FabricControl control(context_.agents, settings);
+    if (!control.read_site()) return false;
+    take_clearance(control, settings);
+  }
+  const ib::LevelMask levels = enforced & clearance_.get().closable.value_or(announced_);
+  if (std::exchange(announced_, levels) != levels) std::ignore = read_ports({}, now() + 10s);
+  return true;
+}
+
 // The first run is a whole interval after the start, by when the agents have reported.
 Duration FabricSupervisor::verify_when_due() {
   const QosSettings settings = settings_.get();
+  const bool announced = announce_enforcement(settings);
   if (now() >= last_verified_ + settings.verify_interval) {
     if (!settings.subnet_managers.empty())
       std::ignore = verify(settings.repair, "", [] { return false; });
     last_verified_ = now();
   }
-  return time_left(last_verified_ + settings.verify_interval) + 1ms;
+  const Duration pause = time_left(last_verified_ + settings.verify_interval) + 1ms;
+  return announced ? pause : std::min<Duration>(pause, 2s);
 }
 
 }  // namespace davit::manager

@@ -5,7 +5,7 @@
 #include "common/mutex.h"
 #include "common/periodic_thread.h"
 #include "daemon/domain.h"
-#include "daemon/ib_qos/settings.h"
+#include "daemon/ib_qos/fabric_control.h"
 #include "ib_qos/calls.h"
 
 namespace davit::manager {
@@ -34,12 +34,23 @@ class FabricSupervisor {
   void measure(Metrics& metrics) const;
 
  private:
+  // What the subnet managers' files allowed, when these levels were to be enforced.
+  struct Clearance {
+    ib::LevelMask enforced = 0;
+    std::optional<ib::LevelMask> closable;
+  };
+
+  void take_clearance(const FabricControl& control, const QosSettings& settings);
+  // Returns false if the files could not be read.
+  bool announce_enforcement(const QosSettings& settings);
   Duration verify_when_due();
 
   const DomainContext context_;
   const Shared<QosSettings>& settings_;
   Mutex fabric_;
   Strings troubles_ DAVIT_GUARDED_BY(fabric_);
+  Shared<Clearance> clearance_;
+  ib::LevelMask announced_ = 0;
   Instant last_verified_ = now();
   std::atomic<bool> drifted_ = false;
   std::atomic<WallTime> verified_at_;

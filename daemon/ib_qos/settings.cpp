@@ -33,6 +33,11 @@ QosSettings read_qos_settings(ConfigTable& root) {
     qos.check("class", fail("storage takes rules in opensm's policy, so it needs subnet_managers, "
                             "and no verify_only"));
   }
+  if (ib::enforced_levels(settings.policy.classes) != 0 &&
+      (settings.verify_only || hostlist.empty())) {
+    qos.check("class", fail("enforce writes to switches, once opensm's files allow it, so it needs "
+                            "subnet_managers, and no verify_only"));
+  }
   if (settings.apply_timeout > 20min) qos.check("apply_timeout", fail("must be at most 20m"));
   return settings;
 }

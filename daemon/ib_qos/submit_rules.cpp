@@ -1,5 +1,6 @@
 #include "daemon/ib_qos/submit_rules.h"
 
+#include "common/model/service_level.h"
 #include "common/os/accounts.h"
 
 namespace davit::manager {
@@ -41,6 +42,10 @@ std::string rule_lines(const ib::Classes& classes, Strings& unknown) {
   std::string lines;
   for (const ib::ServiceClass& one : classes) {
     if (one.users || one.groups) lines += access_lines(one, unknown);
+    // Only if it is not the default, since an agent of the last release fails a job that has it.
+    if (one.tos != default_tos(one.sl))
+      lines += fmt::format("class_tos {} {}\n", one.name, one.tos);
+    if (one.enforce) lines += fmt::format("class_enforced {}\n", one.name);
     if (one.max_jobs > 0) {
       lines += fmt::format("class_license {} {}:{}\n", one.name, ib::license_name(one.sl),
                            ib::kLicenseSize / one.max_jobs);

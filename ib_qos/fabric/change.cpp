@@ -88,7 +88,7 @@ class Change {
     for (Duration pause = 20ms;; pause = std::min<Duration>(2 * pause, 2s)) {
       std::this_thread::sleep_for(std::min(pause, time_left(end)));
       // This host's own link may be the one that flaps.
-      const auto survey = survey_fabric(mads_);
+      const auto survey = survey_fabric(mads_, journal_.order.enforced);
       if (!survey && now() >= end) return fail(survey.error());
       if (!survey) continue;
       verdict = judge(*survey, expected, unverifiable);
@@ -103,7 +103,7 @@ class Change {
       // opensm writes only where its own record of a port differs. The old file is no guide to
       // that record, since opensm may never have loaded it.
       if (stalled && repaired.empty() && !behind.empty()) {
-        repaired = TRY(repair_fabric(mads_, expected, unverifiable));
+        repaired = TRY(repair_fabric(mads_, expected, unverifiable, journal_.order.enforced));
         pause = 10ms;
       }
     }
@@ -145,9 +145,9 @@ class Change {
     const Strings& unverifiable = journal_.order.unverifiable;
     if (journal_.was_enabled) log::if_failed(opensm_.reload(end));
     for (Duration pause = 20ms;; pause = std::min<Duration>(2 * pause, 2s)) {
-      const auto tried = repair_fabric(mads_, old_tables_, unverifiable).and_then([&](const auto&) {
-        return survey_fabric(mads_);
-      });
+      const auto tried =
+          repair_fabric(mads_, old_tables_, unverifiable, journal_.order.enforced)
+              .and_then([&](const auto&) { return survey_fabric(mads_, journal_.order.enforced); });
       if (tried) verdict = judge(*tried, old_tables_, unverifiable);
       if (tried && is_settled(verdict)) return {};
       if (now() >= end) return tried ? Result<>() : fail(tried.error());
@@ -181,7 +181,7 @@ Result<ApplyReport> apply_tables(MadPort& mads, const Opensm& opensm, const Path
   TRY(opensm.check_running());
   const OpensmConf old_conf = opensm.interpret(old_text);
   const Topology topology = TRY(discover(mads));
-  Survey before = TRY(survey_fabric(mads, topology));
+  Survey before = TRY(survey_fabric(mads, topology, order.enforced));
   const PolicyChange policy =
       TRY(order.write_policy
               ? PolicyChange::plan(read_site_files(old_conf), topology.subnet, order.storage)

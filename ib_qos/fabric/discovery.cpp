@@ -92,8 +92,10 @@ class Walk {
       const auto* name = reinterpret_cast<const char*>(answers[0].data.data());
       visit.id.node = printable({name, ::strnlen(name, answers[0].data.size())});
       if (visit.type == IB_NODE_SWITCH) {
+        if (!visit.link.from_switch) found_.adapters[visit.id] = visit.link.near;
         add_switch(visit, answers[1], answers.subspan(2, visit.port_count + 1), onward);
       } else {
+        if (visit.link.from_switch) found_.adapters[visit.link.near] = visit.id;
         add_end_port(visit, answers[0].answered() ? answers[1] : answers[0], onward);
       }
     }
@@ -195,6 +197,7 @@ class Walk {
 
 }  // namespace
 
+bool FabricPort::is_down() const { return field_of(info, IB_PORT_STATE_F) == kPortDown; }
 bool FabricPort::is_active() const { return field_of(info, IB_PORT_STATE_F) == kPortActive; }
 bool FabricPort::has_arbiter() const { return field_of(info, IB_PORT_VL_CAP_F) > 1; }
 int FabricPort::high_limit() const { return field_of(info, IB_PORT_VL_HIGH_LIMIT_F); }
@@ -219,7 +222,7 @@ Result<FabricPort> discover_own_port(MadPort& mads) {
 }
 
 Result<Topology> discover(MadPort& mads) {
-  if (field_of(TRY(discover_own_port(mads)).info, IB_PORT_STATE_F) == kPortDown) {
+  if (TRY(discover_own_port(mads)).is_down()) {
     return fail(ErrorKind::unavailable, "this host's link is down");
   }
   Walk walk(mads);

@@ -1,6 +1,8 @@
 // Finds a subnet's ports by directed route.
 #pragma once
 
+#include <map>
+
 #include "ib_qos/fabric/mad.h"
 #include "ib_qos/site/subnet.h"
 #include "ib_qos/survey.h"
@@ -17,6 +19,7 @@ struct FabricPort {
   // The switch's ports by which packets can come in. Just 0 for the other kinds.
   std::vector<std::uint8_t> inputs{0};
 
+  bool is_down() const;
   bool is_active() const;
   bool has_arbiter() const;
   int high_limit() const;
@@ -30,6 +33,7 @@ struct Topology {
   // Ports that did not answer or are not active, and links whose far end did not answer.
   std::vector<UnreadPort> unread;
   Subnet subnet;
+  std::map<PortId, PortId> adapters;  // By the switch port that leads to each.
 };
 
 // Only the port that `mads` is open on, in whatever state.

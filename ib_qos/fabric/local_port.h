@@ -31,6 +31,7 @@ struct LocalPort {
   // It has no subnet management and no sibling for that, as with a virtual function.
   bool unmanaged = false;
   bool active = false;
+  bool roce = false;
 
   std::string text() const { return data.text(); }
 };

@@ -44,6 +44,22 @@ std::uint8_t* data_in(void* mad, const Request& request) {
 
 }  // namespace
 
+LaneMap lane_map_in(const Attribute& data) {
+  LaneMap map{};
+  for (std::size_t sl = 0; sl < map.size(); ++sl) {
+    map.at(sl) = data.at(sl / 2) >> (sl % 2 == 0 ? 4 : 0) & 0xf;
+  }
+  return map;
+}
+
+Attribute attribute_of(const LaneMap& map) {
+  Attribute data{};
+  for (std::size_t i = 0; i < map.size() / 2; ++i) {
+    data.at(i) = static_cast<std::uint8_t>(map.at(2 * i) << 4 | map.at(2 * i + 1));
+  }
+  return data;
+}
+
 std::string Request::trouble() const {
   const char* name = attribute == UMAD_SM_ATTR_NODE_INFO      ? "NodeInfo"
                      : attribute == UMAD_SM_ATTR_NODE_DESC    ? "NodeDescription"

@@ -10,6 +10,7 @@
 
 #include "common/result.h"
 #include "ib_qos/fabric/local_port.h"
+#include "ib_qos/tables.h"
 
 namespace davit::ib {
 
@@ -18,6 +19,10 @@ using Route = std::vector<std::uint8_t>;
 inline constexpr std::size_t kMostHops = 63;
 
 using Attribute = std::array<std::uint8_t, 64>;
+
+// The attribute SLtoVLMappingTable. On a switch, its modifier is the input port << 8 | the output.
+LaneMap lane_map_in(const Attribute& data);
+Attribute attribute_of(const LaneMap& map);
 
 struct Request {
   enum class Outcome { unanswered, answered, refused };

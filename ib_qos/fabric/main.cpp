@@ -27,7 +27,8 @@ Result<std::uint64_t> management_key(const FabricHost& host) {
 
 // The port that the subnet's manager is on, or else the first that is active, or else the first.
 Result<std::unique_ptr<MadPort>> open_fabric(const FabricHost& host) {
-  const std::vector<LocalPort> ports = TRY(list_own_ports(host.ports));
+  std::vector<LocalPort> ports = TRY(list_own_ports(host.ports));
+  std::erase_if(ports, [](const LocalPort& port) { return port.roce; });
   if (ports.empty()) return fail(ErrorKind::not_found, "this host has no InfiniBand port");
   const std::uint64_t key = TRY(management_key(host));
   const auto merit = [&](const LocalPort& local) {
@@ -58,7 +59,7 @@ Result<Json> manager_state(const FabricHost& host, const Opensm& opensm, const F
   const Topology topology = TRY(state.master ? discover(**mads) : Topology());
   state.site = report_on(files, topology.subnet, order.storage);
   if (!state.master) return state;
-  state.survey = TRY(survey_fabric(**mads, topology));
+  state.survey = TRY(survey_fabric(**mads, topology, order.enforced));
   // With QoS off, or an engine that chooses SLs, the files do not say what a path gets.
   if (order.ask_paths && state.running && state.conf.enabled &&
       check_routing(state.conf.routing_engine, Severity::error).empty()) {
@@ -88,7 +89,7 @@ Result<Json> repair(MadPort& mads, const Opensm& opensm, const FabricOrder& orde
                 opensm.conf().native());
   }
   const Expectation expected = expect_configured(tables_of(conf.keys));
-  return TRY(repair_fabric(mads, expected, order.unverifiable));
+  return TRY(repair_fabric(mads, expected, order.unverifiable, order.enforced));
 }
 
 Result<Fd> take_turn(const Path& state_dir, Instant deadline) {
@@ -101,11 +102,32 @@ Result<Fd> take_turn(const Path& state_dir, Instant deadline) {
   }
 }
 
+// One port's trouble does not keep the others as they are.
+Result<Json> set_fences(const FabricHost& host, const FabricOrder& order) {
+  // A killed agent leaves this process running.
+  TRY(make_folder(Path(host.state_dir) / "fence", 0700));
+  const Fd lock =
+      TRY(take_turn(Path(host.state_dir) / "fence", now() + Duration(order.timeout_ms)));
+  const std::uint64_t key = TRY(management_key(host));
+  std::vector<FenceChange> changes;
+  Strings errors;
+  for (const LocalPort& port : TRY(list_own_ports(host.ports))) {
+    if (port.roce || port.unmanaged) continue;
+    const auto change = MadPort::open(port, key).and_then(
+        [&](const auto& mads) { return set_fence(*mads, order.enforced, order.open); });
+    if (!change) errors.push_back(port.text() + ": " + change.error().message);
+    if (change && *change) changes.push_back(**change);
+  }
+  if (!errors.empty()) return fail(ErrorKind::unavailable, "{}", join(errors, "; "));
+  return changes;
+}
+
 Result<Json> perform(std::string_view verb, const FabricHost& host, const FabricOrder& order) {
   namespace call = fabric_verb;
   const pid_t caller = ::getppid();
   const Opensm opensm(host.opensm_conf);
   if (verb == call::kPorts) return own_ports(host, order.clear_counters);
+  if (verb == call::kFence) return set_fences(host, order);
 
   // What follows must not see, or make, half a change.
   const Fd lock = TRY(take_turn(host.state_dir, now() + Duration(order.timeout_ms)));
@@ -116,7 +138,7 @@ Result<Json> perform(std::string_view verb, const FabricHost& host, const Fabric
 
   const auto mads = TRY(open_fabric(host));
   if (verb == call::kResume) return TRY(resume_change(*mads, opensm, host.state_dir, caller));
-  if (verb == call::kSurvey) return TRY(survey_fabric(*mads));
+  if (verb == call::kSurvey) return TRY(survey_fabric(*mads, order.enforced));
   if (pending) return fail(ErrorKind::conflict, "an apply was cut short, and is not yet resumed");
   if (verb == call::kApply) return TRY(apply_tables(*mads, opensm, host.state_dir, order, caller));
   if (verb == call::kRepair) return repair(*mads, opensm, order);

@@ -12,21 +12,30 @@ namespace {
 
 constexpr unsigned kNoSubnetManagement = 1U << 10;  // IsSMDisabled, among the capabilities.
 
-std::vector<DevicePort> ports_by_verbs() {
-  std::vector<DevicePort> ports;
+struct VerbsPorts {
+  std::vector<DevicePort> infiniband;
+  std::vector<LocalPort> roce;
+};
+
+VerbsPorts ports_by_verbs() {
+  VerbsPorts ports;
   int count = 0;
   ibv_device** devices = ibv_get_device_list(&count);
   if (devices == nullptr) return ports;
   for (ibv_device* device : std::span(devices, count)) {
+    if (device->transport_type != IBV_TRANSPORT_IB) continue;  // Such as iWARP.
     ibv_context* context = ibv_open_device(device);
     if (context == nullptr) continue;
     ibv_device_attr about_device{};
     if (ibv_query_device(context, &about_device) != 0) about_device.phys_port_cnt = 0;
     for (int number = 1; number <= about_device.phys_port_cnt; ++number) {
       ibv_port_attr port{};
-      if (ibv_query_port(context, static_cast<std::uint8_t>(number), &port) == 0 &&
-          port.link_layer != IBV_LINK_LAYER_ETHERNET) {
-        ports.push_back({ibv_get_device_name(device), number});
+      if (ibv_query_port(context, static_cast<std::uint8_t>(number), &port) != 0) continue;
+      const DevicePort name{ibv_get_device_name(device), number};
+      if (port.link_layer == IBV_LINK_LAYER_ETHERNET) {
+        ports.roce.push_back({.data = name, .active = port.state == IBV_PORT_ACTIVE, .roce = true});
+      } else {
+        ports.infiniband.push_back(name);
       }
     }
     ibv_close_device(context);
@@ -111,12 +120,14 @@ Result<> fill_own_port(OwnPort& own, const LocalPort& local, std::uint64_t manag
 }  // namespace
 
 Result<std::vector<LocalPort>> list_own_ports(const Strings& chosen) {
-  std::vector<DevicePort> listed = ports_by_verbs();
+  auto [listed, roce] = ports_by_verbs();
   const std::vector<PortStatus> known = ports_by_umad(listed);
   // A subnet manager's host needs no verbs provider.
   if (listed.empty()) std::ranges::transform(known, std::back_inserter(listed), &PortStatus::port);
   std::vector<LocalPort> ports = pair_ports(listed, known);
-  if (chosen.empty()) return ports;
+  // A host's Ethernet port must not make up for an InfiniBand link that is down.
+  if (chosen.empty()) return ports.empty() ? roce : ports;
+  ports.insert(ports.end(), roce.begin(), roce.end());
   std::vector<LocalPort> kept;
   for (const std::string& name : chosen) {
     const auto found = std::ranges::find(ports, name, &LocalPort::text);
@@ -124,8 +135,8 @@ Result<std::vector<LocalPort>> list_own_ports(const Strings& chosen) {
       Strings names;
       for (const LocalPort& port : ports) names.push_back(port.text());
       return fail(ErrorKind::not_found,
-                  "qos.ports names {}, but this host's InfiniBand ports are: {}", printable(name),
-                  names.empty() ? "none" : join(names, ", "));
+                  "qos.ports names {}, but this host's InfiniBand and RoCE ports are: {}",
+                  printable(name), names.empty() ? "none" : join(names, ", "));
     }
     kept.push_back(*found);
   }
@@ -133,6 +144,7 @@ Result<std::vector<LocalPort>> list_own_ports(const Strings& chosen) {
 }
 
 OwnPort read_own_port(const LocalPort& port, std::uint64_t management_key, bool clear_counters) {
+  if (port.roce) return {.name = port.text(), .active = port.active, .roce = true};
   OwnPort own{.name = port.text()};
   const auto read = fill_own_port(own, port, management_key, clear_counters);
   if (!read && port.unmanaged) return {.name = own.name, .active = port.active, .unmanaged = true};

@@ -1,4 +1,4 @@
-// This host's InfiniBand ports.
+// This host's InfiniBand and RoCE ports.
 #pragma once
 
 #include "ib_qos/fabric/mad.h"
@@ -6,7 +6,8 @@
 
 namespace davit::ib {
 
-// Those that `chosen` names as DEVICE:PORT, or all if it is empty. RoCE ports are left out.
+// Those that `chosen` names as DEVICE:PORT, or else all that have InfiniBand, or else all with
+// RoCE.
 Result<std::vector<LocalPort>> list_own_ports(const Strings& chosen);
 
 // A wait counter that is stuck at the top is reported so, and then cleared if `clear_counters`.

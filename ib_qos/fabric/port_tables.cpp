@@ -65,7 +65,8 @@ Block block_of(const Request& request, const PortShape& shape) {
   return {high, first, std::min(capacity - first, kEntriesABlock)};
 }
 
-void take_answer(const Request& answer, PortContent& content) {
+void take_answer(const Request& answer, const FabricPort& port, FenceReader* fences,
+                 PortContent& content) {
   if (answer.attribute == IB_ATTR_VL_ARBITRATION) {
     const Block block = block_of(answer, content.shape);
     for (std::size_t i = 0; i < block.entries; ++i) {
@@ -76,24 +77,19 @@ void take_answer(const Request& answer, PortContent& content) {
     }
     return;
   }
-  LaneMap map{};
-  for (std::size_t sl = 0; sl < map.size(); ++sl) {
-    map.at(sl) = answer.data.at(sl / 2) >> (sl % 2 == 0 ? 4 : 0) & 0xf;
-  }
-  if (answer.modifier >> 8 == 0) {
-    content.tables.sl2vl = map;
-  } else if (map != content.tables.sl2vl && !contains(content.other_maps, map)) {
+  LaneMap map = lane_map_in(answer.data);
+  const auto input = static_cast<int>(answer.modifier >> 8);
+  if (input == 0) content.tables.sl2vl = map;
+  if (input != 0 && fences != nullptr)
+    map = fences->without_fence({port.id.guid, input}, map, content.tables.sl2vl);
+  if (map != content.tables.sl2vl && !contains(content.other_maps, map))
     content.other_maps.push_back(map);
-  }
 }
 
 void fill_in(Request& write, const Tables& tables, const PortShape& shape) {
   write.set = true;
   if (write.attribute == IB_ATTR_SLVL_TABLE) {
-    for (std::size_t i = 0; i < kServiceLevels / 2; ++i) {
-      write.data.at(i) =
-          static_cast<std::uint8_t>(tables.sl2vl.at(2 * i) << 4 | tables.sl2vl.at(2 * i + 1));
-    }
+    write.data = attribute_of(tables.sl2vl);
     return;
   }
   const Block block = block_of(write, shape);
@@ -124,7 +120,8 @@ Result<> write_high_limit(MadPort& mads, const FabricPort& port, int limit) {
 }  // namespace
 
 Result<std::vector<Result<PortContent>>> read_tables(MadPort& mads,
-                                                     std::span<const FabricPort> ports) {
+                                                     std::span<const FabricPort> ports,
+                                                     FenceReader* fences) {
   std::vector<std::vector<Request>> by_port;
   std::vector<Result<PortContent>> contents;
   for (const FabricPort& port : ports) {
@@ -136,16 +133,19 @@ Result<std::vector<Result<PortContent>>> read_tables(MadPort& mads,
   for (const Request& request : requests) {
     Result<PortContent>& content = contents[request.group];
     if (content && !request.answered()) content = fail("{}", request.trouble());
-    if (content) take_answer(request, *content);
+    if (content) take_answer(request, ports[request.group], fences, *content);
   }
   return contents;
 }
 
-Result<Survey> survey_fabric(MadPort& mads) { return survey_fabric(mads, TRY(discover(mads))); }
+Result<Survey> survey_fabric(MadPort& mads, LevelMask enforced) {
+  return survey_fabric(mads, TRY(discover(mads)), enforced);
+}
 
-Result<Survey> survey_fabric(MadPort& mads, const Topology& topology) {
-  const auto contents = TRY(read_tables(mads, topology.ports));
-  Survey survey{.unread = topology.unread};
+Result<Survey> survey_fabric(MadPort& mads, const Topology& topology, LevelMask enforced) {
+  FenceReader fences(topology, enforced);
+  const auto contents = TRY(read_tables(mads, topology.ports, &fences));
+  Survey survey{.unread = topology.unread, .open = fences.open_levels()};
   std::map<PortContent, PortIds> alike;
   for (std::size_t i = 0; i < contents.size(); ++i) {
     if (contents[i]) {
@@ -163,9 +163,11 @@ Result<Survey> survey_fabric(MadPort& mads, const Topology& topology) {
 }
 
 Result<PortIds> repair_fabric(MadPort& mads, const Expectation& expected,
-                              const Strings& unverifiable) {
-  const std::vector<FabricPort> ports = TRY(discover(mads)).ports;
-  const auto contents = TRY(read_tables(mads, ports));
+                              const Strings& unverifiable, LevelMask enforced) {
+  const Topology topology = TRY(discover(mads));
+  const std::vector<FabricPort>& ports = topology.ports;
+  FenceReader fences(topology, enforced);
+  const auto contents = TRY(read_tables(mads, ports, &fences));
   std::vector<std::vector<Request>> writes(ports.size());
   PortIds repaired;
   for (std::size_t i = 0; i < ports.size(); ++i) {

@@ -64,6 +64,8 @@ Result<> install_programs(const Sandbox& sandbox, const Layout& layout) {
         "spank_davit.so", "davit-stand-in", "davit-own-image"}) {
     TRY(copy_program(layout.private_file(name), sandbox.library(name)));
   }
+  if (const char* name = "davit-ib-preload.so"; path_exists(layout.private_file(name)))
+    TRY(copy_program(layout.private_file(name), sandbox.library(name)));
   for (const char* name : {"slotted-card", "xbmgmt"})
     TRY(copy_program(layout.data_file(name), sandbox.library(name)));
   // Slurm runs this on the node, where nothing can outlive the reboot to start it again.

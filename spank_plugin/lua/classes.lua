@@ -68,6 +68,9 @@ function classes.submit(job_desc, snapshot, asked)
       text.quoted(class.name))
   end
   local fields = string.format(";sl=%d;class=%s", class.level, class.name)
+  local tos = rule(snapshot, "class_tos", class)
+  if tos then fields = fields .. ";tos=" .. tos[2] end
+  if rule(snapshot, "class_enforced", class) then fields = fields .. ";enforced=1" end
   return groups and fields .. ";class_groups=" .. groups or fields, placement[2]
 end
 

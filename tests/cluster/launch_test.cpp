@@ -142,7 +142,8 @@ TEST_F(Launch, TheServiceLevelIsExportedForEveryStack) {
       run("--ib-sl=latency",
           "srun env | grep -E '(_SL|_LEVEL|_level)=1$' | cut -d= -f1 | LC_ALL=C sort | xargs"),
       "APPTAINERENV_DAVIT_IB_SL "
-      "DAVIT_IB_SL FI_OPX_SL HFI_SL MV2_DEFAULT_SERVICE_LEVEL MVP_DEFAULT_SERVICE_LEVEL NCCL_IB_SL "
+      "DAVIT_IB_SL FI_OPX_SL HFI_SL MC_IB_SL MV2_DEFAULT_SERVICE_LEVEL MVP_DEFAULT_SERVICE_LEVEL "
+      "NCCL_IB_SL "
       "NVSHMEM_IB_SL OMPI_MCA_btl_openib_ib_service_level PSM3_NIC_SL UCX_IB_SL");
 }
 
@@ -201,7 +202,7 @@ TEST_F(Launch, TheExampleFailsOnACardThatDoesNotAdd) {
 
 TEST_F(Launch, AJobSubmittedFromAJobInheritsNothing) {
   up();
-  write("inner.sh", "#!/bin/sh\nenv | grep -E '^DAVIT_(FPGA|IB)|UCX_IB_SL'; echo done\n");
+  write("inner.sh", "#!/bin/sh\nenv | grep -E '^DAVIT_(FPGA|IB)|UCX_IB|ib-preload'; echo done\n");
   const int inner = std::stoi(run("--fpga-fw=vadd --ib-sl=1", "sbatch --parsable inner.sh"));
   EXPECT_EQ(outcome(inner), "COMPLETED");
   EXPECT_EQ(output(inner), "done");

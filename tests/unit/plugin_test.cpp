@@ -40,6 +40,23 @@ TEST(TaskEnvironment, AUsersOwnServiceLevelVariablesStayButAnotherJobsGo) {
   EXPECT_FALSE(contains(unset, "NCCL_IB_SL"));
 }
 
+TEST(TaskEnvironment, ThePreloadGoesAfterTheUsersOwnAndOnlyToAJobWithAClass) {
+  const auto preloads = [](const JobFile& job, std::map<std::string, std::string> environment) {
+    const auto inherited = [&](const char* name) { return environment[name]; };
+    for (const auto& [name, value] :
+         plugin::task_environment(job, inherited, "/lib/davit-ib-preload.so")) {
+      environment[name] = value.value_or("(unset)");
+    }
+    return environment["LD_PRELOAD"];
+  };
+  const JobFile job{.service_level = 1};
+  EXPECT_EQ(preloads(job, {}), "/lib/davit-ib-preload.so");
+  EXPECT_EQ(preloads(job, {{"LD_PRELOAD", "a.so /old/davit-ib-preload.so:b.so"}}),
+            "a.so:b.so:/lib/davit-ib-preload.so");
+  EXPECT_EQ(preloads(job, {{"LD_PRELOAD", "a.so b.so"}, {"DAVIT_IB_PRELOAD", "0"}}), "a.so b.so");
+  EXPECT_EQ(preloads({}, {{"LD_PRELOAD", "/lib/davit-ib-preload.so"}}), "(unset)");
+}
+
 TEST(StepCgroup, NamesATasksOwnOnlyIfNoOtherTaskIsInIt) {
   EXPECT_EQ(find_step_cgroup("0::/job_7/step_0/user/task_3\n", "/cg").value().task,
             "/cg/job_7/step_0/user/task_3");
