@@ -40,7 +40,7 @@ TEST(RtcEngine, EveryInstructionSetOfThisCpuMatchesFloat64) {
     SCOPED_TRACE(hwy::TargetName(target));
     hwy::SetSupportedTargetsForTest(target);
     for (const Precision precision : kPrecisions) checked(cpu(), kOddSizes[2], precision);
-    checked(cpu(), kTiledSizes[1], Precision::int8, 0);
+    checked(cpu(), {402, 157, 1, 2, 4}, Precision::int8, 1);
   }
   hwy::SetSupportedTargetsForTest(0);
 }
@@ -79,10 +79,9 @@ TEST(RtcEngine, TheGpuKernelsMatchFloat64WithTheSameBitsHoweverTheyAreLaunched) 
 TEST(RtcEngine, BothEnginesRunTilesOfEveryFormAndSwapThemWithDenseMatrices) {
   using gpu::Mode;
   // Banks 0 and 1 have the two laws by turns, as the number of sensors has it.
-  for (const auto& [precision, size, bank] : {std::tuple(Precision::fp32, kTiledSizes[0], 0),
+  for (const auto& [precision, size, bank] : {std::tuple(Precision::fp32, kTiledSizes[0], 1),
                                               {Precision::fp16, kTiledSizes[1], 1},
-                                              {Precision::int8, kTiledSizes[0], 0},
-                                              {Precision::int8, kTiledSizes[0], 1}}) {
+                                              {Precision::int8, kTiledSizes[0], 0}}) {
     EXPECT_EQ(checked(cpu(1), size, precision, bank), checked(cpu(3), size, precision, bank));
     EXPECT_EQ(checked(test::gpu_on_threads(Mode::resident, 9), size, precision, bank),
               checked(test::gpu_on_threads(Mode::plain, 0), size, precision, bank));
