@@ -1,5 +1,7 @@
 #include "rtc/live/streams.h"
 
+#include <algorithm>
+
 namespace davit::rtc {
 namespace {
 

@@ -3,6 +3,7 @@
 #include <cblas.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
