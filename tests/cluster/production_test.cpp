@@ -37,6 +37,13 @@ class Production : public Cluster {
     ok("scontrol update state=power_down node=" + node);
     await("its sleep", [&] { return read("suspended") && node_field(node, "%t").ends_with('~'); });
   }
+  // After a reconfigure, 26.05 wakes a sleeping node for no job at all until it has been resumed.
+  void reconfigure_around(const std::string& sleeping) const {
+    ok("scontrol reconfigure");
+    if (!node_field(sleeping, "%t").starts_with("unk")) return;
+    ok("scontrol update state=down reason=none node=" + sleeping);
+    ok("scontrol update state=resume node=" + sleeping);
+  }
   void reserve(const std::string& settings) const {
     ok("scontrol create reservation duration=600 " + settings);
   }
@@ -110,7 +117,8 @@ TEST_F(Production, AJobWakesASleepingNodeAlsoAfterAReconfigureAndWithANewFirmwar
   up("--nodes 1 --cards 1");
   enable_power_saving();
   put_to_sleep("n1");
-  ok("scontrol reconfigure; davit fw add later $BOX/firmware/vadd.xclbin");
+  reconfigure_around("n1");
+  ok("davit fw add later $BOX/firmware/vadd.xclbin");
   await("its features",
         [&] { return node_field("n1", "%b").find("davit_can_later") != std::string::npos; });
 
@@ -128,7 +136,7 @@ TEST_F(Production, AJobWakesANodeThatDavitHasNeverSeenAndQueuesForOneThatIsOff) 
   put_to_sleep("n1");
   ok("scontrol update node=n2 state=down reason=off");
   await("the nodes to be forgotten", [&] { return sh("davit node forget n[1-2]").status == 0; });
-  ok("scontrol reconfigure");
+  reconfigure_around("n1");
   await("the snapshot",
         [&] { return sh("grep -q '^nodes .* n2$' $BOX/manager/snapshot").status == 0; });
 
