@@ -57,20 +57,40 @@ bool is_holder(const Path& process, const FileTest& wanted) {
 
 // The real user. The folder's owner is root for a process that has made itself undumpable.
 std::optional<uid_t> real_user(const Path& process) {
-  for (const auto& line : split(read_file(process / "status").value_or(""), "\n")) {
-    if (line.starts_with("Uid:")) return parse_integer<uid_t>(split(line, "\t").at(1));
-  }
-  return std::nullopt;
+  constexpr std::string_view kLabel = "\nUid:\t";
+  const std::string status = read_file(process / "status").value_or("");
+  const std::size_t label = status.find(kLabel);
+  if (label == std::string::npos) return std::nullopt;
+  const std::size_t start = label + kLabel.size();
+  return parse_integer<uid_t>(status.substr(start, status.find('\t', start) - start));
+}
+
+// Rounded up, since the kernel counts in ticks.
+Duration began_after_boot(const Path& process) {
+  constexpr std::size_t kStartTime = 19;
+  const std::string stat = read_file(process / "stat").value_or("");
+  const Strings fields = split(stat.substr(stat.rfind(')') + 1), " ");
+  const auto ticks =
+      fields.size() > kStartTime ? parse_integer<std::int64_t>(fields[kStartTime]) : std::nullopt;
+  return ticks ? Duration(1s) * (*ticks + 1) / ::sysconf(_SC_CLK_TCK) : Duration();
 }
 
 }  // namespace
 
-std::vector<Holder> find_holders(const FileTest& wanted) {
+Duration time_since_boot() {
+  timespec time{};
+  ::clock_gettime(CLOCK_BOOTTIME, &time);
+  return std::chrono::floor<Duration>(std::chrono::seconds(time.tv_sec) +
+                                      std::chrono::nanoseconds(time.tv_nsec));
+}
+
+std::vector<Holder> find_holders(const FileTest& wanted, Duration root_since) {
   std::vector<Holder> holders;
   for (const Path& process : list_folder("/proc")) {
     const auto pid = parse_integer<pid_t>(process.filename().native());
-    if (!pid || !is_holder(process, wanted)) continue;
-    if (const auto user = real_user(process)) holders.push_back({*pid, *user});
+    const auto user = pid ? real_user(process) : std::nullopt;
+    if (!user || (*user == 0 && began_after_boot(process) < root_since)) continue;
+    if (is_holder(process, wanted)) holders.push_back({*pid, *user});
   }
   return holders;
 }

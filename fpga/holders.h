@@ -6,6 +6,7 @@
 #include <functional>
 #include <span>
 
+#include "common/clock.h"
 #include "common/model/launch_files.h"
 
 namespace davit::fpga {
@@ -20,7 +21,10 @@ using FileTest = std::function<bool(const struct statx&)>;
 FileTest is_one_of(std::vector<DeviceFile> devices);
 
 // The processes that have such a file open or mapped, under whatever path.
-std::vector<Holder> find_holders(const FileTest& wanted);
+// The search takes time for every process, so it can leave out those of root that began before a
+// given `time_since_boot`.
+std::vector<Holder> find_holders(const FileTest& wanted, Duration root_since = {});
+Duration time_since_boot();
 
 // Kills the process only if it is still that user's and still has such a file: its id may be
 // another's by now. Returns whether it did.

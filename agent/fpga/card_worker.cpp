@@ -174,14 +174,13 @@ void CardWorker::observe() {
 // service. Root's processes, and those that were there before Davit, are waited for.
 bool CardWorker::evict_holders(const Card& card) {
   const fpga::FileTest is_the_cards = fpga::is_one_of(card.all_devices());
-  const auto search = [&] {
-    auto found = fpga::find_holders(is_the_cards);
-    // Root can open any card at any time, and monitoring does.
-    if (card.last_user != uid_t{0} && !waits_for_root_) {
-      std::erase_if(found, [](const fpga::Holder& holder) { return holder.user == 0; });
-    }
-    return found;
-  };
+  // Root can open any card at any time, and monitoring does. So its processes count only if they
+  // can be of a job of its own, or have been in the way of a load.
+  const Duration root_since = waits_for_root_              ? Duration()
+                              : card.last_user == uid_t{0} ? unheld_at_
+                                                           : Duration::max();
+  const Duration began = fpga::time_since_boot();
+  const auto search = [&] { return fpga::find_holders(is_the_cards, root_since); };
   std::vector<fpga::Holder> holders = search();
   for (int round = 0; round < 20 && card.last_user && !holders.empty(); ++round) {
     for (const auto& holder : holders) {
@@ -206,8 +205,10 @@ bool CardWorker::evict_holders(const Card& card) {
     // The job may have loaded something else, which such a driver would not notice.
     if (record.blind && !record.scrubbed) record.image.reset();
   });
-  if (holders.empty()) waits_for_root_ = false;
-  return holders.empty();
+  if (!holders.empty()) return false;
+  waits_for_root_ = false;
+  unheld_at_ = began;
+  return true;
 }
 
 bool CardWorker::yield_to_holder(const Card& card) {

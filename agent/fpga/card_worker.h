@@ -76,6 +76,7 @@ class CardWorker {
   Instant next_recheck_;
   Instant next_upgrade_;
   bool waits_for_root_ = false;
+  Duration unheld_at_{};  // Since the boot. The last search that found no holder began then.
   Instant scrub_paused_since_ = context_.clock.now();
   std::atomic<Instant> reading_since_{Instant::max()};
   std::string downloading_;  // The digest of an upgrade.

@@ -325,7 +325,7 @@ void LeaseManager::release(JobId id) {
   const bool dropped = drop_leases_of(id);
   // Slurm places the next job as soon as the epilog returns. By then it should know if the card is
   // out of service, or has a firmware to prefer.
-  if (dropped) publisher_.flush();
+  if (dropped) publisher_.flush_changes();
 }
 
 bool LeaseManager::drop_leases_of(JobId id) {

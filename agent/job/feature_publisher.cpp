@@ -67,6 +67,12 @@ void FeaturePublisher::flush() {
   if (offer != written_ || slurm_forgot()) write(offer);
 }
 
+void FeaturePublisher::flush_changes() {
+  if (!watched_) return flush();
+  const MutexLock lock(writing_);
+  if (const batch::Offer offer = offer_at(wall_now()); offer != written_) write(offer);
+}
+
 Duration FeaturePublisher::step() {
   const Settings settings = settings_.get();
   const MutexLock lock(writing_);

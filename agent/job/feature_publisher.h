@@ -28,6 +28,8 @@ class FeaturePublisher {
   void rewrite_for(std::uint64_t revision);
   // Returns when Slurm has the present state, or has failed to take it.
   void flush();
+  // The same, but it leaves it to the manager to notice that Slurm has forgotten.
+  void flush_changes();
   // The manager notices when Slurm forgets. Without it, the node has to look for itself.
   void set_watched(bool watched);
 

@@ -87,6 +87,7 @@ ManagerLink::ManagerLink(rpc::Dialer& manager, NodeStore& store, Catalog& catalo
 
 void ManagerLink::start(std::function<void()> on_directive) {
   reporter_.start([this] {
+    keep_pace();
     const Result<Duration> pause = report();
     const bool reported = outage_.observe(pause);
     reported_ = reported;
@@ -100,6 +101,15 @@ void ManagerLink::start(std::function<void()> on_directive) {
     report_soon();
     return jittered(kRetryPause);
   });
+}
+
+// A job changes the state five times, and the manager syncs each report to disk. So in a stream of
+// short jobs, once the time saved up is spent, one report carries several changes.
+void ManagerLink::keep_pace() {
+  constexpr Duration kSteadyPause = 250ms;
+  constexpr Duration kMostSavedUp = 10s;
+  next_report_ = std::max(next_report_, now() - kMostSavedUp) + kSteadyPause;
+  std::this_thread::sleep_until(next_report_);
 }
 
 Result<Duration> ManagerLink::report() {

@@ -25,6 +25,7 @@ class ManagerLink {
   void report_soon() { reporter_.wake(); }
 
  private:
+  void keep_pace();
   // Gives the pause that the manager asks for.
   Result<Duration> report();
   Result<> follow_directive(const std::function<void()>& on_directive);
@@ -38,6 +39,7 @@ class ManagerLink {
   const Shared<Settings>& settings_;
   CallRunner calls_;
   std::uint64_t revision_ = 0;
+  Instant next_report_;
 
   std::atomic<bool> reported_ = true;
   log::Outage outage_{"reporting to the manager"};

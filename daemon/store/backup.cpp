@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 // What was under way at the time of the backup may long be over. Doing it again would flash and
 // reboot nodes that nobody has asked for.
 void cancel_unfinished_work(Sql& sql) {
-  const std::string why = std::string(kCancelledBy) + "a restore";
+  const std::string why(kCancelledByRestore);
   for (const ShellChange& change : read_shell_changes(sql)) {
     if (change.stage >= Stage::lifting) continue;
     ShellChange cancelled = change;

@@ -188,8 +188,10 @@ TEST_F(Recovery, AJobThatSlurmHeldForWantOfFeaturesIsReleased) {
   const int blocker = occupy("--fpga-fw=vadd");
   const int waits = submit("--fpga-fw=vadd", kUseCard);
   sandbox("kill", "agent:n1");
+  sandbox("kill", "manager");
   ok("scontrol reconfigure");
   await("Slurm to hold the job", [&] { return job_field(waits, "%r") == "BadConstraints"; });
+  sandbox("start", "manager");
   sandbox("start", "agent:n1");
   finish(blocker);
   EXPECT_EQ(outcome(waits), "COMPLETED");

@@ -64,7 +64,7 @@ TEST_F(Why, NamesWhatAJobFailedOnAlsoOnceSlurmHasForgottenIt) {
 
   // The surest way to make Slurm forget.
   sandbox("kill", "slurmctld");
-  ok("rm $BOX/head/job_state*");
+  ok("rm -f $BOX/head/job_state*");
   sandbox("start", "slurmctld");
   refused(fmt::format("scontrol show job {}", refused_job));
   EXPECT_THAT(await_cause(refused_job, "refused_by_node"), HasSubstr("cannot load bad@1"));

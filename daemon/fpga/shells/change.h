@@ -24,6 +24,7 @@ std::string_view stage_name(Stage stage);
 Stage parse_stage(std::string_view name);
 
 inline constexpr std::string_view kCancelledBy = "cancelled by ";
+inline constexpr std::string_view kCancelledByRestore = "cancelled by a restore";
 
 struct ShellChange {
   std::int64_t id = 0;

@@ -61,7 +61,9 @@ void recall(BoardGroup& group, const ShellChange& change, WallTime time) {
   if (succeeded) group.shell_since = change.since;
   if (change.stage < Stage::handing_over) group.shell = change.shell;
   // Or a change that an administrator has cancelled would begin anew.
-  const bool rejected = change.outcome == Stage::failed || change.detail.starts_with(kCancelledBy);
+  const bool rejected =
+      change.outcome == Stage::failed ||
+      (change.detail.starts_with(kCancelledBy) && change.detail != kCancelledByRestore);
   if (rejected && time < change.since + kRetryPause) {
     group.failures[change.shell] = change.detail;
   }
