@@ -92,6 +92,20 @@ auto read_job(JobId id, const Read& read)
   return fail(ErrorKind::not_found, "Slurm has no job {}", number(id));
 }
 
+// Slurm writes such as 1,4-20:2%5, and cuts a long list short.
+bool lists_task(const std::string& list, std::uint32_t task) {
+  return std::ranges::any_of(split(list.substr(0, list.find('%')), ","), [&](const auto& range) {
+    const Strings numbers = split(range, "-:");
+    const auto at = [&](std::size_t index, std::uint32_t otherwise) {
+      return index < numbers.size() ? parse_integer<std::uint32_t>(numbers[index]).value_or(0)
+                                    : otherwise;
+    };
+    const std::uint32_t first = at(0, 0);
+    return range.ends_with("...") ||
+           (first <= task && task <= at(1, first) && (task - first) % std::max(at(2, 1), 1U) == 0);
+  });
+}
+
 // The bits of AccountingStorageEnforce, which are in no public header.
 enum class Enforced : unsigned { associations = 1, limits = 2, safe = 16 };
 
@@ -127,11 +141,14 @@ class Slurm : public BatchSystem {
       return slurm_failure(fmt::format("show job {}", number(array)));
     }
     const Owned<job_info_msg_t> owned(message, slurm_free_job_info_msg);
+    // The tasks that have not started share one record, which has the array's id.
+    bool may_be_waiting = false;
     for (const auto& info : std::span(message->job_array, message->record_count)) {
       if (info.array_task_id == task) return compat::id_of(info);
+      may_be_waiting = may_be_waiting || lists_task(text_of(info.array_task_str), task);
     }
-    // The tasks that have not started share one record, which has the array's id.
-    return array;
+    if (may_be_waiting) return array;
+    return fail(ErrorKind::not_found, "Slurm has no task {} of job {}", task, number(array));
   }
 
   Result<std::vector<Job>> jobs() override {

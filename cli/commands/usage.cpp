@@ -14,11 +14,15 @@ namespace {
 Result<Strings> parse_groups(const std::string& text) {
   const Strings known{"user", "firmware", "account", "node", "zone"};
   Strings groups = split(text, ",");
-  const auto is_known_once = [&](const std::string& group) {
-    return contains(known, group) && std::ranges::count(groups, group) == 1;
-  };
-  if (!groups.empty() && std::ranges::all_of(groups, is_known_once)) return groups;
-  return fail(ErrorKind::invalid, "choose from {}, with commas between", join(known, ", "));
+  for (const std::string& group : groups.empty() ? Strings{text} : groups) {
+    if (!contains(known, group)) {
+      return fail(ErrorKind::invalid, R"("{}" is not one of {})", printable(group),
+                  join(known, ", "));
+    }
+    if (std::ranges::count(groups, group) > 1)
+      return fail(ErrorKind::invalid, "{} is there twice", group);
+  }
+  return groups;
 }
 
 Result<std::vector<UsageRow>> ask_for_usage(const Arguments& arguments, const Strings& groups,

@@ -93,8 +93,7 @@ class QueryService final : public v1::QueryService::Service {
                           v1::ExplainJobResponse* response) override {
     return rpc::answer(context, [&](const rpc::Caller& caller) -> Result<> {
       JobId id{request->job()};
-      if (request->has_array_task())
-        id = manager_.batch.array_task(id, request->array_task()).value_or(id);
+      if (request->has_array_task()) id = TRY(manager_.batch.array_task(id, request->array_task()));
       const Explanation found = explain(TRY(facts_about(id, caller.user)));
       response->set_cause(found.cause);
       response->set_summary(printable(found.summary));

@@ -168,12 +168,25 @@ Explanation explain_waiting(const JobFacts& facts, const batch::Job& job) {
       (job.held_at_submission && job.comment.find("shell change") != std::string::npos)) {
     return explain_shell(facts);
   }
+  if (job.reason.find("GRES") != std::string::npos && request_of(job)) {
+    return {"quota",
+            "waits for a quota on cards or other GRES. Slurm's reason is " + job.reason,
+            {},
+            "It starts by itself once it is within the quota, and never if it alone asks for more. "
+            "See: scontrol show assoc_mgr"};
+  }
   const Strings about_nodes{"None",     "Priority",        "Resources",  "BadConstraints",
                             "NodeDown", "ReqNodeNotAvail", "JobHeldUser"};
   const auto request = request_of(job);
   const auto is_reason = [&](const std::string& word) { return job.reason.starts_with(word); };
   if (request && request->cards > 0 && std::ranges::any_of(about_nodes, is_reason)) {
     if (auto cards = explain_cards(facts, job, *request)) return *cards;
+  }
+  if (job.held_at_submission) {
+    return {"slurm",
+            "is held for a moment, until Slurm knows again what the nodes offer",
+            {},
+            "Davit releases it by itself."};
   }
   return {"slurm",
           fmt::format("waits for Slurm, and not for a card. Slurm's reason is {}", job.reason),

@@ -259,6 +259,7 @@ TEST_F(Accounting, SacctAndUsageShowAJobsCardsAndAQuotaHoldsASecondJob) {
   const int first = occupy("--fpga-fw=vadd -w n2", ":", kFirstUser);
   const int second = submit("--fpga-fw=vadd", "true", kFirstUser);
   await("the quota", [&] { return job_field(second, "%r") == "AssocGrpGRES"; });
+  EXPECT_EQ(json(fmt::format("davit why {}", second), kFirstUser)["cause"], "quota");
   finish(first);
   EXPECT_EQ(outcome(second), "COMPLETED");
   await("sacct", [&] {

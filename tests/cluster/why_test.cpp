@@ -71,6 +71,16 @@ TEST_F(Why, NamesWhatAJobFailedOnAlsoOnceSlurmHasForgottenIt) {
   refused(fmt::format("davit why {}", refused_job), kSecondUser);
 }
 
+TEST_F(Why, KnowsOnlyTheTasksThatAnArrayHas) {
+  up("--nodes 1 --cards 1");
+  const int array = submit_own("--hold --array=2-8:3");
+  EXPECT_EQ(json(fmt::format("davit why {}_5", array), kFirstUser)["cause"], "held");
+  for (const char* command : {"why", "events -j"}) {
+    EXPECT_THAT(refused(fmt::format("davit {} {}_4", command, array), kFirstUser),
+                HasSubstr("no task 4"));
+  }
+}
+
 TEST_F(Why, NamesARequeue) {
   up("--nodes 1 --cards 1");
   // As long as on a real cluster, so that the job can be seen to wait.
