@@ -260,7 +260,10 @@ class AdminService final : public v1::AdminService::Service {
                          .changes = request->changes(),
                          .actor = request->actor()};
       if (request->has_job()) filter.job = JobId{request->job()};
-      if (filter.job && request->has_array_task())
+      // Another's array is answered like one that never was.
+      const auto is_callers = [&](const batch::Job& job) { return job.user == caller.user; };
+      if (filter.job && request->has_array_task() &&
+          (!caller.user || manager_.batch.job(*filter.job, "").map(is_callers).value_or(false)))
         filter.job = TRY(manager_.batch.array_task(*filter.job, request->array_task()));
       for (const Event& event : TRY(list_events(manager_.database, filter))) {
         *response->add_events() = rpc::to_wire(event);

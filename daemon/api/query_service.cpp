@@ -93,7 +93,11 @@ class QueryService final : public v1::QueryService::Service {
                           v1::ExplainJobResponse* response) override {
     return rpc::answer(context, [&](const rpc::Caller& caller) -> Result<> {
       JobId id{request->job()};
-      if (request->has_array_task()) id = TRY(manager_.batch.array_task(id, request->array_task()));
+      if (request->has_array_task()) {
+        // First, or the answer would tell which tasks another's array has.
+        if (caller.user) TRY(facts_about(id, caller.user));
+        id = TRY(manager_.batch.array_task(id, request->array_task()));
+      }
       const Explanation found = explain(TRY(facts_about(id, caller.user)));
       response->set_cause(found.cause);
       response->set_summary(printable(found.summary));
