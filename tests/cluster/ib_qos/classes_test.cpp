@@ -301,9 +301,15 @@ TEST_F(Classes, AnAgentThatCannotStartADomainSaysWhyAndExitsWithOne) {
 
 TEST_F(Classes, AnApplyEndsWithTheNewTablesWhicheverProcessIsKilled) {
   up("--cards 0");
+  // Without its children. davit-fabric takes its parent for alive until the last thread has gone.
+  const auto kill_alone = [](const std::string& daemon) {
+    return "pid=$(cut -d' ' -f1 $BOX/run/" + daemon +
+           ".pid) && kill -9 $pid && while grep -qs '^State:.[^Z]' /proc/$pid/task/*/status; do "
+           "sleep 0.02; done";
+  };
   const std::vector<std::array<std::string, 3>> rounds{
-      {"kill -9 $(cut -d' ' -f1 $BOX/run/manager.pid)", "manager", "40"},
-      {"kill -9 $(cut -d' ' -f1 $BOX/run/agent-n1.pid)", "agent:n1", "60"},
+      {kill_alone("manager"), "manager", "40"},
+      {kill_alone("agent-n1"), "agent:n1", "60"},
       {"davit sandbox kill $BOX node:n1", "node:n1", "80"}};
   for (const auto& [kill, victim, share] : rounds) {
     const std::string old_conf = opensm_conf();
