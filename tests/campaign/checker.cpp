@@ -132,17 +132,25 @@ void check_turns(const Evidence& evidence, Verdict& verdict) {
   }
 }
 
-// Only a shell change may drain a node here, and Slurm's own launching of a job twice. It gives
-// that cause on a line after the drain, so the two are counted against each other.
+// Only a shell change may drain a node here, and two faults of Slurm's own. It gives their causes
+// on other lines than the drain, so causes and drains are counted against each other.
 void check_drains(const Evidence& evidence, Verdict& verdict) {
-  auto excused = std::ranges::count_if(
-      evidence.controller_log, [](const auto& line) { return mentions(line, kLaunchedTwice); });
+  const auto count = [](const Strings& log, const std::string& piece) {
+    return std::ranges::count_if(log, [&](const auto& line) { return mentions(line, piece); });
+  };
+  auto launched_twice = count(evidence.controller_log, kLaunchedTwice);
+  auto mislaid = count(evidence.slurmd_logs, kPrologMislaid);
+  bool mislaid_last = false;
   for (const std::string& line : evidence.controller_log) {
     if (!mentions(lowercase(line), "drain") || mentions(line, "setting comment") ||
         mentions(line, kLaunchedTwice)) {
       continue;
     }
-    if (mentions(line, "drain_nodes:") && excused-- > 0) {
+    if (mentions(line, "Prolog or job env setup failure") && mislaid-- > 0) {
+      mislaid_last = true;
+    } else if (mentions(line, "drain_nodes:") && std::exchange(mislaid_last, false)) {
+      ++verdict.checked["drains because slurmd mislaid a requeued job's prolog"];
+    } else if (mentions(line, "drain_nodes:") && launched_twice-- > 0) {
       ++verdict.checked["drains because a killed slurmctld launched a job twice"];
     } else if (mentions(line, "node " + kLabNode) && mentions(line, "update_node")) {
       ++verdict.checked["drains for a shell change"];

@@ -70,6 +70,7 @@ Evidence gather_evidence(const Stage& stage) {
     evidence.endings.emplace(fields.at(0), Ending{fields.at(1), fields.at(2)});
   }
   evidence.controller_log = split(must(read_file(stage.box() / "log/head.log")), "\n");
+  evidence.slurmd_logs = split(stage.ok("cat $BOX/log/n[0-9].log"), "\n");
   return evidence;
 }
 

@@ -52,6 +52,7 @@ struct Evidence {
   std::map<std::string, std::string> outputs;
   std::multimap<std::string, Ending> endings;
   Strings controller_log;
+  Strings slurmd_logs;
 };
 
 Evidence gather_evidence(const Stage& stage);

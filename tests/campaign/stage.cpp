@@ -66,7 +66,7 @@ std::string Stage::insist(const std::string& command, const std::string& user) c
 
 void Stage::resume_what_slurm_drained() const {
   sh(
-      fmt::format("sinfo -hN -o '%N %E' | awk '/{}/ {{ print $1 }}' | "
+      fmt::format("sinfo -hN -o '%N %E' | awk '/{}|Prolog error/ {{ print $1 }}' | "
                   "xargs -I@ scontrol update node=@ state=resume",
                   kLaunchedTwice));
 }

@@ -11,10 +11,13 @@ inline constexpr int kCards = 3;
 // Only this card of a node is ever broken, so any other that turns faulty was blamed wrongly.
 inline constexpr int kFragileCard = 0;
 inline const Strings kBusyNodes{"n1", "n2", "n3"};
-// A zone of its own, where jobs change the shell back and forth.
 // A killed slurmctld forgets its last seconds. It may then launch a job that is running already,
 // and drains the node with this reason.
 inline const std::string kLaunchedTwice = "Duplicate jobid";
+// A busy slurmd 22.05 may forget a requeued job's last run between its prolog and its launch. It
+// then logs this, and its node is drained with a "Prolog error".
+inline const std::string kPrologMislaid = "REQUEST_LAUNCH_PROLOG notification failed";
+// A zone of its own, where jobs change the shell back and forth.
 inline const std::string kLabNode = "n4";
 
 // The same numbers with every standard library, which its distributions do not promise.
