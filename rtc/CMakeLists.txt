@@ -73,7 +73,7 @@ davit_library(davit_rtc
           live/control_socket.cpp live/cores.cpp live/engines.cpp live/loader.cpp
           live/loop.cpp live/preparation.cpp live/rank_watch.cpp live/ranks.cpp live/run.cpp
           live/streams.cpp live/supervisor.cpp live/telemetry.cpp tools/bench.cpp
-          tools/calibrate.cpp tools/histogram.cpp tools/plot.cpp tools/replay.cpp
-          tools/slope_reader.cpp tools/take.cpp
+          tools/calibrate.cpp tools/histogram.cpp tools/invert.cpp tools/plot.cpp
+          tools/replay.cpp tools/slope_reader.cpp tools/take.cpp
   LINK davit_rtc_cpu davit_common PkgConfig::cfitsio PkgConfig::openblas PkgConfig::rtc_isal
        MPI::MPI_C)

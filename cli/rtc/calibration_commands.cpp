@@ -9,6 +9,7 @@
 #include "rtc/live/engines.h"
 #include "rtc/live/preparation.h"
 #include "rtc/tools/calibrate.h"
+#include "rtc/tools/invert.h"
 #include "rtc/tools/take.h"
 
 namespace davit::cli {
@@ -19,7 +20,7 @@ using namespace rtc;
 struct CalibrateCommand {
   std::string folder, out, interaction;
   Pokes pokes{.settle = -1};
-  double rcond = 0.03;
+  double rcond = 0;
   bool force = false;
 
   void declare(const CommandSpec& command) {
@@ -32,14 +33,15 @@ struct CalibrateCommand {
         .within(0, 1e6);
     command.flag("--hadamard", pokes.hadamard, "Poke all actuators at once, in Hadamard patterns");
     command.option("--average", pokes.average, "Frames to average").within(1, 1e6).shows_default();
-    command.option("--rcond", rcond, "Damp modes under this share of the strongest")
-        .within(1e-7, 1)
-        .shows_default();
+    command
+        .option("--rcond", rcond,
+                "Damp modes under this share of the strongest [0.03, and leave out the faintest]")
+        .within(1e-7, 1);
     command.option("--interaction", interaction, "Invert this D instead of measuring one");
     command.flag("--force", force, "Replace files that exist");
   }
 
-  Result<Matrix> obtain_interaction(const Setup& setup) const {
+  Result<Measurement> obtain_interaction(const Setup& setup) const {
     const Mirror& mirror = setup.model.mirror;
     if (interaction.empty()) {
       // Two drivers would fight over the mirror.
@@ -55,7 +57,7 @@ struct CalibrateCommand {
       return fail(ErrorKind::invalid, "{} is {} x {}, but must be {} x {} (slopes x actuators)",
                   interaction, given.rows, given.columns, setup.model.slopes(), mirror.actuators());
     }
-    return given;
+    return Measurement{std::move(given)};
   }
 
   Result<> run(const Arguments& arguments) const {
@@ -69,7 +71,7 @@ struct CalibrateCommand {
       }
     }
     if (!out.empty()) TRY(make_folder(out));
-    Matrix d = TRY(obtain_interaction(setup));
+    auto [d, noise] = TRY(obtain_interaction(setup));
 
     // The working actuators must not count on the dead ones.
     for (int slope = 0; slope < d.rows; ++slope) {
@@ -77,7 +79,8 @@ struct CalibrateCommand {
         if (setup.model.mirror.dead[i] != 0) d[slope][i] = 0;
       }
     }
-    const Matrix r = TRY(reconstructor_for(d, rcond));
+    const Matrix r =
+        TRY(reconstructor_for(d, rcond > 0 ? std::optional(rcond) : std::nullopt, noise));
     if (interaction.empty()) TRY(write_matrix(files.interaction, d));
     // The other law would leave for ever what the damping holds back.
     TRY(write_matrix(files.reconstructor, r, {law_card(LawKind::integrator)}));

@@ -1,6 +1,5 @@
 #include "rtc/tools/calibrate.h"
 
-#include <cblas.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -9,8 +8,8 @@
 
 #include "common/log.h"
 #include "rtc/core/law.h"
-#include "rtc/io/lapack.h"
 #include "rtc/io/telemetry_file.h"
+#include "rtc/tools/invert.h"
 #include "rtc/tools/slope_reader.h"
 
 namespace davit::rtc {
@@ -134,8 +133,8 @@ Result<> check_reach(const Mirror& mirror, float amplitude) {
 
 }  // namespace
 
-Result<Matrix> measure_interaction(const Setup& setup, const Pokes& pokes,
-                                   const std::atomic<bool>& signalled) {
+Result<Measurement> measure_interaction(const Setup& setup, const Pokes& pokes,
+                                        const std::atomic<bool>& signalled) {
   TRY(setup.check_live());
   const Mirror& mirror = setup.model.mirror;
   const auto amplitude = static_cast<float>(pokes.amplitude);
@@ -156,7 +155,7 @@ Result<Matrix> measure_interaction(const Setup& setup, const Pokes& pokes,
     const double strength = rms(responses[i]);
     squares += strength * strength / static_cast<double>(working.size());
     // Its inverse would pass noise to an actuator that nothing brings back.
-    if (strength <= 1.25 * noise) {
+    if (strength <= kLeastSignalToNoise * noise) {
       unseen.push_back(working[i]);
       continue;
     }
@@ -174,41 +173,7 @@ Result<Matrix> measure_interaction(const Setup& setup, const Pokes& pokes,
   if (!unseen.empty())
     log::warning("these actuators gave only noise, and will not be driven: {}",
                  fmt::join(unseen, ", "));
-  return interaction;
-}
-
-Result<Matrix> reconstructor_for(const Matrix& interaction, double rcond) {
-  const int slopes = interaction.rows;
-  const int n = interaction.columns;
-  if (!std::ranges::all_of(interaction.values, [](float value) { return std::isfinite(value); })) {
-    return fail(ErrorKind::invalid, "D is not finite");
-  }
-  // To LAPACK, which counts by columns, this is D' already.
-  std::vector<double> solution(interaction.values.begin(), interaction.values.end());
-  std::vector<double> normal(std::size_t(n) * n);
-  cblas_dsyrk(CblasColMajor, CblasLower, CblasNoTrans, n, slopes, 1, solution.data(), n, 0,
-              normal.data(), n);
-
-  const int room = 66 * n;
-  std::vector<double> work(room);
-  std::vector<double> eigenvalues(n);
-  int info = 0;
-  dsyev_("N", "L", &n, std::vector(normal).data(), &n, eigenvalues.data(), work.data(), &room,
-         &info, 1, 1);
-  if (info != 0 || eigenvalues.back() <= 0) {
-    return fail(ErrorKind::invalid, "D is zero: the sensors do not see the mirror move");
-  }
-  for (std::size_t i = 0; i < normal.size(); i += n + 1)
-    normal[i] += rcond * rcond * eigenvalues.back();
-  dposv_("L", &n, &slopes, normal.data(), &n, solution.data(), &n, &info, 1);
-  if (info != 0) return fail(ErrorKind::invalid, "D cannot be inverted with so small an rcond");
-
-  Matrix reconstructor(n, slopes);
-  for (int j = 0; j < slopes; ++j) {
-    for (int i = 0; i < n; ++i)
-      reconstructor[i][j] = static_cast<float>(-solution[std::size_t(j) * n + i]);
-  }
-  return reconstructor;
+  return Measurement{std::move(interaction), noise / amplitude};
 }
 
 }  // namespace davit::rtc

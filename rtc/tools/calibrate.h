@@ -11,13 +11,14 @@ struct Pokes {
   bool hadamard = false;  // All actuators move at once, which gives far more signal.
 };
 
+struct Measurement {
+  Matrix interaction;
+  double noise = 0;  // The RMS error of its values, if it is known.
+};
+
 // Pushes and pulls each working actuator about the safe command, through the loop's own streams.
 // However it ends, it leaves the mirror safe. It fails if it has measured only noise.
-Result<Matrix> measure_interaction(const Setup& setup, const Pokes& pokes,
-                                   const std::atomic<bool>& signalled);
-
-// Tikhonov's inverse with the law's sign: R = -(D'D + (rcond s)^2 I)^-1 D', where s is the largest
-// singular value of D.
-Result<Matrix> reconstructor_for(const Matrix& interaction, double rcond);
+Result<Measurement> measure_interaction(const Setup& setup, const Pokes& pokes,
+                                        const std::atomic<bool>& signalled);
 
 }  // namespace davit::rtc

@@ -8,7 +8,7 @@
 #include "rtc/core/matrix_checks.h"
 #include "rtc/cpu/cpu_engine.h"
 #include "rtc/live/preparation.h"
-#include "rtc/tools/calibrate.h"
+#include "rtc/tools/invert.h"
 #include "sim/rtc/large_telescope.h"
 
 namespace davit::rtc {

@@ -2,11 +2,14 @@
 #include <cblas.h>
 
 #include <algorithm>
+#include <numeric>
+#include <random>
 
 #include "rtc/check/reference.h"
 #include "rtc/check/synthetic.h"
 #include "rtc/core/compress.h"
 #include "rtc/core/matrix_checks.h"
+#include "rtc/core/matrix_math.h"
 #include "rtc/io/telemetry_file.h"
 #include "sim/rtc/large_telescope.h"
 #include "tests/unit/rtc/pipeline.h"
@@ -132,6 +135,49 @@ TEST(RtcClosedLoop, ThePapersLawIsStableAtADelayThatAnIntegratorIsNot) {
   const double prompt = residual_of(Precision::fp16, LawKind::pseudo_open_loop, 0);
   EXPECT_LT(residual_of(Precision::fp16, LawKind::pseudo_open_loop, 3), 2 * prompt);
   EXPECT_GT(residual_of(Precision::fp16, LawKind::integrator, 3), 5 * prompt);
+}
+
+// The largest command of an integrator with the inverse of a D that has this much noise. The sensor
+// has an offset that no shape of the mirror can cancel, as real ones do.
+float stroke_with(double noise, std::optional<double> rcond, bool noise_is_known) {
+  const sim::Optics optics({Alignment{}});
+  Model model = with_float_pixels(optics.model());
+  std::mt19937 random(1);
+  std::normal_distribution<float> normal;
+  for (float& offset : model.sensors[0].reference) offset = 0.05F * normal(random);
+  Matrix d = optics.interaction();
+  for (float& value : d.values) value += static_cast<float>(noise) * normal(random);
+  const Matrix r = test::must(reconstructor_for(d, rcond, noise_is_known ? noise : 0));
+  Pipeline pipeline(model, {r, d, LawKind::integrator}, Precision::fp16);
+  MirrorShape mirror{std::vector<double>(d.columns)};
+  float stroke = 0;
+  for (int frame = 0; frame < 3000; ++frame) {
+    pipeline.step(optics.expose(frame, mirror.shape), 0.5);
+    mirror.follow(pipeline.law.command(), 1);
+    for (const float value : pipeline.law.command()) stroke = std::max(stroke, std::abs(value));
+  }
+  return stroke;
+}
+
+TEST(RtcClosedLoop, TheNoiseOfACalibrationDoesNotWindUpWhatTheSensorCannotSee) {
+  const float needed = stroke_with(0, std::nullopt, false);
+  EXPECT_GT(stroke_with(0.004, 0.03, false), 2 * needed);
+  EXPECT_LT(stroke_with(0.004, std::nullopt, false), 1.1 * needed);
+  EXPECT_LT(stroke_with(0.004, 0.03, true), 1.1 * needed);
+  EXPECT_LT(stroke_with(0.015, std::nullopt, true), 1.1 * needed);
+}
+
+TEST(RtcClosedLoop, TheDefaultInverseKeepsTheTiltOfALargeMirror) {
+  openblas_set_num_threads(1);
+  const Matrix d = sim::LargeTelescope(sim::TelescopeDesign::one_mirror(40)).interaction();
+  const Matrix r = test::must(reconstructor_for(d, std::nullopt));
+  std::vector<double> slopes(d.rows);
+  std::fill_n(slopes.begin(), d.rows / 2, 1.0);
+  for (int frame = 0; frame < 60; ++frame) {
+    const std::vector<double> change = matrix_times(d, matrix_times(r, slopes));
+    for (int i = 0; i < d.rows; ++i) slopes[i] += 0.5 * change[i];
+  }
+  EXPECT_LT(std::reduce(slopes.begin(), slopes.begin() + d.rows / 2), 0.01 * d.rows / 2);
 }
 
 TEST(RtcClosedLoop, FourThousandFramesStayWithFloat64) { expect_agreement_in_closed_loop(1); }

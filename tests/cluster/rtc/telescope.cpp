@@ -7,7 +7,7 @@
 
 #include "common/os/subprocess.h"
 #include "rtc/check/reference.h"
-#include "rtc/tools/calibrate.h"
+#include "rtc/tools/invert.h"
 #include "tests/support/scratch.h"
 
 namespace davit::test {

@@ -9,7 +9,7 @@
 
 #include "rtc/io/udp.h"
 #include "rtc/live/engines.h"
-#include "rtc/tools/calibrate.h"
+#include "rtc/tools/invert.h"
 #include "rtc/tools/plot.h"
 #include "sim/rtc/rig.h"
 #include "tests/support/scratch.h"

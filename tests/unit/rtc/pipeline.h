@@ -5,7 +5,7 @@
 #include "rtc/core/law.h"
 #include "rtc/core/registration.h"
 #include "rtc/cpu/cpu_engine.h"
-#include "rtc/tools/calibrate.h"
+#include "rtc/tools/invert.h"
 #include "sim/rtc/optics.h"
 #include "tests/support/scratch.h"
 
