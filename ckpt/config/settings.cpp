@@ -135,7 +135,10 @@ class SettingsMaker {
     default_store_.count = std::max(default_store_.count, 1);
     const Setting* size = scalars_.find("SCR_CACHE_SIZE");
 
-    for (const Entry* entry : entries({"STORE", "STOREDESC", "CACHEDESC"})) {
+    const auto lines = entries({"STORE", "STOREDESC", "CACHEDESC"});
+    settings_.any_store =
+        !mode_.paper && lines.empty() && !config_.scalars().contains("SCR_CACHE_BASE");
+    for (const Entry* entry : lines) {
       SettingReader reader(entry->attributes, outcome_);
       StoreSettings store = default_store_;
       base = entry->name.value;
@@ -224,6 +227,8 @@ class SettingsMaker {
       std::string base = default_store_.base;
       reader.read("BASE", base);
       reader.read("STORE", base);
+      if (reader.find("BASE") != nullptr || reader.find("STORE") != nullptr)
+        settings_.any_store = false;
       bool enabled = true;
       reader.read("ENABLED", enabled);
       if (enabled) add_level(level, base_path(base));

@@ -51,6 +51,7 @@ struct Settings {
   bool named_for_task = false;  // The prefix is, so what predates tasks there is this one's.
   std::string job;
   std::vector<StoreSettings> stores;  // Only those that a level uses.
+  bool any_store = false;             // There is one, and nobody has said where it is to be.
   std::vector<LevelSettings> levels;
   std::map<std::string, std::map<std::string, std::string>> groups;  // By host, then by group.
   PaceSettings pace;

@@ -1,7 +1,7 @@
 #include <unistd.h>
 
 #include "ckpt/scr/agent_link.h"
-#include "ckpt/store/model.h"
+#include "ckpt/store/cache.h"
 #include "ckpt/worker/scavenge_note.h"
 #include "common/ipc/agent_calls.h"
 
@@ -21,6 +21,8 @@ class AgentLink : public NodeAgent {
  public:
   AgentLink(RunDir run_dir, std::uint32_t job, bool has_cards)
       : run_dir_(std::move(run_dir)), job_{job}, has_cards_(has_cards) {}
+
+  std::optional<Path> store() override { return agents_store(run_dir_.path()); }
 
   Result<Fd> start_worker(const Strings& caches) override {
     return fetch_from_agent(run_dir_, local::kStartWorker, {job_, caches, own_umask()},

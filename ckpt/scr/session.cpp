@@ -63,6 +63,19 @@ Result<> take_over_prefix(const Prefix& prefix, const Settings& settings, const 
   return prefix.inherit_records();
 }
 
+// The agents' store is faster than the default one. But a job stays with the one that has its data.
+Result<> prefer_agents_store(Transport& transport, const Prefix& prefix, NodeAgent* agent,
+                             Settings& settings) {
+  Path& base = settings.stores[0].base;
+  const bool stays =
+      !settings.any_store ||
+      !DatasetFolder::keys_in(cache_path(resolve_path(base, "/"), settings.job, prefix.address()))
+           .empty();
+  if (TRY(transport.maximum(stays ? 1 : 0)) == 0 && agent != nullptr)
+    base = agent->store().value_or(base);
+  return {};
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Session>> Session::open(Transport& transport, Surroundings surroundings,
@@ -77,6 +90,7 @@ Result<std::unique_ptr<Session>> Session::open(Transport& transport, Surrounding
       first ? RunLock::take(prefix, surroundings.host, settings.job) : std::unique_ptr<RunLock>();
   TRY(agree(transport, outcome_of(lock)));
   TRY(agree(transport, first ? take_over_prefix(prefix, settings, logger) : Result<>()));
+  TRY(prefer_agents_store(transport, prefix, surroundings.agent, settings));
   RankLayout layout = TRY(find_layout(transport, settings, mode, surroundings.host, logger));
   auto session =
       std::make_unique<Session>(transport, std::move(surroundings), mode, std::move(settings),

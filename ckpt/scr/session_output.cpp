@@ -151,13 +151,13 @@ Result<> Session::commit_in_prefix(Part part) {
   const Dataset& dataset = writing_.cached.dataset;
   for (const std::string& name : writing_.in_place) remove_file(claim_path(name));
   std::vector<Extent> extents;
-  Result<> outcome;
   for (const File& file : part.files) {
     extents.push_back({output_path(file.name), file.size});
-    keep_first(outcome, sync_file(extents.back().path));
+    start_writeback(extents.back().path);
   }
   BlockStream piece(extents, {});
-  keep_first(outcome, piece.read_all());
+  Result<> outcome = piece.read_all();
+  for (const Extent& extent : extents) keep_first(outcome, sync_file(extent.path));
   TRY(agree(transport_, outcome));
   part.sums = piece.sums();
   CopyGroup copiers;

@@ -163,6 +163,11 @@ Result<> make_user_folder(const Path& folder) {
   return {};
 }
 
+void start_writeback(const Path& path) {
+  if (const auto fd = open_file(path, O_RDONLY))
+    ::sync_file_range(fd->get(), 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
 Result<> sync_file(const Path& path) {
   const Fd fd = TRY(open_file(path, O_RDONLY));
   if (::fsync(fd.get()) != 0 && errno != EINVAL) {

@@ -83,6 +83,8 @@ Result<> check_sizes(const std::vector<Extent>& extents);
 
 // Unlike make_folder, this honours the umask, as users expect of their own folders.
 Result<> make_user_folder(const Path& folder);
+// So that the disk works while the caller does something else before `sync_file`.
+void start_writeback(const Path& path);
 Result<> sync_file(const Path& path);
 Result<> move_file(const Path& from, const Path& to);
 // Follows no link.

@@ -40,6 +40,14 @@ Path cache_path(const Path& base, const std::string& job, const Path& prefix) {
          fmt::format("{}.{:016x}", job, checksum(prefix.native()));
 }
 
+std::optional<Path> agents_store(const Path& run_dir) {
+  const Path base = run_dir / "cache";
+  struct stat status{};
+  // Only the mount has the sticky bit, and not the folder under it.
+  const bool mounted = ::stat(base.c_str(), &status) == 0 && (status.st_mode & S_ISVTX) != 0;
+  return mounted && ::access(base.c_str(), W_OK) == 0 ? std::optional(base) : std::nullopt;
+}
+
 Result<> check_cache_owner(const Path& cache) {
   const Path folder = cache.parent_path();
   struct stat status{};

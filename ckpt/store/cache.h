@@ -16,6 +16,9 @@ struct Origin {
 // `job` may be "*", to make a pattern.
 Path cache_path(const Path& base, const std::string& job, const Path& prefix);
 
+// The tmpfs with huge pages that is mounted for the agent, if this process can write there.
+std::optional<Path> agents_store(const Path& run_dir);
+
 // Stores are open to all users, so this refuses a user's folder that another has made.
 Result<> make_cache(const Path& cache);
 Result<> check_cache_owner(const Path& cache);

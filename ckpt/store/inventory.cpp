@@ -5,6 +5,7 @@
 #include "ckpt/config/settings.h"
 #include "ckpt/engine/transport.h"
 #include "ckpt/store/cache.h"
+#include "common/model/launch_files.h"
 
 namespace davit::ckpt {
 namespace {
@@ -55,6 +56,8 @@ Result<std::vector<Places>> find_places(const std::string& prefix, const std::st
     folder = settings.prefix;
     for (const StoreSettings& store : settings.stores) bases.insert(resolve_path(store.base, cwd));
   }
+  if (const auto base = agents_store(RunDir::from_environment().path()))
+    bases.insert(resolve_path(*base, cwd));
   std::vector<Prefix> prefixes = Prefix(folder).tasks();
   prefixes.emplace(prefixes.begin(), folder, "");
   std::vector<Places> all;

@@ -18,6 +18,8 @@ class NodeAgent {
  public:
   virtual ~NodeAgent() = default;
 
+  // Where it would have caches, if anywhere. It works while the agent is down.
+  virtual std::optional<Path> store() = 0;
   // Returns a socket to a new worker. The caches are scavenged and removed when the job ends.
   virtual Result<Fd> start_worker(const Strings& caches) = 0;
   // The same scavenging for a run that has no worker. It works while the agent is down.

@@ -160,6 +160,10 @@ Result<> become_host(const Sandbox& sandbox, const std::string& host) {
   TRY(bind_at("/etc/hosts", sandbox.etc("hosts")));
   if (host == kHeadHost) return {};
   TRY(bind_at(sandbox.run("davit"), sandbox.node_dir(host) / "run"));
+  // As the agent's unit does. A kernel without huge pages refuses it.
+  TRY(make_folder(sandbox.checkpoint_store()));
+  std::ignore = mount_at(sandbox.checkpoint_store(), "davit-cache", "tmpfs",
+                         MS_NOSUID | MS_NODEV | MS_NOEXEC, "huge=within_size,mode=1733");
   // systemd-nspawn covers it with a deleted file, on which nothing can be mounted.
   constexpr const char* kBootId = "/proc/sys/kernel/random/boot_id";
   ::umount2(kBootId, MNT_DETACH);

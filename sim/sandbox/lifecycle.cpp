@@ -276,9 +276,12 @@ Result<> kill_daemon(const Sandbox& sandbox, const std::string& daemon) {
   TRY(sandbox.node_number(node));
   TRY(kill_all_on_host(sandbox, node));
   // What a node holds in memory goes with it.
-  const Path shared_memory = fmt::format("/proc/{}/root/dev/shm", TRY(keeper_pid(sandbox, node)));
+  const Path root = fmt::format("/proc/{}/root", TRY(keeper_pid(sandbox, node)));
   std::error_code ignored;
-  for (const Path& entry : list_folder(shared_memory)) std::filesystem::remove_all(entry, ignored);
+  for (const Path& store : {Path("/dev/shm"), sandbox.checkpoint_store()}) {
+    for (const Path& entry : list_folder(root / store.relative_path()))
+      std::filesystem::remove_all(entry, ignored);
+  }
   return {};
 }
 
@@ -292,8 +295,10 @@ Result<> fail_over(const Sandbox& sandbox, const Layout& layout) {
 Result<> reboot_node(const Sandbox& sandbox, const Layout& layout, const std::string& node) {
   TRY(kill_daemon(sandbox, std::string(kNodePrefix) + node));
   std::error_code ignored;
-  for (const Path& entry : list_folder(sandbox.node_dir(node) / "run"))
-    std::filesystem::remove_all(entry, ignored);
+  for (const Path& entry : list_folder(sandbox.node_dir(node) / "run")) {
+    if (entry.filename() != sandbox.checkpoint_store().filename())
+      std::filesystem::remove_all(entry, ignored);
+  }
   TRY(draw_boot_id(sandbox, node));
   TRY(power_cycle_cards(sandbox, node));
   // Slurm tells a reboot by a boot time, in whole seconds, that is later than its request.

@@ -47,6 +47,7 @@ struct Sandbox {
   Path etc(std::string_view name) const { return dir / "etc" / name; }
   Path log(const std::string& process) const { return dir / "log" / (process + ".log"); }
   Path run(std::string_view name) const { return dir / "run" / name; }
+  Path checkpoint_store() const { return run("davit") / "cache"; }  // As a node sees it.
   Path node_dir(const std::string& node) const { return dir / node; }
   Path library(std::string_view name) const { return dir / "lib" / name; }
 };

@@ -3,8 +3,8 @@
  *   ckpt-bench write MIB COUNT PAUSE   PAUSE in seconds; if negative, the last blocked time
  *   ckpt-bench restore MIB COUNT
  *
- * Times run from a barrier to a barrier. The plain write is the same code on a file beside the
- * cache, without the library, and without the time that removing that file takes. */
+ * Times run from a barrier to a barrier. The first two checkpoints fill the cache, and do not
+ * count. With $BENCH_FSYNC the program syncs its file. */
 #include <fcntl.h>
 #include <mpi.h>
 #include <scr.h>
@@ -14,6 +14,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+enum { kWarmUps = 2 };
 enum { kMebibyte = 1 << 20, kBufferMebibytes = 16, kWords = kBufferMebibytes * kMebibyte / 8 };
 
 typedef struct {
@@ -46,6 +47,7 @@ static void write_file(const Load* load, const char* path, long step) {
   for (long i = 0; i < load->mebibytes; ++i) {
     require(write(fd, mebibyte_of(load, step, i), kMebibyte) == kMebibyte, "write");
   }
+  require(!getenv("BENCH_FSYNC") || fsync(fd) == 0, "sync");
   require(close(fd) == 0, "close");
 }
 
@@ -53,19 +55,6 @@ static void route(const Load* load, long step, char* path) {
   char name[SCR_MAX_FILENAME];
   snprintf(name, sizeof name, "step.%ld/rank.%d", step, load->rank);
   require(SCR_Route_file(name, path) == SCR_SUCCESS, "route");
-}
-
-static double time_plain_writes(const Load* load, long count) {
-  char path[SCR_MAX_FILENAME];
-  snprintf(path, sizeof path, "%s/plain.%d", getenv("SCR_CACHE_BASE"), load->rank);
-  double total = 0;
-  for (long step = 0; step <= count; ++step) {
-    const double begin = together();
-    write_file(load, path, step);
-    if (step > 0) total += together() - begin;
-    unlink(path);
-  }
-  return total / (double)count;
 }
 
 static double time_checkpoints(const Load* load, long count, double pause, double* writing) {
@@ -79,13 +68,16 @@ static double time_checkpoints(const Load* load, long count, double pause, doubl
     route(load, step, path);
     const double started = together();
     write_file(load, path, step);
-    *writing += (together() - started) / (double)count;
+    const double written = together();
     require(SCR_Complete_output(1) == SCR_SUCCESS, "complete");
     const double blocked = together() - begin;
-    total += blocked;
+    if (step > kWarmUps) {
+      total += blocked;
+      *writing += (written - started) / (double)(count - kWarmUps);
+    }
     usleep((useconds_t)(1e6 * (pause < 0 ? blocked : pause)));
   }
-  return total / (double)count;
+  return total / (double)(count - kWarmUps);
 }
 
 static void check_restart(const Load* load, long step) {
@@ -113,7 +105,7 @@ static long peak_kibibytes(void) {
 
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
-  require(argc >= 4 && getenv("SCR_CACHE_BASE"), "run without arguments and SCR_CACHE_BASE");
+  require(argc >= 4, "run without arguments");
   static unsigned long buffer[kWords];
   Load load = {.mebibytes = strtol(argv[2], NULL, 10), .buffer = buffer};
   MPI_Comm_rank(MPI_COMM_WORLD, &load.rank);
@@ -122,7 +114,6 @@ int main(int argc, char** argv) {
   const long count = strtol(argv[3], NULL, 10);
   const int writing = strcmp(argv[1], "write") == 0 && argc == 5;
 
-  const double plain = writing ? time_plain_writes(&load, count) : 0;
   const long before = peak_kibibytes();
   const double begin = together();
   require(SCR_Init() == SCR_SUCCESS, "initialize");
@@ -135,7 +126,7 @@ int main(int argc, char** argv) {
   long grown = peak_kibibytes() - before;
   MPI_Allreduce(MPI_IN_PLACE, &grown, 1, MPI_LONG, MPI_MAX, MPI_COMM_WORLD);
   if (load.rank == 0) {
-    printf("%s %.4f %.4f %.1f %.4f\n", argv[1], seconds, plain, (double)grown / 1024, own_write);
+    printf("%s %.4f %.4f %.1f\n", argv[1], seconds, own_write, (double)grown / 1024);
   }
   return MPI_Finalize();
 }

@@ -1,86 +1,116 @@
 #!/bin/bash
-# Measures how long checkpoints block four ranks that pose as four nodes. Run it as root.
-# See docs/checkpoints.md.
+# Measures how long checkpoints block four ranks that pose as four nodes, beside LLNL's SCR. Run it
+# as root. See docs/checkpoints.md.
 set -euo pipefail
 if (($# < 3)); then
-  echo "Usage: $0 BUILD_DIR PEER_DIR MIB [SCHEME...]" >&2
-  echo "PEER_DIR holds LLNL's libscr.so. With - for it, only the ranks' own engine runs." >&2
-  echo "\$CACHE (/dev/shm) and \$COUNT (10) are the caches' file system and the checkpoints." >&2
+  echo "Usage: $0 BUILD_DIR PEER_DIR MIB [PARTNER|XOR|RS|DEFAULT]..." >&2
+  echo "PEER_DIR holds LLNL's libscr.so. \$ROUNDS is 5, and \$TMPDIR should be on a disk." >&2
   exit 2
 fi
-build=$(realpath "$1") peer=$2 size=$3 count=${COUNT:-10}
+build=$(realpath "$1") peer=$2 size=$3 count=5
 shift 3
-(($# > 0)) || set -- SINGLE PARTNER XOR RS
+(($# > 0)) || set -- PARTNER XOR RS DEFAULT
 bench=$build/tests/ckpt-bench
 work=$(mktemp -d)
-nodes=$(mktemp -d -p "${CACHE:-/dev/shm}")
+shm=$(mktemp -d -p /dev/shm)
+huge=$work/huge
+mkdir "$huge" "$work/cache" "$work/disk"
 trap '[[ ! -d $work/box ]] || "$build/bin/davit" sandbox down "$work/box" >/dev/null
-      rm -rf "$work" "$nodes"' EXIT
+      umount "$huge"
+      rm -rf "$work" "$shm"' EXIT
 trap 'exit 1' INT TERM
+mount -t tmpfs -o huge=within_size huge "$huge"
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_mpi_yield_when_idle=1
 export LD_PRELOAD=$build/lib/davit/davit-sim-loopback.so OMPI_MCA_oob_tcp_if_include=lo
-export SCR_CACHE_BYPASS=0 SCR_FLUSH=0 SCR_SET_FAILURES=2 SCR_USER_NAME=root
-
-fresh_start() {
-  rm -rf "${nodes:?}"/* "$work/prefix"
-  mkdir -p "$nodes"/{0,1,2,3} "$work/prefix" "$work/cache"
-  cd "$work/prefix"
-}
+export OMPI_MCA_pml=ob1 SCR_USER_NAME=root
 
 # Each rank gets a host name and a cache of its own, and MPI still goes through shared memory.
 on_four_nodes() {
   # shellcheck disable=SC2016
-  SCR_JOB_ID=1 SCR_CACHE_BASE=$work/cache SCR_CNTL_BASE=$work/cache NODES=$nodes \
+  SCR_JOB_ID=1 SCR_CNTL_BASE=$work/cache \
     mpirun --oversubscribe -n 4 --mca btl self,vader unshare --uts --mount sh -c \
-    'hostname "n$PMIX_RANK" && mount --bind "$NODES/$PMIX_RANK" "$SCR_CACHE_BASE" && exec "$@"' \
-    sh "$bench" "$@"
+    'hostname "n$PMIX_RANK" && mount --bind "$0/$PMIX_RANK" "$SCR_CNTL_BASE" && exec "$@"' \
+    "$1" "$bench" "${@:2}"
 }
 
-under_mpirun() {
-  fresh_start
-  on_four_nodes write "$size" "$count" "$1"
-  rm -rf "$nodes"/1/*
-  on_four_nodes restore "$size" "$count" || [[ $SCR_COPY_TYPE == SINGLE ]]
+# The first round also loses a node, and restores the last checkpoint.
+cached_in() {
+  mkdir "$1"/{0,1,2,3}
+  export SCR_CACHE_BASE=$work/cache
+  on_four_nodes "$1" write "$size" "$count" "$pause"
+  ((round == 0)) || return 0
+  rm -r "${1:?}"/1/*
+  on_four_nodes "$1" restore "$size" "$count"
 }
 
-with_agents() (
-  fresh_start
+with_agents() {
   # shellcheck disable=SC1091
   . "$work/box/env"
-  SCR_DEBUG=1 SCR_CACHE_BASE=/dev/shm OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo \
-    salloc --quiet -N 4 sh -ec "
-      srun --mpi=pmix $bench write $size $count $1
-      srun -N 1 -n 1 -w n2 sh -c 'rm -r /dev/shm/davit-ckpt.0'
-      srun --mpi=pmix $bench restore $size $count" || [[ $SCR_COPY_TYPE == SINGLE ]]
-)
-
-# Leaves the blocked time in $blocked.
-measure() {
-  local label=$1
-  shift
-  "$@" >"$work/out" 2>&1 || { cat "$work/out" >&2 && exit 1; }
-  blocked=$(awk '$1 == "write" { print $2 }' "$work/out")
-  awk -v scheme="$SCR_COPY_TYPE" -v label="$label" -v peer="${peer_blocked:-$blocked}" '
-    $1 == "write" { blocked = $2; plain = $3; own = $5 }
-    $1 == "restore" { restore = sprintf("%.3f", $2) }
-    $1 == "write" || $1 == "restore" { if ($4 > memory) memory = $4 }
-    / was protected / { waited += $5 / 1000; ++protected }
-    END {
-      printf "%-8s %-7s %6.3f %6.3f %8.3f %7.2f %7.2f %6.2f %10s %8s %5.1f\n", scheme, label,
-        plain, own, blocked, blocked / plain, blocked / own, blocked / peer,
-        protected ? sprintf("%.3f", waited / protected) : "-", restore ? restore : "-", memory
-    }' "$work/out"
+  OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo salloc --quiet -N 4 sh -ec "
+    srun --mpi=pmix $bench write $size $count $pause
+    if [ $round = 0 ]; then
+      srun -N 1 -n 1 -w n2 rm -r $work/box/run/davit/cache/davit-ckpt.0
+      srun --mpi=pmix $bench restore $size $count
+    fi
+    srun rm -rf $work/box/run/davit/cache/davit-ckpt.0"
 }
 
-[[ $peer == - ]] || "$build/bin/davit" sandbox up "$work/box" --nodes 4 --cards 0 >/dev/null
-echo "SCHEME   LIBRARY  PLAIN  WRITE  BLOCKED  /PLAIN  /WRITE  /PEER  PROTECTED  RESTORE   MIB"
-for scheme; do
-  export SCR_COPY_TYPE=$scheme
-  peer_blocked=
-  if [[ $peer != - ]]; then
-    LD_LIBRARY_PATH=$peer measure llnl under_mpirun -1
-    peer_blocked=$blocked
-  fi
-  measure ranks under_mpirun "${peer_blocked:-0}"
-  [[ $peer == - ]] || measure agents with_agents "$peer_blocked"
+in_prefix() {
+  mkdir "$shm"/{0,1,2,3} "$1/prefix"
+  cd "$1/prefix"
+  on_four_nodes "$shm" write "$size" "$count" "$pause"
+}
+
+# Runs a command, and records its times beside the blocked time of the last run of SCR.
+measure() {
+  local label=$1 blocked writing
+  shift
+  (cd "$work/disk" && "$@") >"$work/out" 2>&1 || { cat "$work/out" >&2 && exit 1; }
+  find "$shm" "$huge" "$work/disk" -mindepth 1 -delete
+  read -r _ blocked writing _ < <(grep '^write ' "$work/out")
+  [[ $label != scr ]] || pause=$blocked
+  echo "$row $label $blocked $writing $pause" >>"$work/times"
+}
+
+compare_scheme() (
+  row=$1 pause=-1
+  export SCR_COPY_TYPE=$1 SCR_CACHE_BYPASS=0 SCR_FLUSH=0 SCR_SET_FAILURES=2
+  LD_LIBRARY_PATH=$peer measure scr cached_in "$shm"
+  measure ranks cached_in "$shm"
+  LD_LIBRARY_PATH=$peer measure scr-huge cached_in "$huge"
+  measure agents with_agents
+)
+
+compare_defaults() {
+  row=DEFAULT,$1 pause=-1
+  LD_LIBRARY_PATH=$peer measure scr in_prefix "$2"
+  measure ranks in_prefix "$2"
+}
+
+# The median, least and greatest of an awk expression over the rounds of one line of the table.
+spread() {
+  awk -v row="$row" -v label="$label" "\$1 == row && \$2 == label { print $1 }" "$work/times" |
+    sort -g | awk -v as="$2" '{ all[NR] = $1 } END { printf as, all[int((NR + 1) / 2)], all[1], all[NR] }'
+}
+
+[[ $* == DEFAULT ]] || "$build/bin/davit" sandbox up "$work/box" --nodes 4 --cards 0 >/dev/null
+for ((round = 0; round < ${ROUNDS:-5}; ++round)); do
+  for scheme; do
+    if [[ $scheme == DEFAULT ]]; then
+      compare_defaults shm "$shm"
+      compare_defaults disk "$work/disk"
+      BENCH_FSYNC=1 compare_defaults fsync "$work/disk"
+    else
+      compare_scheme "$scheme"
+    fi
+  done
+done
+
+echo "SETTING        LIBRARY   WRITE_S  BLOCKED_S  OF_SCR  RANGE"
+# shellcheck disable=SC2016
+awk '!seen[$1, $2]++ { print $1, $2 }' "$work/times" | while read -r row label; do
+  printf '%-14s %-9s' "$row" "$label"
+  spread '$4' '%8.3f'
+  spread '$3' '%11.3f'
+  spread '$3 / $5' '%8.2f  %.2f-%.2f\n'
 done

@@ -36,10 +36,10 @@ class CheckpointJobs : public Cluster {
     await(text, [&] { return output(job).find(text) != std::string::npos; });
   }
 
-  std::string cached_on(const std::string& node) const {
-    return ok(
-        fmt::format("davit sandbox exec $BOX {} -- find /dev/shm -path '*/davit-ckpt.*/*' -user {}",
-                    node, kFirstUser));
+  std::string cached_on(const std::string& node,
+                        const std::string& stores = "/dev/shm $BOX/run/davit/cache") const {
+    return ok(fmt::format("davit sandbox exec $BOX {} -- find {} -path '*/davit-ckpt.*/*' -user {}",
+                          node, stores, kFirstUser));
   }
 };
 
@@ -104,8 +104,28 @@ TEST_F(CheckpointJobs, AJobThatMissesTheDeadlineStaysAndTheTimeLimitStopsIt) {
 TEST_F(CheckpointJobs, AJobWhoseCacheIsPrivateCheckpointsInThePrefix) {
   up("--nodes 1 --cards 0");
   const std::string own_shm = R"(unshare -m sh -c 'mount -t tmpfs own /dev/shm && exec "$@"' -)";
-  EXPECT_THAT(run("", solve("hidden", 0, 10, own_shm)), HasSubstr("datasets go to the prefix"));
-  EXPECT_THAT(run("", solve("hidden", 0, 11)), HasSubstr("resumed at 10"));
+  EXPECT_THAT(run("", "export SCR_CACHE_BASE=/dev/shm\n" + solve("hidden", 0, 10, own_shm)),
+              HasSubstr("datasets go to the prefix"));
+  EXPECT_THAT(run("", solve("hidden", 0, 20, own_shm)),
+              AllOf(HasSubstr("resumed at 10"), HasSubstr("in the background")));
+  EXPECT_THAT(run("", solve("hidden", 0, 21)), HasSubstr("resumed at 20"));
+}
+
+TEST_F(CheckpointJobs, TheAgentsStoreIsUsedUnlessAnotherIsNamedOrHasTheJobsData) {
+  up("--nodes 1 --cards 0");
+  const int offered = occupy("", solve("offered", 0, 10) + "\ndavit ckpt list offered", kFirstUser);
+  EXPECT_THAT(cached_on("n1", "$BOX/run/davit/cache"), HasSubstr("rod.0"));
+  EXPECT_EQ(cached_on("n1", "/dev/shm"), "");
+  EXPECT_THAT(output(offered), HasSubstr("written"));
+  finish(offered);
+  await("the cache to be cleaned", [&] { return cached_on("n1").empty(); });
+
+  const int named = occupy(
+      "", solve("named", 0, 10, "env SCR_CACHE_BASE=/dev/shm") + "\n" + solve("named", 0, 20),
+      kFirstUser);
+  EXPECT_THAT(output(named), HasSubstr("resumed at 10"));
+  EXPECT_EQ(cached_on("n1", "$BOX/run/davit/cache"), "");
+  finish(named);
 }
 
 TEST_F(CheckpointJobs, OneUserCannotReachAnothersCheckpointsEvenAfterTheAgentRestarts) {

@@ -20,6 +20,7 @@ namespace {
 
 class FakeAgent : public NodeAgent {
  public:
+  std::optional<Path> store() override { return std::nullopt; }
   Result<Fd> start_worker(const Strings&) override {
     std::array<int, 2> ends{};
     ::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data());
