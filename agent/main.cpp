@@ -3,6 +3,7 @@
 #include "agent/fpga/cards.h"
 #include "agent/fpga/images/firmware_folder.h"
 #include "agent/fpga/xvc_guard.h"
+#include "agent/job/plugin_watch.h"
 #include "agent/link/certificate_renewer.h"
 #include "agent/link/local_server.h"
 #include "agent/link/manager_link.h"
@@ -63,10 +64,14 @@ Result<> run_relay(const Reload& reload, const FixedSettings& fixed, rpc::Dialer
   serve({.reload = reload, .probe = [] {}});
 }
 
+bool runs_slurm(const FixedSettings& fixed) {
+  return !fixed.alone() && !fixed.fabric_only && fixed.batch_script.empty();
+}
+
 Result<std::unique_ptr<batch::BatchSystem>> open_batch_system(const FixedSettings& fixed) {
+  if (runs_slurm(fixed)) return batch::open_slurm(fixed.slurm_conf);
   if (fixed.alone() || fixed.fabric_only) return batch::open_lone_host();
-  return fixed.batch_script.empty() ? batch::open_slurm(fixed.slurm_conf)
-                                    : batch::open_script(fixed.batch_script);
+  return batch::open_script(fixed.batch_script);
 }
 
 Result<> start_domains(const Domains& domains, const DomainContext& common, DomainStatus& statuses,
@@ -129,8 +134,12 @@ Result<> run_node(const Reload& reload, const Domains& domains, const Shared<Set
   // From here on threads use all of the above, so this function must not return.
   XvcGuard xvc_guard(settings, store);
   cards.start(kDiscoveryPatience);
+  std::optional<PluginWatch> plugin_watch;
+  if (runs_slurm(fixed) && !fixed.observe)
+    plugin_watch.emplace(batch::find_slurm_conf(), store, settings);
   cards.add_calls(handlers.local);
   handlers.local.add(local::kSlurmdStarted, [&](local::Nothing, const LocalCall&) {
+    if (plugin_watch) plugin_watch->look_again();
     publisher.rewrite();
     return Result<>();
   });
@@ -162,6 +171,7 @@ Result<> run_node(const Reload& reload, const Domains& domains, const Shared<Set
             counted(store.cards().size(), "card"));
   const auto follow_settings = [&] {
     cards.rescan();
+    if (plugin_watch) plugin_watch->look_again();
     xvc_guard.settings_changed();
   };
   serve({.reload = [&] { return reload().and_then(read_folder).map(follow_settings); },

@@ -439,6 +439,8 @@ class Slurm : public BatchSystem {
   std::vector<Job> relevant_ DAVIT_GUARDED_BY(listing_);
 };
 
+}  // namespace
+
 Path find_slurm_conf() {
   if (const char* given = std::getenv("SLURM_CONF")) return given;
   // The second is where slurmd keeps what it fetched in a configless cluster.
@@ -447,8 +449,6 @@ Path find_slurm_conf() {
   }
   return "/etc/slurm/slurm.conf";
 }
-
-}  // namespace
 
 Result<std::unique_ptr<BatchSystem>> open_slurm(Path slurm_conf) {
   if (slurm_conf.empty()) slurm_conf = find_slurm_conf();

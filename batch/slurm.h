@@ -11,4 +11,7 @@ namespace davit::batch {
 // configuration in globals, so call this once in a process.
 Result<std::unique_ptr<BatchSystem>> open_slurm(Path slurm_conf);
 
+// The one that `open_slurm` has opened, or else would find.
+Path find_slurm_conf();
+
 }  // namespace davit::batch

@@ -175,13 +175,6 @@ bool SlurmNeed::met_by(const SlurmFile& file) const {
   return implied || contains(given, without_kind(value));
 }
 
-const SlurmLine* plugin_line(const SlurmFile& plugstack) {
-  const auto found = std::ranges::find_if(plugstack.lines, [](const SlurmLine& line) {
-    return line.words.size() > 1 && line.words[1].key.ends_with("spank_davit.so");
-  });
-  return found == plugstack.lines.end() ? nullptr : &*found;
-}
-
 Result<EditedFiles> add_davit(const SlurmFiles& files, const Resources& resources,
                               const Path& davit_lua) {
   Splicer splicer;

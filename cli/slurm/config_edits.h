@@ -35,7 +35,6 @@ inline constexpr SlurmNeed kCgroupNeed{"ConstrainDevices", "yes", false, true};
 inline constexpr const char* kOwnPlugstack = "/etc/davit/plugstack.conf";
 
 // The line that names Davit's plugin, or null.
-const SlurmLine* plugin_line(const SlurmFile& plugstack);
 
 struct EditedFiles {
   std::map<Path, std::string> texts;  // Only of those that change.

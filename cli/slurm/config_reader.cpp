@@ -27,9 +27,7 @@ Result<SlurmFiles> SlurmFiles::read(Path slurm_conf) {
   files.slurm = TRY(SlurmFile::read(slurm_conf));
   files.gres = TRY(SlurmFile::read(folder / "gres.conf"));
   files.cgroup = TRY(SlurmFile::read(folder / "cgroup.conf"));
-  const std::string plugstack = files.slurm.value("PlugStackConfig");
-  files.plugstack =
-      TRY(SlurmFile::read(folder / (plugstack.empty() ? "plugstack.conf" : plugstack)));
+  files.plugstack = TRY(read_plugstack(files.slurm));
   return files;
 }
 

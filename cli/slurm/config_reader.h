@@ -4,7 +4,7 @@
 #include <map>
 #include <optional>
 
-#include "common/slurm_file.h"
+#include "common/plugstack.h"
 
 namespace davit::cli {
 

@@ -47,5 +47,18 @@ TEST_F(Damage, ANodeWhoseDiskIsReadOnlyOffersNoCardsUntilItIsMended) {
   EXPECT_THAT(run("-w n1 --fpga-fw=vadd", "davit-example-vadd"), HasSubstr("sums are right"));
 }
 
+TEST_F(Damage, ANodeWhoseSlurmLacksThePluginOffersNoCards) {
+  up("--nodes 2 --cards 1");
+  ok("echo '# required spank_davit.so' >$BOX/etc/bare.conf");
+  sandbox("exec", "n1 -- mount --bind $BOX/etc/bare.conf $BOX/etc/plugstack.conf");
+  reload("agent-n1");
+  await_status("plugstack.conf does not load spank_davit.so");
+  await("Slurm to know", [&] { return node_field("n1", "%G").find("sim:1") == std::string::npos; });
+  EXPECT_EQ(ok("srun --fpga-fw=vadd printenv SLURMD_NODENAME"), "n2");
+  sandbox("exec", "n1 -- umount $BOX/etc/plugstack.conf");
+  await_status("attention", false);
+  EXPECT_THAT(run("-w n1 --fpga-fw=vadd", "davit-example-vadd"), HasSubstr("sums are right"));
+}
+
 }  // namespace
 }  // namespace davit::test
