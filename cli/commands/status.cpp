@@ -83,6 +83,12 @@ void print_status(const Json& status) {
   for (std::string& name : firmware) {
     if (contains(status["private_firmware"], name)) name += " [private]";
   }
+  constexpr std::size_t kMostNamed = 12;
+  if (firmware.size() > kMostNamed) {
+    firmware[kMostNamed - 1] =
+        fmt::format("and {} more; see: davit fw list", firmware.size() - kMostNamed + 1);
+    firmware.resize(kMostNamed);
+  }
   fmt::print("davitd {}\n", status["manager_version"].get<std::string>());
   for (const char* kind : {"nodes", "cards"}) {
     print_field(kind, status["nodes_hidden"] ? "hidden by Slurm's PrivateData"

@@ -1,9 +1,8 @@
-#include <map>
-
 #include "cli/commands/commands.h"
 #include "cli/framework/client.h"
 #include "cli/framework/output.h"
 #include "cli/framework/time_argument.h"
+#include "common/model/usage_sums.h"
 #include "common/os/layout.h"
 #include "davit/v1/usage.grpc.pb.h"
 #include "rpc/usage_wire.h"
@@ -46,22 +45,14 @@ Result<std::vector<UsageRow>> ask_for_usage(const Arguments& arguments, const St
 
 // The most card time first.
 std::vector<UsageRow> grouped(std::vector<UsageRow> rows, const Strings& groups) {
-  const auto subject_of = [](const UsageRow& row) {
-    return std::tuple(row.user, row.firmware, row.account, row.node, row.zone);
-  };
-  std::map<decltype(subject_of({})), UsageRow> sums;
   for (UsageRow& row : rows) {
     if (!contains(groups, "user")) row.user.reset();
     if (!contains(groups, "firmware")) row.firmware.clear();
     if (!contains(groups, "account")) row.account.clear();
-    const auto [sum, is_new] = sums.try_emplace(subject_of(row), row);
-    if (!is_new) sum->second.usage += row.usage;
   }
-  rows.clear();
-  for (auto& [subject, row] : sums) rows.push_back(std::move(row));
-  std::ranges::sort(rows, {}, [&](const UsageRow& row) {
-    return std::pair(-row.usage.card_ms, subject_of(row));
-  });
+  rows = sum_alike(std::move(rows));
+  std::ranges::stable_sort(rows, std::greater(),
+                           [](const UsageRow& row) { return row.usage.card_ms; });
   return rows;
 }
 

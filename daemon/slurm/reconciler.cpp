@@ -99,7 +99,7 @@ Result<> Reconciler::reconcile() {
   const Result<bool> restored = features_.keep(slurm, *last_seen_);
   if (!restored) log::warning("{}", restored.error().message);
   snapshot_.note_nodes(slurm, features_.presumed());
-  const bool confirms = std::exchange(owes_confirmation_, false) || restored.value_or(false);
+  const bool confirms = restored && (std::exchange(owes_confirmation_, false) || *restored);
   if (confirms) batch_.confirm_features();
   if (confirms || supply_changed(slurm, *last_seen_)) next_job_poll_ = clock_.now();
 

@@ -1,5 +1,6 @@
 #include "daemon/usage/usage_service.h"
 
+#include "common/model/usage_sums.h"
 #include "rpc/transport.h"
 #include "rpc/usage_wire.h"
 
@@ -9,19 +10,11 @@ namespace {
 // A node's usage counts for the zone that it is in now.
 std::vector<UsageRow> with_places(std::vector<UsageRow> rows, const v1::ListUsageRequest& request,
                                   const Zones& zones) {
-  std::map<std::tuple<std::optional<uid_t>, std::string, std::string, std::string, std::string>,
-           UsageRow>
-      merged;
   for (UsageRow& row : rows) {
     if (request.by_zone() && !row.node.empty()) row.zone = zones.of(row.node).name;
     if (!request.by_node()) row.node.clear();
-    const auto [sum, is_new] =
-        merged.try_emplace({row.user, row.firmware, row.account, row.node, row.zone}, row);
-    if (!is_new) sum->second.usage += row.usage;
   }
-  rows.clear();
-  for (auto& [subject, row] : merged) rows.push_back(std::move(row));
-  return rows;
+  return sum_alike(std::move(rows));
 }
 
 }  // namespace

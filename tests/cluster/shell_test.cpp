@@ -195,6 +195,22 @@ TEST_F(ShellChange, EndsWithoutAFlashWhenTheJobOrTheOperationIsCancelled) {
   EXPECT_THAT(card_log("n1", 0), Not(testing::Contains(testing::StartsWith("flash"))));
 }
 
+TEST_F(ShellChange, BeginsAnewAfterARestoreHasCancelledIt) {
+  up("--nodes 1 --cards 1");
+  const int holder = occupy("");
+  const int job = submit("--fpga-fw=fft", ":");
+  await_operation(1, "draining");
+  ok("davit backup saved");
+  sandbox("kill", "manager");
+  ok((test_prefix() / "bin/davitd").native() +
+     " --config $BOX/etc/manager.toml --restore saved --force");
+  sandbox("start", "manager");
+  await_operation(1, "cancelled");
+  finish(holder);
+  await_operation(2, "done");
+  EXPECT_EQ(outcome(job), "COMPLETED");
+}
+
 TEST_F(ShellChange, NeverLiftsAnAdministratorsDrain) {
   up("--nodes 3 --cards 1 --load-time 2s");
   set_zone("reboots_at_once = 3");

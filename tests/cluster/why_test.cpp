@@ -78,6 +78,10 @@ TEST_F(Why, KnowsOnlyTheTasksThatAnArrayHas) {
   for (const char* command : {"why", "events -j"}) {
     EXPECT_THAT(refused(fmt::format("davit {} {}_4", command, array), kFirstUser),
                 HasSubstr("no task 4"));
+    const auto told_to_another = [&](int task) {
+      return sh(fmt::format("davit {} {}_{} 2>&1", command, array, task), kSecondUser).out;
+    };
+    EXPECT_EQ(told_to_another(4), told_to_another(5));
   }
 }
 
