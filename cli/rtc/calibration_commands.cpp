@@ -81,7 +81,8 @@ struct CalibrateCommand {
     }
     const Matrix r =
         TRY(reconstructor_for(d, rcond > 0 ? std::optional(rcond) : std::nullopt, noise));
-    if (interaction.empty()) TRY(write_matrix(files.interaction, d));
+    if (interaction.empty() || !path_exists(find_fits(files.interaction)))
+      TRY(write_matrix(files.interaction, d));
     // The other law would leave for ever what the damping holds back.
     TRY(write_matrix(files.reconstructor, r, {law_card(LawKind::integrator)}));
     if (setup.law == LawKind::pseudo_open_loop) {

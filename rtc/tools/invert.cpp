@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "common/log.h"
 #include "rtc/io/lapack.h"
@@ -44,6 +45,21 @@ double faintest_aberration(std::span<const double> strengths) {
   return std::min(0.5 * median / std::sqrt(strengths.size()), kUsualRcond * strengths.back());
 }
 
+// Noise can lift piston above `faint`, and waffle with it. Returns its strength if it is among the
+// next two modes and still weak, and otherwise 0.
+double strength_of_piston(const Modes& modes, double faint) {
+  const std::size_t n = modes.strengths.size();
+  double share = 0;
+  for (std::size_t mode = 0, seen = 0;
+       seen < 2 && modes.strengths[mode] < modes.strengths[n / 2] / 3; ++mode) {
+    const auto command = std::span(modes.commands).subspan(mode * n, n);
+    share += std::pow(std::reduce(command.begin(), command.end()), 2) / static_cast<double>(n);
+    if (share > 0.8) return modes.strengths[mode];
+    if (modes.strengths[mode] > faint) ++seen;
+  }
+  return 0;
+}
+
 }  // namespace
 
 Result<Matrix> reconstructor_for(const Matrix& interaction, std::optional<double> rcond,
@@ -56,7 +72,8 @@ Result<Matrix> reconstructor_for(const Matrix& interaction, std::optional<double
     return fail(ErrorKind::invalid, "D is not finite");
   }
   std::vector<double> d(interaction.values.begin(), interaction.values.end());
-  auto [strengths, commands] = TRY(modes_of(d, slopes, n));
+  Modes modes = TRY(modes_of(d, slopes, n));
+  auto& [strengths, commands] = modes;
   const double in_noise = kLeastSignalToNoise * noise * std::sqrt(slopes);
   if (strengths.back() <= in_noise) {
     return fail(ErrorKind::invalid, "D is zero: the sensors do not see the mirror move");
@@ -71,7 +88,8 @@ Result<Matrix> reconstructor_for(const Matrix& interaction, std::optional<double
         drowned, n);
   }
 
-  const double unseen = std::max(in_noise, rcond ? 0 : faint);
+  const double unseen =
+      rcond ? in_noise : std::max({in_noise, faint, strength_of_piston(modes, faint)});
   const double damping = rcond.value_or(kUsualRcond) * strengths.back();
   for (int mode = 0; mode < n; ++mode) {
     const bool seen = unseen == 0 || strengths[mode] > unseen;

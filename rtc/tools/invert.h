@@ -13,8 +13,8 @@ constexpr double kLeastSignalToNoise = 1.25;
 //
 // R leaves out the modes that the sensors do not see, such as piston: their measured slopes are
 // noise, so an integrator would drive them to the end of the mirror's range. Those are the modes
-// within `noise`, the RMS error of D's values, and unless `rcond` is given, all that are too faint
-// for any real aberration.
+// within `noise`, the RMS error of D's values, and unless `rcond` is given, piston and all that are
+// too faint for any real aberration.
 Result<Matrix> reconstructor_for(const Matrix& interaction, std::optional<double> rcond,
                                  double noise = 0);
 

@@ -164,7 +164,7 @@ TEST(RtcClosedLoop, TheNoiseOfACalibrationDoesNotWindUpWhatTheSensorCannotSee) {
   EXPECT_GT(stroke_with(0.004, 0.03, false), 2 * needed);
   EXPECT_LT(stroke_with(0.004, std::nullopt, false), 1.1 * needed);
   EXPECT_LT(stroke_with(0.004, 0.03, true), 1.1 * needed);
-  EXPECT_LT(stroke_with(0.015, std::nullopt, true), 1.1 * needed);
+  EXPECT_LT(stroke_with(0.025, std::nullopt, false), 1.1 * needed);
 }
 
 TEST(RtcClosedLoop, TheDefaultInverseKeepsTheTiltOfALargeMirror) {

@@ -87,6 +87,7 @@ TEST_F(RtcRecording, ReplayGivesHcipysSlopesAndTheCommands) {
 TEST_F(RtcRecording, TheInverseIsHcipys) {
   json(fmt::format("calibrate {0} --interaction {0}/D.fits --rcond 0.03 --out out", data.native()));
   EXPECT_LT(relative_error(values("out/R.fits"), values(data / "R.fits")), 1e-5);
+  EXPECT_LT(relative_error(values("out/D.fits"), values(data / "D.fits")), 1e-6);
 }
 
 TEST_F(RtcBench, ReplayGivesTheSameOnThreeRanksAndNeverFallsBackFromCuda) {
