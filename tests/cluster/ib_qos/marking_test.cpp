@@ -19,13 +19,13 @@ TEST_F(Marking, AJobGetsItsClasssTypeOfServiceAndThePreloadBesideItsOwn) {
 
   write("show",
         "#!/bin/sh\ngrep -oE 'libanl[.]so|davit-ib-preload' /proc/$$/maps | sort -u | xargs");
-  // The sandbox sets each task's LD_PRELOAD before Davit sees it, so the user's own goes there.
-  edit("plugstack.conf", "s/LD_PRELOAD=/&libanl.so.1" + std::string(600, ':') + "/");
-  EXPECT_EQ(run("--ib-sl=1", "srun ./show", kFirstUser), "davit-ib-preload libanl.so");
-  EXPECT_EQ(run("--ib-sl=1", "DAVIT_IB_PRELOAD=0 srun ./show"), "libanl.so");
-  EXPECT_EQ(ok("srun ./show"), "libanl.so");
+  const std::string own = "export LD_PRELOAD=libanl.so.1" + std::string(600, ':') + "; ";
+  EXPECT_EQ(run("--ib-sl=1", own + "srun ./show", kFirstUser), "davit-ib-preload libanl.so");
+  EXPECT_EQ(run("--ib-sl=1", "LD_PRELOAD=$LD_PRELOAD:libanl.so.1 DAVIT_IB_PRELOAD=0 srun ./show"),
+            "libanl.so");
+  EXPECT_EQ(ok(own + "srun ./show"), "libanl.so");
   edit("plugstack.conf", "s/agent_patience/ib_preload=no &/");
-  EXPECT_EQ(ok("srun --ib-sl=1 ./show"), "libanl.so");
+  EXPECT_EQ(ok(own + "srun --ib-sl=1 ./show"), "libanl.so");
 }
 
 }  // namespace
