@@ -208,7 +208,9 @@ struct FindFirmware {
     Strings ids;
     for (const auto& [loaded, id] : by_loaded) ids.push_back(id);
     if (ids.empty())
-      return fail("no card has a shell for such a firmware that you may use; see: davit fw list");
+      return fail(
+          "no such firmware is both open to you and for a shell that a card has; see: davit fw "
+          "list");
     arguments.json ? print_json(ids) : fmt::print("{}\n", join(ids, "\n"));
     return {};
   }

@@ -219,6 +219,11 @@ Result<Image> Catalog::describe(const std::string& digest, const std::string& pl
   return describe_file(path_of(digest), digest, platform);
 }
 
+Result<std::map<std::string, Limits>> Catalog::limits() const {
+  return database_.transact(
+      [](Sql& sql) -> Result<std::map<std::string, Limits>> { return read_limits(sql); });
+}
+
 Result<std::vector<Firmware>> Catalog::list() const {
   std::vector<Firmware> catalog = TRY(database_.transact(
       [](Sql& sql) { return Result<std::vector<Firmware>>(read_catalog(sql)); }));

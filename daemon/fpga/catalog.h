@@ -54,6 +54,8 @@ class Catalog {
 
   // By name, and then oldest first.
   Result<std::vector<Firmware>> list() const;
+  // Also of names that have no version now.
+  Result<std::map<std::string, Limits>> limits() const;
   // A version can gain images for further platforms, but an image never changes, not even through
   // a removal.
   Result<Added> add(const Addition& addition);

@@ -138,6 +138,15 @@ Limits read_limits(Sql& sql, const std::string& name) {
   return {split(row.getColumn(0).getString(), "\n"), split(row.getColumn(1).getString(), "\n")};
 }
 
+std::map<std::string, Limits> read_limits(Sql& sql) {
+  std::map<std::string, Limits> all;
+  for (auto row = sql.query("SELECT name FROM firmware_limits"); row.executeStep();) {
+    const std::string name = row.getColumn(0).getString();
+    if (Limits limits = read_limits(sql, name); !limits.open()) all[name] = std::move(limits);
+  }
+  return all;
+}
+
 bool store_limits(Sql& sql, const std::string& name, const Limits& limits,
                   const std::string& actor) {
   if (read_limits(sql, name) == limits) return false;

@@ -37,6 +37,8 @@ void remember_removed(Sql& sql, const Firmware& firmware);
 std::map<std::string, std::string> removed_versions(Sql& sql, const std::string& name);
 
 Limits read_limits(Sql& sql, const std::string& name);
+// Of all the names that are not open.
+std::map<std::string, Limits> read_limits(Sql& sql);
 // Returns whether they were others before.
 bool store_limits(Sql& sql, const std::string& name, const Limits& limits,
                   const std::string& actor);

@@ -40,13 +40,14 @@ Result<> SnapshotKeeper::keep() {
   const Settings settings = settings_.get();
   if (generation != generation_ || clock_.now() >= expires_) {
     const std::vector<Firmware> catalog = TRY(catalog_.list());
+    const auto limits = TRY(catalog_.limits());
     std::vector<Node> nodes = registry_.nodes();
     for (const Node& node : presumed_) {
       if (!registry_.node(node.name)) nodes.push_back(node);
     }
     std::string text = snapshot_text(catalog, nodes, settings.classes, settings.zones,
                                      site_rules_.get().enforces_accounts) +
-                       limit_lines(catalog) + slurm_lines_;
+                       limit_lines(limits) + bits_text(catalog) + slurm_lines_;
     for (const auto& domain : domains_) text += domain->snapshot_lines();
     text_ = with_digest(text);
     generation_ = generation;
@@ -57,12 +58,12 @@ Result<> SnapshotKeeper::keep() {
 }
 
 // Groups are looked up only now and then, since that may ask a directory server.
-std::string SnapshotKeeper::limit_lines(std::span<const Firmware> catalog) {
+std::string SnapshotKeeper::limit_lines(const std::map<std::string, Limits>& limits) {
   if (clock_.now() >= groups_expire_) {
     groups_.clear();
     groups_expire_ = clock_.now() + 1min;
   }
-  return limits_text(catalog, site_rules_.get().enforces_accounts,
+  return limits_text(limits, site_rules_.get().enforces_accounts,
                      [&](const std::string& name) DAVIT_REQUIRES(mutex_) {
                        if (!groups_.contains(name))
                          groups_[name] = find_group(name).value_or(Group{static_cast<gid_t>(-1)});

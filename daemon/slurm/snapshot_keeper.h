@@ -30,7 +30,7 @@ class SnapshotKeeper {
   Result<> write_anew();
 
  private:
-  std::string limit_lines(std::span<const Firmware> catalog) DAVIT_REQUIRES(mutex_);
+  std::string limit_lines(const std::map<std::string, Limits>& limits) DAVIT_REQUIRES(mutex_);
 
   NodeRegistry& registry_;
   Catalog& catalog_;

@@ -5,6 +5,7 @@
 
 #include "common/hostlist.h"
 #include "common/sha256.h"
+#include "daemon/fpga/catalog_tables.h"
 
 namespace davit::manager {
 namespace {
@@ -220,24 +221,31 @@ std::string with_digest(std::string snapshot) {
   return snapshot.insert(snapshot.find('\n') + 1, fmt::format("digest {}\n", hash.finish()));
 }
 
-std::string limits_text(std::span<const Firmware> catalog, bool enforces_accounts,
+std::string bits_text(std::span<const Firmware> catalog) {
+  std::string text;
+  for (const Firmware& firmware : catalog) {
+    text += fmt::format("bits {} {} {}\n", firmware.id.name, firmware.id.version,
+                        bits_of(firmware.images, firmware.contents));
+  }
+  return text;
+}
+
+std::string limits_text(const std::map<std::string, Limits>& limits, bool enforces_accounts,
                         const std::function<Group(const std::string&)>& look_up) {
   std::string text;
-  std::set<std::string> names;
-  for (const Firmware& firmware : catalog) {
-    if (!names.insert(firmware.id.name).second) continue;
-    for (const std::string& account : firmware.limits.accounts) {
-      text += fmt::format("limit {} {} {}\n", firmware.id.name,
+  for (const auto& [firmware, limit] : limits) {
+    for (const std::string& account : limit.accounts) {
+      text += fmt::format("limit {} {} {}\n", firmware,
                           enforces_accounts ? "account" : "unenforced-account", account);
     }
-    for (const std::string& name : firmware.limits.groups) {
+    for (const std::string& name : limit.groups) {
       Group group = look_up(name);
       const auto unwritable = std::erase_if(group.members, [](auto& user) {
         return user.find_first_of(" ,\r\n") != std::string::npos;
       });
       // There may be others, whom only the agent can judge.
       if (!group.members_known || unwritable > 0) group.members.emplace_back("*");
-      text += fmt::format("limit {} group {} {} {}\n", firmware.id.name, name, group.id,
+      text += fmt::format("limit {} group {} {} {}\n", firmware, name, group.id,
                           join(group.members, ","));
     }
   }

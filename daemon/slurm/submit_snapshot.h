@@ -14,7 +14,9 @@ namespace davit::manager {
 std::string snapshot_text(std::span<const Firmware> catalog, std::span<const Node> nodes,
                           std::span<const ServiceClass> classes, const Zones& zones = {},
                           bool enforces_accounts = false);
-std::string limits_text(std::span<const Firmware> catalog, bool enforces_accounts,
+// Only for a restore over an unreadable database.
+std::string bits_text(std::span<const Firmware> catalog);
+std::string limits_text(const std::map<std::string, Limits>& limits, bool enforces_accounts,
                         const std::function<Group(const std::string&)>& look_up);
 
 // Which nodes with cards have each of the site's own features.

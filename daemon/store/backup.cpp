@@ -38,7 +38,7 @@ Result<> adapt_unpacked(const Path& unpacked, const Path& old_database, const Pa
   return database->transact([&](Sql& sql) {
     cancel_unfinished_work(sql);
     const Strings losses = carry_over(old_database, sql);
-    if (!losses.empty()) carry_limits_of_snapshot(read_file(snapshot).value_or(""), sql);
+    if (!losses.empty()) carry_over_snapshot(read_file(snapshot).value_or(""), sql);
     for (const std::string& loss : losses) {
       record_event(sql, {.level = log::Level::warning, .kind = "restored", .message = loss});
     }

@@ -21,13 +21,12 @@ void carry_revocations(Sql& from, Sql& to) {
   }
 }
 
-void carry_limits(Sql& from, Sql& to) {
-  for (auto row = from.query("SELECT name FROM firmware_limits"); row.executeStep();) {
-    const std::string name = text_at(row, 0);
-    const Limits later = read_limits(from, name);
-    if (!later.open()) store_limits(to, name, narrowed(later, read_limits(to, name)), "");
-  }
+void narrow_limits(const std::map<std::string, Limits>& limits, Sql& to) {
+  for (const auto& [name, later] : limits)
+    store_limits(to, name, narrowed(later, read_limits(to, name)), "");
 }
+
+void carry_limits(Sql& from, Sql& to) { narrow_limits(read_limits(from), to); }
 
 void carry_drains(Sql& from, Sql& to) {
   for (auto row = from.query("SELECT node, bdf, reason FROM card_drains"); row.executeStep();) {
@@ -40,14 +39,18 @@ void carry_drains(Sql& from, Sql& to) {
   }
 }
 
+// Returns whether the backup has that version.
+bool carry_state(Sql& to, const FirmwareId& id, bool staged, bool retired) {
+  return to.run(
+             "UPDATE firmware SET promoted = iif(?3, 0, promoted), retired = retired OR ?4 "
+             "WHERE name = ?1 AND version = ?2",
+             id.name, id.version, staged || retired, retired) > 0;
+}
+
 void carry_versions(Sql& from, Sql& to) {
   for (const Firmware& firmware : read_catalog(from)) {
-    const auto& [name, version] = firmware.id;
-    const int restored = to.run(
-        "UPDATE firmware SET promoted = iif(?3, 0, promoted), retired = retired OR ?4 "
-        "WHERE name = ?1 AND version = ?2",
-        name, version, firmware.staged || firmware.retired, firmware.retired);
-    if (restored == 0) remember_removed(to, firmware);
+    if (!carry_state(to, firmware.id, firmware.staged, firmware.retired))
+      remember_removed(to, firmware);
   }
   for (auto row = from.query("SELECT name, version, bits FROM removed_firmware");
        row.executeStep();) {
@@ -58,16 +61,23 @@ void carry_versions(Sql& from, Sql& to) {
 
 }  // namespace
 
-void carry_limits_of_snapshot(std::string_view snapshot, Sql& to) {
+void carry_over_snapshot(std::string_view snapshot, Sql& to) {
   std::map<std::string, Limits> limits;
   for (const std::string& line : split(snapshot, "\n")) {
     const Strings words = split(line, " ");
-    if (words.size() < 4 || words[0] != "limit") continue;
-    Limits& of_name = limits[words[1]];
-    (words[2] == "group" ? of_name.groups : of_name.accounts).push_back(words[3]);
+    if (words.size() < 4) continue;
+    const FirmwareId id{words[1], words[2]};
+    if (words[0] == "limit") {
+      Limits& of_name = limits[words[1]];
+      (words[2] == "group" ? of_name.groups : of_name.accounts).push_back(words[3]);
+    } else if (words[0] == "firmware") {
+      carry_state(to, id, words[3] == "staged", words[3] == "retired");
+    } else if (words[0] == "bits" && !carry_state(to, id, false, false)) {
+      to.run("INSERT OR IGNORE INTO removed_firmware VALUES (?, ?, ?)", id.name, id.version,
+             words[3]);
+    }
   }
-  for (const auto& [name, later] : limits)
-    store_limits(to, name, narrowed(later, read_limits(to, name)), "");
+  narrow_limits(limits, to);
 }
 
 Strings carry_over(const Path& from, Sql& to) {
@@ -76,13 +86,17 @@ Strings carry_over(const Path& from, Sql& to) {
        {std::pair(&carry_revocations, "credentials revoked since the backup are valid again"),
         {&carry_limits, "limits set since the backup hold only as far as the snapshot has them"},
         {&carry_drains, "cards drained since the backup are in service"},
-        {&carry_versions, "versions added or withdrawn since the backup are forgotten"}}) {
+        {&carry_versions,
+         "versions added or withdrawn since the backup are known only as far as the snapshot has "
+         "them"}}) {
     try {
       // For writing, so that a transaction that a kill cut short is undone.
       SQLite::Database old(from.native(), SQLite::OPEN_READWRITE);
       SQLite::Database copy("", SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE);
       const unsigned version = old.execAndGet("PRAGMA user_version").getUInt();
-      const bool outdated = carry == &carry_versions && version < rpc::kCatalogSchemaVersion;
+      // An empty file has version 0.
+      const bool outdated =
+          carry == &carry_versions && version > 0 && version < rpc::kCatalogSchemaVersion;
       if (outdated) {
         SQLite::Backup(copy, old).executeStep();
         rpc::migrate(copy, rpc::kCatalogSchemaVersion);

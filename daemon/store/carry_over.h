@@ -10,7 +10,7 @@ namespace davit::manager {
 // Returns a warning for each that it could not read.
 Strings carry_over(const Path& from, Sql& to);
 
-// For when that database is unreadable: the limits that the manager last told davit.lua of.
-void carry_limits_of_snapshot(std::string_view snapshot, Sql& to);
+// For when that database is unreadable: the limits and versions that the snapshot has.
+void carry_over_snapshot(std::string_view snapshot, Sql& to);
 
 }  // namespace davit::manager

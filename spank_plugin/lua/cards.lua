@@ -182,8 +182,9 @@ local function firmwares_with(snapshot, job_desc, named, modules)
   -- One that the agent may refuse must not steer the job away from one that it will not.
   if #found == 0 then found = doubtful end
   if #found == 0 then
-    refuse("%s %s at once. See: davit fw list -m", named and named .. " cannot hold"
-      or "no firmware that you may use can hold", listed(modules))
+    refuse("%s %s%s. See: davit fw list -m", named and named .. " cannot hold"
+      or "no firmware that you may use can hold", listed(modules),
+      #modules > 1 and " at once" or "")
   end
   return found
 end

@@ -107,5 +107,25 @@ TEST_F(Backup, ARestoreRefusesDamageAndLosesNoStateOrRevocation) {
         [&] { return sh("davit status", kFirstUser).err.find("is revoked") != std::string::npos; });
 }
 
+TEST_F(Backup, ARestoreOverAnEmptyDatabaseKeepsLaterLimitsRetirementsAndVersionNumbers) {
+  up("--nodes 1 --cards 1");
+  ok(R"(set -e; davit backup saved; cd $BOX/firmware
+    davit fw add cipher verify.xclbin --groups root; davit fw remove cipher@1
+    davit fw add vadd@2 matmul.xclbin; davit fw retire fft@1)");
+  await("the snapshot",
+        [&] { return sh("grep 'fft 1 retired' $BOX/manager/snapshot").status == 0; });
+  sandbox("kill", "manager");
+  EXPECT_THAT(ok(": >$BOX/manager/store/davit.db; " + restore("saved --force") + " 2>&1"),
+              HasSubstr("versions added or withdrawn"));
+  sandbox("start", "manager");
+
+  EXPECT_THAT(ok("davit fw show fft@1"), HasSubstr("retired"));
+  EXPECT_THAT(refused("davit fw add vadd@2 $BOX/firmware/counter.xclbin"),
+              HasSubstr("never mean other files"));
+  ok("davit fw add vadd@2 $BOX/firmware/matmul.xclbin; davit fw add cipher "
+     "$BOX/firmware/vadd.xclbin");
+  EXPECT_THAT(refused("srun --fpga-fw=cipher true", kFirstUser), HasSubstr("group root"));
+}
+
 }  // namespace
 }  // namespace davit::test

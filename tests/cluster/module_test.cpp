@@ -72,7 +72,7 @@ TEST_F(Modules, AJobGetsThemByTheCheapestWay) {
               HasSubstr(R"(unknown module "fur"; did you mean "fir"?)"));
   for (const char* asked : {"svd,qr", "fir,vadd", "fir --fpga-fw=vadd"}) {
     EXPECT_THAT(refused(fmt::format("sbatch --fpga-module={} --wrap true", asked)),
-                HasSubstr("at once"))
+                testing::ContainsRegex("can hold .* at once|cannot hold fir[.]"))
         << asked;
   }
   EXPECT_THAT(refused("salloc --fpga-module=fir srun --fpga-module=iir true"),

@@ -124,10 +124,8 @@ TEST_F(DavitLua, RefusesRatherThanLetsThroughWhenTheSnapshotIsDamaged) {
 
 TEST_F(DavitLua, LeavesToTheAgentAUserWhoseGroupsItCannotKnow) {
   const std::string open = must(read_file(scratch / "snapshot"));
-  const std::vector<manager::Firmware> catalog{{.id = {"vadd", "1"}, .current = true}};
+  const std::map<std::string, Limits> limited{{"vadd", {.groups = {"physics"}}}};
   const auto verdict = [&](const Group& group, const std::string& user) {
-    auto limited = catalog;
-    limited[0].limits.groups = {"physics"};
     scratch.write("snapshot", open + manager::limits_text(limited, false, [&](const std::string&) {
                                 return group;
                               }));
@@ -155,8 +153,9 @@ TEST_F(DavitLua, AnAccountOpensAFirmwareOrAShellChangeOnlyWhereSlurmEnforcesAcco
        .images = {{.digest = digest('a'), .platform = {"x_u250_b"}}},
        .current = true}};
   const auto verdict = [&](const char* account, bool enforced) {
-    scratch.write("snapshot", snapshot_text(catalog, nodes, {}, zones, enforced) +
-                                  manager::limits_text(catalog, enforced, {}));
+    scratch.write("snapshot",
+                  snapshot_text(catalog, nodes, {}, zones, enforced) +
+                      manager::limits_text({{"vadd", catalog[0].limits}}, enforced, {}));
     return submit(fmt::format("account = '{}'", account), "features");
   };
   EXPECT_EQ(verdict("hardware", true), "davit_can_vadd@1");
