@@ -1,7 +1,6 @@
 #include "batch/slurm_step.h"
 
-#include <slurm/slurm.h>
-#include <slurm/slurm_version.h>
+#include "batch/slurm_release.h"
 
 namespace davit::batch {
 
@@ -33,6 +32,11 @@ Result<std::optional<Strings>> resources_of_step(StepId id) {
     if (list != nullptr) lists.emplace_back(list);
   }
   return lists;
+}
+
+Result<> requeue_job_of(StepId id) {
+  if (slurm_requeue(compat::argument(id.job), JOB_RUNNING) == SLURM_SUCCESS) return {};
+  return fail("Slurm does not requeue the job: {}", slurm_strerror(errno));
 }
 
 }  // namespace davit::batch

@@ -12,4 +12,7 @@ StepKind kind_of(StepId id);
 // Asks slurmctld for the step's lists of resources. Nothing if it does not show the step.
 Result<std::optional<Strings>> resources_of_step(StepId id);
 
+// Does nothing to a job that is no longer running.
+Result<> requeue_job_of(StepId id);
+
 }  // namespace davit::batch

@@ -127,11 +127,18 @@ Result<> give_cards_to_step(spank_t spank, const Arguments& arguments) {
   const RunDir& run_dir = arguments.run_dir;
   if (tasks.size() != tasks_on_node(spank) || TRY(run_dir.read_node()).cards.empty()) return {};
   const StepId id = TRY(step_of(spank));
-  const StepFile step = TRY(choose_and_confine(spank, arguments, tasks));
-  if (step.error.starts_with(kUnconfined))
-    std::ignore = call_agent(run_dir, local::kCannotConfine, {step.error}, now() + 3s);
-  TRY(fill_views(run_dir, id, step, tasks.size()));
-  return run_dir.write_step(id, step);
+  const Result<> given =
+      choose_and_confine(spank, arguments, tasks).and_then([&](const StepFile& step) {
+        if (step.error.starts_with(kUnconfined))
+          std::ignore = call_agent(run_dir, local::kCannotConfine, {step.error}, now() + 3s);
+        return fill_views(run_dir, id, step, tasks.size()).and_then([&] {
+          return run_dir.write_step(id, step);
+        });
+      });
+  // The fault is the node's, such as a full /run, and the script has not begun.
+  if (!given && batch::kind_of(id) == batch::StepKind::script)
+    std::ignore = batch::requeue_job_of(id);
+  return given;
 }
 
 Result<> end_task(spank_t spank, const Arguments& arguments) {
