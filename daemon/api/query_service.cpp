@@ -75,6 +75,16 @@ Strings useless_accounts(std::span<const Firmware> catalog, const Zones& zones) 
                   fmt::join(subjects, ", "))};
 }
 
+// The last report of an agent that is down lacks the drains since.
+Node with_drains(Node node, const std::map<std::string, std::string>& reasons) {
+  for (Card& card : node.cards) {
+    if (card.state == fpga::CardState::faulty || !reasons.contains(card.bdf)) continue;
+    if (card.state == fpga::CardState::free) card.state = fpga::CardState::drained;
+    card.reason = (card.job ? "draining: " : "") + reasons.at(card.bdf);
+  }
+  return node;
+}
+
 class QueryService final : public v1::QueryService::Service {
  public:
   explicit QueryService(const Manager& manager) : manager_(manager) {}
@@ -161,13 +171,18 @@ class QueryService final : public v1::QueryService::Service {
     for (const NodeDrain& drain : TRY(node_drains(manager_.database))) {
       if (!drain.lifting) drains[drain.node] = drain.reason;
     }
+    const CardDrains drained_cards = TRY(card_drains(manager_.database));
     const Zones zones = manager_.settings.get().zones;
     cluster.set_manager_version(std::string(version()));
     cluster.set_slurm_problem(slurm.problem);
     if (!brief) add_zones_and_shells(zones, cluster);
     manager_.registry.visit([&](const Node& node) {
-      (*cluster.add_nodes() = node_to_wire(node, *slurm.nodes, drains, brief))
-          .set_zone(zones.of(node.name).name);
+      const auto own = drained_cards.find(node.name);
+      v1::Node& wire = *cluster.add_nodes();
+      wire = own == drained_cards.end()
+                 ? node_to_wire(node, *slurm.nodes, drains, brief)
+                 : node_to_wire(with_drains(node, own->second), *slurm.nodes, drains, brief);
+      wire.set_zone(zones.of(node.name).name);
     });
     const std::vector<Firmware> catalog = TRY(manager_.catalog.list());
     const std::vector<fpga::Shell> shells =

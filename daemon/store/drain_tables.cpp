@@ -96,4 +96,15 @@ Result<std::map<std::string, std::string>> card_drains(Database& database,
   });
 }
 
+Result<CardDrains> card_drains(Database& database) {
+  return database.transact([](Sql& sql) -> Result<CardDrains> {
+    CardDrains drains;
+    for (auto row = sql.query("SELECT node, bdf, reason FROM card_drains"); row.executeStep();) {
+      drains[row.getColumn(0).getString()][row.getColumn(1).getString()] =
+          row.getColumn(2).getString();
+    }
+    return drains;
+  });
+}
+
 }  // namespace davit::manager

@@ -25,5 +25,8 @@ Result<std::vector<NodeDrain>> node_drains(Database& database);
 Result<> forget_lifted_drain(Database& database, const std::string& node);
 // PCI address to reason.
 Result<std::map<std::string, std::string>> card_drains(Database& database, const std::string& node);
+// The same by node, for all.
+using CardDrains = std::map<std::string, std::map<std::string, std::string>>;
+Result<CardDrains> card_drains(Database& database);
 
 }  // namespace davit::manager

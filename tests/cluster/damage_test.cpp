@@ -47,6 +47,28 @@ TEST_F(Damage, ANodeWhoseDiskIsReadOnlyOffersNoCardsUntilItIsMended) {
   EXPECT_THAT(run("-w n1 --fpga-fw=vadd", "davit-example-vadd"), HasSubstr("sums are right"));
 }
 
+TEST_F(Damage, AScriptWhoseStepCannotBeSetUpIsRequeued) {
+  up("--nodes 1 --cards 1");
+  run("--fpga-fw=vadd", "true");
+  sandbox("exec", "n1 -- mount -t tmpfs -o nr_inodes=2 full $BOX/run/davit/tasks");
+  const int job = submit("--fpga-fw=vadd", "echo run $SLURM_RESTART_COUNT");
+  await("the requeue", [&] {
+    return sh(fmt::format("scontrol show job {} | grep Restarts=[1-9]", job)).status == 0;
+  });
+  sandbox("exec", "n1 -- umount -l $BOX/run/davit/tasks");
+  EXPECT_EQ(outcome(job), "COMPLETED");
+  EXPECT_THAT(output(job), testing::ContainsRegex("run [1-9]"));
+}
+
+TEST_F(Damage, ADrainShowsWhileTheAgentIsDown) {
+  up("--nodes 1 --cards 1");
+  sandbox("kill", "agent:n1");
+  sandbox("kill", "manager");
+  sandbox("start", "manager");
+  ok("davit card drain n1:0 --reason fan");
+  EXPECT_THAT(ok("davit card list"), AllOf(HasSubstr("drained*"), HasSubstr("fan")));
+}
+
 TEST_F(Damage, ANodeWhoseSlurmLacksThePluginOffersNoCards) {
   up("--nodes 2 --cards 1");
   ok("echo '# required spank_davit.so' >$BOX/etc/bare.conf");
