@@ -189,11 +189,7 @@ void check_ending(const Evidence& evidence, const Job& job, const std::string& o
     if (contains(Strings{"PENDING", "RUNNING", "COMPLETING"}, ending.state)) {
       verdict.breaks(5, "{} was accepted and is still {}, {}", name, ending.state, ending.comment);
     } else if (job.fate == Job::Fate::finishes && ending.state != "COMPLETED") {
-      const auto ran_through = [&](const Run& run) { return run.job == job.name && run.ended; };
-      const bool is_single_run = job.script == Job().script && job.kind != "array";
-      if (ending.state == "TIMEOUT" && is_single_run &&
-          std::ranges::any_of(evidence.runs, ran_through))
-        ++verdict.forgotten;
+      if (ending.end_forgotten) ++verdict.forgotten;
       Strings lines = split(output, "\n");
       if (mentions(output, "davit: "))
         std::erase_if(lines, [](const std::string& line) { return !mentions(line, "davit: "); });

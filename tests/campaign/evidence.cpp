@@ -1,5 +1,6 @@
 #include "tests/campaign/evidence.h"
 
+#include <set>
 #include <sstream>
 
 namespace davit::test::campaign {
@@ -47,6 +48,22 @@ std::vector<CardEvent> read_card_log(const std::string& text) {
   return events;
 }
 
+// The ids of the jobs whose end was the last that slurmctld logged before their time limit.
+std::set<std::string> forgotten_ends(const Strings& controller_log) {
+  std::set<std::string> ended;
+  std::set<std::string> forgotten;
+  for (const std::string& line : controller_log) {
+    const std::size_t at = line.find("JobId=");
+    if (at == std::string::npos) continue;
+    const std::string id = line.substr(at + 6, line.find_first_of(" (", at) - at - 6);
+    const std::string_view before(line.data(), at);
+    if (before.ends_with("_job_complete: ") && line.ends_with(" done")) ended.insert(id);
+    if (before.ends_with("Allocate ") || before.ends_with("Started ")) ended.erase(id);
+    if (before.ends_with("Time limit exhausted for ") && ended.contains(id)) forgotten.insert(id);
+  }
+  return forgotten;
+}
+
 }  // namespace
 
 Evidence gather_evidence(const Stage& stage) {
@@ -65,11 +82,14 @@ Evidence gather_evidence(const Stage& stage) {
   for (const Path& file : expand_glob(stage.work() / "*.out")) {
     evidence.outputs[file.stem()] = must(read_file(file));
   }
-  for (const std::string& line : split(stage.ok("squeue -h -r -t all -o '%j|%T|%r: %k'"), "\n")) {
-    const Strings fields = split(line, "|");
-    evidence.endings.emplace(fields.at(0), Ending{fields.at(1), fields.at(2)});
-  }
   evidence.controller_log = split(must(read_file(stage.box() / "log/head.log")), "\n");
+  const std::set<std::string> forgotten = forgotten_ends(evidence.controller_log);
+  for (const std::string& line :
+       split(stage.ok("squeue -h -r -t all -o '%j|%T|%r: %k|%i'"), "\n")) {
+    const Strings fields = split(line, "|");
+    evidence.endings.emplace(fields.at(0),
+                             Ending{fields.at(1), fields.at(2), forgotten.contains(fields.back())});
+  }
   evidence.slurmd_logs = split(stage.ok("cat $BOX/log/n[0-9].log"), "\n");
   return evidence;
 }

@@ -44,6 +44,7 @@ struct CardEvent {
 struct Ending {
   std::string state;
   std::string comment;
+  bool end_forgotten = false;  // slurmctld logged its end, and later its time limit.
 };
 
 struct Evidence {

@@ -80,6 +80,7 @@ void run_jobs_through_faults(const Stage& stage, Workload& workload, const Optio
     }
   }
   saboteur.await_mending();
+  workload.release_again();
   for (const auto& [kind, count] : saboteur.counts()) verdict.checked["faults: " + kind] = count;
 
   const Administrator::Account account = administrator.audit();

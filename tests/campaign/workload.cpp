@@ -168,6 +168,12 @@ void Workload::submit(const Job& job) {
   }
 }
 
+void Workload::release_again() const {
+  for (const std::string& name : split(stage_.insist("squeue -h -t pending -o %j"), "\n")) {
+    if (submitted_.at(name).options.ends_with("--hold")) stage_.sh("scontrol release name=" + name);
+  }
+}
+
 bool Workload::run(const Job& job) {
   submit(job);
   return eventually([&] {

@@ -48,6 +48,8 @@ class Workload {
   Job draw(Dice& dice);
   Job plain(const std::string& user, const std::string& firmware, const std::string& options = "");
   void submit(const Job& job);
+  // The jobs that their users held, since a killed slurmctld may have forgotten their release.
+  void release_again() const;
   // Submits a job, and returns whether it came to its end.
   bool run(const Job& job);
 
