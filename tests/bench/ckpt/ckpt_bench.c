@@ -1,16 +1,18 @@
 /* Uses only scr.h, so it runs on LLNL's library too. compare.sh drives it.
  *
- *   ckpt-bench write MIB COUNT PAUSE   PAUSE in seconds; if negative, the last blocked time
+ *   ckpt-bench write MIB COUNT PAUSE   with so many seconds after each checkpoint
  *   ckpt-bench restore MIB COUNT
  *
  * Times run from a barrier to a barrier. The first two checkpoints fill the cache, and do not
- * count. With $BENCH_FSYNC the program syncs its file. */
+ * count. With $BENCH_FSYNC the program syncs its file. The memory that it adds shows only with
+ * $BENCH_COLD. */
 #include <fcntl.h>
 #include <mpi.h>
 #include <scr.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -57,6 +59,17 @@ static void route(const Load* load, long step, char* path) {
   require(SCR_Route_file(name, path) == SCR_SUCCESS, "route");
 }
 
+/* A virtual machine may give free pages back to its host, and then the first write to one takes
+ * several times as long. This frees pages that have just been used. */
+static void warm_free_memory(const Load* load) {
+  const size_t bytes = (size_t)load->mebibytes * 2 * kMebibyte;
+  char* memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  require(memory != MAP_FAILED, "get memory");
+  madvise(memory, bytes, MADV_HUGEPAGE);
+  for (size_t at = 0; at < bytes; at += 4096) memory[at] = 1;
+  munmap(memory, bytes);
+}
+
 static double time_checkpoints(const Load* load, long count, double pause, double* writing) {
   double total = 0;
   for (long step = 1; step <= count; ++step) {
@@ -75,7 +88,9 @@ static double time_checkpoints(const Load* load, long count, double pause, doubl
       total += blocked;
       *writing += (written - started) / (double)(count - kWarmUps);
     }
-    usleep((useconds_t)(1e6 * (pause < 0 ? blocked : pause)));
+    if (!getenv("BENCH_COLD")) warm_free_memory(load);
+    const double left = begin + blocked + pause - MPI_Wtime();
+    if (left > 0 && step < count) usleep((useconds_t)(1e6 * left));
   }
   return total / (double)(count - kWarmUps);
 }

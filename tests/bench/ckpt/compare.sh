@@ -7,7 +7,7 @@ if (($# < 3)); then
   echo "PEER_DIR holds LLNL's libscr.so. \$ROUNDS is 5, and \$TMPDIR should be on a disk." >&2
   exit 2
 fi
-build=$(realpath "$1") peer=$2 size=$3 count=5
+build=$(realpath "$1") peer=$2 size=$3 count=4
 shift 3
 (($# > 0)) || set -- PARTNER XOR RS DEFAULT
 bench=$build/tests/ckpt-bench
@@ -37,17 +37,18 @@ on_four_nodes() {
 cached_in() {
   mkdir "$1"/{0,1,2,3}
   export SCR_CACHE_BASE=$work/cache
-  on_four_nodes "$1" write "$size" "$count" "$pause"
+  on_four_nodes "$1" write "$size" "$count" 0
   ((round == 0)) || return 0
   rm -r "${1:?}"/1/*
   on_four_nodes "$1" restore "$size" "$count"
 }
 
+# The workers get as long for a checkpoint as SCR has blocked.
 with_agents() {
   # shellcheck disable=SC1091
   . "$work/box/env"
   OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo salloc --quiet -N 4 sh -ec "
-    srun --mpi=pmix $bench write $size $count $pause
+    srun --mpi=pmix $bench write $size $count $peer_blocked
     if [ $round = 0 ]; then
       srun -N 1 -n 1 -w n2 rm -r $work/box/run/davit/cache/davit-ckpt.0
       srun --mpi=pmix $bench restore $size $count
@@ -58,7 +59,7 @@ with_agents() {
 in_prefix() {
   mkdir "$shm"/{0,1,2,3} "$1/prefix"
   cd "$1/prefix"
-  on_four_nodes "$shm" write "$size" "$count" "$pause"
+  on_four_nodes "$shm" write "$size" "$count" 0
 }
 
 # Runs a command, and records its times beside the blocked time of the last run of SCR.
@@ -68,13 +69,15 @@ measure() {
   (cd "$work/disk" && "$@") >"$work/out" 2>&1 || { cat "$work/out" >&2 && exit 1; }
   find "$shm" "$huge" "$work/disk" -mindepth 1 -delete
   read -r _ blocked writing _ < <(grep '^write ' "$work/out")
-  [[ $label != scr ]] || pause=$blocked
-  echo "$row $label $blocked $writing $pause" >>"$work/times"
+  [[ $label != scr ]] || peer_blocked=$blocked
+  echo "$row $label $blocked $writing $peer_blocked" >>"$work/times"
 }
 
 compare_scheme() (
-  row=$1 pause=-1
+  row=$1
   export SCR_COPY_TYPE=$1 SCR_CACHE_BYPASS=0 SCR_FLUSH=0 SCR_SET_FAILURES=2
+  # SCR's threads make this scheme faster, and XOR slower.
+  [[ $1 != RS ]] || export REDSET_ENCODE=PTHREADS
   LD_LIBRARY_PATH=$peer measure scr cached_in "$shm"
   measure ranks cached_in "$shm"
   LD_LIBRARY_PATH=$peer measure scr-huge cached_in "$huge"
@@ -82,7 +85,7 @@ compare_scheme() (
 )
 
 compare_defaults() {
-  row=DEFAULT,$1 pause=-1
+  row=DEFAULT,$1
   LD_LIBRARY_PATH=$peer measure scr in_prefix "$2"
   measure ranks in_prefix "$2"
 }
