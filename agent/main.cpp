@@ -90,20 +90,29 @@ Result<> start_domains(const Domains& domains, const DomainContext& common, Doma
   return {};
 }
 
+Result<Fd> take_state_dir(const Path& folder) {
+  if (::geteuid() != 0) return fail("must run as root, to manage the cards' device files");
+  TRY(make_folder(folder / "images"));
+  Fd lock = TRY(lock_folder(folder));
+  StagedFile::sweep(folder);
+  return lock;
+}
+
+Result<NodeState> load_state_for_this_boot(const Path& file) {
+  const std::string boot_id(trim(TRY(read_file("/proc/sys/kernel/random/boot_id"))));
+  return load_node_state(file, boot_id);
+}
+
 // `manager` is null on a lone host.
 Result<> run_node(const Reload& reload, const Domains& domains, const Shared<Settings>& settings,
                   rpc::Dialer* manager, const Measure& measure_credentials) {
   const FixedSettings fixed = settings.get().fixed;
-  if (::geteuid() != 0) return fail("must run as root, to manage the cards' device files");
+  const Fd lock = TRY(take_state_dir(fixed.state_dir));
   const RunDir run_dir(fixed.run_dir);
 
   const Path state_file = fixed.state_dir / "state.json";
   const Path catalog_file = fixed.state_dir / "catalog.json";
-  TRY(make_folder(fixed.state_dir / "images"));
-  const Fd lock = TRY(lock_folder(fixed.state_dir));
-  StagedFile::sweep(fixed.state_dir);
-  const std::string boot_id(trim(TRY(read_file("/proc/sys/kernel/random/boot_id"))));
-  NodeState state = TRY(load_node_state(state_file, boot_id));
+  NodeState state = TRY(load_state_for_this_boot(state_file));
   CatalogListing listing = TRY(load_catalog(catalog_file));
   const auto batch = TRY(open_batch_system(fixed));
   LocalListener listener = TRY(LocalListener::listen(run_dir.socket()));

@@ -51,8 +51,9 @@ std::vector<UsageRow> grouped(std::vector<UsageRow> rows, const Strings& groups)
     if (!contains(groups, "account")) row.account.clear();
   }
   rows = sum_alike(std::move(rows));
-  std::ranges::stable_sort(rows, std::greater(),
-                           [](const UsageRow& row) { return row.usage.card_ms; });
+  std::ranges::sort(rows, {}, [](const UsageRow& row) {
+    return std::tuple(-row.usage.card_ms, row.user, row.firmware, row.account, row.node, row.zone);
+  });
   return rows;
 }
 
