@@ -80,7 +80,8 @@ void run_jobs_through_faults(const Stage& stage, Workload& workload, const Optio
     }
   }
   saboteur.await_mending();
-  workload.release_again();
+  verdict.checked["submissions that slurmctld forgot, and that were repeated"] =
+      workload.repeat_what_slurm_forgot();
   for (const auto& [kind, count] : saboteur.counts()) verdict.checked["faults: " + kind] = count;
 
   const Administrator::Account account = administrator.audit();

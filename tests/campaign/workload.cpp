@@ -168,10 +168,17 @@ void Workload::submit(const Job& job) {
   }
 }
 
-void Workload::release_again() const {
+int Workload::repeat_what_slurm_forgot() {
   for (const std::string& name : split(stage_.insist("squeue -h -t pending -o %j"), "\n")) {
     if (submitted_.at(name).options.ends_with("--hold")) stage_.sh("scontrol release name=" + name);
   }
+  const Strings known = split(stage_.insist("squeue -h -t all -o %j"), "\n");
+  std::vector<Job> forgotten;
+  for (const auto& [name, job] : submitted_) {
+    if (job.fate == Job::Fate::finishes && !contains(known, name)) forgotten.push_back(job);
+  }
+  for (const Job& job : forgotten) submit(job);
+  return static_cast<int>(forgotten.size());
 }
 
 bool Workload::run(const Job& job) {

@@ -48,8 +48,8 @@ class Workload {
   Job draw(Dice& dice);
   Job plain(const std::string& user, const std::string& firmware, const std::string& options = "");
   void submit(const Job& job);
-  // The jobs that their users held, since a killed slurmctld may have forgotten their release.
-  void release_again() const;
+  // As users would: releases, and submissions of sound jobs. Returns how many of those.
+  int repeat_what_slurm_forgot();
   // Submits a job, and returns whether it came to its end.
   bool run(const Job& job);
 
