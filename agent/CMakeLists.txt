@@ -8,8 +8,8 @@ davit_library(davit_agent
           fpga/user_card_calls.cpp fpga/xvc_guard.cpp job/feature_publisher.cpp job/job_owners.cpp
           job/plugin_watch.cpp link/call_runner.cpp link/certificate_renewer.cpp
           link/local_server.cpp link/manager_link.cpp link/relay.cpp link/wire.cpp
-          state/node_metrics.cpp
-          state/node_state.cpp state/node_store.cpp state/usage_meter.cpp state/usage_sender.cpp
+          state/node_metrics.cpp state/node_state.cpp state/node_store.cpp state/usage_meter.cpp
+          state/usage_sender.cpp
   LINK davit_prolog davit_metrics davit_package davit_rpc)
 davit_program(davit-agent INTO bin PACKAGE davit-agent SOURCES main.cpp LINK davit_agent)
 davit_program(davit-stand-in INTO ${DAVIT_PRIVATE_DIR} PACKAGE davit-slurm

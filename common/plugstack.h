@@ -11,6 +11,7 @@ inline Result<SlurmFile> read_plugstack(const SlurmFile& slurm_conf) {
                          (named.empty() ? "plugstack.conf" : named));
 }
 
+// The line that names Davit's plugin, or null.
 inline const SlurmLine* plugin_line(const SlurmFile& plugstack) {
   const auto found = std::ranges::find_if(plugstack.lines, [](const SlurmLine& line) {
     return line.words.size() > 1 && line.words[1].key.ends_with("spank_davit.so");

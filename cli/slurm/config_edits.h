@@ -34,8 +34,6 @@ inline constexpr SlurmNeed kCgroupNeed{"ConstrainDevices", "yes", false, true};
 // The cluster's plugstack.conf includes it, so that a host without Davit loads no plugin.
 inline constexpr const char* kOwnPlugstack = "/etc/davit/plugstack.conf";
 
-// The line that names Davit's plugin, or null.
-
 struct EditedFiles {
   std::map<Path, std::string> texts;  // Only of those that change.
   Strings warnings;
