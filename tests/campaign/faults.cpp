@@ -23,6 +23,8 @@ const Strings kFaults{
     "read-only state"};
 
 constexpr std::size_t kPageSize = 4096;
+// Slurm takes a job for still starting, and leaves it on a node that is back sooner than this.
+constexpr Duration kBootTime = 31s;
 
 // Shuts down the TCP connections that a process has, through copies of its own descriptors.
 void cut_connections_of(pid_t pid) {
@@ -54,6 +56,10 @@ void Saboteur::strike(Dice& dice) {
   if (deck_.empty()) dice.shuffle(deck_ = kFaults);
   Fault fault{deck_.back(), dice.one_of(kBusyNodes), Duration(dice.between(500, 6000))};
   deck_.pop_back();
+  for (const std::string& other : kBusyNodes) {
+    if (rebooting_until_[fault.node] > now()) fault.node = other;
+  }
+  if (fault.kind == "reboot node") rebooting_until_[fault.node] = now() + kBootTime;
   if (fault.kind.ends_with("manager")) fault.node = "manager";
   if (fault.kind.ends_with("slurmctld")) fault.node = "slurmctld";
   std::future<void>& lasting = lasting_[fault.node];
@@ -88,6 +94,8 @@ void Saboteur::inflict(const Fault& fault) const {
   } else if (how == "failover") {
     stage_.sandbox("failover", "");
   } else if (how == "reboot") {
+    stage_.sandbox("kill", on_its_node(":"));
+    std::this_thread::sleep_for(kBootTime);
     stage_.sandbox("reboot", fault.node);
   } else if (how == "cut") {
     const pid_t pid = stage_.pid_of(on_its_node("-"));

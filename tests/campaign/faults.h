@@ -33,6 +33,7 @@ class Saboteur {
 
   const Stage& stage_;
   Strings deck_;
+  std::map<std::string, Instant> rebooting_until_;
   std::map<std::string, std::future<void>> lasting_;
   std::map<std::string, int> counts_;
 };
