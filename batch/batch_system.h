@@ -83,6 +83,7 @@ struct Job {
   std::optional<Duration> time_limit;  // None if it takes its partition's.
   std::uint32_t association = 0;
   std::string trackable_resources;  // What it asks for in all: cpu=4,gres/fpga=2.
+  bool held_without_cause = false;  // As by an administrator.
 };
 
 struct Node {

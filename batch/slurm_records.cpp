@@ -46,6 +46,12 @@ bool is_held_at_submission(const slurm_job_info_t& info) {
          info.state_reason == WAIT_HELD_USER && without_hold_mark(comment) != comment;
 }
 
+bool is_held_without_cause(const slurm_job_info_t& info) {
+  return state_of(info) == Job::State::pending && info.priority == 0 &&
+         (info.state_reason == WAIT_HELD || info.state_reason == WAIT_NO_REASON) &&
+         text_of(info.state_desc).empty();
+}
+
 // Slurm gives these reasons only once a job has passed its limits.
 bool waits_for_nodes(const slurm_job_info_t& info) {
   constexpr auto kReasons = std::to_array<std::uint32_t>(
@@ -145,7 +151,8 @@ Job to_job(const slurm_job_info_t& info) {
           .reservation = text_of(info.resv_name),
           .time_limit = info.time_limit == INFINITE ? Duration::max() : minutes_of(info.time_limit),
           .association = info.assoc_id,
-          .trackable_resources = text_of(info.tres_req_str)};
+          .trackable_resources = text_of(info.tres_req_str),
+          .held_without_cause = is_held_without_cause(info)};
 }
 
 Job to_job_on(const slurm_job_info_t& info, const std::string& node) {

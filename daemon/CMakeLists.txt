@@ -7,7 +7,7 @@ davit_library(davit_daemon
           fpga/shells/store.cpp fpga/trials.cpp fpga/zones.cpp nodes/agent_calls.cpp
           nodes/node_registry.cpp pki/key_records.cpp pki/renewals.cpp pki/revocations.cpp
           slurm/feature_keeper.cpp slurm/feature_repairs.cpp slurm/job_explanation.cpp
-          slurm/reconciler.cpp slurm/snapshot_keeper.cpp
+          slurm/job_moves.cpp slurm/reconciler.cpp slurm/snapshot_keeper.cpp
           slurm/repair_policy.cpp slurm/site_rules.cpp slurm/submit_snapshot.cpp store/backup.cpp
           store/carry_over.cpp store/database.cpp store/drain_tables.cpp store/event_log.cpp
           store/group_commit.cpp store/store_lock.cpp usage/history.cpp usage/usage_store.cpp

@@ -196,7 +196,7 @@ Result<> LeaseManager::gather_cards(const batch::Request& request, std::vector<f
           return failed || ready == wanted || count_claimed(state, lease) < wanted;
         },
         deadline);
-    if (failed) return resolver_.load_failure(*failed, failed->error);
+    if (failed) return resolver_.load_failure(request, *failed, failed->error);
     if (ready == wanted) return {};
     if (!settled) return fail(ErrorKind::timeout, "the cards were not ready before the deadline");
   }
@@ -378,6 +378,10 @@ void LeaseManager::release_orphans() {
     const bool end_is_known = job && job->user == held.user && job->state == ended;
     drop_leases([&](const fpga::Lease& lease) { return lease == held; },
                 end_is_known ? std::min(job->ends_at, clock_.wall_now()) : WallTime());
+    if (job && job->user == held.user && job->state == pending && job->run == held.run) {
+      publisher_.flush();
+      prolog_.undo_false_hold(held.job, held.run);
+    }
   }
 }
 

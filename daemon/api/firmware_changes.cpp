@@ -2,6 +2,7 @@
 
 #include "daemon/api/administration.h"
 #include "daemon/fpga/catalog_tables.h"
+#include "daemon/slurm/job_moves.h"
 #include "daemon/store/event_log.h"
 
 namespace davit::manager {
@@ -40,21 +41,6 @@ Result<> check_accounts_count(const Manager& manager, const std::string& name,
               name);
 }
 
-// Pins the job to `to` in place of `from`.
-Result<> move_job(const Manager& manager, const batch::Job& job, const batch::Request& request,
-                  const FirmwareId& from, const Firmware& to, std::span<const fpga::Shell> shells) {
-  Strings digests;
-  for (const fpga::Shell& shell : shells) {
-    const Image* image = shell.board() == request.board ? to.image_for(shell) : nullptr;
-    if (image != nullptr && !contains(digests, image->digest)) digests.push_back(image->digest);
-  }
-  if (digests.empty()) return fail("{} has no image for its {} cards", to.id.text(), request.board);
-  if (!to.contents.can_hold(request.modules))
-    return fail("{} cannot hold its modules", to.id.text());
-  return manager.batch.change_version(
-      job.id, batch::repinned(job.admin_comment, from, to.id, digests), from, to.id);
-}
-
 void move_queued_jobs(const Manager& manager, const Firmware& to, const std::string& actor,
                       VersionChange& change) {
   const auto jobs = manager.batch.jobs();
@@ -62,34 +48,14 @@ void move_queued_jobs(const Manager& manager, const Firmware& to, const std::str
     change.warnings.push_back("queued jobs keep their versions: " + jobs.error().message);
     return;
   }
-  const std::vector<fpga::Shell> shells = shells_within_reach(manager);
-  Strings failures;
-  std::vector<Event> moves;
-  for (const batch::Job& job : *jobs) {
-    const auto request = job.state == batch::Job::State::pending ? request_of(job) : std::nullopt;
-    if (!request || !request->follows_current) continue;
-    for (const FirmwareId& from : request->firmwares()) {
-      if (from.name != to.id.name || from == to.id) continue;
-      if (const Result<> moved = move_job(manager, job, *request, from, to, shells)) {
-        ++change.moved_jobs;
-        moves.push_back({.kind = "job_moved",
-                         .job = job.id,
-                         .user = job.user,
-                         .message = fmt::format("moved from {} to {}", from.text(), to.id.text())});
-      } else {
-        failures.push_back(fmt::format("job {}: {}", number(job.id), moved.error().message));
-      }
-    }
-  }
+  const std::vector<JobMove> moves = moves_to(to, *jobs, shells_within_reach(manager));
+  const Strings failures = move_jobs(manager.batch, manager.database, moves);
+  change.moved_jobs = static_cast<int>(moves.size() - failures.size());
   if (!failures.empty()) {
     change.warnings.push_back(
         fmt::format("could not move {}, such as {}", counted(failures.size(), "job"), failures[0]));
   }
   if (change.moved_jobs == 0) return;
-  log::if_failed(manager.database.transact([&](Sql& sql) {
-    for (const Event& event : moves) record_event(sql, event);
-    return Result<>();
-  }));
   record_event(manager.database,
                {.kind = "jobs_moved",
                 .actor = actor,
@@ -100,15 +66,7 @@ void move_queued_jobs(const Manager& manager, const Firmware& to, const std::str
 }  // namespace
 
 std::vector<fpga::Shell> shells_within_reach(const Manager& manager) {
-  const Zones zones = manager.settings.get().zones;
-  std::vector<fpga::Shell> shells;
-  if (std::ranges::any_of(zones.list, &Zone::auto_flash)) shells = zones.shells;
-  manager.registry.visit([&](const Node& node) {
-    for (const Card& card : node.cards) {
-      if (!contains(shells, card.shell)) shells.push_back(card.shell);
-    }
-  });
-  return shells;
+  return shells_within_reach(manager.registry, manager.settings.get().zones);
 }
 
 bool runs_on_any(const Firmware& firmware, std::span<const fpga::Shell> shells) {

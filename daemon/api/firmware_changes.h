@@ -33,7 +33,6 @@ Result<VersionChange> retire_firmware(const Manager& manager, const FirmwareId& 
 Result<Operation> roll_back_operation(const Manager& manager, std::int64_t id,
                                       const Operations::Terms& terms, Strings& notes);
 
-// Those that cards have, and those that a job could cause to be flashed.
 std::vector<fpga::Shell> shells_within_reach(const Manager& manager);
 bool runs_on_any(const Firmware& firmware, std::span<const fpga::Shell> shells);
 

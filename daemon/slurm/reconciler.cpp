@@ -1,5 +1,6 @@
 #include "daemon/slurm/reconciler.h"
 
+#include "daemon/slurm/job_moves.h"
 #include "daemon/store/drain_tables.h"
 #include "daemon/store/event_log.h"
 
@@ -108,7 +109,7 @@ Result<> Reconciler::reconcile() {
   last_seen_ = std::make_shared<SlurmNodes>(std::move(slurm));
   if (clock_.now() >= next_job_poll_) {
     if (TRY(site_rules_.refresh())) log::if_failed(write_snapshot());
-    TRY(release_jobs(*last_seen_));
+    TRY(tend_jobs(*last_seen_));
   }
   // Slurm may not have listed yet a job that davit.lua held just before the confirmation.
   if (confirms) next_job_poll_ = clock_.now();
@@ -149,9 +150,23 @@ void Reconciler::drop_failed_preferences(std::span<const batch::Job> jobs, bool 
   }
 }
 
-Result<> Reconciler::release_jobs(const SlurmNodes& slurm) {
+Result<> Reconciler::tend_jobs(const SlurmNodes& slurm) {
   const std::vector<batch::Job> jobs = TRY(batch_.relevant_jobs());
   next_job_poll_ = clock_.now() + settings_.get().job_poll_interval;
+  TRY(release_jobs(jobs, slurm));
+  return move_jobs_off_failed_versions(jobs);
+}
+
+// At every look, since a job can be submitted or requeued just as its version is withdrawn.
+Result<> Reconciler::move_jobs_off_failed_versions(std::span<const batch::Job> jobs) {
+  if (std::ranges::count(jobs, batch::Job::State::pending, &batch::Job::state) == 0) return {};
+  const std::vector<JobMove> moves = moves_off_failed_versions(
+      TRY(catalog_.list()), jobs, shells_within_reach(registry_, settings_.get().zones));
+  for (const std::string& failure : move_jobs(batch_, database_, moves)) log::debug("{}", failure);
+  return {};
+}
+
+Result<> Reconciler::release_jobs(std::span<const batch::Job> jobs, const SlurmNodes& slurm) {
   const std::vector<JobId> held = jobs_to_release(jobs, slurm);
   const bool has_work = !held.empty() || std::ranges::any_of(jobs, &batch::Job::preference_failed);
   const bool in_order = has_work && TRY(batch_.controller()).first_come_first_served;

@@ -44,7 +44,9 @@ class Reconciler {
   bool is_pass_due();
   Result<> reconcile();
   Result<> repair_drains(std::span<const NodeDrain> drains, SlurmNodes& slurm);
-  Result<> release_jobs(const SlurmNodes& slurm);
+  Result<> tend_jobs(const SlurmNodes& slurm);
+  Result<> move_jobs_off_failed_versions(std::span<const batch::Job> jobs);
+  Result<> release_jobs(std::span<const batch::Job> jobs, const SlurmNodes& slurm);
   void drop_failed_preferences(std::span<const batch::Job> jobs, bool in_order);
 
   Database& database_;

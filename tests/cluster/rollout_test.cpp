@@ -95,8 +95,29 @@ TEST_F(Rollout, AVersionThatDoesNotLoadReachesOneCardAndNoJob) {
   await("the verdict",
         [&] { return events().find("so vadd@1 is current again") != std::string::npos; });
   EXPECT_THAT(ok("davit status"), HasSubstr("vadd@2 failed its first load"));
+  await("the snapshot",
+        [&] { return sh("grep -q '^firmware vadd 1 current' $BOX/manager/snapshot").status == 0; });
   EXPECT_THAT(run("--fpga-fw=vadd", "davit-example-vadd"), HasSubstr("sums are right"));
   EXPECT_EQ(ok("cat $BOX/n*/card*/log | grep -c failed-load"), "1");
+}
+
+TEST_F(Rollout, JobsThatQueuedForAVersionThatDoesNotLoadRunWithTheOneBefore) {
+  up("--nodes 1 --cards 1");
+  run("--fpga-fw=vadd", "true");
+  const int busy = occupy("--fpga-fw=matmul");
+  ok("davit sandbox image broken bad.xclbin --kernel vadd; davit fw add vadd bad.xclbin");
+  const std::string script = "davit-example-vadd";
+  const std::array jobs{submit("--fpga-fw=vadd", script), submit("--fpga-module=vadd", script)};
+  const int insists = submit("--hold --fpga-fw=vadd@2", script);
+  finish(busy);
+  for (const int job : jobs) {
+    EXPECT_EQ(outcome(job), "COMPLETED") << output(job);
+    EXPECT_THAT(job_field(job, "%f"), HasSubstr("davit_can_vadd@1"));
+  }
+  EXPECT_THAT(events(), HasSubstr("moved from vadd@2 to vadd@1"));
+  ok(fmt::format("scontrol release {}", insists));
+  EXPECT_EQ(outcome(insists), "FAILED");
+  EXPECT_THAT(output(insists), HasSubstr("cannot load vadd@2"));
 }
 
 TEST_F(Rollout, SyncAddsWhatChangedInACheckoutAndJobsFindTheFilesBesideTheImage) {

@@ -97,6 +97,7 @@ class FakeBatch final : public batch::BatchSystem {
   Shared<std::vector<batch::Job>> queue;
   Shared<std::vector<batch::Node>> shown_nodes;
   std::atomic<bool> down = false;
+  std::atomic<WallTime> started_at;
 
   // Since the last time.
   Strings take_log() {
@@ -134,7 +135,7 @@ class FakeBatch final : public batch::BatchSystem {
     return note(fmt::format("drain {}: {}", node, reason));
   }
   Result<> undrain(const std::string& node) override { return note("undrain " + node); }
-  Result<batch::Controller> controller() override { return {}; }
+  Result<batch::Controller> controller() override { return batch::Controller{started_at}; }
 
  private:
   Result<> answer() const {

@@ -56,6 +56,24 @@ TEST_F(Leases, TheSameUserGetsTheLoadedCardAsItIsAndAnotherGetsItWiped) {
   EXPECT_THAT(card_log(1), IsEmpty());
 }
 
+TEST_F(Leases, AFalseHoldOfAForgottenRunIsLiftedButNoOther) {
+  add_firmware("vadd@1");
+  cards.start(1min);
+  std::uint32_t job = 0;
+  // The next job needs both cards, and so has the leases checked.
+  const auto calls_after_hold = [&](std::uint32_t run, Duration uptime) {
+    start(++job, 1000, {"vadd", "", 1});
+    batch.started_at = wall_now() - uptime;
+    batch.queue.set({{.id = JobId{job}, .run = run, .user = 1000, .held_without_cause = true}});
+    EXPECT_EQ(start(++job, 1000, {"vadd", "", 2}).cards.size(), 2);
+    end(job);
+    return batch.take_log();
+  };
+  EXPECT_THAT(calls_after_hold(0, 1min), ElementsAre("release 1"));
+  EXPECT_THAT(calls_after_hold(1, 1min), IsEmpty());
+  EXPECT_THAT(calls_after_hold(0, 1h), IsEmpty());
+}
+
 TEST_F(Leases, AJobThatCannotHaveAllItsCardsIsRequeuedAndCausesNoLoad) {
   add_firmware("vadd@1");
   cards.start(1min);

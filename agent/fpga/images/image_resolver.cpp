@@ -150,24 +150,60 @@ Result<> ImageResolver::resolve(const StartingJob& starting, fpga::Lease& lease,
   lease.modules = request.modules;
   if (!request.file.empty())
     return about(printable(request.file), take_own_image(starting, lease, deadline, pins));
-  if (!request.digests.empty()) return take_pinned(starting, lease, deadline, pins);
-  return request.from.empty() ? Result<>() : take_cheapest(starting, lease, deadline, pins);
+  if (request.digests.empty() && request.from.empty()) return {};
+  TRY(request.digests.empty() ? take_cheapest(starting, lease, deadline, pins)
+                              : take_pinned(starting, lease, deadline, pins));
+  const auto entry = entry_of(lease);
+  if (!entry || entry->trial != Trial::failed || !can_fall_back(request, *entry)) return {};
+  // The manager moves the job to the current version while it is back in the queue.
+  return fail(ErrorKind::unavailable, "{} failed its first load, and is no longer current",
+              entry->firmware.text());
+}
+
+std::optional<CatalogEntry> ImageResolver::entry_of(const fpga::Lease& lease) const {
+  for (const CatalogEntry& entry : catalog_.entries()) {
+    if (lease.image && entry.digest == lease.image->digest &&
+        entry.firmware == lease.image->firmware) {
+      return entry;
+    }
+  }
+  return std::nullopt;
+}
+
+// Whether the job named no version, and could run here with one that is current in place of
+// `entry`'s, or may be once the manager has heard of its failure.
+bool ImageResolver::can_fall_back(const batch::Request& request, const CatalogEntry& entry) const {
+  const std::vector<fpga::Card> cards = store_.cards();
+  return request.follows_current &&
+         std::ranges::any_of(catalog_.entries(), [&](const CatalogEntry& other) {
+           return other.firmware.name == entry.firmware.name && other.firmware != entry.firmware &&
+                  (other.current || entry.trial == Trial::untried) &&
+                  other.trial != Trial::failed && !other.retired &&
+                  other.contents.can_hold(request.modules) &&
+                  any_runs(cards, request.board, other.platform);
+         });
 }
 
 // The file is read even if the cache has its digest: knowing a digest gives no right to an image.
 Result<> ImageResolver::take_own_image(const StartingJob& starting, fpga::Lease& lease,
                                        Instant deadline, ImageCache::Pins& pins) {
   if (!catalog_.zone().own_images) return fail("this node's zone does not run users' own images");
-  const auto copy_as_user = [&](const std::string&, StagedFile& into, Instant) -> Result<> {
-    TRY(read_as_user({"copy", starting.request.file, into.path()}, starting.job, deadline));
-    return {};
+  Result<> copied;
+  const auto copy_as_user = [&](const std::string&, StagedFile& into, Instant) {
+    copied = read_as_user({"copy", starting.request.file, into.path()}, starting.job, deadline)
+                 .map([](const std::string&) {});
+    return copied;
   };
   const bool pinned = !starting.request.digests.empty();
   const std::string digest =
       pinned ? starting.request.digests[0]
              : TRY(read_as_user({"digest", starting.request.file}, starting.job, deadline));
   TRY(check_digest(digest));
-  if (!TRY(cache_.import(digest, copy_as_user, deadline, pins))) {
+  const Result<bool> imported = cache_.import(digest, copy_as_user, deadline, pins);
+  TRY(copied);
+  // It is this node's cache that has failed, so the job should try another.
+  if (!imported) return fail(ErrorKind::unavailable, "{}", imported.error().message);
+  if (!*imported) {
     return fail("the file has changed since {}; submit it again",
                 pinned ? "the job was submitted" : "the job began to read it");
   }
@@ -247,16 +283,21 @@ Result<> ImageResolver::fetch_patiently(const FirmwareId& firmware, const std::s
   return fail(ErrorKind::unavailable, "{}", fetched.error().message);
 }
 
-Failure ImageResolver::load_failure(const fpga::Lease& lease, const std::string& cause) {
+Failure ImageResolver::load_failure(const batch::Request& request, const fpga::Lease& lease,
+                                    const std::string& cause) {
+  const auto entry = entry_of(lease);
+  if (!entry) return fail("{}", cause);
   const auto failures = store_.state().load_failures;
-  const auto failure = failures.find(lease.image ? lease.image->digest : "");
-  const bool loads_elsewhere =
-      failure != failures.end() && failure->second.cause == cause &&
-      std::ranges::any_of(catalog_.entries(), [&](const CatalogEntry& entry) {
-        return entry.digest == failure->first && entry.trial == Trial::passed;
-      });
-  if (!loads_elsewhere) return fail("{}", cause);
-  supply_.load_failed(failure->first, cause);
+  const bool refused =
+      failures.contains(entry->digest) && failures.at(entry->digest).cause == cause;
+  if (entry->trial != Trial::passed) {
+    const bool goes_back =
+        (refused || entry->trial == Trial::failed) && can_fall_back(request, *entry);
+    return fail(goes_back ? ErrorKind::unavailable : ErrorKind::failed, "{}", cause);
+  }
+  if (!refused) return fail("{}", cause);
+  // It loads elsewhere.
+  supply_.load_failed(entry->digest, cause);
   return fail(ErrorKind::unavailable, "{}", cause);
 }
 

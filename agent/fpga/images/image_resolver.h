@@ -28,7 +28,8 @@ class ImageResolver {
                                      Instant deadline, ImageCache::Pins& pins);
 
   // What a card's failure to get ready for the lease means for its job.
-  Failure load_failure(const fpga::Lease& lease, const std::string& cause);
+  Failure load_failure(const batch::Request& request, const fpga::Lease& lease,
+                       const std::string& cause);
 
  private:
   bool may_use(const Limits& limits, uid_t user, const std::string& account) const;
@@ -42,6 +43,8 @@ class ImageResolver {
                 ImageCache::Pins& pins);
   Result<> fetch_patiently(const FirmwareId& firmware, const std::string& digest, Instant deadline,
                            ImageCache::Pins& pins);
+  std::optional<CatalogEntry> entry_of(const fpga::Lease& lease) const;
+  bool can_fall_back(const batch::Request& request, const CatalogEntry& entry) const;
   Failure misplaced(const StartingJob& starting) const;
 
   const NodeStore& store_;
