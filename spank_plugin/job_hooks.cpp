@@ -25,6 +25,12 @@ Result<> run_stand_in(const Arguments& arguments, JobId job, Instant deadline) {
   return {};
 }
 
+Result<> prepare(const Arguments& arguments, JobId job, Instant deadline,
+                 bool without_options = false) {
+  const Result<> prepared = ask_agent_to_prepare(arguments.run_dir, job, deadline, without_options);
+  return prepared || now() >= deadline ? prepared : run_stand_in(arguments, job, deadline);
+}
+
 // A slurmstepd that is killed leaves its step's files, and a requeued job's steps have the same
 // ids.
 void forget_job(const RunDir& run_dir, JobId job) {
@@ -52,7 +58,7 @@ Result<> make_up_for_prolog(spank_t spank, const Arguments& arguments) {
   const JobFile earlier = run_dir.read_job(job).value_or(JobFile());
   if (run_dir.has_job(job) && !earlier.forgotten) return {};
   if (earlier.forgotten) run_dir.remove_job(job);
-  const Result<> prepared = ask_agent_to_prepare(run_dir, job, now() + arguments.timeout);
+  const Result<> prepared = prepare(arguments, job, now() + arguments.timeout);
   if (!prepared && earlier.forgotten) TRY(run_dir.write_job(job, earlier));
   TRY(prepared);
   return mark_as_prepared(run_dir, job);
@@ -64,9 +70,7 @@ Result<> run_prolog(spank_t spank, const Arguments& arguments) {
   const JobId job = TRY(job_of(spank));
   const pid_t slurmd = ::getppid();
   forget_job(run_dir, job);
-  Result<> prepared =
-      ask_agent_to_prepare(run_dir, job, deadline, is_marked_without_options(spank));
-  if (!prepared && now() < deadline) prepared = run_stand_in(arguments, job, deadline);
+  Result<> prepared = prepare(arguments, job, deadline, is_marked_without_options(spank));
   if (::getppid() != slurmd) return ask_agent_to_abandon(run_dir, job, now() + 1min);
 
   // With --export=NONE the tasks will not see the options, so this is the last chance to notice

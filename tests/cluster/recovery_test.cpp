@@ -166,6 +166,24 @@ TEST_F(Recovery, WithTheAgentDownAJobThatWantsACardGoesElsewhere) {
   await_gres("n1", "fpga:sim:2");
 }
 
+TEST_F(Recovery, AJobWithoutAPrologIsRequeuedWhileTheAgentIsDown) {
+  up("--nodes 1 --cards 1");
+  edit("plugstack.conf", "s/agent_patience=.*/agent_patience=1s/");
+  sandbox("kill", "slurmd:n1");
+  sandbox("start", "slurmd:n1");
+  const int job = occupy("--fpga-fw=vadd", "echo run ${SLURM_RESTART_COUNT:-0}");
+  sandbox("kill", "agent:n1");
+  // Its next step finds the node as slurmd leaves it when it skips a prolog.
+  ok(fmt::format("rm $BOX/n1/run/jobs/{}.json", job));
+  write(fmt::format("then-{}", job),
+        "srun echo step in run ${SLURM_RESTART_COUNT:-0} || sleep 600");
+  await("a requeue",
+        [&] { return sh(fmt::format("scontrol show job {} | grep Restarts=1", job)).status == 0; });
+  sandbox("start", "agent:n1");
+  EXPECT_EQ(outcome(job), "COMPLETED");
+  EXPECT_THAT(output(job), AllOf(HasSubstr("step in run"), Not(HasSubstr("step in run 0"))));
+}
+
 TEST_F(Recovery, AJobThatSlurmHeldForWantOfCardsIsReleasedButAUsersHoldIsNot) {
   up("--nodes 1 --cards 1");
   const int blocker = occupy("--fpga-fw=vadd");
