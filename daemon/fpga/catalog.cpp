@@ -224,6 +224,18 @@ Result<std::map<std::string, Limits>> Catalog::limits() const {
       [](Sql& sql) -> Result<std::map<std::string, Limits>> { return read_limits(sql); });
 }
 
+Result<RemovedVersions> Catalog::removed() const {
+  return database_.transact([](Sql& sql) -> Result<RemovedVersions> {
+    RemovedVersions versions;
+    for (auto row = sql.query("SELECT name, version, bits FROM removed_firmware ORDER BY 1, 2");
+         row.executeStep();) {
+      versions.emplace_back(FirmwareId{row.getColumn(0).getString(), row.getColumn(1).getString()},
+                            row.getColumn(2).getString());
+    }
+    return versions;
+  });
+}
+
 Result<std::vector<Firmware>> Catalog::list() const {
   std::vector<Firmware> catalog = TRY(database_.transact(
       [](Sql& sql) { return Result<std::vector<Firmware>>(read_catalog(sql)); }));

@@ -24,6 +24,8 @@ class Upload {
   std::uint64_t size_ = 0;
 };
 
+using RemovedVersions = std::vector<std::pair<FirmwareId, std::string>>;
+
 // The firmwares, in the database, and their images, in files named by digest. Thread-safe.
 class Catalog {
  public:
@@ -56,6 +58,8 @@ class Catalog {
   Result<std::vector<Firmware>> list() const;
   // Also of names that have no version now.
   Result<std::map<std::string, Limits>> limits() const;
+  // The versions that are gone, each with its `bits_of`, which are empty if they are unknown.
+  Result<RemovedVersions> removed() const;
   // A version can gain images for further platforms, but an image never changes, not even through
   // a removal.
   Result<Added> add(const Addition& addition);

@@ -41,13 +41,14 @@ Result<> SnapshotKeeper::keep() {
   if (generation != generation_ || clock_.now() >= expires_) {
     const std::vector<Firmware> catalog = TRY(catalog_.list());
     const auto limits = TRY(catalog_.limits());
+    const RemovedVersions removed = TRY(catalog_.removed());
     std::vector<Node> nodes = registry_.nodes();
     for (const Node& node : presumed_) {
       if (!registry_.node(node.name)) nodes.push_back(node);
     }
     std::string text = snapshot_text(catalog, nodes, settings.classes, settings.zones,
                                      site_rules_.get().enforces_accounts) +
-                       limit_lines(limits) + bits_text(catalog) + slurm_lines_;
+                       limit_lines(limits) + bits_text(catalog, removed) + slurm_lines_;
     for (const auto& domain : domains_) text += domain->snapshot_lines();
     text_ = with_digest(text);
     generation_ = generation;

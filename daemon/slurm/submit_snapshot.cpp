@@ -221,8 +221,10 @@ std::string with_digest(std::string snapshot) {
   return snapshot.insert(snapshot.find('\n') + 1, fmt::format("digest {}\n", hash.finish()));
 }
 
-std::string bits_text(std::span<const Firmware> catalog) {
+std::string bits_text(std::span<const Firmware> catalog, const RemovedVersions& removed) {
   std::string text;
+  for (const auto& [id, bits] : removed)
+    text += fmt::format("bits {} {} {}\n", id.name, id.version, bits.empty() ? "-" : bits);
   for (const Firmware& firmware : catalog) {
     text += fmt::format("bits {} {} {}\n", firmware.id.name, firmware.id.version,
                         bits_of(firmware.images, firmware.contents));

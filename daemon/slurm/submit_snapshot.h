@@ -3,6 +3,7 @@
 #include <span>
 
 #include "common/os/accounts.h"
+#include "daemon/fpga/catalog.h"
 #include "daemon/nodes/model.h"
 #include "daemon/settings.h"
 #include "daemon/slurm/repair_policy.h"
@@ -15,7 +16,7 @@ std::string snapshot_text(std::span<const Firmware> catalog, std::span<const Nod
                           std::span<const ServiceClass> classes, const Zones& zones = {},
                           bool enforces_accounts = false);
 // Only for a restore over an unreadable database.
-std::string bits_text(std::span<const Firmware> catalog);
+std::string bits_text(std::span<const Firmware> catalog, const RemovedVersions& removed);
 std::string limits_text(const std::map<std::string, Limits>& limits, bool enforces_accounts,
                         const std::function<Group(const std::string&)>& look_up);
 

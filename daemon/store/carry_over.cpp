@@ -74,7 +74,7 @@ void carry_over_snapshot(std::string_view snapshot, Sql& to) {
       carry_state(to, id, words[3] == "staged", words[3] == "retired");
     } else if (words[0] == "bits" && !carry_state(to, id, false, false)) {
       to.run("INSERT OR IGNORE INTO removed_firmware VALUES (?, ?, ?)", id.name, id.version,
-             words[3]);
+             words[3] == "-" ? "" : words[3]);
     }
   }
   narrow_limits(limits, to);

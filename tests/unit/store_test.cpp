@@ -6,6 +6,7 @@
 #include "common/os/subprocess.h"
 #include "daemon/fpga/catalog_tables.h"
 #include "daemon/settings.h"
+#include "daemon/slurm/submit_snapshot.h"
 #include "daemon/store/backup.h"
 #include "daemon/store/drain_tables.h"
 #include "tests/unit/manager_store.h"
@@ -112,6 +113,17 @@ TEST_F(StoreFolder, ARestoreOverAnEmptiedDatabaseTakesLaterLimitsFromTheSnapshot
   must(write_in_place(file, ""));
   must(manager::restore_backup(sample, store, /*force=*/true, snapshot));
   EXPECT_EQ(firmware().limits.text(), "group radio");
+}
+
+TEST_F(StoreFolder, ARestoreOverAnEmptiedDatabaseTakesRemovedVersionsFromTheSnapshot) {
+  const manager::RemovedVersions removed{{{"gone", "1"}, ""}, {{"gone", "2"}, "abc"}};
+  const Path snapshot = store / "../snapshot";
+  must(replace_file(snapshot, "davit-snapshot 1\n" + manager::bits_text({}, removed)));
+  must(write_in_place(file, ""));
+  must(manager::restore_backup(sample, store, /*force=*/true, snapshot));
+  const auto database = must(manager::open_store(store));
+  EXPECT_THAT(must(manager::Catalog(*database, store / "images").removed()),
+              testing::IsSupersetOf(removed));
 }
 
 TEST_F(StoreFolder, TheMigrationKeepsTheCurrentVersionAndLearnsTheRemovedOnesFromTheEvents) {
