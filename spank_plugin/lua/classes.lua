@@ -69,7 +69,7 @@ local function count_against_limit(job_desc, snapshot, class)
   local part = given(job_desc.het_job_offset) or 0
   if part == 0 then
     first_part[job_desc.user_id or 0] = class.name
-  elseif first_part[job_desc.user_id] == class.name then
+  elseif first_part[job_desc.user_id or 0] == class.name then
     return
   elseif slurm.ESLURM_INVALID_EXTRA and rule(snapshot, "class_license", class) then
     text.refuse("--ib-sl: class %s has a limit on its jobs, so the first part of a heterogeneous "

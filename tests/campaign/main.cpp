@@ -158,8 +158,9 @@ bool report(const Verdict& verdict) {
   // Jobs that do not run break no promise, and prove nothing.
   const auto unfinished = std::ssize(verdict.unfinished);
   const auto lost = unfinished - verdict.forgotten;
-  fmt::print("Of {} sound jobs, {} were lost to a fault, and slurmctld forgot {} or their ends.\n",
-             verdict.sound_jobs, lost, verdict.forgotten);
+  fmt::print(
+      "Of {} sound jobs, {} were lost to a fault, and a killed slurmctld forgot the end of {}.\n",
+      verdict.sound_jobs, lost, verdict.forgotten);
   const bool enough = lost <= std::max(verdict.sound_jobs / 50, kLossesByChance) &&
                       unfinished * 4 <= verdict.checked.at("jobs");
   if (!enough) fmt::print("That is more than 2% lost, or more than a quarter in all.\n");

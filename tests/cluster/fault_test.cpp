@@ -75,7 +75,7 @@ TEST_F(Fault, AnImageThatLoadsNowhereFailsItsJobAndFaultsNoCard) {
   EXPECT_THAT(refused("srun -w n2 --fpga-fw=bad touch ran"), HasSubstr("cannot load bad@1"));
   await_idle();
   EXPECT_FALSE(path_exists(work() / "ran"));
-  EXPECT_EQ(json("davit status")["cards"]["free"], 4);
+  await("four free cards", [&] { return json("davit status")["cards"]["free"] == 4; });
   run("--fpga-fw=vadd -N2 --gres=fpga:2", "srun davit-example-vadd");
 }
 
@@ -85,7 +85,7 @@ TEST_F(Fault, WithoutAReferenceImageOneThatLoadedBeforeIsTheTest) {
   run("--fpga-fw=matmul", "true");
   sandbox("fault", "n1 1 load-fails");
   EXPECT_EQ(run("--fpga-fw=vadd", kSayWhere), "n1 " + kBdf0);
-  EXPECT_EQ(card("n1:1")["state"], "faulty");
+  await_card("n1:1", "faulty");
 }
 
 TEST_F(Fault, AnInteractiveJobThatCannotBeRequeuedIsToldWhy) {

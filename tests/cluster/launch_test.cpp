@@ -103,7 +103,7 @@ TEST_F(Launch, ARequeuedJobIsLeasedAgain) {
                          "davit-example-vadd >/dev/null && echo run ${SLURM_RESTART_COUNT:-0}");
   ok(fmt::format("scontrol requeue {}", job));
   await("the second run", [&] { return output(job).ends_with("run 1"); });
-  EXPECT_EQ(card("n1:0")["job"], job);
+  await("its lease", [&] { return card("n1:0")["job"] == job; });
   finish(job);
   EXPECT_EQ(total_loads(), 1);
 }

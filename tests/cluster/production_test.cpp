@@ -77,8 +77,6 @@ TEST_F(Production, NoShellChangesForAJobThatItsPartitionWouldNotStart) {
 TEST_F(Production, JobsQueueWhileTheirCardsAreDrainedAndKeepTheirPlaceAndComment) {
   up("--nodes 1 --cards 1");
   ok("davit card drain n1:0 --reason fan");
-  await("the snapshot",
-        [&] { return sh("grep -q '^nodes default sim 1 0 ' $BOX/manager/snapshot").status == 0; });
   const int first = submit("--fpga-fw=vadd --exclusive --comment=mine", "echo first >>order");
   const int second = submit("--gres=fpga:1 --exclusive", "echo second >>order");
   await("Slurm's hold", [&] {
@@ -232,6 +230,20 @@ TEST_F(Production, AStepThatCannotBeConfinedDoesNotRunAndItsNodeStopsOfferingCar
   EXPECT_FALSE(read("ran"));
   await_card("n1:0", "drained");
   EXPECT_THAT(card("n1:0")["reason"].get<std::string>(), HasSubstr("cannot be confined"));
+}
+
+TEST_F(Production, TheDoctorNamesSettingsThatChangeWhatDavitCanPromise) {
+  up("--nodes 1 --cards 1");
+  const std::string doctor = "davit sandbox exec $BOX n1 -- davit doctor";
+  const auto names_any = testing::ContainsRegex("JobRequeue|user namespace|lacks gres/fpga");
+  EXPECT_THAT(sh(doctor).out, Not(names_any));
+  ok(R"(cd $BOX/etc
+        printf '%s\n' JobRequeue=0 NamespaceType=namespace/linux \
+          AccountingStorageType=accounting_storage/slurmdbd >>slurm.conf
+        echo 'defaults: { clone_ns_flags: [CLONE_NEWUSER] }' >namespace.yaml)");
+  EXPECT_THAT(sh(doctor).out, AllOf(HasSubstr("JobRequeue=0"), HasSubstr("user namespace"),
+                                    HasSubstr("lacks gres/fpga")));
+  edit("slurm.conf", "/^NamespaceType/d; /slurmdbd$/d");
 }
 
 class Accounting : public Production {

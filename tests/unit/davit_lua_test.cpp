@@ -100,6 +100,22 @@ TEST_F(DavitLua, ReadsTheScriptOfAJobThatNoPluginHasSeen) {
   EXPECT_EQ(features("#SBATCH hetjob\n#SBATCH --fpga-fw=vadd"), "nil");
 }
 
+TEST_F(DavitLua, OnlyTheFirstPartOfAHeterogeneousJobTakesAClasssLicense) {
+  scratch.write("snapshot", must(read_file(scratch / "snapshot")) +
+                                "class latency 1\nclass_license latency davit_sl_1:1\n");
+  const std::string asks = "spank_job_env = { [0] = '_SLURM_SPANK_OPTION_davit_ib_sl=latency' }";
+  const std::string later_slurm = "rawset(slurm, 'ESLURM_INVALID_EXTRA', 1), ";
+  const auto second_part = [&](const std::string& first) {
+    return submit(
+        fmt::format("{}davit.submit({{ het_job_offset = 0, {} }}), het_job_offset = 1, {}",
+                    later_slurm, first, asks),
+        "licenses");
+  };
+  EXPECT_EQ(submit(later_slurm + "het_job_offset = 0, " + asks, "licenses"), "davit_sl_1:1");
+  EXPECT_EQ(second_part(asks), "nil");
+  EXPECT_THAT(second_part(""), testing::HasSubstr("the first part of a heterogeneous job must"));
+}
+
 TEST_F(DavitLua, PinsEveryImageOfTheChosenBoard) {
   const batch::Request request = must(batch::parse_request(submit("", "admin_comment"))).value();
   EXPECT_EQ(request.digests, (Strings{digest('a'), digest('b')}));
