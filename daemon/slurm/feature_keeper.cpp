@@ -10,6 +10,8 @@ constexpr Duration kRepublishPause = 3s;
 
 Result<bool> FeatureKeeper::keep(SlurmNodes& slurm, const SlurmNodes& before) {
   Result<bool> restored = restore_lost(slurm);
+  // Not in the pass of a restoration, whose end davit.lua is waiting to hear of.
+  log::if_failed(complete_restored(slurm, /*may_write=*/restored && !*restored));
   ask_agents(slurm, before);
   // What an absent node offers takes every firmware to work out, so that waits for a change.
   const std::uint64_t generation = registry_.generation();
@@ -30,7 +32,26 @@ Result<bool> FeatureKeeper::restore_lost(SlurmNodes& slurm) {
   });
   for (const FeatureRepair& repair : plan_feature_restoration(lost, slurm))
     TRY(write(repair, slurm));
+  for (const Node& node : lost) incomplete_.insert(node.name);
   return !lost.empty();
+}
+
+// The agents would all write at once, and each for itself.
+Result<> FeatureKeeper::complete_restored(SlurmNodes& slurm, bool may_write) {
+  if (incomplete_.empty()) return {};
+  std::vector<Node> nodes;
+  registry_.visit([&](const Node& node) {
+    if (incomplete_.contains(node.name) && lacks_only_loaded_firmware(node, slurm))
+      nodes.push_back({.name = node.name, .published = node.published});
+  });
+  incomplete_.clear();
+  for (const Node& node : nodes) incomplete_.insert(node.name);
+  if (!may_write) return {};
+  for (const FeatureRepair& repair : plan_feature_completion(nodes, slurm)) {
+    for (const std::string& name : repair.nodes) incomplete_.erase(name);
+    TRY(write(repair, slurm));
+  }
+  return {};
 }
 
 Result<> FeatureKeeper::presume_unknown(SlurmNodes& slurm, bool anew) {
@@ -75,7 +96,8 @@ void FeatureKeeper::ask_agents(const SlurmNodes& slurm, const SlurmNodes& before
   std::map<std::string, Instant> asked;
   Strings astray;
   registry_.visit([&](const Node& node) {
-    if (should_republish(node, slurm, before)) astray.push_back(node.name);
+    if (should_republish(node, slurm, before) && !incomplete_.contains(node.name))
+      astray.push_back(node.name);
   });
   Strings due;
   for (const std::string& node : astray) {

@@ -21,6 +21,7 @@ class FeatureKeeper {
 
  private:
   Result<bool> restore_lost(SlurmNodes& slurm);
+  Result<> complete_restored(SlurmNodes& slurm, bool may_write);
   Result<> presume_unknown(SlurmNodes& slurm, bool anew);
   Result<> stand_in_for_absent_agents(SlurmNodes& slurm, const SlurmNodes& before, bool all);
   void ask_agents(const SlurmNodes& slurm, const SlurmNodes& before);
@@ -33,6 +34,7 @@ class FeatureKeeper {
   const Clock& clock_;
 
   std::vector<Node> presumed_;
+  std::set<std::string> incomplete_;  // Restored but for what their cards hold.
   std::map<std::string, Instant> asked_at_;
   std::uint64_t generation_ = 0;
   Instant next_full_look_;

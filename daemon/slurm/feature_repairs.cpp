@@ -28,6 +28,11 @@ class AlikeNodes {
   std::map<std::string, FeatureRepair> groups_;
 };
 
+batch::Offer without_loaded_firmware(batch::Offer offer) {
+  std::erase_if(offer.features, batch::names_loaded_firmware);
+  return offer;
+}
+
 // Slurm counts by board, so all of a board's cards must have one shell.
 std::vector<fpga::Shell> shells_of(const Node& node) {
   std::vector<fpga::Shell> shells;
@@ -116,13 +121,27 @@ std::vector<FeatureRepair> plan_feature_restoration(std::span<const Node> nodes,
   AlikeNodes whole;
   AlikeNodes unloaded;
   for (const Node& node : nodes) {
-    batch::Offer offer = node.published;
-    whole.add(slurm.at(node.name), offer);
-    std::erase_if(offer.features, batch::names_loaded_firmware);
-    unloaded.add(slurm.at(node.name), offer);
+    whole.add(slurm.at(node.name), node.published);
+    unloaded.add(slurm.at(node.name), without_loaded_firmware(node.published));
   }
   std::vector<FeatureRepair> repairs = whole.repairs();
   return repairs.size() <= kFewCalls ? repairs : unloaded.repairs();
+}
+
+bool lacks_only_loaded_firmware(const Node& node, const SlurmNodes& slurm) {
+  const auto shown = slurm.find(node.name);
+  return node.agent_up && shown != slurm.end() && shown->second.offer != node.published &&
+         shown->second.offer == without_loaded_firmware(node.published);
+}
+
+std::vector<FeatureRepair> plan_feature_completion(std::span<const Node> nodes,
+                                                   const SlurmNodes& slurm) {
+  AlikeNodes alike;
+  for (const Node& node : nodes) alike.add(slurm.at(node.name), node.published);
+  std::vector<FeatureRepair> repairs = alike.repairs();
+  std::ranges::sort(repairs, std::greater(), [](const auto& one) { return one.nodes.size(); });
+  repairs.resize(std::min(repairs.size(), kFewCalls));
+  return repairs;
 }
 
 std::vector<FeatureRepair> plan_feature_repairs(std::span<const Node> nodes,

@@ -17,9 +17,14 @@ struct FeatureRepair {
 // Whether Slurm shows none of the features that the node's agent has written.
 bool has_lost_features(const Node& node, const SlurmNodes& slurm);
 // For such nodes: what their agents last wrote. Where that would take many calls, it leaves out
-// what the cards hold, which the agents then add.
+// what the cards hold, which only steers jobs.
 std::vector<FeatureRepair> plan_feature_restoration(std::span<const Node> nodes,
                                                     const SlurmNodes& slurm);
+// Whether that is all that Slurm lacks of the node's offer.
+bool lacks_only_loaded_firmware(const Node& node, const SlurmNodes& slurm);
+// For such nodes: a few calls that complete the features of as many as possible.
+std::vector<FeatureRepair> plan_feature_completion(std::span<const Node> nodes,
+                                                   const SlurmNodes& slurm);
 
 // For nodes whose agent is down: what it would offer, by the cards that it last reported.
 std::vector<FeatureRepair> plan_feature_repairs(std::span<const Node> nodes,

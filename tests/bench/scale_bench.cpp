@@ -53,6 +53,8 @@ struct Figures {
   double seconds_to_directives = 0;
   double seconds_to_features = 0;
   double feature_calls = 0;
+  double seconds_to_preferences = 0;
+  double preference_calls = 0;
 };
 
 // A sandbox with the default timers, whose Slurm knows the simulated nodes too.
@@ -102,12 +104,17 @@ class LargeCluster {
   void measure_reconfigure(Figures& figures) const {
     sh("sdiag -r; scontrol reconfigure");
     const Instant start = now();
-    await("the features",
-          [&] { return box_.sh("sinfo -h -o %b | grep -qv davit_can_vadd").status != 0; });
+    const auto calls_until = [&](const std::string& feature) {
+      await("the features",
+            [&] { return box_.sh("sinfo -h -o %b | grep -qv " + feature).status != 0; });
+      return std::stod(
+          "0" +
+          box_.sh(R"(sdiag | sed -n 's/.*REQUEST_UPDATE_NODE .* count:\([0-9]*\).*/\1/p')").out);
+    };
+    figures.feature_calls = calls_until("davit_can_vadd");
     figures.seconds_to_features = seconds_since(start);
-    figures.feature_calls = std::stod(
-        "0" +
-        box_.sh(R"(sdiag | sed -n 's/.*REQUEST_UPDATE_NODE .* count:\([0-9]*\).*/\1/p')").out);
+    figures.preference_calls = calls_until("davit_fw_");
+    figures.seconds_to_preferences = seconds_since(start);
   }
 
   // Memory is the peak of either life of the manager, so it covers the rush of returning agents.
@@ -221,6 +228,8 @@ bool report(int agents, const Figures& few, const Figures& many) {
         {"davit status as a user, through an agent, ms", &Figures::relayed_status_ms},
         {"after a reconfigure, s until the features are back", &Figures::seconds_to_features},
         {"  and updates of nodes until then", &Figures::feature_calls},
+        {"  s until Slurm also knows what the cards hold", &Figures::seconds_to_preferences},
+        {"  and updates of nodes until then", &Figures::preference_calls},
         {"after a restart, s until all are up", &Figures::seconds_to_up},
         {"  and until all have taken a new directive to Slurm", &Figures::seconds_to_directives},
         {"idle real agent, % of a core", &Figures::agent_percent},

@@ -131,6 +131,15 @@ class FakeBatch final : public batch::BatchSystem {
   Result<batch::Offer> publish(const std::string& /*node*/, const batch::Offer& offer) override {
     return offer;
   }
+  Result<> publish_features(const Strings& names, const batch::Node& /*one_of_them*/,
+                            const batch::Offer& offer) override {
+    std::vector<batch::Node> all = shown_nodes.get();
+    for (batch::Node& one : all) {
+      if (contains(names, one.name)) one.offer = {offer.features, one.offer.cards, offer.possible};
+    }
+    shown_nodes.set(all);
+    return note(fmt::format("features of {}", names.size()));
+  }
   Result<> drain(const std::string& node, const std::string& reason) override {
     return note(fmt::format("drain {}: {}", node, reason));
   }

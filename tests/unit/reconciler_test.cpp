@@ -70,6 +70,26 @@ TEST_F(Reconciling, ANodeThatSlurmShowsWronglyIsAskedAgainOnlyAfterAPause) {
   EXPECT_TRUE(asks());
 }
 
+TEST_F(Reconciling, ManyKindsOfNodesGetTheirFeaturesInOneCallAndWhatTheyHoldInAFewAtATime) {
+  std::vector<batch::Node> shown;
+  for (int node = 1; node <= 40; ++node) {
+    const std::string name = fmt::format("n{}", node);
+    const std::string holds = fmt::format("davit_fw_a@{}", node % 20);
+    must(
+        registry.take({.node = {.name = name, .published = {{"davit_can_a@1", holds}, offer.cards}},
+                       .heartbeat = 1h}));
+    shown.push_back({.name = name, .offer = offer});
+  }
+  batch.shown_nodes.set(shown);
+  const std::uint64_t revision = registry.revision("n7");
+  EXPECT_THAT(pass(), ElementsAre("features of 40"));
+  EXPECT_EQ(pass(), Strings(16, "features of 2"));
+  EXPECT_EQ(pass(), Strings(4, "features of 2"));
+  EXPECT_THAT(pass(), IsEmpty());
+  EXPECT_THAT(must(batch.node("n7")).offer.features, ElementsAre("davit_can_a@1", "davit_fw_a@7"));
+  EXPECT_EQ(registry.revision("n7"), revision);
+}
+
 TEST_F(Reconciling, AClockThatJumpsAheadEndsNoOperation) {
   must(
       registry.take({.node = {.name = "n1", .cards = {{.bdf = "0000:3b:00.1"}}}, .heartbeat = 1h}));
