@@ -14,6 +14,7 @@
 #include "batch/site_adapter.h"
 #include "batch/slurm.h"
 #include "common/os/service.h"
+#include "common/slurm_file.h"
 #include "fpga/device_access.h"
 #include "rpc/metrics_server.h"
 
@@ -144,8 +145,7 @@ Result<> run_node(const Reload& reload, const Domains& domains, const Shared<Set
   XvcGuard xvc_guard(settings, store);
   cards.start(kDiscoveryPatience);
   std::optional<PluginWatch> plugin_watch;
-  if (runs_slurm(fixed) && !fixed.observe)
-    plugin_watch.emplace(batch::find_slurm_conf(), store, settings);
+  if (runs_slurm(fixed) && !fixed.observe) plugin_watch.emplace(find_slurm_conf(), store, settings);
   cards.add_calls(handlers.local);
   handlers.local.add(local::kSlurmdStarted, [&](local::Nothing, const LocalCall&) {
     if (plugin_watch) plugin_watch->look_again();

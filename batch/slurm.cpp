@@ -17,6 +17,7 @@
 #include "common/hostlist.h"
 #include "common/mutex.h"
 #include "common/os/subprocess.h"
+#include "common/slurm_file.h"
 
 namespace davit::batch {
 namespace {
@@ -440,15 +441,6 @@ class Slurm : public BatchSystem {
 };
 
 }  // namespace
-
-Path find_slurm_conf() {
-  if (const char* given = std::getenv("SLURM_CONF")) return given;
-  // The second is where slurmd keeps what it fetched in a configless cluster.
-  for (const char* path : {"/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf"}) {
-    if (path_exists(path)) return path;
-  }
-  return "/etc/slurm/slurm.conf";
-}
 
 Result<std::unique_ptr<BatchSystem>> open_slurm(Path slurm_conf) {
   if (slurm_conf.empty()) slurm_conf = find_slurm_conf();

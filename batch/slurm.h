@@ -7,11 +7,8 @@
 
 namespace davit::batch {
 
-// An empty `slurm_conf` is looked for where Slurm's own commands look. libslurm keeps its
-// configuration in globals, so call this once in a process.
+// An empty `slurm_conf` stands for `find_slurm_conf()`, which afterwards gives the one in use.
+// libslurm keeps its configuration in globals, so call this once in a process.
 Result<std::unique_ptr<BatchSystem>> open_slurm(Path slurm_conf);
-
-// The one that `open_slurm` has opened, or else would find.
-Path find_slurm_conf();
 
 }  // namespace davit::batch

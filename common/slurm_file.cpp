@@ -1,5 +1,7 @@
 #include "common/slurm_file.h"
 
+#include <cstdlib>
+
 namespace davit {
 namespace {
 
@@ -80,6 +82,14 @@ bool join_slurm_line(std::string_view text, std::size_t start, std::size_t end, 
 }
 
 }  // namespace
+
+Path find_slurm_conf() {
+  if (const char* given = std::getenv("SLURM_CONF")) return given;
+  const Path usual = "/etc/slurm/slurm.conf";
+  // Where slurmd keeps what it fetched in a configless cluster.
+  const Path fetched = "/run/slurm/conf/slurm.conf";
+  return !path_exists(usual) && path_exists(fetched) ? fetched : usual;
+}
 
 const SlurmWord* SlurmLine::find(std::string_view key) const {
   const auto found =

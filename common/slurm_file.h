@@ -9,6 +9,9 @@
 
 namespace davit {
 
+// Where Slurm's own commands look.
+Path find_slurm_conf();
+
 // KEY=VALUE, or a word by itself, which is then the key.
 struct SlurmWord {
   std::string key;

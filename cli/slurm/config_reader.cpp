@@ -1,24 +1,11 @@
 #include "cli/slurm/config_reader.h"
 
-#include <cstdlib>
-
 #include "common/hostlist.h"
 
 namespace davit::cli {
-namespace {
-
-Path usual_slurm_conf() {
-  if (const char* given = std::getenv("SLURM_CONF")) return given;
-  // Where slurmd keeps what it fetched in a configless cluster.
-  const Path fetched = "/run/slurm/conf/slurm.conf";
-  const Path usual = "/etc/slurm/slurm.conf";
-  return !path_exists(usual) && path_exists(fetched) ? fetched : usual;
-}
-
-}  // namespace
 
 Result<SlurmFiles> SlurmFiles::read(Path slurm_conf) {
-  if (slurm_conf.empty()) slurm_conf = usual_slurm_conf();
+  if (slurm_conf.empty()) slurm_conf = find_slurm_conf();
   if (!path_exists(slurm_conf)) {
     return fail(ErrorKind::not_found, "there is no {}", slurm_conf.native());
   }

@@ -17,7 +17,7 @@ class Reconciler {
  public:
   struct View {
     std::shared_ptr<const SlurmNodes> nodes = std::make_shared<SlurmNodes>();
-    std::string problem = "not asked yet";
+    std::string problem = "Slurm has not answered yet";
   };
 
   Reconciler(Database& database, NodeRegistry& registry, Catalog& catalog, Operations& operations,
