@@ -84,6 +84,11 @@ struct Job {
   std::uint32_t association = 0;
   std::string trackable_resources;  // What it asks for in all: cpu=4,gres/fpga=2.
   bool held_without_cause = false;  // As by an administrator.
+  JobId first_part{};               // Of the heterogeneous job that it is a part of, if any.
+
+  bool is_sibling_of(const Job& other) const {
+    return first_part != JobId{} && first_part == other.first_part && id != other.id;
+  }
 };
 
 struct Node {
@@ -173,7 +178,8 @@ class BatchSystem {
   // For polling. It may leave out the jobs that neither run nor ask anything of Davit, and costs
   // little while no job has changed.
   virtual Result<std::vector<Job>> relevant_jobs() { return jobs(); }
-  // Which quota each of the jobs would exceed in every one of its partitions, if any.
+  // Which quota each of the jobs would exceed in every one of its partitions, if any. The parts of
+  // a heterogeneous job count together.
   virtual Result<std::map<JobId, std::string>> exceeded_quotas(std::span<const Job>,
                                                                const Schedule&) {
     return {};

@@ -201,10 +201,15 @@ class Slurm : public BatchSystem {
     }
     const Owned<assoc_mgr_info_msg_t> owned(message, slurm_free_assoc_mgr_info_msg);
     for (const Job& job : jobs) {
+      Strings beside;
+      for (const Job& other : jobs) {
+        if (other.is_sibling_of(job)) beside.push_back(other.trackable_resources);
+      }
       std::set<std::string> quotas;
       for (const Partition& partition : schedule.partitions) {
         if (contains(split(job.partition, ","), partition.name))
-          quotas.insert(exceeded_quota(*message, job, partition, enforces(*conf, Enforced::safe)));
+          quotas.insert(exceeded_quota(*message, job, join(beside, ","), partition,
+                                       enforces(*conf, Enforced::safe)));
       }
       if (!quotas.empty() && !quotas.contains("")) exceeded[job.id] = *quotas.begin();
     }

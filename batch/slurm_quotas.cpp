@@ -31,16 +31,25 @@ double amount_in(const std::string& text) {
                                          : std::ldexp(number, 10 * static_cast<int>(power));
 }
 
+double total_of(const std::string& name, const std::string& list) {
+  double total = 0;
+  for (const std::string& entry : split(list, ",")) {
+    if (entry.starts_with(name + "=")) total += amount_in(entry.substr(name.size() + 1));
+  }
+  return total;
+}
+
 // Holds a job's demand for one resource against limits, in the order of their precedence.
 class QuotaCheck {
  public:
   QuotaCheck(const Job& job, Duration run, bool safe, std::size_t index, std::string name,
-             double wanted)
+             double wanted, double beside)
       : job_(job),
         safe_(safe),
         index_(index),
         name_(std::move(name)),
         wanted_(wanted),
+        together_(wanted + beside),
         wanted_minutes_(wanted * std::chrono::duration<double, std::ratio<60>>(run).count()) {}
 
   const std::string& exceeded() const { return exceeded_; }
@@ -56,8 +65,8 @@ class QuotaCheck {
       return text_of(use.acct) == job_.account;
     });
     const auto in_use = [&](const Use* use) { return use != nullptr ? at(use->tres) : 0; };
-    check("MaxTRESPerUser", qos.max_tres_pu_ctld, wanted_ + in_use(user));
-    check("MaxTRESPerAccount", qos.max_tres_pa_ctld, wanted_ + in_use(account));
+    check("MaxTRESPerUser", qos.max_tres_pu_ctld, together_ + in_use(user));
+    check("MaxTRESPerAccount", qos.max_tres_pa_ctld, together_ + in_use(account));
     overridden_.merge(std::exchange(checked_, {}));
     if (!factor_ && qos.limit_factor > 0 && qos.limit_factor < NO_VAL) factor_ = qos.limit_factor;
   }
@@ -82,7 +91,7 @@ class QuotaCheck {
     const double spent = std::floor(at(group.usage->usage_tres_raw) / 60);
     // The job may be on nodes that the group has already.
     const double in_use = name_ == "node" ? 0 : at(group.usage->grp_used_tres);
-    check("GrpTRES", group.grp_tres_ctld, (wanted_ + in_use) / factor);
+    check("GrpTRES", group.grp_tres_ctld, (together_ + in_use) / factor);
     check("GrpTRESRunMins", group.grp_tres_run_mins_ctld, wanted_minutes_ + running);
     check("GrpTRESMins", group.grp_tres_mins_ctld, spent + (safe_ ? running + wanted_minutes_ : 1));
   }
@@ -107,6 +116,7 @@ class QuotaCheck {
   const std::size_t index_;
   const std::string name_;
   const double wanted_;
+  const double together_;
   const double wanted_minutes_;
   std::string owner_;
   std::optional<double> factor_;  // A QOS's, for the limits of associations.
@@ -147,7 +157,7 @@ std::vector<const slurmdb_assoc_rec_t*> associations_of(const assoc_mgr_info_msg
 }  // namespace
 
 std::string exceeded_quota(const assoc_mgr_info_msg_t& accounting, const Job& job,
-                           const Partition& partition, bool safe) {
+                           const std::string& beside, const Partition& partition, bool safe) {
   const std::span names(accounting.tres_names, accounting.tres_cnt);
   const auto all_qos = qos_in_order(accounting, job, partition);
   const auto associations = associations_of(accounting, job);
@@ -156,7 +166,7 @@ std::string exceeded_quota(const assoc_mgr_info_msg_t& accounting, const Job& jo
     const auto known = std::ranges::find(names, name, text_of);
     if (known == names.end() || name == entry) continue;
     QuotaCheck check(job, partition.time_limit_of(job), safe, known - names.begin(), name,
-                     amount_in(entry.substr(name.size() + 1)));
+                     total_of(name, entry), total_of(name, beside));
     for (const auto* qos : all_qos) check.apply(*qos);
     for (const auto* one : associations) check.apply(*one, /*is_own=*/one == associations[0]);
     if (!check.exceeded().empty()) return check.exceeded();

@@ -11,7 +11,8 @@ namespace davit::batch {
 
 // The first limit that keeps the job from starting in the partition, or nothing. `safe` is that
 // word of AccountingStorageEnforce.
+// `beside` lists what the jobs that must start with it ask for, as in cpu=1,gres/fpga=2,cpu=4.
 std::string exceeded_quota(const assoc_mgr_info_msg_t& accounting, const Job& job,
-                           const Partition& partition, bool safe);
+                           const std::string& beside, const Partition& partition, bool safe);
 
 }  // namespace davit::batch

@@ -107,7 +107,9 @@ bool is_relevant(const slurm_job_info_t& info) {
   const auto has = [](const char* text, const char* word) {
     return text != nullptr && std::strstr(text, word) != nullptr;
   };
-  return state_of(info) == Job::State::running || has(info.admin_comment, "davit:");
+  // Another part of a heterogeneous job may be the one that asks.
+  return state_of(info) == Job::State::running || has(info.admin_comment, "davit:") ||
+         info.het_job_id != 0;
 }
 
 Job to_job(const slurm_job_info_t& info) {
@@ -152,7 +154,8 @@ Job to_job(const slurm_job_info_t& info) {
           .time_limit = info.time_limit == INFINITE ? Duration::max() : minutes_of(info.time_limit),
           .association = info.assoc_id,
           .trackable_resources = text_of(info.tres_req_str),
-          .held_without_cause = is_held_without_cause(info)};
+          .held_without_cause = is_held_without_cause(info),
+          .first_part = JobId{info.het_job_id}};
 }
 
 Job to_job_on(const slurm_job_info_t& info, const std::string& node) {

@@ -69,6 +69,42 @@ void recall(BoardGroup& group, const ShellChange& change, WallTime time) {
   }
 }
 
+// Whether `other` can use only nodes and shells that `demand` can use too.
+bool competes(const WaitingJob& other, const WaitingJob& demand, const SlurmNodes& slurm) {
+  const auto has_shell = [&](const std::string& shell) { return contains(demand.shells, shell); };
+  return other.board == demand.board && other.zone == demand.zone &&
+         std::ranges::all_of(other.shells, has_shell) &&
+         std::ranges::all_of(slurm, [&](const auto& node) {
+           return !other.fits(node.first) || demand.fits(node.first);
+         });
+}
+
+// Slurm starts the parts of a heterogeneous job all at once, and each on nodes of its own.
+void join_parts(const ClusterView& cluster, JobId first_part, std::vector<WaitingJob>& waiting) {
+  std::vector<WaitingJob*> parts;
+  bool all_may_start = true;
+  for (const batch::Job& job : cluster.jobs) {
+    if (job.first_part != first_part) continue;
+    const auto has_place = [&](const auto& node) {
+      return batch::may_start(job, node.first, cluster.schedule, cluster.time,
+                              cluster.time + kChangeTime);
+    };
+    all_may_start = all_may_start && job.eligible && !cluster.exceeded_quotas.contains(job.id) &&
+                    std::ranges::any_of(cluster.slurm, has_place);
+    const auto part = std::ranges::find(waiting, job.id, &WaitingJob::job);
+    if (part != waiting.end()) parts.push_back(&*part);
+  }
+  std::vector<int> needs(parts.size());
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    for (const WaitingJob* other : parts)
+      needs[i] += competes(*other, *parts[i], cluster.slurm) ? other->nodes : 0;
+  }
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    parts[i]->nodes = needs[i];
+    if (!all_may_start) parts[i]->may_start = [](const std::string&) { return false; };
+  }
+}
+
 std::map<std::string, int> count_under_way(const ClusterView& cluster) {
   std::map<std::string, int> counts;
   for (const ShellChange& change : cluster.changes) {
@@ -96,6 +132,10 @@ std::vector<WaitingJob> ClusterView::demands() const {
                   batch::may_start(job, node, schedule, time, time + kChangeTime);
          },
          job.judged});
+  }
+  for (const batch::Job& job : jobs) {
+    if (job.first_part == job.id && job.state == batch::Job::State::pending)
+      join_parts(*this, job.id, waiting);
   }
   std::ranges::sort(waiting, {},
                     [](const WaitingJob& one) { return std::pair(one.submitted, one.job); });
@@ -141,9 +181,14 @@ std::vector<batch::Job> ClusterView::jobs_without_a_shell() const {
     };
     if (std::ranges::none_of(places, is_the_last)) lacking.insert(demand.job);
   }
+  std::set<JobId> wholes;
+  for (const batch::Job& job : jobs) {
+    if (lacking.contains(job.id) && job.first_part != JobId{}) wholes.insert(job.first_part);
+  }
   std::vector<batch::Job> found;
-  std::ranges::copy_if(jobs, std::back_inserter(found),
-                       [&](const batch::Job& job) { return lacking.contains(job.id); });
+  std::ranges::copy_if(jobs, std::back_inserter(found), [&](const batch::Job& job) {
+    return lacking.contains(job.id) || wholes.contains(job.first_part);
+  });
   return found;
 }
 
