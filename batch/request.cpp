@@ -151,6 +151,9 @@ std::string repinned(std::string_view admin_comment, const FirmwareId& from, con
       Strings firmwares = split(field.substr(field.find('=') + 1), ",");
       std::ranges::replace(firmwares, from.text(), to.text());
       field = "from=" + join(firmwares, ",");
+    } else if (const Strings share = split(field, ":");
+               field.starts_with("share=") && share.size() == 3 && share[1] == from.text()) {
+      field = fmt::format("{}:{}:{}", share[0], to.text(), join(digests, ","));
     }
   }
   return comment.replace(comment.find(*pin), pin->size(), join(fields, ";"));

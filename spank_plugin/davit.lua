@@ -131,8 +131,8 @@ local function submit(job_desc, part_list)
     job_desc.features = own_features
     hold(job_desc, "features")
   end
-  if (pin:find(";fw=") or pin:find(";from=")) and not (asked.firmware or ""):find("@")
-    and not comment:find(FOLLOWS_CURRENT, 1, true) then
+  if (pin:find(";fw=") or pin:find(";from=") or pin:find(";share="))
+    and not (asked.firmware or ""):find("@") and not comment:find(FOLLOWS_CURRENT, 1, true) then
     pin = pin .. " " .. FOLLOWS_CURRENT
   end
   job_desc.admin_comment = with_pin(comment, pin)

@@ -120,6 +120,16 @@ TEST_F(Rollout, JobsThatQueuedForAVersionThatDoesNotLoadRunWithTheOneBefore) {
   EXPECT_THAT(output(insists), HasSubstr("cannot load vadd@2"));
 }
 
+TEST_F(Rollout, AListOfFirmwareFallsBackToo) {
+  up("--nodes 1");
+  const int busy = occupy("--fpga-fw=vadd:2");
+  ok("davit sandbox image broken bad.xclbin --kernel vadd; davit fw add vadd bad.xclbin");
+  const int job = submit("--fpga-fw=matmul,vadd", "echo $DAVIT_FPGA_FW");
+  finish(busy);
+  EXPECT_EQ(outcome(job), "COMPLETED");
+  EXPECT_THAT(output(job), testing::EndsWith("matmul,vadd"));
+}
+
 TEST_F(Rollout, SyncAddsWhatChangedInACheckoutAndJobsFindTheFilesBesideTheImage) {
   up("--nodes 1");
   ok("mkdir -p repo/.git/x repo/soft; davit sandbox image vadd repo/soft/a.xclbin --padding 8; "
