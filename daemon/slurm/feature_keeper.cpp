@@ -5,13 +5,15 @@ namespace {
 
 // Bounds the traffic for a node whose agent cannot get Slurm to agree.
 constexpr Duration kRepublishPause = 3s;
+// Well within the time for which davit.lua holds new jobs after a reconfigure.
+constexpr Duration kAgentPatience = 8s;
 
 }  // namespace
 
-Result<bool> FeatureKeeper::keep(SlurmNodes& slurm, const SlurmNodes& before) {
-  Result<bool> restored = restore_lost(slurm);
+Result<FeatureKeeper::Losses> FeatureKeeper::keep(SlurmNodes& slurm, const SlurmNodes& before) {
+  Result<Losses> losses = restore_lost(slurm);
   // Not in the pass of a restoration, whose end davit.lua is waiting to hear of.
-  log::if_failed(complete_restored(slurm, /*may_write=*/restored && !*restored));
+  log::if_failed(complete_restored(slurm, /*may_write=*/losses == Losses::none));
   ask_agents(slurm, before);
   // What an absent node offers takes every firmware to work out, so that waits for a change.
   const std::uint64_t generation = registry_.generation();
@@ -20,20 +22,29 @@ Result<bool> FeatureKeeper::keep(SlurmNodes& slurm, const SlurmNodes& before) {
   if (all) next_full_look_ = clock_.now() + settings_.get().job_poll_interval;
   TRY(presume_unknown(slurm, all));
   TRY(stand_in_for_absent_agents(slurm, before, all));
-  return restored;
+  return losses;
 }
 
 // If an agent writes something newer meanwhile, the next pass asks it to do so again.
-Result<bool> FeatureKeeper::restore_lost(SlurmNodes& slurm) {
+Result<FeatureKeeper::Losses> FeatureKeeper::restore_lost(SlurmNodes& slurm) {
   std::vector<Node> lost;
+  bool awaiting = false;
+  const bool patient = !awaiting_since_ || clock_.now() < *awaiting_since_ + kAgentPatience;
   registry_.visit([&](const Node& node) {
-    if (has_lost_features(node, slurm))
+    if (!has_lost_features(node, slurm)) return;
+    // Only its agent can lower a count again. Features alone would send jobs to its drained cards.
+    if (patient && slurm.at(node.name).offer.cards != node.published.cards) {
+      awaiting = true;
+      asked_at_.erase(node.name);
+    } else {
       lost.push_back({.name = node.name, .published = node.published});
+    }
   });
+  awaiting_since_ = awaiting ? std::optional(awaiting_since_.value_or(clock_.now())) : std::nullopt;
   for (const FeatureRepair& repair : plan_feature_restoration(lost, slurm))
     TRY(write(repair, slurm));
   for (const Node& node : lost) incomplete_.insert(node.name);
-  return !lost.empty();
+  return awaiting ? Losses::awaiting_agents : lost.empty() ? Losses::none : Losses::restored;
 }
 
 // The agents would all write at once, and each for itself.

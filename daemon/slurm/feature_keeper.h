@@ -14,13 +14,14 @@ class FeatureKeeper {
                 const Shared<Settings>& settings, const Clock& clock)
       : registry_(registry), catalog_(catalog), batch_(batch), settings_(settings), clock_(clock) {}
 
-  // `slurm` gets the features that it writes. Returns whether any agent's had been lost.
-  Result<bool> keep(SlurmNodes& slurm, const SlurmNodes& before);
+  enum class Losses { none, restored, awaiting_agents };
+  // `slurm` gets the features that it writes. Returns what has become of those that Slurm had lost.
+  Result<Losses> keep(SlurmNodes& slurm, const SlurmNodes& before);
   // The nodes with cards that are away and have never reported.
   const std::vector<Node>& presumed() const { return presumed_; }
 
  private:
-  Result<bool> restore_lost(SlurmNodes& slurm);
+  Result<Losses> restore_lost(SlurmNodes& slurm);
   Result<> complete_restored(SlurmNodes& slurm, bool may_write);
   Result<> presume_unknown(SlurmNodes& slurm, bool anew);
   Result<> stand_in_for_absent_agents(SlurmNodes& slurm, const SlurmNodes& before, bool all);
@@ -36,6 +37,7 @@ class FeatureKeeper {
   std::vector<Node> presumed_;
   std::set<std::string> incomplete_;  // Restored but for what their cards hold.
   std::map<std::string, Instant> asked_at_;
+  std::optional<Instant> awaiting_since_;
   std::uint64_t generation_ = 0;
   Instant next_full_look_;
 };

@@ -79,6 +79,13 @@ Explanation explain_shell(const JobFacts& facts) {
             {"it " + facts.shell_note.substr(at)},
             "It goes on by itself once it is within the quota. See: scontrol show assoc_mgr"};
   }
+  if (facts.shell_note.find("keeps it off") != std::string::npos) {
+    return {"shell_change",
+            "needs a shell that no suitable card has now",
+            {facts.shell_note},
+            "No shell is changed until Slurm would start it. See: scontrol show reservation, and "
+            "scontrol show partition"};
+  }
   const bool stuck = facts.shell_note.starts_with("no node");
   return {stuck ? "no_shell" : "shell_change", "needs a shell that no suitable card has now",
           facts.hides_nodes || facts.shell_note.empty() ? Strings() : Strings{facts.shell_note},
@@ -231,6 +238,10 @@ Explanation explain(const JobFacts& facts) {
       return {"programming", "has its nodes, and waits while its cards are loaded and wiped"};
     }
     return {"running", outcome, messages_of(facts, "lease")};
+  }
+  if (Strings causes = messages_of(facts, "job_turned_away"); !causes.empty()) {
+    return {"ended", outcome + ", after it was requeued before it ran", std::move(causes),
+            completed ? "" : "Look in the job's output."};
   }
   return {"ended",
           outcome + ", with no trouble from Davit or its cards",

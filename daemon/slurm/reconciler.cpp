@@ -97,17 +97,20 @@ Duration Reconciler::poll_slurm() {
 Result<> Reconciler::reconcile() {
   SlurmNodes slurm;
   for (batch::Node& node : TRY(batch_.nodes())) slurm[node.name] = std::move(node);
-  const Result<bool> restored = features_.keep(slurm, *last_seen_);
-  if (!restored) log::warning("{}", restored.error().message);
+  using enum FeatureKeeper::Losses;
+  const auto losses = features_.keep(slurm, *last_seen_);
+  if (!losses) log::warning("{}", losses.error().message);
   snapshot_.note_nodes(slurm, features_.presumed());
-  const bool confirms = restored && (std::exchange(owes_confirmation_, false) || *restored);
+  const bool awaits_agents = losses == awaiting_agents;
+  owes_confirmation_ = owes_confirmation_ || (losses && *losses != none);
+  const bool confirms = losses && !awaits_agents && std::exchange(owes_confirmation_, false);
   if (confirms) batch_.confirm_features();
   if (confirms || supply_changed(slurm, *last_seen_)) next_job_poll_ = clock_.now();
 
   Result<> drained = node_drains(database_).and_then(
       [&](const std::vector<NodeDrain>& drains) { return repair_drains(drains, slurm); });
   last_seen_ = std::make_shared<SlurmNodes>(std::move(slurm));
-  if (clock_.now() >= next_job_poll_) {
+  if (clock_.now() >= next_job_poll_ && !awaits_agents) {
     if (TRY(site_rules_.refresh())) log::if_failed(write_snapshot());
     TRY(tend_jobs(*last_seen_));
   }

@@ -95,6 +95,27 @@ TEST_F(Production, JobsQueueWhileTheirCardsAreDrainedAndKeepTheirPlaceAndComment
   EXPECT_EQ(read("order"), "first\nsecond\nlast\n");
 }
 
+TEST_F(Production, ReconfiguresInARowStartNoJobOnADrainedCard) {
+  up("--nodes 1 --cards 1");
+  ok("davit card drain n1:0 --reason fan");
+  const int job = submit("--fpga-fw=vadd --no-requeue", "true");
+  await("Slurm's hold", [&] { return job_field(job, "%r") == "BadConstraints"; });
+  ok("for pause in .3 .5 .7 1; do scontrol reconfigure; sleep $pause; done");
+  await("the count", [&] { return node_field("n1", "%G").find("sim:0") != std::string::npos; });
+  EXPECT_EQ(job_field(job, "%T"), "PENDING");
+  ok("davit card resume n1:0");
+  EXPECT_EQ(outcome(job), "COMPLETED");
+}
+
+TEST_F(Production, AHeterogeneousJobGetsAShellForEachPartButNoneIfOneCannotStart) {
+  up("--nodes 3 --cards 1");
+  ok("scontrol create PartitionName=closed Nodes=n2 State=DOWN");
+  submit("--fpga-fw=fft -w n1 : -p closed", "true", kFirstUser);
+  submit("--fpga-fw=fft -x n1 : --fpga-fw=fft -x n1", "touch ran", kFirstUser);
+  await("the second job", [&] { return read("ran").has_value(); });
+  EXPECT_EQ(flashed_nodes(), "n2 n3");
+}
+
 TEST_F(Production, AJobThatOnlyWaitsForABusyCardHasSlurmsUsualReason) {
   // The sandbox's frequent passes would overwrite the reason that backfill leaves.
   up("--nodes 1 --cards 1 --slurm-conf "
@@ -288,6 +309,17 @@ TEST_F(Accounting, SacctAndUsageShowAJobsCardsAndAQuotaHoldsASecondJob) {
   EXPECT_EQ(run("--fpga-fw=secret", "echo $DAVIT_FPGA_FW", kFirstUser), "secret");
   EXPECT_THAT(refused("sbatch --fpga-fw=secret --wrap true", kSecondUser), HasSubstr("only for"));
   refused("sbatch --fpga-fw=secret -A physics --wrap true", kSecondUser);
+}
+
+TEST_F(Accounting, ThePartsOfAHeterogeneousJobCountTogether) {
+  manage("modify account physics set GrpTRES=gres/fpga=1");
+  await_limit("gres/fpga=1(0)");
+  const int job = submit("--fpga-fw=fft : --fpga-fw=fft", "true", kFirstUser);
+  await("the quota", [&] {
+    return testing::Value(ok(fmt::format("davit why {}", job), kFirstUser),
+                          HasSubstr("GrpTRES=gres/fpga=1 of account physics"));
+  });
+  expect_the_only_change_on("n2", "-w n2");
 }
 
 TEST_F(Accounting, AJobOverAQuotaCausesNoReboot) {

@@ -90,6 +90,18 @@ TEST_F(Reconciling, ManyKindsOfNodesGetTheirFeaturesInOneCallAndWhatTheyHoldInAF
   EXPECT_EQ(registry.revision("n7"), revision);
 }
 
+TEST_F(Reconciling, ANodeWithALoweredCountGetsItsFeaturesFromItsAgentIfThatIsQuick) {
+  must(registry.take({.node = {.name = "n1", .published = {{"davit_can_a@1"}}}, .heartbeat = 1h}));
+  batch.queue.set({{.id = JobId{7}, .held_at_submission = true}});
+  for (int time = 0; time < 2; ++time) {
+    const std::uint64_t revision = registry.revision("n1");
+    EXPECT_THAT(pass(), IsEmpty());
+    EXPECT_NE(registry.revision("n1"), revision);
+  }
+  clock.skip(10s);
+  EXPECT_THAT(pass(), ElementsAre("features of 1", "release 7"));
+}
+
 TEST_F(Reconciling, AClockThatJumpsAheadEndsNoOperation) {
   must(
       registry.take({.node = {.name = "n1", .cards = {{.bdf = "0000:3b:00.1"}}}, .heartbeat = 1h}));
