@@ -37,6 +37,8 @@ Strings accounting_settings(const Sandbox& sandbox) {
 Result<> prepare_accounting(const Sandbox& sandbox) {
   TRY(output_of({mariadb_command(sandbox, "mariadb-install-db", {"--skip-test-db", "--force"})},
                 now() + 2min));
+  // slurmdbd would create it, but MariaDB 11.8's client gives no results once a connect has failed.
+  TRY(make_folder(database_folder(sandbox) / "slurm_acct_db"));
   return replace_file(
       sandbox.etc("slurmdbd.conf"),
       fmt::format(R"(AuthType=auth/munge

@@ -18,7 +18,8 @@ TEST_F(Administration, NodeDrainDrainsInSlurmAndResumeLiftsOnlyItsOwn) {
               testing::ContainsRegex("n1 +1 +draining +1/1/0/2 +sim +vadd +new cables"));
 
   ok("scontrol update node=n2 state=resume");
-  await("the drain to be restored", [&] { return node_field("n2", "%E") == "davit: new cables"; });
+  await("the drain to be restored",
+        [&] { return node_field("n2", "%t %E") == "drain davit: new cables"; });
   ok("davit node resume 'n[1-3]'");
   EXPECT_EQ(ok("sinfo -hN -o %E"), "none\nnone\nby hand");
   finish(job);

@@ -103,7 +103,9 @@ TEST_F(CheckpointJobs, AJobThatMissesTheDeadlineStaysAndTheTimeLimitStopsIt) {
 
 TEST_F(CheckpointJobs, AJobWhoseCacheIsPrivateCheckpointsInThePrefix) {
   up("--nodes 1 --cards 0");
-  const std::string own_shm = R"(unshare -m sh -c 'mount -t tmpfs own /dev/shm && exec "$@"' -)";
+  // PMIx 5 would look for its own files there.
+  const std::string own_shm =
+      R"(env PMIX_MCA_gds=hash unshare -m sh -c 'mount -t tmpfs own /dev/shm && exec "$@"' -)";
   EXPECT_THAT(run("", "export SCR_CACHE_BASE=/dev/shm\n" + solve("hidden", 0, 10, own_shm)),
               HasSubstr("datasets go to the prefix"));
   EXPECT_THAT(run("", solve("hidden", 0, 20, own_shm)),
