@@ -79,6 +79,7 @@ LeaseManager::LeaseManager(const CardContext& context, ImageResolver& resolver, 
       prolog_(batch, run_dir_, node_) {}
 
 void LeaseManager::start() {
+  false_holds_.start();
   thread_.start([this] {
     release_orphans();
     log::if_failed(access_.share());
@@ -91,11 +92,15 @@ void LeaseManager::start() {
 Result<> LeaseManager::prepare(JobId id, Instant deadline, bool without_options) {
   // Only slurmctld knows of a --gres=fpga, so a node with cards must ask it about every job.
   if (without_options && publisher_.without_cards()) return {};
-  const std::optional<StartingJob> starting = TRY(prolog_.receive(id, deadline));
+  const auto received = prolog_.receive(id, deadline);
+  if (!received) false_holds_.watch(id, 0);
+  const std::optional<StartingJob> starting = TRY(received);
   if (!starting) return {};
 
   owners_.remember(id, starting->job.user);
   const Result<> served = lease_cards(*starting, deadline);
+  if (!served || starting->job.state == batch::Job::State::pending)
+    false_holds_.watch(id, starting->job.run);
   if (served) return {};
 
   const auto& [kind, cause] = served.error();
@@ -144,7 +149,9 @@ Result<> LeaseManager::serve(StartingJob starting, Instant deadline) {
   drop_leases_of(job.id);
 
   if (job.state != batch::Job::State::running || !job.on_node) {
-    return fail("the job is no longer running here");
+    const bool forgotten = job.state == batch::Job::State::pending;
+    return fail(forgotten ? ErrorKind::unavailable : ErrorKind::failed,
+                "the job is no longer running here");
   }
   // Slurm may grant more, as with --exclusive, but less means that the job was edited.
   const int granted = job.granted.contains(request.board) ? job.granted.at(request.board) : 0;
@@ -378,10 +385,7 @@ void LeaseManager::release_orphans() {
     const bool end_is_known = job && job->user == held.user && job->state == ended;
     drop_leases([&](const fpga::Lease& lease) { return lease == held; },
                 end_is_known ? std::min(job->ends_at, clock_.wall_now()) : WallTime());
-    if (job && job->user == held.user && job->state == pending && job->run == held.run) {
-      publisher_.flush();
-      prolog_.undo_false_hold(held.job, held.run);
-    }
+    if (!job || job->state == pending) false_holds_.watch(held.job, held.run);
   }
 }
 

@@ -4,6 +4,7 @@
 #include "agent/fpga/card_context.h"
 #include "agent/fpga/images/image_access.h"
 #include "agent/fpga/images/image_resolver.h"
+#include "agent/job/false_holds.h"
 #include "agent/job/feature_publisher.h"
 #include "agent/job/job_owners.h"
 #include "common/mutex.h"
@@ -64,6 +65,7 @@ class LeaseManager {
   const std::string node_;
   const RunDir run_dir_;
   const Prolog prolog_;
+  FalseHolds false_holds_{batch_, clock_};
 
   std::atomic<std::uint64_t> last_claim_{0};
   Mutex mutex_;

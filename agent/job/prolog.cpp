@@ -4,12 +4,6 @@
 #include "common/retry.h"
 
 namespace davit::agent {
-namespace {
-
-// An agent checks its leases well within this. A hold that it finds later may be a real one.
-constexpr Duration kFalseHoldWindow = 15min;
-
-}  // namespace
 
 Result<std::optional<StartingJob>> Prolog::receive(JobId id, Instant deadline) const {
   const auto job =
@@ -55,23 +49,13 @@ Result<> Prolog::requeue_job(const batch::Job& job, const std::string& cause) co
     log::warning("job {}: {}", number(job.id), requeued.error().message);
     stop_other_nodes(job, cause);
   }
-  const bool forgotten = undo_false_hold(job.id, job.run);
+  // A killed slurmctld may have forgotten that it started the job, and hold it for want of our
+  // features. The end of this prolog would turn that into an administrator's hold.
+  const auto shown = batch_.job(job.id, node_);
+  if (shown && shown->held_as_unrunnable) log::if_failed(batch_.release(job.id));
+  const bool forgotten = shown ? shown->state == batch::Job::State::pending
+                               : shown.error().kind == ErrorKind::not_found;
   return forgotten ? block_tasks(job.id, cause, forgotten) : blocked;
-}
-
-// A killed slurmctld that has forgotten a job's start holds it for want of our features. When the
-// prolog then reports its end, that turns into what looks like an administrator's hold.
-bool Prolog::undo_false_hold(JobId id, std::uint32_t run) const {
-  const auto shown = batch_.job(id, node_);
-  if (!shown) return shown.error().kind == ErrorKind::not_found;
-  const auto has_just_started = [](const batch::Controller& controller) {
-    return wall_now() < controller.started_at + kFalseHoldWindow;
-  };
-  if (shown->held_as_unrunnable || (shown->held_without_cause && shown->run == run &&
-                                    batch_.controller().map(has_just_started).value_or(false))) {
-    log::if_failed(batch_.release(id));
-  }
-  return shown->state == batch::Job::State::pending;
 }
 
 Result<> Prolog::block_tasks(JobId id, const std::string& cause, bool forgotten) const {

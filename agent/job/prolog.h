@@ -28,9 +28,6 @@ class Prolog {
   Result<> fail_job(const batch::Job& job, const std::string& cause) const;
   // The job is requeued. One that cannot be, such as srun's, fails with this cause.
   Result<> requeue_job(const batch::Job& job, const std::string& cause) const;
-  // For a run that slurmctld may have forgotten. Call it once this node's features are written.
-  // Returns whether Slurm has the job waiting again, or not at all.
-  bool undo_false_hold(JobId id, std::uint32_t run) const;
   // No further task of the job starts on this node.
   Result<> block_tasks(JobId id, const std::string& cause, bool forgotten = false) const;
 

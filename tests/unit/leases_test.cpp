@@ -56,22 +56,45 @@ TEST_F(Leases, TheSameUserGetsTheLoadedCardAsItIsAndAnotherGetsItWiped) {
   EXPECT_THAT(card_log(1), IsEmpty());
 }
 
-TEST_F(Leases, AFalseHoldOfAForgottenRunIsLiftedButNoOther) {
+TEST_F(Leases, AFalseHoldIsLiftedAfterALeaseOrAPrologOfARunThatSlurmForgot) {
   add_firmware("vadd@1");
   cards.start(1min);
-  std::uint32_t job = 0;
-  // The next job needs both cards, and so has the leases checked.
-  const auto calls_after_hold = [&](std::uint32_t run, Duration uptime) {
-    start(++job, 1000, {"vadd", "", 1});
-    batch.started_at = wall_now() - uptime;
-    batch.queue.set({{.id = JobId{job}, .run = run, .user = 1000, .held_without_cause = true}});
-    EXPECT_EQ(start(++job, 1000, {"vadd", "", 2}).cards.size(), 2);
-    end(job);
+  cards.watch_leases();
+  batch.started_at = wall_now();
+  const auto forgotten = [](std::uint32_t job) {
+    return batch::Job{
+        .id = JobId{job}, .card_request = {"vadd", "", 1}, .held_without_cause = true};
+  };
+  const auto is_released = [&](const char* call) {
+    return eventually([&] { return contains(batch.take_log(), call); });
+  };
+  start(1, 1000, {"vadd", "", 1});
+  batch.queue.set({forgotten(1), forgotten(3)});
+  // It needs both cards, and so has the leases checked.
+  EXPECT_EQ(start(2, 1000, {"vadd", "", 2}).cards.size(), 2);
+  EXPECT_TRUE(is_released("release 1"));
+
+  call(local::kPrepare.name, 3);
+  EXPECT_TRUE(must(run_dir.read_job(JobId{3})).forgotten);
+  EXPECT_TRUE(is_released("release 3"));
+}
+
+TEST_F(Leases, AFalseHoldIsOnlyOneOfTheSameRunSoonAfterSlurmsStart) {
+  agent::FalseHolds holds(batch, clock);
+  const auto calls_for = [&](std::uint32_t run, Duration uptime, Duration delay) {
+    batch.started_at = clock.wall_now() - uptime;
+    batch.queue.set({{.id = JobId{1}}});
+    holds.watch(JobId{1}, 0);
+    clock.skip(delay);
+    holds.step();
+    batch.queue.set({{.id = JobId{1}, .run = run, .held_without_cause = true}});
+    holds.step();
     return batch.take_log();
   };
-  EXPECT_THAT(calls_after_hold(0, 1min), ElementsAre("release 1"));
-  EXPECT_THAT(calls_after_hold(1, 1min), IsEmpty());
-  EXPECT_THAT(calls_after_hold(0, 1h), IsEmpty());
+  EXPECT_THAT(calls_for(0, 1min, 10s), ElementsAre("release 1"));
+  EXPECT_THAT(calls_for(1, 1min, 10s), IsEmpty());
+  EXPECT_THAT(calls_for(0, 1h, 10s), IsEmpty());
+  EXPECT_THAT(calls_for(0, 1min, 2min), IsEmpty());
 }
 
 TEST_F(Leases, AJobThatCannotHaveAllItsCardsIsRequeuedAndCausesNoLoad) {
