@@ -181,10 +181,7 @@ class Slurm : public BatchSystem {
     }
     const Owned<job_info_msg_t> owned(message, slurm_free_job_info_msg);
     listed_at_ = message->last_update;
-    relevant_.clear();
-    for (const auto& info : std::span(message->job_array, message->record_count)) {
-      if (is_relevant(info)) relevant_.push_back(to_job(info));
-    }
+    relevant_ = verdicts_.read({message->job_array, message->record_count});
     return relevant_;
   }
 
@@ -442,6 +439,7 @@ class Slurm : public BatchSystem {
   std::atomic<std::time_t> conf_read_at_ = 0;
   Mutex listing_;
   std::time_t listed_at_ DAVIT_GUARDED_BY(listing_) = 0;
+  VerdictMemory verdicts_ DAVIT_GUARDED_BY(listing_);
   std::vector<Job> relevant_ DAVIT_GUARDED_BY(listing_);
 };
 

@@ -66,6 +66,15 @@ bool is_eligible(const slurm_job_info_t& info) {
          info.eligible_time <= std::time(nullptr);
 }
 
+bool is_relevant(const slurm_job_info_t& info) {
+  const auto has = [](const char* text, const char* word) {
+    return text != nullptr && std::strstr(text, word) != nullptr;
+  };
+  // Another part of a heterogeneous job may be the one that asks.
+  return state_of(info) == Job::State::running || has(info.admin_comment, "davit:") ||
+         info.het_job_id != 0;
+}
+
 std::optional<Duration> minutes_of(std::uint32_t minutes) {
   if (minutes == NO_VAL || minutes == INFINITE) return std::nullopt;
   return std::chrono::minutes(minutes);
@@ -101,15 +110,6 @@ std::string text_of(const char* text) { return text != nullptr ? text : ""; }
 
 Strings nodes_in(const char* hostlist) {
   return expand_hostlist(text_of(hostlist)).value_or(Strings{});
-}
-
-bool is_relevant(const slurm_job_info_t& info) {
-  const auto has = [](const char* text, const char* word) {
-    return text != nullptr && std::strstr(text, word) != nullptr;
-  };
-  // Another part of a heterogeneous job may be the one that asks.
-  return state_of(info) == Job::State::running || has(info.admin_comment, "davit:") ||
-         info.het_job_id != 0;
 }
 
 Job to_job(const slurm_job_info_t& info) {
@@ -156,6 +156,22 @@ Job to_job(const slurm_job_info_t& info) {
           .trackable_resources = text_of(info.tres_req_str),
           .held_without_cause = is_held_without_cause(info),
           .first_part = JobId{info.het_job_id}};
+}
+
+std::vector<Job> VerdictMemory::read(std::span<const slurm_job_info_t> listing) {
+  std::vector<Job> jobs;
+  std::map<JobId, Verdict> verdicts;
+  for (const slurm_job_info_t& info : listing) {
+    if (!is_relevant(info)) continue;
+    Job& job = jobs.emplace_back(to_job(info));
+    if (!job.eligible) continue;
+    const auto last = last_.find(job.id);
+    if (info.state_reason == WAIT_NO_REASON && info.priority != 0 && last != last_.end())
+      job.judged = last->second.judged || info.last_sched_eval > last->second.evaluated_at;
+    verdicts[job.id] = {info.last_sched_eval, job.judged};
+  }
+  last_ = std::move(verdicts);
+  return jobs;
 }
 
 Job to_job_on(const slurm_job_info_t& info, const std::string& node) {
