@@ -5,8 +5,8 @@ davit_library(davit_agent
           fpga/images/firmware_folder.cpp fpga/images/image_access.cpp fpga/images/image_cache.cpp
           fpga/images/image_resolver.cpp fpga/images/image_supply.cpp fpga/images/wipe_images.cpp
           fpga/lease_manager.cpp fpga/takeover.cpp fpga/trouble_reporter.cpp
-          fpga/user_card_calls.cpp fpga/xvc_guard.cpp job/false_holds.cpp job/feature_publisher.cpp job/job_owners.cpp
-          job/plugin_watch.cpp link/call_runner.cpp link/certificate_renewer.cpp
+          fpga/user_card_calls.cpp fpga/xvc_guard.cpp job/false_holds.cpp job/feature_publisher.cpp
+          job/job_owners.cpp job/plugin_watch.cpp link/call_runner.cpp link/certificate_renewer.cpp
           link/local_server.cpp link/manager_link.cpp link/relay.cpp link/wire.cpp
           state/node_metrics.cpp state/node_state.cpp state/node_store.cpp state/usage_meter.cpp
           state/usage_sender.cpp
