@@ -128,6 +128,15 @@ std::time_t unless_ahead(std::time_t answered_at) {
   return answered_at > std::time(nullptr) + kSkew ? 0 : answered_at;
 }
 
+std::string resources_of_other_parts(const Job& job, std::span<const Job> jobs) {
+  if (job.first_part == JobId{}) return "";
+  Strings lists;
+  for (const Job& other : jobs) {
+    if (other.is_sibling_of(job)) lists.push_back(other.trackable_resources);
+  }
+  return join(lists, ",");
+}
+
 class Slurm : public BatchSystem {
  public:
   explicit Slurm(Path gres_conf) : gres_conf_(std::move(gres_conf)) {}
@@ -198,15 +207,12 @@ class Slurm : public BatchSystem {
     }
     const Owned<assoc_mgr_info_msg_t> owned(message, slurm_free_assoc_mgr_info_msg);
     for (const Job& job : jobs) {
-      Strings beside;
-      for (const Job& other : jobs) {
-        if (other.is_sibling_of(job)) beside.push_back(other.trackable_resources);
-      }
+      const std::string beside = resources_of_other_parts(job, jobs);
       std::set<std::string> quotas;
       for (const Partition& partition : schedule.partitions) {
         if (contains(split(job.partition, ","), partition.name))
-          quotas.insert(exceeded_quota(*message, job, join(beside, ","), partition,
-                                       enforces(*conf, Enforced::safe)));
+          quotas.insert(
+              exceeded_quota(*message, job, beside, partition, enforces(*conf, Enforced::safe)));
       }
       if (!quotas.empty() && !quotas.contains("")) exceeded[job.id] = *quotas.begin();
     }
