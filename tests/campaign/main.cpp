@@ -159,7 +159,7 @@ bool report(const Verdict& verdict) {
   const auto unfinished = std::ssize(verdict.unfinished);
   const auto lost = unfinished - verdict.forgotten;
   fmt::print(
-      "Of {} sound jobs, {} were lost to a fault, and a killed slurmctld forgot the end of {}.\n",
+      "Of {} sound jobs, {} were lost to a fault, and slurmctld forgot {} jobs or their ends.\n",
       verdict.sound_jobs, lost, verdict.forgotten);
   const bool enough = lost <= std::max(verdict.sound_jobs / 50, kLossesByChance) &&
                       unfinished * 4 <= verdict.checked.at("jobs");
