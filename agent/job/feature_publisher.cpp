@@ -83,8 +83,7 @@ Duration FeaturePublisher::step() {
   }
   const std::uint64_t revision = wanted_revision_;
   const batch::Offer offer = offer_at(wall_now());
-  // Before the write, since no manager would release a job that davit.lua holds meanwhile.
-  if (!watched_ && batch_.was_reconfigured().value_or(false)) batch_.confirm_features();
+  confirm_without_manager();
   if (due || offer != written_ || (!watched_ && slurm_forgot())) write(offer);
   if (Status status = status_.get(); status.revision != revision) {
     status.revision = revision;
@@ -111,11 +110,19 @@ bool FeaturePublisher::slurm_forgot() {
   return restarted || node->offer != status_.get().published;
 }
 
+// No manager would release a job that davit.lua holds after a reconfigure. So the features must not
+// show before it has been told to stop, even if the reconfigure comes in the middle of a write.
+void FeaturePublisher::confirm_without_manager() {
+  if (!watched_ && batch_.was_reconfigured().value_or(false)) batch_.confirm_features();
+}
+
 void FeaturePublisher::write(const batch::Offer& offer) {
   const bool observing = settings_.get().fixed.observe;
+  confirm_without_manager();
   const Result<batch::Offer> published = observing           ? withdraw_offer(batch_, node_)
                                          : offer == written_ ? batch_.publish_again(node_, offer)
                                                              : batch_.publish(node_, offer);
+  confirm_without_manager();
   written_ = outage_.observe(published) ? std::optional(offer) : std::nullopt;
   Status status = status_.get();
   if (published) status.published = *published;

@@ -43,6 +43,7 @@ class FeaturePublisher {
   Duration step();
   batch::Offer offer_at(WallTime time) const;
   bool slurm_forgot() DAVIT_REQUIRES(writing_);
+  void confirm_without_manager() DAVIT_REQUIRES(writing_);
   void write(const batch::Offer& offer) DAVIT_REQUIRES(writing_);
   void ask_controller();
 

@@ -394,7 +394,9 @@ function cards.pin(snapshot, job_desc, wanted, asked)
     wanted.zone = zone.name
     local board, rest, awaited = pin_in_zone(snapshot, job_desc, zone, wanted, asked)
     if contains(zone.traits, "fenced") then rest = rest .. ";zone=" .. zone.name end
-    if wanted.nodes.are_out(zone.name, board, wanted.count) then awaited = awaited or "cards" end
+    if wanted.nodes.are_unknown or wanted.nodes.are_out(zone.name, board, wanted.count) then
+      awaited = awaited or "cards"
+    end
     if asked.per_task then rest = rest .. ";per_task=" .. asked.per_task end
     if asked.fresh then rest = rest .. ";fresh=1" end
     return board, string.format(";cards=%d;board=%s%s", wanted.count, board, rest), awaited

@@ -76,7 +76,9 @@ return function(snapshot, job_desc, part_list, least)
     groups[#groups + 1] = group
   end
 
-  local nodes = { needed = math.max(least, must_have) }
+  -- Slurm does not show a script a reservation that was made in the second of the last one.
+  local nodes = { needed = math.max(least, must_have),
+    are_unknown = job_desc.reservation and not sets }
 
   -- How many of the job's nodes are in groups that pass, how many of those that it must have, and
   -- how many that meet its constraint.

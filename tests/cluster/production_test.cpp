@@ -64,6 +64,20 @@ TEST_F(Production, NoShellChangesInOrJustBeforeAnothersReservation) {
   EXPECT_EQ(flashed_nodes(), "n3 n1");
 }
 
+TEST_F(Production, AReservationThatLuaIsNotShownStillTakesJobs) {
+  up("--nodes 2 --cards 1");
+  ok("davit card drain n1:0 --reason fan");
+  await("the count", [&] { return node_field("n1", "%G").find("sim:0") != std::string::npos; });
+  ok("sleep $(date +%N | awk '{print 1 - $1 / 1e9}'); "
+     "scontrol create reservation duration=600 ReservationName=a nodes=n2 start=now users=root; "
+     "sbatch --test-only --wrap true --reservation=a; "
+     "scontrol create reservation duration=600 ReservationName=b nodes=n1 start=now users=root");
+  const int job = submit("--fpga-fw=vadd --reservation=b", "hostname");
+  ok("davit card resume n1:0");
+  EXPECT_EQ(outcome(job), "COMPLETED");
+  EXPECT_EQ(output(job), "n1");
+}
+
 TEST_F(Production, NoShellChangesForAJobThatItsPartitionWouldNotStart) {
   up("--nodes 3 --cards 1");
   ok("scontrol create PartitionName=short Nodes=n1 MaxTime=30; "
