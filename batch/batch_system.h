@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "batch/job_signal.h"
 #include "batch/offer.h"
 #include "common/clock.h"
 
@@ -85,6 +86,8 @@ struct Job {
   std::string trackable_resources;  // What it asks for in all: cpu=4,gres/fpga=2.
   bool held_without_cause = false;  // As by an administrator.
   JobId first_part{};               // Of the heterogeneous job that it is a part of, if any.
+  bool preempted = false;           // It runs on only for its grace time.
+  std::string output;               // Its script's file. Only `job` gives it.
 
   bool is_sibling_of(const Job& other) const {
     return first_part != JobId{} && first_part == other.first_part && id != other.id;
@@ -188,6 +191,8 @@ class BatchSystem {
   virtual Result<> requeue(JobId id) = 0;
   // Ends the job as failed, and leaves the cause where its user can find it.
   virtual Result<> abort(const Job& job, const std::string& cause) = 0;
+  virtual Result<> signal(JobId, JobSignal) { return cannot("signal a job"); }
+  virtual Result<std::string> script(JobId) { return cannot("show a job's script"); }
   // Writes to a running job's output.
   virtual Result<> notify(JobId, const std::string&) { return cannot("write to a job's output"); }
   // Adds to what the job's record says, where its user cannot change it.

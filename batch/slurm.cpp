@@ -233,6 +233,29 @@ class Slurm : public BatchSystem {
     return slurm_failure("end the job");
   }
 
+  Result<> signal(JobId id, JobSignal signal) override {
+    if (slurm_kill_job(compat::argument(id), static_cast<std::uint16_t>(signal.number),
+                       signal.to_script ? KILL_JOB_BATCH : KILL_STEPS_ONLY) == SLURM_SUCCESS) {
+      return {};
+    }
+    return slurm_failure("signal the job");
+  }
+
+  Result<std::string> script(JobId id) override {
+    char* bytes = nullptr;
+    std::size_t size = 0;
+    FILE* stream = ::open_memstream(&bytes, &size);
+    if (stream == nullptr) return fail_errno("cannot hold the job's script");
+    Result<std::string> text;
+    if (slurm_job_batch_script(stream, compat::argument(id)) != SLURM_SUCCESS) {
+      text = slurm_failure("show the job's script");
+    }
+    std::ignore = std::fclose(stream);
+    if (text) text->assign(bytes, size);
+    std::free(bytes);  // NOLINT(cppcoreguidelines-no-malloc)
+    return text;
+  }
+
   Result<> notify(JobId id, const std::string& text) override {
     std::string message = "davit: " + text;
     if (slurm_notify_job(compat::argument(id), message.data()) == SLURM_SUCCESS) return {};

@@ -155,7 +155,8 @@ Job to_job(const slurm_job_info_t& info) {
           .association = info.assoc_id,
           .trackable_resources = text_of(info.tres_req_str),
           .held_without_cause = is_held_without_cause(info),
-          .first_part = JobId{info.het_job_id}};
+          .first_part = JobId{info.het_job_id},
+          .preempted = info.preempt_time != 0 && info.preempt_time >= info.start_time};
 }
 
 std::vector<Job> VerdictMemory::read(std::span<const slurm_job_info_t> listing) {
@@ -179,6 +180,11 @@ Job to_job_on(const slurm_job_info_t& info, const std::string& node) {
   const Strings& nodes = job.nodes;
   const auto position = static_cast<std::size_t>(std::ranges::find(nodes, node) - nodes.begin());
   job.on_node = position < nodes.size();
+  if (job.on_node && info.batch_flag != 0) {
+    std::array<char, 4096> path{};
+    slurm_get_job_stdout(path.data(), path.size(), const_cast<slurm_job_info_t*>(&info));
+    job.output = path.data();
+  }
   if (job.on_node && position < info.gres_detail_cnt) {
     job.granted = cards_in(text_of(info.gres_detail_str[position]));
   }

@@ -40,7 +40,7 @@ inline int complete_job(JobId id, std::uint32_t status) {
 }
 #endif
 
-// `argument` is a job as slurm_load_job, slurm_requeue and slurm_notify_job take it.
+// `argument` is a job as slurm_load_job, slurm_requeue and their like take it.
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
 inline slurm_step_id_t argument(JobId id) { return whole_job(id); }
 inline void free_conf(slurm_conf_t* conf) { slurm_free_conf(conf); }

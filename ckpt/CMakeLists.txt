@@ -11,7 +11,8 @@ davit_library(davit_ckpt_engine
           scr/card_state.cpp scr/halt_monitor.cpp scr/interval.cpp scr/routing.cpp scr/session.cpp
           scr/session_output.cpp scr/session_restart.cpp scr/shared_files.cpp store/archive.cpp
           store/block_stream.cpp store/cache.cpp store/dataset_folder.cpp store/deferred_close.cpp
-          store/inventory.cpp store/kvtree.cpp store/model.cpp store/pending_scavenge.cpp
+          store/inventory.cpp store/job_folder.cpp store/kvtree.cpp
+          store/model.cpp store/pending_scavenge.cpp
           store/prefix.cpp store/run_lock.cpp store/scr_import.cpp worker/pool.cpp
           worker/protocol.cpp
   LINK tl::expected PkgConfig::isal Threads::Threads)
@@ -24,6 +25,11 @@ davit_library(davit_ckpt_worker
               LINK davit_ckpt OpenSSL::SSL)
 davit_program(davit-ckpt-worker INTO ${DAVIT_PRIVATE_DIR} PACKAGE davit-agent
               SOURCES worker/main.cpp LINK davit_ckpt_worker)
+
+add_subdirectory(program)
+if(NOT DAVIT_SCR)
+  return()
+endif()
 
 # In folders of their own, so that LLNL's SCR can be installed too.
 set(lib lib/davit-scr)

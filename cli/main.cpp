@@ -32,15 +32,16 @@ void declare(CommandSpec root) {
   add_backup_command(root);
   add_slurm_config_command(root);
   add_fpga_commands(root);
+  doctor::Checks domain_checks;
 #ifdef DAVIT_HAS_IB_QOS
   add_ib_qos_commands(root);
-  add_doctor_command(root, doctor::check_opensm);
-#else
-  add_doctor_command(root, nullptr);
+  domain_checks.emplace_back("opensm", doctor::check_opensm);
 #endif
 #ifdef DAVIT_HAS_CKPT
   add_ckpt_commands(root);
+  domain_checks.emplace_back("criu", doctor::check_criu);
 #endif
+  add_doctor_command(root, domain_checks);
   // Only for the help: main() hands them over before the line is parsed.
   for (const auto& [name, help] : kOtherPrograms) root.group(name, help);
 }

@@ -16,7 +16,7 @@ endif()
 
 # -DMPI_C_COMPILER=PATH chooses the MPI. Otherwise it is that of the first mpicc on PATH.
 set(MPI_CXX_SKIP_MPICXX ON)
-if(DAVIT_CKPT OR DAVIT_RTC)
+if(DAVIT_SCR OR DAVIT_RTC)
   find_package(MPI REQUIRED COMPONENTS C)
 elseif(DAVIT_IB_QOS)
   find_package(MPI COMPONENTS C)

@@ -76,7 +76,10 @@ endfunction()
 # since loading the shared one costs each of them a millisecond, and exports only what the
 # linker script EXPORTS lists.
 function(davit_module name)
-  cmake_parse_arguments(ARG "" "EXPORTS" "SOURCES;LINK" ${ARGN})
+  cmake_parse_arguments(ARG "" "EXPORTS;INTO" "SOURCES;LINK" ${ARGN})
+  if(NOT ARG_INTO)
+    set(ARG_INTO ${DAVIT_PRIVATE_DIR})
+  endif()
   set(exports ${CMAKE_CURRENT_SOURCE_DIR}/${ARG_EXPORTS})
   add_library(${name} MODULE ${ARG_SOURCES})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
@@ -85,8 +88,8 @@ function(davit_module name)
   target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections
                       LINKER:--version-script=${exports})
   set_target_properties(${name} PROPERTIES PREFIX "" LINK_DEPENDS ${exports}
-                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${DAVIT_PRIVATE_DIR})
-  install(TARGETS ${name} DESTINATION ${DAVIT_PRIVATE_DIR})
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${ARG_INTO})
+  install(TARGETS ${name} DESTINATION ${ARG_INTO})
   add_dependencies(product ${name})
 endfunction()
 

@@ -1,6 +1,7 @@
 davit_library(davit_common
   SOURCES clock.cpp config.cpp hostlist.cpp json.cpp log.cpp periodic_thread.cpp sha256.cpp
           slurm_file.cpp text.cpp ipc/agent_calls.cpp ipc/local_socket.cpp
+          ipc/script_end.cpp
           model/card_environment.cpp model/firmware.cpp model/launch_files.cpp model/names.cpp
           os/accounts.cpp os/card_view.cpp os/confinement.cpp os/device_filter.cpp os/files.cpp
           os/layout.cpp os/subprocess.cpp
@@ -17,8 +18,10 @@ set_source_files_properties(os/service.cpp sha256.cpp PROPERTIES SKIP_UNITY_BUIL
 # The little that is needed in other people's processes, which brings no shared library along.
 davit_library(davit_thin
   SOURCES clock.cpp json.cpp periodic_thread.cpp text.cpp ipc/agent_calls.cpp ipc/local_socket.cpp
-          model/card_environment.cpp model/launch_files.cpp model/names.cpp os/card_view.cpp
-          os/confinement.cpp os/device_filter.cpp os/files.cpp os/layout.cpp os/subprocess.cpp
+          ipc/script_end.cpp
+          model/card_environment.cpp model/launch_files.cpp model/names.cpp os/accounts.cpp
+          os/card_view.cpp os/confinement.cpp os/device_filter.cpp os/files.cpp os/layout.cpp
+          os/subprocess.cpp
   LINK fmt::fmt-header-only tl::expected nlohmann_json::nlohmann_json)
 target_compile_definitions(davit_thin PRIVATE DAVIT_VERSION="${PROJECT_VERSION}")
 target_compile_options(davit_thin PRIVATE -ffunction-sections -fdata-sections)

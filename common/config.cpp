@@ -157,6 +157,10 @@ void ConfigTable::read(std::string_view key, bool& target) {
   target = value<bool>(key, "true or false").value_or(target);
 }
 
+void ConfigTable::read(std::string_view key, std::optional<bool>& target) {
+  target = value<bool>(key, "true or false");
+}
+
 void ConfigTable::read(std::string_view key, std::string& target) {
   target = value<std::string>(key, "a string in quotes").value_or(target);
 }

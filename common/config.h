@@ -24,6 +24,7 @@ class ConfigTable {
   std::vector<ConfigTable> tables(std::string_view key);
 
   void read(std::string_view key, bool& target);
+  void read(std::string_view key, std::optional<bool>& target);
   void read(std::string_view key, std::string& target);
   void read(std::string_view key, Strings& target);
   void read(std::string_view key, std::optional<Strings>& target);

@@ -123,6 +123,15 @@ std::string did_you_mean(std::string_view given, const Strings& choices) {
   return hint;
 }
 
+std::optional<std::string> option_value(const Strings& words, std::string_view option) {
+  std::optional<std::string> value;
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    if (*word == option && word + 1 != words.end()) value = word[1];
+    if (word->starts_with(std::string(option) + "=")) value = word->substr(option.size() + 1);
+  }
+  return value;
+}
+
 std::string counted(std::uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

@@ -30,6 +30,9 @@ std::string printable(std::string_view text);
 // `; did you mean "x"?` if one of `choices` is close to `given`, else nothing.
 std::string did_you_mean(std::string_view given, const Strings& choices);
 
+// The last value that `words` give a long option, as `--name=value` or as `--name value`.
+std::optional<std::string> option_value(const Strings& words, std::string_view option);
+
 // "1 card", "2 cards".
 std::string counted(std::uint64_t count, std::string_view noun);
 // "512 B", "1.5 MiB".

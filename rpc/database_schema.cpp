@@ -109,8 +109,11 @@ INSERT INTO usage
 DROP TABLE old_usage;
 )sql";
 
+constexpr const char* kStateless =
+    "ALTER TABLE firmware ADD COLUMN stateless INTEGER NOT NULL DEFAULT 0;";
+
 // Each makes the next version. None ever changes once it is released.
-constexpr std::array kMigrations{kFirstSchema, kVersionStates, kUsageByPlace};
+constexpr std::array kMigrations{kFirstSchema, kVersionStates, kUsageByPlace, kStateless};
 static_assert(kFirstSchemaVersion + kMigrations.size() - 1 == kSchemaVersion);
 
 unsigned version_of(SQLite::Database& database) {

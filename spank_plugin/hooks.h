@@ -43,6 +43,8 @@ Options remembered_options();
 // options no plugin has seen.
 Result<> mark_job_without_options(spank_t spank, const Arguments& arguments);
 bool is_marked_without_options(spank_t spank);
+// At submission: hands sbatch's --signal on to the prolog, for `davit node drain --migrate`.
+Result<> note_job_signal(spank_t spank, const Arguments& arguments);
 // Keeps an sbatch inside the job from inheriting the job's options.
 void hide_options_from_task(spank_t spank);
 
@@ -68,6 +70,8 @@ Result<> make_up_for_prolog(spank_t spank, const Arguments& arguments);
 Result<> give_cards_to_step(spank_t spank, const Arguments& arguments);
 // In each task, as the user. An error fails the task.
 Result<> start_task(spank_t spank, const Arguments& arguments);
+// When a batch script has ended: see common/ipc/script_end.h.
+Result<> await_last_checkpoint(spank_t spank, const Arguments& arguments);
 // In slurmstepd again: for each task, while the step's output is open, and then once.
 Result<> end_task(spank_t spank, const Arguments& arguments);
 Result<> end_step(spank_t spank, const Arguments& arguments);

@@ -45,6 +45,14 @@ Result<> mark_as_prepared(const RunDir& run_dir, JobId job) {
   return run_dir.has_job(job) ? Result<>() : run_dir.write_job(job, {});
 }
 
+Result<> keep_job_signal(const RunDir& run_dir, JobId job) {
+  const char* signal = std::getenv("SPANK_DAVIT_SIGNAL");
+  if (signal == nullptr) return {};
+  JobFile file = TRY(run_dir.read_job(job));
+  file.signal = printable(std::string_view(signal).substr(0, 40));
+  return run_dir.write_job(job, file);
+}
+
 }  // namespace
 
 // slurmd skips the prolog of a requeued job while it still remembers the run before, which a busy
@@ -72,6 +80,8 @@ Result<> run_prolog(spank_t spank, const Arguments& arguments) {
   forget_job(run_dir, job);
   Result<> prepared = prepare(arguments, job, deadline, is_marked_without_options(spank));
   if (::getppid() != slurmd) return ask_agent_to_abandon(run_dir, job, now() + 1min);
+
+  if (prepared) std::ignore = keep_job_signal(run_dir, job);
 
   // With --export=NONE the tasks will not see the options, so this is the last chance to notice
   // that the job asked for something and got nothing.

@@ -145,6 +145,19 @@ bool is_marked_without_options(spank_t spank) {
   return std::getenv("SPANK_DAVIT_NO_OPTIONS") != nullptr && given_options(spank) == Options();
 }
 
+Result<> note_job_signal(spank_t spank, const Arguments& /*arguments*/) {
+  if (spank_context() != S_CTX_ALLOCATOR) return {};
+  const char* usual = std::getenv("SBATCH_SIGNAL");
+  const std::string signal =
+      option_value(split(read_file("/proc/self/cmdline").value_or(""), {"\0", 1}), "--signal")
+          .value_or(usual != nullptr ? usual : "");
+  // A job must not inherit that of the one which submitted it.
+  if (!signal.empty() || std::getenv("SLURM_SPANK_DAVIT_SIGNAL") != nullptr) {
+    spank_job_control_setenv(spank, "DAVIT_SIGNAL", signal.c_str(), 1);
+  }
+  return {};
+}
+
 void hide_options_from_task(spank_t spank) {
   for (const OptionText& option : kOptions) spank_unsetenv(spank, variables_of(option)[0].c_str());
 }

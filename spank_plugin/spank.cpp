@@ -49,6 +49,7 @@ int slurm_spank_init(spank_t spank, int count, char** words) {
 
 int slurm_spank_init_post_opt(spank_t spank, int count, char** words) {
   run_hook(davit::plugin::mark_job_without_options, spank, count, words);
+  run_hook(davit::plugin::note_job_signal, spank, count, words);
   const bool examined = run_hook(davit::plugin::examine_own_image, spank, count, words);
   return examined || spank_remote(spank) != 0 ? 0 : -1;
 }
@@ -74,6 +75,7 @@ int slurm_spank_task_init(spank_t spank, int count, char** words) {
 }
 
 int slurm_spank_task_exit(spank_t spank, int count, char** words) {
+  run_hook(davit::plugin::await_last_checkpoint, spank, count, words);
   run_hook(davit::plugin::end_task, spank, count, words);
   return 0;
 }

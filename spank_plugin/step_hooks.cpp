@@ -5,6 +5,7 @@
 
 #include "batch/slurm_step.h"
 #include "common/ipc/agent_calls.h"
+#include "common/ipc/script_end.h"
 #include "common/os/card_view.h"
 #include "common/os/confinement.h"
 #include "spank_plugin/hooks.h"
@@ -139,6 +140,17 @@ Result<> give_cards_to_step(spank_t spank, const Arguments& arguments) {
   if (!given && batch::kind_of(id) == batch::StepKind::script)
     std::ignore = batch::requeue_job_of(id);
   return given;
+}
+
+Result<> await_last_checkpoint(spank_t spank, const Arguments& arguments) {
+  const StepId id = TRY(step_of(spank));
+  uid_t user = 0;
+  if (batch::kind_of(id) == batch::StepKind::script &&
+      spank_get_item(spank, S_JOB_UID, &user) == ESPANK_SUCCESS) {
+    // Slurm's KillWait usually ends it sooner.
+    announce_script_end(arguments.run_dir, id.job, user, 10min);
+  }
+  return {};
 }
 
 Result<> end_task(spank_t spank, const Arguments& arguments) {

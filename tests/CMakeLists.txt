@@ -35,6 +35,8 @@ target_compile_definitions(davit_test_support PRIVATE DAVIT_SOURCE_DIR="${PROJEC
 davit_test_program(card-probe SOURCES support/card_probe.cpp LINK xrt)
 target_include_directories(card-probe PRIVATE ${PROJECT_SOURCE_DIR})
 
+davit_test_program(card-loop SOURCES support/card_loop.cpp LINK xrt)
+
 find_library(XRT_OPENCL_LIBRARY xilinxopencl HINTS ${XRT_ROOT}/lib ${XRT_ROOT}/lib64 REQUIRED)
 davit_test_program(opencl-probe SOURCES support/opencl_probe.cpp LINK ${XRT_OPENCL_LIBRARY})
 
@@ -46,7 +48,11 @@ davit_test_program(guest-tests SOURCES ${guest} LINK davit_cluster_test GTest::g
 foreach(target davit_cluster_test guest-tests)
   target_compile_options(${target} PRIVATE -O0 -U_FORTIFY_SOURCE)
 endforeach()
-add_custom_target(guest DEPENDS product card-probe opencl-probe davit-alveo guest-tests)
+add_custom_target(guest DEPENDS product card-loop card-probe opencl-probe davit-alveo guest-tests)
+if(DAVIT_CKPT)
+  davit_test_program(ckpt-edit SOURCES support/ckpt_edit.cpp LINK davit_ckpt_program)
+  add_dependencies(guest ckpt-edit)
+endif()
 # They need QEMU and the driver, which ./dev vm has in a root of their own.
 if(DAVIT_GUEST_TESTS)
   gtest_discover_tests(guest-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES

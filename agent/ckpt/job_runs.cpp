@@ -11,7 +11,8 @@
 namespace davit::agent::checkpoints {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Account, user, groups, umask)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunRecord, job, run, account, caches, move_until_ms)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunRecord, job, run, account, caches, move_until_ms,
+                                                folders)
 
 namespace {
 
@@ -19,6 +20,8 @@ constexpr int kRunRecordVersion = 1;
 // Workers run outside the job's limits, so their number has one of its own.
 constexpr std::size_t kMostWorkers = 64;
 constexpr std::size_t kMostCacheBytes = 256 << 10;
+constexpr std::size_t kMostFolders = 16;
+constexpr std::size_t kMostFolderBytes = 16 << 10;
 
 bool runs_here(const batch::Job& job) {
   return job.state == batch::Job::State::running && job.on_node;
@@ -36,7 +39,7 @@ Result<> RunRecord::write(const Path& file) const {
 
 void JobRuns::start() {
   StagedFile::sweep(context_.state_dir);
-  for (const Path& file : list_folder(context_.state_dir)) {
+  for (const Path& file : expand_glob(context_.state_dir / "*.json")) {
     auto record = RunRecord::read(file);
     const MutexLock lock(mutex_);
     if (record) runs_.push_back({std::move(*record)});
@@ -53,6 +56,7 @@ void JobRuns::start() {
   });
   auditor_.start([this] {
     find_missed_ends();
+    find_requeues();
     scavenge_noted();
     return jittered(1min);
   });
@@ -90,7 +94,7 @@ Result<JobRuns::Run*> JobRuns::find_or_add(JobId job, uid_t user, Duration fresh
   }
   if (run != nullptr && run->record.run != found->run) std::exchange(run, nullptr)->ended = now();
   if (run == nullptr) run = &runs_.emplace_back(Run{{number(job), found->run, {user, groups}}});
-  run->ends_at = found->ends_at;
+  run->job = *found;
   run->asked = now();
   reaper_.wake();
   return run;
@@ -124,18 +128,46 @@ Result<local::JobNews> JobRuns::news(JobId job, uid_t user) {
   const MutexLock lock(mutex_);
   // The time limit can be changed, but seldom is.
   const Run& run = *TRY(find_or_add(job, user, 30s));
-  return local::JobNews{unix_ms(run.ends_at), unix_ms(wall_now()) < run.record.move_until_ms};
+  return local::JobNews{unix_ms(run.job.ends_at), unix_ms(wall_now()) < run.record.move_until_ms};
 }
 
-Result<> JobRuns::requeue(JobId job, uid_t user) {
+Result<local::ProgramNews> JobRuns::watch_program(const local::WatchProgramRequest& request,
+                                                  uid_t user) {
+  const MutexLock lock(mutex_);
+  // Slurm tells a batch script nothing of a preemption until its grace time is over.
+  Run& run = *TRY(find_or_add(request.job, user, request.at_once ? 0s : 10s));
+  RunRecord record = run.record;
+  const bool is_new = record.folders.size() < kMostFolders &&
+                      request.folder.size() < kMostFolderBytes &&
+                      record.folders.insert(request.folder).second;
+  const bool refuses = !request.obstacle.empty() && std::exchange(record.move_until_ms, 0) != 0;
+  if (is_new || refuses) log::if_failed(record.write(file_of(record)));
+  run.record = std::move(record);
+  if (refuses) {
+    run.obstacle = printable(request.obstacle.substr(0, 500));
+    report(run, log::Level::warning, "cannot move: " + run.obstacle);
+  }
+  return local::ProgramNews{unix_ms(run.job.started_at), unix_ms(run.job.ends_at),
+                            run.record.move_until_ms,    run.job.preempted,
+                            run.job.requeueable,         percent_encoded(run.job.output)};
+}
+
+Result<> JobRuns::requeue(JobId job, uid_t user, local::RequeueCause cause) {
+  using enum local::RequeueCause;
   MutexLock lock(mutex_);
   Run* run = TRY(find_or_add(job, user, 0ms));
-  if (unix_ms(wall_now()) >= run->record.move_until_ms) {
+  // The agent is root, whom Slurm would not refuse.
+  if (!run->job.requeueable) return fail(ErrorKind::denied, "the job may not be requeued");
+  if (cause == drain && unix_ms(wall_now()) >= run->record.move_until_ms) {
     return fail(ErrorKind::timeout, "the migration's deadline has passed");
   }
   // The job stands still until it is ended, which must not depend on the rest of the deadline.
   run->record.move_until_ms = std::max(run->record.move_until_ms, unix_ms(wall_now() + 5min));
-  report(*run, log::Level::info, "has checkpointed, and is requeued");
+  report(*run, log::Level::info,
+         fmt::format("has checkpointed{}, and is requeued",
+                     cause == time_limit   ? " before its time limit"
+                     : cause == preemption ? " for a preemption"
+                                           : ""));
   lock.unlock();
   Result<> requeued = context_.batch.requeue(job);
   lock.lock();
@@ -148,8 +180,15 @@ Result<bool> JobRuns::ask_to_move(JobId job, std::uint32_t run_number, WallTime 
   Run* run = find_live(job);
   if (run == nullptr || run->record.run != run_number) return false;
   run->record.move_until_ms = unix_ms(until);
+  run->obstacle.clear();
   TRY(run->record.write(file_of(run->record)));
   return true;
+}
+
+std::string JobRuns::move_obstacle(JobId job) {
+  const MutexLock lock(mutex_);
+  const Run* run = find_live(job);
+  return run != nullptr ? run->obstacle : "";
 }
 
 void JobRuns::job_ended(JobId job) {
@@ -159,11 +198,12 @@ void JobRuns::job_ended(JobId job) {
   if (run == nullptr) return;
   run->ended = now();
   reaper_.wake();
+  if (!run->record.folders.empty()) auditor_.wake();
 }
 
 void JobRuns::measure(Metrics& metrics) {
   const MutexLock lock(mutex_);
-  metrics.gauge("davit_checkpoint_jobs", "Jobs that use the library, or are being scavenged")
+  metrics.gauge("davit_checkpoint_jobs", "Jobs that take checkpoints, or are being scavenged")
       .add_count(runs_.size());
   metrics.counter("davit_checkpoint_worker_failures_total", "Workers that ended with an error")
       .add_count(failed_workers_);
@@ -189,6 +229,27 @@ void JobRuns::find_missed_ends() {
       run->ended = now();
       reaper_.wake();
     }
+  }
+}
+
+void JobRuns::find_requeues() {
+  const auto is_undecided = [](const Run& run) {
+    return run.ended && !run.record.folders.empty() && !run.over_for_good;
+  };
+  MutexLock lock(mutex_);
+  // The reaper leaves such a run in the list.
+  for (auto run = std::ranges::find_if(runs_, is_undecided); run != runs_.end();
+       run = std::ranges::find_if(runs_, is_undecided)) {
+    const JobId job{run->record.job};
+    lock.unlock();
+    const auto found = context_.batch.job(job, context_.node);
+    lock.lock();
+    if (!found && found.error().kind != ErrorKind::not_found) return;
+    run->over_for_good =
+        !found || (found->run == run->record.run && found->state_name != "PENDING" &&
+                   found->state != batch::Job::State::running);
+    if (!run->over_for_good) run->record.folders.clear();
+    reaper_.wake();
   }
 }
 
@@ -241,6 +302,13 @@ bool JobRuns::reap(Run& run) {
       report(run, log::Level::warning, "keeps its caches: " + started.error().message);
     }
   }
+  if (run.over_for_good && !run.record.folders.empty()) {
+    Strings arguments{"forget"};
+    std::ranges::transform(std::exchange(run.record.folders, {}), std::back_inserter(arguments),
+                           percent_decoded);
+    auto started = WorkerProcess::start(run.record.account, arguments, Fd());
+    if (started) run.workers.push_back(std::move(*started));
+  }
   if (const auto exit = run.scavenger ? run.scavenger->poll() : std::nullopt) {
     run.scavenger.reset();
     ++(exit->success ? scavenges_ : failed_scavenges_);
@@ -251,7 +319,7 @@ bool JobRuns::reap(Run& run) {
     for (const WorkerProcess& worker : run.workers) worker.kill();
     if (run.scavenger) run.scavenger->kill();
   }
-  if (run.scavenger || !run.workers.empty()) return false;
+  if (run.scavenger || !run.workers.empty() || !run.record.folders.empty()) return false;
   if (run.notes.empty()) {
     remove_file(file_of(run.record));
   } else {

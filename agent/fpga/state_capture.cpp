@@ -64,12 +64,12 @@ class StateCapture : public Domain {
   Result<> start(const DomainContext& context, Handlers& handlers) override {
     context_.emplace(context);
     for (const Path& left : expand_glob(context.state_dir / "patched-*")) remove_file(left);
-    handlers.local.add(local::kCountStateCards,
-                       [this](const local::CardStateRequest& request, const LocalCall&) {
-                         return cards_with_state(request).map([](const JobFile& job) {
-                           return local::CardCount{static_cast<std::uint32_t>(job.cards.size())};
-                         });
-                       });
+    handlers.local.add(
+        local::kCountStateCards, [this](const local::CardStateRequest& request, const LocalCall&) {
+          return cards_with_state(request).map([](const JobFile& job) {
+            return local::CardCount{static_cast<std::uint32_t>(job.cards.size()), job.cards};
+          });
+        });
     handlers.local.add(local::kSnapshotCard, [this](const auto& request, const LocalCall& call) {
       return serve("snapshot", request, call).and_then(decode<local::CaptureResponse>);
     });

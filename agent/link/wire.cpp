@@ -49,7 +49,8 @@ CatalogListing catalog_from_wire(const v1::Directive& directive) {
            v1::Trial_IsValid(image.trial()) ? static_cast<Trial>(image.trial()) : Trial::untried,
            firmware.retired(),
            firmware.held_back(),
-           {firmware.lost().begin(), firmware.lost().end()}});
+           {firmware.lost().begin(), firmware.lost().end()},
+           firmware.stateless()});
     }
   }
   return listing;

@@ -64,7 +64,8 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Trial, {{Trial::unknown, "unknown"},
                                      {Trial::failed, "failed"},
                                      {Trial::passed, "passed"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CatalogEntry, firmware, digest, platform, current,
-                                                contents, limits, trial, retired, held_back, lost)
+                                                contents, limits, trial, retired, held_back, lost,
+                                                stateless)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Zone, name, own_images, shells)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CatalogListing, images, zone)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(UsageMeter::Running, card, user, firmware,

@@ -24,6 +24,7 @@ struct CatalogEntry {
   bool retired = false;
   bool held_back = false;  // Idle cards must not change to it by themselves.
   Strings lost;            // The digests of the firmware's files that the manager cannot give.
+  bool stateless = false;
   bool operator==(const CatalogEntry&) const = default;
 };
 

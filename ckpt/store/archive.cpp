@@ -4,8 +4,9 @@
 
 namespace davit::ckpt {
 
-std::uint64_t checksum(std::string_view bytes) {
-  return crc64_ecma_refl(0, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+std::uint64_t checksum(std::string_view bytes, std::uint64_t before) {
+  return crc64_ecma_refl(before, reinterpret_cast<const unsigned char*>(bytes.data()),
+                         bytes.size());
 }
 
 std::string wrap(std::string_view tag, std::string_view content) {

@@ -16,8 +16,8 @@ namespace davit::ckpt {
 
 inline constexpr std::uint64_t kFormatVersion = 1;
 
-// CRC-64/XZ.
-std::uint64_t checksum(std::string_view bytes);
+// CRC-64/XZ. `before` is that of the bytes which come before these.
+std::uint64_t checksum(std::string_view bytes, std::uint64_t before = 0);
 
 template <class T>
 concept Number = std::is_integral_v<T> || std::is_enum_v<T>;

@@ -155,7 +155,7 @@ Result<> check_sizes(const std::vector<Extent>& extents) {
 }
 
 Result<> make_user_folder(const Path& folder) {
-  if (path_exists(folder)) return {};
+  if (folder.empty() || path_exists(folder)) return {};
   if (folder.has_relative_path()) TRY(make_user_folder(folder.parent_path()));
   if (::mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST) {
     return fail_errno("cannot create {}", folder.native());

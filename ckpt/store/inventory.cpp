@@ -5,6 +5,7 @@
 #include "ckpt/config/settings.h"
 #include "ckpt/engine/transport.h"
 #include "ckpt/store/cache.h"
+#include "ckpt/store/job_folder.h"
 #include "common/model/launch_files.h"
 
 namespace davit::ckpt {
@@ -68,6 +69,8 @@ Result<std::vector<Places>> find_places(const std::string& prefix, const std::st
                         std::back_inserter(places.caches));
     }
   }
+  for (const Path& each : list_folder(jobs_folder(folder)))
+    all.push_back({Prefix(each, ""), {}, each.filename()});
   std::error_code error;
   if (all[0].caches.empty() && !std::filesystem::is_directory(folder, error)) {
     return fail(ErrorKind::not_found, "{} is no folder; name the job's SCR_PREFIX",
@@ -86,6 +89,7 @@ std::vector<Found> take_inventory(const Places& places) {
   }
   for (Found& found : all) {
     found.task = prefix.task();
+    found.job = places.job;
     if (!found.dataset.is_checkpoint() || found.state == "incomplete") continue;
     if (prefix.is_finished(found.dataset.key)) found.state = "finished";
     if (prefix.verdict(found.dataset.key).rejected) found.state = "rejected";

@@ -8,10 +8,12 @@ namespace davit::ckpt {
 struct Places {
   Prefix prefix;
   std::vector<Path> caches;
+  std::string job;  // If these are the checkpoints of a job's `davit ckpt run`.
 };
 
 // From this process's environment and the configuration files. `prefix` overrides them unless it is
-// empty, and `job` may be "*". The first is for plain runs, and each task of an array has another.
+// empty, and `job` may be "*". The first is for plain runs, and each task of an array has another,
+// as has each job of this user's that has used `davit ckpt run`.
 Result<std::vector<Places>> find_places(const std::string& prefix, const std::string& job);
 
 struct Found {
@@ -22,6 +24,7 @@ struct Found {
   std::uint64_t files = 0;
   std::uint64_t bytes = 0;
   std::string task;
+  std::string job;
 };
 
 // Newest first.

@@ -1,4 +1,4 @@
-// davit-ckpt-worker UID GID[,GID...] UMASK serve HOST | scavenge CACHE...
+// davit-ckpt-worker UID GID[,GID...] UMASK serve HOST | scavenge CACHE... | forget FOLDER...
 //
 // The agent starts it as root, and it becomes the user before anything else. Unlike a process that
 // is started as the user, it can then never be traced by them, and so is no way out of the job's
@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "ckpt/engine/scavenge.h"
+#include "ckpt/store/job_folder.h"
 #include "ckpt/worker/serve.h"
 #include "common/os/accounts.h"
 
@@ -43,7 +44,10 @@ Result<> run_worker(const Strings& arguments) {
   ::close_range(STDERR_FILENO + 1, ~0U, 0);
   TRY(become(arguments));
   if (arguments[3] == "serve") return serve_library(Fd(STDIN_FILENO), arguments[4]);
-  return scavenge_and_clean({arguments.begin() + 4, arguments.end()});
+  const std::vector<Path> paths(arguments.begin() + 4, arguments.end());
+  if (arguments[3] == "scavenge") return scavenge_and_clean(paths);
+  for (const Path& folder : paths) TRY(forget_job(folder));
+  return {};
 }
 
 }  // namespace

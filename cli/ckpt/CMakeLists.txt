@@ -1,1 +1,1 @@
-davit_domain(davit SOURCES commands.cpp datasets.cpp migrate.cpp LINK davit_cli davit_ckpt)
+davit_domain(davit SOURCES commands.cpp datasets.cpp migrate.cpp run.cpp LINK davit_cli davit_ckpt)

@@ -19,12 +19,19 @@ struct Options {
   Strings hostlists;
   std::string reason;
   std::string timeout = "10m";
+  std::string signal;
+  std::string requeue_after;
+
+  Strings command;
+  std::string every;
+  std::optional<std::uint32_t> continued_job;
 };
 
 Result<> list_datasets(const Arguments& arguments, const Options& options);
 Result<> verify_datasets(const Arguments& arguments, const Options& options);
 Result<> halt_job(const Arguments& arguments, const Options& options);
 Result<> scavenge_node(const Arguments& arguments, const Options& options);
+Result<> run_program(const Arguments& arguments, const Options& options);
 Result<> drain_and_migrate(const Arguments& arguments, const Options& options);
 
 }  // namespace davit::cli::checkpoints

@@ -1,6 +1,7 @@
 // These commands work on files, as the user, and need no daemon.
 #include "ckpt/engine/scavenge.h"
 #include "ckpt/store/inventory.h"
+#include "ckpt/store/job_folder.h"
 #include "cli/ckpt/commands.h"
 #include "cli/framework/output.h"
 
@@ -22,6 +23,8 @@ Json describe(const Found& found) {
           {"name", null_if_empty(dataset.name)},
           {"task", found.task.empty() ? Json()
                                       : Json(parse_integer<std::uint32_t>(found.task).value_or(0))},
+          {"job",
+           found.job.empty() ? Json() : Json(parse_integer<std::uint32_t>(found.job).value_or(0))},
           {"kind", null_if_empty(kind_of(dataset))},
           {"place", found.cached ? "cache" : "prefix"},
           {"state", found.state},
@@ -32,10 +35,14 @@ Json describe(const Found& found) {
           {"folder", found.folder.path().native()}};
 }
 
-// A task's ids count by themselves, so they are written as Slurm writes an array's: TASK_ID.
+// A task's ids count by themselves, so they are written as Slurm writes an array's: TASK_ID. A
+// job's are written as its steps are: JOB.ID.
 Strings leading_cells(const Found& found) {
-  return {fmt::format("{}{}{}", found.task, found.task.empty() ? "" : "_", found.dataset.key.id),
-          printable(found.dataset.name), found.cached ? "cache" : "prefix"};
+  const std::string owner = !found.job.empty()   ? printable(found.job) + "."
+                            : found.task.empty() ? ""
+                                                 : found.task + "_";
+  return {owner + std::to_string(found.dataset.key.id), printable(found.dataset.name),
+          found.cached ? "cache" : "prefix"};
 }
 
 std::vector<Found> inventory_of(const std::vector<ckpt::Places>& places) {
@@ -84,7 +91,10 @@ Result<> verify_datasets(const Arguments& arguments, const Options& options) {
     if (found.state == "incomplete" ||
         (!options.name.empty() && found.dataset.name != options.name))
       continue;
-    const Strings problems = find_damage(ckpt::Prefix(prefix, found.task), found);
+    const Strings problems =
+        find_damage(ckpt::Prefix(found.job.empty() ? prefix : ckpt::jobs_folder(prefix) / found.job,
+                                 found.task),
+                    found);
     damaged += problems.empty() ? 0 : 1;
     all.push_back(describe(found));
     all.back()["problems"] = problems;

@@ -38,6 +38,7 @@ Result<v1::AddFirmwareResponse> send_package(const Connection& admin, const fpga
   request.set_description(printable(package.description));
   request.set_platform(package.platform);
   *request.mutable_contents() = rpc::to_wire(package.contents);
+  if (package.stateless) request.set_stateless(*package.stateless);
   if (!package.limits.open()) *request.mutable_limits() = rpc::to_wire(package.limits);
   for (const fpga::Package::Image& image : package.images) request.add_digests(image.digest);
   for (const auto& [digest, file] : package.sources) {
@@ -77,6 +78,8 @@ struct AddFirmware {
   std::string platform;
   std::string description;
   bool staged = false;
+  bool stateless = false;
+  bool stateful = false;
 
   void declare(const CommandSpec& command) {
     take_firmware(command, firmware);
@@ -87,12 +90,17 @@ struct AddFirmware {
                    "The shell that it runs on, for an image that names none, such as a .pdi");
     command.option("--description", description, "A line for fw list");
     command.flag("--staged", staged, "Only for jobs that name the version, until fw promote");
+    command.flag("--stateless", stateless,
+                 "It keeps nothing on the chip between kernel runs, so its jobs can move");
+    command.flag("--stateful", stateful, "Take that back");
   }
 
   Result<> run(const Arguments& arguments) const {
     const FirmwareId id = TRY(FirmwareId::parse(firmware));
     fpga::Package package{
         .id = id, .description = description, .platform = platform, .limits = only_for.limits()};
+    if (stateless && stateful) return fail("give --stateless or --stateful, not both");
+    if (stateless || stateful) package.stateless = stateless;
     const Connection admin = TRY(Connection::open_as_admin(arguments));
     // All are checked before any is sent.
     for (const std::string& file : files) TRY(package.add_image(file));

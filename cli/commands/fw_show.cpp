@@ -172,6 +172,7 @@ struct ShowFirmware {
                                        firmware.added_by()));
       if (is_obtainable(firmware) && !cluster.nodes_hidden())
         print_field("runs on", reach_text(reach));
+      print_field("state", firmware.stateless() ? "none on the chip between kernel runs" : "");
       print_field("only for", rpc::from_wire(firmware.limits()).text());
       print_contents(rpc::from_wire(firmware.contents()));
       for (const v1::Image& image : firmware.images()) {
@@ -235,6 +236,7 @@ Json firmware_json(const v1::Firmware& firmware) {
           {"version", firmware.id().version()},
           {"current", firmware.current()},
           {"state", state_of(firmware)},
+          {"stateless", firmware.stateless()},
           {"private", !rpc::from_wire(firmware.limits()).open()},
           {"access", firmware.access() == v1::ACCESS_DENIED       ? "denied"
                      : firmware.access() == v1::ACCESS_BY_ACCOUNT ? "account"

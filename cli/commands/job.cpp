@@ -86,8 +86,9 @@ struct RunWithCards {
       value ? ::setenv(name, value->c_str(), 1) : ::unsetenv(name);
     }
     hide_other_cards(job);
-    ::execvp(words.at(0).c_str(), exec_array(words).data());
-    return fail_errno("cannot run {}", words[0]);
+    const Strings& command = arguments.command_from(words);
+    ::execvp(command[0].c_str(), exec_array(command).data());
+    return fail_errno("cannot run {}", command[0]);
   }
 };
 

@@ -66,7 +66,7 @@ Result<> verdict(const Report& report) {
   return checks.empty() ? Result<>() : fail("faults in {}", join(checks, ", "));
 }
 
-Result<> examine(const Arguments& arguments, Duration timeout, Check opensm) {
+Result<> examine(const Arguments& arguments, Duration timeout, const Checks& domain_checks) {
   const Instant deadline = now() + timeout;
   bool abandoned = false;
   const auto in_time = [&](const auto& result) {
@@ -84,22 +84,21 @@ Result<> examine(const Arguments& arguments, Duration timeout, Check opensm) {
   const auto host = std::make_shared<const Host>(surveyed ? survey.get() : Host{arguments});
   Report report;
   std::vector<std::pair<const char*, std::future<Findings>>> running;
-  for (const auto& [name, check] :
-       std::initializer_list<std::pair<const char*, Check>>{{"certificates", check_certificates},
-                                                            {"agent", check_agent},
-                                                            {"manager", check_manager},
-                                                            {"slurm.conf", check_slurm_conf},
-                                                            {"slurmctld", check_slurmctld},
-                                                            {"job_submit", check_job_submit},
-                                                            {"plugin", check_plugin},
-                                                            {"gres", check_gres},
-                                                            {"cgroups", check_cgroups},
-                                                            {"xrt", check_xrt},
-                                                            {"drivers", check_unclaimed_fpgas},
-                                                            {"cards", check_cards},
-                                                            {"xvc", check_xvc},
-                                                            {"opensm", opensm}}) {
-    if (!surveyed || check == nullptr) continue;
+  Checks checks{{"certificates", check_certificates},
+                {"agent", check_agent},
+                {"manager", check_manager},
+                {"slurm.conf", check_slurm_conf},
+                {"slurmctld", check_slurmctld},
+                {"job_submit", check_job_submit},
+                {"plugin", check_plugin},
+                {"gres", check_gres},
+                {"cgroups", check_cgroups},
+                {"xrt", check_xrt},
+                {"drivers", check_unclaimed_fpgas},
+                {"cards", check_cards},
+                {"xvc", check_xvc}};
+  checks.insert(checks.end(), domain_checks.begin(), domain_checks.end());
+  for (const auto& [name, check] : surveyed ? checks : Checks()) {
     running.emplace_back(name, in_background([host, run = check] { return run(*host); }));
   }
   if (!surveyed) report.emplace_back("files", overdue);
@@ -117,11 +116,11 @@ Result<> examine(const Arguments& arguments, Duration timeout, Check opensm) {
 }  // namespace
 }  // namespace doctor
 
-void add_doctor_command(CommandSpec root, doctor::Check opensm) {
+void add_doctor_command(CommandSpec root, const doctor::Checks& domain_checks) {
   const auto timeout = std::make_shared<std::string>("10s");
   root.command("doctor", "Check this host's set-up, and say how to fix each fault",
                [=](const Arguments& arguments) {
-                 return doctor::examine(arguments, parse_duration(*timeout).value(), opensm);
+                 return doctor::examine(arguments, parse_duration(*timeout).value(), domain_checks);
                })
       .option("--timeout", *timeout, "For all of it; a check that takes longer is a warning")
       .parses_as(parse_duration)

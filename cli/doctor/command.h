@@ -5,7 +5,7 @@
 
 namespace davit::cli {
 
-// `opensm` is null in a build without InfiniBand.
-void add_doctor_command(CommandSpec root, doctor::Check opensm);
+// `domain_checks` are those of the domains that this build has.
+void add_doctor_command(CommandSpec root, const doctor::Checks& domain_checks);
 
 }  // namespace davit::cli

@@ -77,6 +77,7 @@ Host survey_host(const Arguments& arguments, Instant deadline);
 
 // One that does not concern the host finds nothing.
 using Check = Findings (*)(const Host&);
+using Checks = std::vector<std::pair<const char*, Check>>;
 
 Findings check_certificates(const Host& host);
 Findings check_agent(const Host& host);
@@ -92,6 +93,7 @@ Findings check_unclaimed_fpgas(const Host& host);
 Findings check_cards(const Host& host);
 Findings check_xvc(const Host& host);
 Findings check_opensm(const Host& host);
+Findings check_criu(const Host& host);
 
 // `findings`, or else one that says `all_is_well`.
 Findings or_ok(Findings findings, std::string all_is_well);

@@ -116,6 +116,8 @@ int run_command_line(const char* program, const char* summary, int argc, char** 
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kExitUsage;
   }
+  char** const dashes = std::find(argv + 1, argv + argc, std::string_view("--"));
+  if (dashes != argv + argc) arguments.after_dashes.assign(dashes + 1, argv + argc);
   const Result<> done = chosen(arguments);
   if (std::fflush(stdout) == 0 && done) return 0;
   for (const auto& line : split(done ? "cannot write the output" : done.error().message, "\n")) {

@@ -117,8 +117,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModuleResponse, bdf, firmware, image, files, 
 
 struct CardCount {
   std::uint32_t cards = 0;
+  Strings addresses;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CardCount, cards)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CardCount, cards, addresses)
 
 struct CardStateRequest {
   JobId job{};
@@ -144,6 +145,33 @@ struct JobNews {
   bool moving = false;
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobNews, ends_at_ms, moving)
+
+struct WatchProgramRequest {
+  JobId job{};
+  std::string folder;    // Of its checkpoints, percent-encoded.
+  bool at_once = false;  // The agent is to ask the batch system, however lately it has.
+  std::string obstacle;  // Why it does not move, if it was asked to.
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WatchProgramRequest, job, folder, at_once, obstacle)
+
+struct ProgramNews {
+  std::int64_t started_at_ms = 0;
+  std::int64_t ends_at_ms = 0;
+  std::int64_t move_until_ms = 0;
+  bool preempted = false;
+  bool requeueable = false;
+  std::string output;   // The job's output file, percent-encoded.
+  bool ending = false;  // Not sent: the agent refuses the call once the job no longer runs.
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramNews, started_at_ms, ends_at_ms, move_until_ms, preempted,
+                                   requeueable, output)
+
+enum class RequeueCause { drain, time_limit, preemption };
+struct RequeueRequest {
+  JobId job{};
+  RequeueCause cause{};
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RequeueRequest, job, cause)
 
 struct AttachRequest {
   JobId job{};
@@ -190,14 +218,21 @@ inline constexpr Method<JobRequest, JobNews> kGetJobNews{{"ckpt.news", Callers::
 // The newest checkpoint is in the prefix, so the job can be requeued.
 inline constexpr Method<JobRequest, Nothing> kReadyToMove{
     {"ckpt.ready_to_move", Callers::job_owner}};
+// These two are for `davit ckpt run`.
+inline constexpr Method<WatchProgramRequest, ProgramNews> kWatchProgram{
+    {"ckpt.watch_program", Callers::job_owner}};
+inline constexpr Method<RequeueRequest, Nothing> kRequeueProgram{
+    {"ckpt.requeue_program", Callers::job_owner}};
 // The attachment is the socket on which the loop takes requests.
 inline constexpr Method<AttachRequest, Nothing> kAttachLoop{{"rtc.attach", Callers::job_owner}};
 inline constexpr Method<DetachRequest, Nothing> kDetachLoop{{"rtc.detach", Callers::job_owner}};
 
 // The agent serves no other.
 inline constexpr auto kMethods = std::to_array<MethodName>(
-    {kPrepare, kAbandon, kStepEnds, kCannotConfine, kRelease, kSlurmdStarted, kDescribe, kRelay,
-     kLeaseToProcess, kLoadModule, kCountStateCards, kSnapshotCard, kRestoreCard, kSelfTestCard,
-     kStartWorker, kGetJobNews, kReadyToMove, kAttachLoop, kDetachLoop});
+    {kPrepare,         kAbandon,      kStepEnds,     kCannotConfine,  kRelease,
+     kSlurmdStarted,   kDescribe,     kRelay,        kLeaseToProcess, kLoadModule,
+     kCountStateCards, kSnapshotCard, kRestoreCard,  kSelfTestCard,   kStartWorker,
+     kGetJobNews,      kReadyToMove,  kWatchProgram, kRequeueProgram, kAttachLoop,
+     kDetachLoop});
 
 }  // namespace davit::local

@@ -60,6 +60,8 @@ struct JobFile {
   // The error is of a run that Slurm has forgotten, so no epilog ends it. A step that still comes
   // belongs to a new run with this id, whose prolog slurmd has skipped.
   bool forgotten = false;
+  Strings stateless;   // The cards whose firmware keeps nothing on the chip between runs.
+  std::string signal;  // What sbatch's command line or environment gave as --signal.
 };
 
 // What one step was given of its job's cards.

@@ -12,6 +12,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CardImage, firmware, image, files)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobFile, error, cards, firmware, image,
                                                 service_level, service_class, modules, slots, files,
                                                 zone, mixed, cards_per_task, fresh, leased,
-                                                several_nodes, forgotten, tos)
+                                                several_nodes, forgotten, tos, stateless, signal)
 
 }  // namespace davit

@@ -2,6 +2,7 @@
 
 #include <grp.h>
 #include <pwd.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include "common/os/files.h"
@@ -89,6 +90,15 @@ Result<> become_user(uid_t user, const std::vector<gid_t>& groups) {
     return fail_errno("cannot become uid {}", user);
   }
   return {};
+}
+
+Result<> enter_user_namespace() {
+  const uid_t user = ::geteuid();
+  const gid_t group = ::getegid();
+  if (::unshare(CLONE_NEWUSER) != 0) return fail_errno("cannot create a user namespace");
+  TRY(write_in_place("/proc/self/setgroups", "deny"));
+  TRY(write_in_place("/proc/self/uid_map", fmt::format("{0} {0} 1", user)));
+  return write_in_place("/proc/self/gid_map", fmt::format("{0} {0} 1", group));
 }
 
 }  // namespace davit

@@ -26,5 +26,7 @@ std::vector<gid_t> groups_in_job(uid_t user, gid_t group);
 
 // Gives up root for good. The first of `groups` becomes the process's own.
 Result<> become_user(uid_t user, const std::vector<gid_t>& groups);
+// For a process with one thread. Its user and group stay as they are, and no other is mapped.
+Result<> enter_user_namespace();
 
 }  // namespace davit

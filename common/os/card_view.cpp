@@ -6,6 +6,8 @@
 
 #include <map>
 
+#include "common/os/accounts.h"
+
 namespace davit {
 namespace {
 
@@ -41,15 +43,6 @@ Result<> unshare_sysfs() {
     if (::mount(nullptr, place.c_str(), nullptr, MS_SLAVE, nullptr) == 0) return {};
     if (errno != EINVAL || place == "/") return fail_errno("cannot set {} apart", place.native());
   }
-}
-
-Result<> enter_user_namespace() {
-  const uid_t user = ::geteuid();
-  const gid_t group = ::getegid();
-  if (::unshare(CLONE_NEWUSER) != 0) return fail_errno("cannot create a user namespace");
-  TRY(write_in_place("/proc/self/setgroups", "deny"));
-  TRY(write_in_place("/proc/self/uid_map", fmt::format("{0} {0} 1", user)));
-  return write_in_place("/proc/self/gid_map", fmt::format("{0} {0} 1", group));
 }
 
 }  // namespace

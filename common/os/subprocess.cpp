@@ -16,17 +16,6 @@ namespace {
 
 constexpr std::size_t kKeptOutput = 1 << 20;
 
-struct Pipe {
-  Fd read_end;
-  Fd write_end;
-};
-
-Result<Pipe> make_pipe() {
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno("cannot create a pipe");
-  return Pipe{Fd(ends[0]), Fd(ends[1])};
-}
-
 Result<pid_t> spawn(const Command& command, const Fd& out, const Fd& err) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -91,6 +80,12 @@ std::optional<int> await_exit(pid_t pid, Instant deadline) {
 }
 
 }  // namespace
+
+Result<Pipe> make_pipe() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno("cannot create a pipe");
+  return Pipe{Fd(ends[0]), Fd(ends[1])};
+}
 
 std::vector<char*> exec_array(const Strings& strings) {
   std::vector<char*> pointers;

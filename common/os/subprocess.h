@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "common/clock.h"
-#include "common/result.h"
+#include "common/os/files.h"
 #include "common/text.h"
 
 namespace davit {
@@ -27,6 +27,12 @@ Result<Finished> run_command(const Command& command, Instant deadline);
 
 // Also fails if the status is not 0, with what the command wrote to standard error.
 Result<std::string> output_of(const Command& command, Instant deadline);
+
+struct Pipe {
+  Fd read_end;
+  Fd write_end;
+};
+Result<Pipe> make_pipe();
 
 // The null-terminated array that exec takes. It points into `strings`.
 std::vector<char*> exec_array(const Strings& strings);

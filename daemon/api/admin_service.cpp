@@ -108,6 +108,7 @@ class AdminService final : public v1::AdminService::Service {
                                  rpc::from_wire(request->contents())};
       addition.platform = request->platform();
       addition.staged = request->staged();
+      if (request->has_stateless()) addition.stateless = request->stateless();
       addition.synced = request->synced();
       if (request->has_limits()) addition.limits = rpc::from_wire(request->limits());
       const auto [added, warnings] = TRY(add_firmware(manager_, addition, request->more_follow()));

@@ -27,6 +27,7 @@ v1::Firmware to_wire(const Firmware& firmware) {
   *wire.mutable_contents() = rpc::to_wire(firmware.contents);
   *wire.mutable_limits() = rpc::to_wire(firmware.limits);
   wire.set_staged(firmware.staged);
+  wire.set_stateless(firmware.stateless);
   wire.set_retired(firmware.retired);
   wire.set_held_back(firmware.held_back);
   wire.mutable_lost()->Assign(firmware.lost.begin(), firmware.lost.end());

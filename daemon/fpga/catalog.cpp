@@ -103,6 +103,15 @@ void insert_firmware(Sql& sql, const FirmwareId& id, const Catalog::Addition& ad
   }
 }
 
+void set_stateless(Sql& sql, const FirmwareId& id, bool stateless, const std::string& actor) {
+  sql.run("UPDATE firmware SET stateless = ? WHERE name = ? AND version = ?", stateless, id.name,
+          id.version);
+  record_event(sql, {.kind = "firmware_described",
+                     .actor = actor,
+                     .message = fmt::format("marked {} as {}stateless", id.text(),
+                                            stateless ? "" : "not ")});
+}
+
 Result<> check_same_bits(const std::map<std::string, std::string>& removed, const FirmwareId& id,
                          const std::string& bits) {
   const auto earlier = removed.find(id.version);
@@ -137,6 +146,9 @@ Result<Catalog::Added> store_addition(Sql& sql, const Catalog::Addition& additio
   if (promotes) make_current(sql, id);
   if (promotes && !is_new) record_promotion(sql, id, addition.actor);
 
+  const bool marked = addition.stateless.value_or(present.stateless) != present.stateless;
+  if (marked) set_stateless(sql, id, !present.stateless, addition.actor);
+
   bool limited = false;
   if (addition.limits) {
     const Limits before = read_limits(sql, id.name);
@@ -152,7 +164,8 @@ Result<Catalog::Added> store_addition(Sql& sql, const Catalog::Addition& additio
                   .actor = addition.actor,
                   .message = fmt::format("described {} as: {}", id.text(), stored.description)});
   }
-  return Catalog::Added{std::move(stored), !fresh.empty() || promotes || limited || described};
+  return Catalog::Added{std::move(stored),
+                        !fresh.empty() || promotes || limited || described || marked};
 }
 
 Result<Image> describe_file(const Path& path, const std::string& digest,

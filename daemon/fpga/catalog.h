@@ -39,6 +39,7 @@ class Catalog {
     std::string platform;          // For images that name none.
     bool staged = false;
     bool synced = false;  // It may narrow the limits only, and makes no known version current.
+    std::optional<bool> stateless;  // Without it, that stays as it is.
   };
   struct Added {
     Firmware firmware;

@@ -33,7 +33,8 @@ std::vector<Firmware> read_catalog(Sql& sql, const std::string& only) {
            .retired = integer("retired") != 0,
            .held_back = integer("held_back") != 0,
            .promoted = integer("promoted"),
-           .promoted_at = from_unix_ms(integer("promoted_at"))});
+           .promoted_at = from_unix_ms(integer("promoted_at")),
+           .stateless = integer("stateless") != 0});
       last_promoted[id.name] = std::max(last_promoted[id.name], catalog.back().promoted);
     }
     catalog.back().images.push_back({.digest = text("digest"),

@@ -31,6 +31,7 @@ struct Firmware {
   std::int64_t promoted = 0;  // The version with the highest is current.
   WallTime promoted_at;
   Strings lost;  // The digests of its files that are damaged or missing.
+  bool stateless = false;
 
   // Null if it has none for that shell.
   const Image* image_for(const fpga::Shell& shell) const {

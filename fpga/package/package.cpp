@@ -61,6 +61,7 @@ class ManifestReader {
       root.check("version", check_name("version", package_.id.version));
     }
     root.read("description", package_.description);
+    root.read("stateless", package_.stateless);
     root.read("accounts", package_.limits.accounts);
     root.read("groups", package_.limits.groups);
     root.check("groups", package_.limits.check());

@@ -19,6 +19,7 @@ struct Package {
   std::vector<Image> images;
   Contents contents;
   Limits limits;
+  std::optional<bool> stateless;
   std::map<std::string, Path> sources;  // Every file, by digest.
 
   // Checks the file and adds it to `images`.

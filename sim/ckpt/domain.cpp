@@ -13,6 +13,12 @@ class CheckpointDomain : public Domain {
                      sandbox.library("davit-scr/libscr.so")));
     TRY(copy_program(layout.private_file("davit-example-heat"),
                      sandbox.dir / "bin/davit-example-heat"));
+    const Layout copy(sandbox.library("copy"));
+    TRY(make_folder(copy.private_file("ckpt-run")));
+    for (const char* name :
+         {"davit-ckpt-run", "ckpt-run/davit-ckpt-parent", "ckpt-run/davit-card-tracker.so"}) {
+      TRY(copy_program(layout.private_file(name), copy.private_file(name)));
+    }
     // srun --mpi=pmix makes a folder of one name there on each node, and the nodes share /tmp.
     std::string& slurm = files["slurm.conf"];
     if (slurm.find("\nTmpFS=") == std::string::npos) slurm += "TmpFS=/dev/shm\n";

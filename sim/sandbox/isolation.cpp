@@ -88,6 +88,10 @@ Result<> mount_private_dev(const Sandbox& sandbox, const std::string& node) {
   TRY(make_folder(dev / "shm", 01777));
   TRY(make_folder(dev / "pts"));
   TRY(bind_at(dev / "pts", "/dev/pts"));
+  // Users may mount a /proc of their own only if one is in full view, and the node's has a file
+  // covered.
+  TRY(make_folder(dev / ".whole/proc", 0700));
+  TRY(mount_at(dev / ".whole/proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC));
   TRY(create_device_files(sandbox, node, dev));
   return mount_at("/dev", dev.c_str(), nullptr, MS_MOVE);
 }

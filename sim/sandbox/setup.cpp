@@ -75,10 +75,12 @@ Result<> install_programs(const Sandbox& sandbox, const Layout& layout) {
   if (::mkfifo(sandbox.run("power").c_str(), 0600) != 0) return fail_errno("cannot create a pipe");
   TRY(copy_program(layout.private_file("davit-example-vadd"), bin / "davit-example-vadd"));
   // `davit` finds its other parts from where it is, so the original goes first where it can run.
-  TRY(copy_program(layout.program("davit"), sandbox.library("davit")));
+  const Layout copy(sandbox.library("copy"));
+  TRY(make_folder(copy.program("")));
+  TRY(copy_program(layout.program("davit"), copy.program("davit")));
   TRY(replace_file(bin / "davit",
                    fmt::format("#!/bin/sh\n[ -x '{0}' ] && exec '{0}' \"$@\"\nexec {1} \"$@\"\n",
-                               layout.program("davit").native(), sandbox.library("davit").native()),
+                               layout.program("davit").native(), copy.program("davit").native()),
                    0755));
   if (::symlink(DAVIT_XRT_LIBRARY_DIR, (sandbox.dir / "xrt/lib").c_str()) != 0) {
     return fail_errno("cannot link to XRT");

@@ -10,6 +10,7 @@
 //   card-probe sum BDF IMAGE      prints what the kernel "vadd" makes of 3 and 4
 //   card-probe hold BDF IMAGE     prints that too, and keeps the kernel open until it is killed
 //   card-probe hang BDF IMAGE     starts a run that never ends, and exits
+//   card-probe outlast BDF IMAGE  starts one too, and waits for it until the file "finish" appears
 //   card-probe stray BDF IMAGE    starts one that reaches outside the memory, and exits
 //   card-probe reset BDF          resets the card, and waits for it
 //   card-probe count BDF IMAGE N  makes the kernel "counter" take N steps, and prints its sum
@@ -85,10 +86,16 @@ void run_vadd(xrt::device& device, const Words& words) {
     *buffers.emplace_back(device, 64, vadd.group_id(0)).map<int*>() = value;
     buffers.back().sync(XCL_BO_SYNC_BO_TO_DEVICE);
   }
-  const std::uint32_t n = action == "hang"    ? davit::sim::kNeverEnds
-                          : action == "stray" ? 1 << 30
-                                              : 1;
+  const std::uint32_t n = action == "hang" || action == "outlast" ? davit::sim::kNeverEnds
+                          : action == "stray"                     ? 1 << 30
+                                                                  : 1;
   xrt::run run = vadd(buffers[0], buffers[1], buffers[2], n);
+  if (action == "outlast") {
+    std::cout << "started\n" << std::flush;
+    while (::access("finish", F_OK) != 0) run.wait(std::chrono::milliseconds(500));
+    std::cout << (run.state() < ERT_CMD_STATE_COMPLETED ? "still running\n" : "ended\n")
+              << std::flush;
+  }
   if (n > 1) {
     run.wait(std::chrono::milliseconds(500));
     std::_Exit(0);

@@ -1,10 +1,15 @@
-// opencl-probe IMAGE: an OpenCL host program that knows nothing of Davit. It prints how many
+// opencl-probe IMAGE [loop]: an OpenCL host program that knows nothing of Davit. It prints how many
 // devices it finds, and what the kernel "vadd" on the first makes of 3 and 4.
+//
+// With `loop` it first makes the file "ready-cl", and adds the 4 to the 3 on the card until the
+// file "finish" appears. Then it takes as many away again, so the sum is 7 unless something was
+// lost.
 
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 
 #include <array>
+#include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <source_location>
@@ -27,7 +32,25 @@ auto create(Function function, Arguments... arguments) {
   return made;
 }
 
-int add_on(cl_device_id device, const std::vector<unsigned char>& image) {
+void loop(cl_command_queue queue, cl_kernel kernel, const std::array<cl_mem, 3>& buffers) {
+  const auto write_to = [&](const cl_mem& result) {
+    check(clSetKernelArg(kernel, 2, sizeof(cl_mem), static_cast<const void*>(&result)));
+  };
+  write_to(buffers[0]);
+  std::ofstream("ready-cl").close();
+  int second = 4;
+  while (!std::filesystem::exists("finish")) {
+    for (int queued = 0; queued < 4; ++queued, second -= 4) {
+      check(clEnqueueTask(queue, kernel, 0, nullptr, nullptr));
+    }
+    check(clFinish(queue));
+  }
+  check(clEnqueueWriteBuffer(queue, buffers[1], CL_TRUE, 0, sizeof second, &second, 0, nullptr,
+                             nullptr));
+  write_to(buffers[2]);
+}
+
+int add_on(cl_device_id device, const std::vector<unsigned char>& image, bool loops) {
   cl_context context = create(clCreateContext, nullptr, 1, &device, nullptr, nullptr);
   cl_command_queue queue = create(clCreateCommandQueue, context, device, 0);
   const unsigned char* bytes = image.data();
@@ -46,6 +69,7 @@ int add_on(cl_device_id device, const std::vector<unsigned char>& image) {
   }
   const int length = 1;
   check(clSetKernelArg(kernel, 3, sizeof length, &length));
+  if (loops) loop(queue, kernel, buffers);
   check(clEnqueueTask(queue, kernel, 0, nullptr, nullptr));
   check(clEnqueueReadBuffer(queue, buffers[2], CL_TRUE, 0, sizeof(int), &values[2], 0, nullptr,
                             nullptr));
@@ -69,7 +93,7 @@ int main(int argc, char** argv) try {
   cl_uint count = 0;
   check(
       clGetDeviceIDs(platform, CL_DEVICE_TYPE_ACCELERATOR, devices.size(), devices.data(), &count));
-  const int sum = add_on(devices[0], image);
+  const int sum = add_on(devices[0], image, argc > 2);
   std::cout << "devices " << count << ", sum " << sum << '\n';
   return 0;
 } catch (const std::exception& error) {

@@ -47,6 +47,8 @@ Result<> ImageAccess::link_files(const Contents& contents) const {
 void ImageAccess::describe(std::span<const fpga::Card> cards, JobFile& job) const {
   Strings slots;
   bool any_slot = false;
+  const std::vector<CatalogEntry> catalog = catalog_.entries();
+  job.stateless.clear();
   for (const fpga::Card& card : cards) {
     const fpga::Lease& lease = card.lease.value();
     job.cards.push_back(card.address.text());
@@ -61,6 +63,8 @@ void ImageAccess::describe(std::span<const fpga::Card> cards, JobFile& job) cons
     job.image = lease.image->path;
     job.files = lease.contents.files.empty() ? Path() : folder_for(lease.contents);
     job.mixed.push_back({job.firmware, job.image, job.files});
+    const auto entry = std::ranges::find(catalog, lease.image->firmware, &CatalogEntry::firmware);
+    if (entry != catalog.end() && entry->stateless) job.stateless.push_back(job.cards.back());
   }
   if (job.mixed.size() != cards.size() ||
       std::ranges::adjacent_find(job.mixed, std::not_equal_to()) == job.mixed.end()) {
