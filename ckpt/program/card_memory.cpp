@@ -109,6 +109,11 @@ Result<> make_context(const SharedFile& shared, const Context& context, const Fd
                            .handle = context.id,
                            .flags = in_driver[context.id]}));
   } else if (context.kind == Kind::unit) {
+    // The driver follows a null pointer on a name that has no colon.
+    if (!contains(context.name.substr(0, std::min<std::size_t>(context.name.find('\0'), 63)),
+                  ':')) {
+      return fail("a kernel's name is damaged");
+    }
     xocl::OpenUnit unit{.context = in_driver[context.id], .flags = context.flags};
     context.name.copy(unit.name.data(), unit.name.size());
     if (TRY(call_driver(shared.file, xocl::kOpenUnit, unit, "open a kernel")).unit !=

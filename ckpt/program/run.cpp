@@ -45,6 +45,7 @@ Strings portable(const Strings& command) {
 void block_signals(Origin& origin) {
   const sigset_t watched = watched_signals();
   ::sigprocmask(SIG_BLOCK, &watched, &origin.blocked);
+  std::ignore = std::signal(SIGCHLD, SIG_DFL);  // Or no child could be waited for.
   origin.ignores_broken_pipes = std::signal(SIGPIPE, SIG_IGN) == SIG_IGN;
 }
 
@@ -152,8 +153,10 @@ class Run {
     if (newest) {
       TRY(write_journal());
       if (const Result<> resumed = program.resume(*newest, state); !resumed) {
-        return fail("cannot resume from checkpoint {}, which stays in {}: {}", newest->key.id,
-                    shown_folder_.native(), resumed.error().message);
+        return fail(
+            "cannot resume from checkpoint {}: {}. It stays in {}; to try it in another job, add "
+            "--job {}",
+            newest->key.id, resumed.error().message, shown_folder_.native(), folder_.native());
       }
       if (!own_job()) fmt::print(stderr, "davit: resumed from checkpoint {}\n", newest->key.id);
     } else {

@@ -33,14 +33,18 @@ bool names_a_context(unsigned long request) {
          request == xocl::kCloseUnit || request == xocl::kDestroyContext;
 }
 
-std::uint32_t buffer_flags(unsigned long request, void* argument) {
-  if (request == xocl::kCreateBuffer) return as<xocl::CreateBuffer>(argument).flags;
-  return request == xocl::kWrapMemory ? as<xocl::WrapMemory>(argument).buffer.flags : 0;
-}
-
 Message with_text(Message message, std::string_view text) {
   text.copy(message.text.data(), message.text.size() - 1);
   return message;
+}
+
+// What the driver changes in a call's argument: a buffer's flags, and the colon in a unit's name.
+Message as_asked(unsigned long request, void* argument) {
+  if (request == xocl::kCreateBuffer) return {.flags = as<xocl::CreateBuffer>(argument).flags};
+  if (request == xocl::kWrapMemory) return {.flags = as<xocl::WrapMemory>(argument).buffer.flags};
+  if (request != xocl::kOpenUnit) return {};
+  const auto& name = as<xocl::OpenUnit>(argument).name;
+  return with_text({}, {name.data(), name.size()});
 }
 
 void remove_unit(std::vector<Message>& units, Kind kind, std::uint32_t context,
@@ -88,15 +92,15 @@ void OpenCards::forget_before(File& file, unsigned long request, void* argument)
   }
 }
 
-// `flags` are a new buffer's as the program gave them.
-void OpenCards::note_after(File& file, unsigned long request, void* argument, std::uint32_t flags) {
+void OpenCards::note_after(File& file, unsigned long request, void* argument,
+                           const Message& asked) {
   const auto add_buffer = [&](const xocl::CreateBuffer& made, std::uint64_t address) {
     file.buffers[made.handle] = {{.kind = Kind::buffer,
                                   .handle = made.handle,
-                                  .flags = flags,
+                                  .flags = asked.flags,
                                   .address = address,
                                   .size = made.size}};
-    if ((flags & xocl::kPeerToPeer) != 0) file.obstacle = "has made a peer-to-peer buffer";
+    if ((asked.flags & xocl::kPeerToPeer) != 0) file.obstacle = "has made a peer-to-peer buffer";
   };
   switch (request) {
     case xocl::kCreateBuffer:
@@ -120,10 +124,12 @@ void OpenCards::note_after(File& file, unsigned long request, void* argument, st
       });
       return;
     case xocl::kOpenUnit: {
-      const auto& [context, name, mode, unit] = as<xocl::OpenUnit>(argument);
-      return file.units.push_back(
-          with_text({.kind = Kind::unit, .handle = context, .flags = mode, .address = unit},
-                    {name.data(), name.size()}));
+      const auto& opened = as<xocl::OpenUnit>(argument);
+      return file.units.push_back({.kind = Kind::unit,
+                                   .handle = opened.context,
+                                   .flags = opened.flags,
+                                   .address = opened.unit,
+                                   .text = asked.text});
     }
     case xocl::kCloseUnit:
       return remove_unit(file.units, Kind::unit, as<xocl::CloseUnit>(argument).context,
@@ -167,7 +173,7 @@ int OpenCards::ioctl(int fd, unsigned long request, void* argument) {
       names_a_context(request) && file.contexts.contains(as<std::uint32_t>(argument));
   const std::uint32_t context = renumbers ? as<std::uint32_t>(argument) : 0;
   if (renumbers) as<std::uint32_t>(argument) = file.contexts[context];
-  const std::uint32_t flags = buffer_flags(request, argument);
+  const Message asked = as_asked(request, argument);
   forget_before(file, request, argument);
   if (is_run(request)) ++file.in_flight;
 
@@ -178,7 +184,7 @@ int OpenCards::ioctl(int fd, unsigned long request, void* argument) {
 
   if (renumbers) as<std::uint32_t>(argument) = context;
   if (const auto open = files_.find(fd); open != files_.end()) {
-    if (result == 0) note_after(open->second, request, argument, flags);
+    if (result == 0) note_after(open->second, request, argument, asked);
     // The driver reports the end of some of those too, so the count is lost.
     if (result != 0 && is_run(request)) open->second.obstacle = "has had a kernel run refused";
   }

@@ -57,7 +57,7 @@ class OpenCards {
 
   void enter(MutexLock& lock) DAVIT_REQUIRES(mutex_);
   void forget_before(File& file, unsigned long request, void* argument) DAVIT_REQUIRES(mutex_);
-  static void note_after(File& file, unsigned long request, void* argument, std::uint32_t flags);
+  static void note_after(File& file, unsigned long request, void* argument, const Message& asked);
   bool is_settled() DAVIT_REQUIRES(mutex_);
   std::vector<Message> records() const DAVIT_REQUIRES(mutex_);
 
