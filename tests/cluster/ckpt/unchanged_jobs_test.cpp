@@ -9,7 +9,6 @@ class UnchangedJob : public UnchangedProgram {
  protected:
   void await_run(int job, int restarts) const {
     await("the job's next run", [&] {
-      sh(fmt::format("scontrol update job={} starttime=now", job));
       return ok(fmt::format("squeue -h -j {} -O restartcnt,state | xargs", job)) ==
              fmt::format("{} RUNNING", restarts);
     });
@@ -161,7 +160,7 @@ TEST_F(UnchangedJob, ADrainSendsOtherJobsTheirSignalAndRequeuesThemIfAsked) {
                     HasSubstr("n1 will be empty by " + job_field(plain, "%e"))));
   EXPECT_EQ(output(given) + output(written), "savedsaved");
 
-  EXPECT_THAT(ok("davit node drain n1 --reason fan --migrate --signal B:HUP --requeue-after 3s "
+  EXPECT_THAT(ok("davit node drain n1 --reason fan --migrate --signal B:HUP --requeue-after 6s "
                  "--timeout 1s"),
               HasSubstr(fmt::format("job {} was sent SIGHUP, and will be requeued at", plain)));
   sandbox("kill", "agent:n1");
