@@ -32,8 +32,9 @@ std::string signal_in_script(std::string_view script) {
   for (const std::string& line : split(script, "\r\n")) {
     if (!trim(line).empty() && !trim(line).starts_with('#')) break;
     if (!line.starts_with("#SBATCH")) continue;
-    std::ranges::move(split(line.substr(0, line.find('#', 1)), " \t\"'"),
-                      std::back_inserter(words));
+    std::string options = line.substr(0, line.find('#', 1));
+    std::erase_if(options, [](char letter) { return letter == '"' || letter == '\''; });
+    std::ranges::move(split(options, " \t"), std::back_inserter(words));
   }
   return option_value(words, "--signal").value_or("");
 }

@@ -23,6 +23,11 @@ class Checkpoints {
   Result<std::optional<Dataset>> newest_good(Strings& damage) const;
   void remove_after(DatasetKey key) const;
 
+  // An empty file, which is there while the program has done nothing since that checkpoint.
+  Path end_mark(const Dataset& dataset) const {
+    return prefix_.folder(dataset.key).path() / "ended";
+  }
+
  private:
   Prefix prefix_;
 };

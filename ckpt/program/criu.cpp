@@ -14,6 +14,11 @@ namespace {
 std::string cause_in(const std::string& log, const Finished& finished) {
   Strings causes;
   for (const std::string& line : split(log, "\n")) {
+    const std::size_t path = line.find("): File ");
+    if (const std::size_t end = line.find(" has bad "); path < end && end != std::string::npos) {
+      return fmt::format("/{} has changed since the checkpoint, and must be put back as it was",
+                         printable(line.substr(path + 8, end - path - 8)));
+    }
     const std::size_t text = line.find("): ", line.find("Error ("));
     if (text != std::string::npos && causes.size() < 2) causes.push_back(line.substr(text + 3));
   }

@@ -68,6 +68,14 @@ Result<> Program::resume(const Dataset& checkpoint, const ProgramState& state) {
   TRY(holders_.rebuild(state.holders, folder));
   // They rest on output that is about to be cut from the log.
   checkpoints_.remove_after(checkpoint.key);
+  if (!path_exists(checkpoints_.end_mark(checkpoint))) {
+    fmt::print(
+        stderr,
+        "davit: going back to checkpoint {} of {}; files that were not open then stay as the "
+        "program left them later\n",
+        checkpoint.key.id, format_time(from_unix_ms(checkpoint.created_ms)));
+  }
+  remove_file(checkpoints_.end_mark(checkpoint));
   TRY(rewind_outputs(parts_.outputs, state.outputs));
   for (const auto& output : parts_.outputs) output->start();
   TRY(set_last_pid(state.last_pid));
@@ -128,6 +136,7 @@ Result<bool> Program::checkpoint(const std::string& name, const std::function<bo
 
   Result<> outcome = ends ? commit() : Result<>();
   if (ends && outcome && ends()) {
+    std::ignore = replace_file(checkpoints_.end_mark(*dataset), "");
     kill_all();
     return true;
   }

@@ -106,8 +106,9 @@ class Run {
     }
     const bool is_own = !request_.continued_job || request_.continued_job == own_job();
     if (!stored && !is_own) {
-      return fail(ErrorKind::not_found, "{} has no checkpoint of job {}; see: davit ckpt list",
-                  request_.prefix.native(), folder_.native());
+      return fail(ErrorKind::not_found,
+                  "job {} has left no checkpoint in {}; give its --prefix, or see: davit ckpt list",
+                  folder_.native(), shown_folder_.parent_path().parent_path().native());
     }
     const std::int64_t started_at_ms = job_.news().started_at_ms;
     if (stored && is_own && is_of_an_earlier_job(*stored, restarts(), started_at_ms)) {
@@ -153,10 +154,9 @@ class Run {
     if (newest) {
       TRY(write_journal());
       if (const Result<> resumed = program.resume(*newest, state); !resumed) {
-        return fail(
-            "cannot resume from checkpoint {}: {}. It stays in {}; to try it in another job, add "
-            "--job {}",
-            newest->key.id, resumed.error().message, shown_folder_.native(), folder_.native());
+        return fail("cannot resume from checkpoint {}: {}. It stays in {}, for --job {}",
+                    newest->key.id, resumed.error().message, shown_folder_.native(),
+                    folder_.native());
       }
       if (!own_job()) fmt::print(stderr, "davit: resumed from checkpoint {}\n", newest->key.id);
     } else {

@@ -29,10 +29,12 @@ class UnchangedFaults : public UnchangedProgram {
     await_more_lines("out");
     stop("TERM");
   }
-  void expect_it_to_finish(const std::string& rest = kCount) {
+  // Returns what Davit said.
+  std::string expect_it_to_finish(const std::string& rest = kCount) {
     write("finish", "");
-    ok(next_run(rest), kFirstUser);
+    std::string said = ok("{ " + next_run(rest) + "; } 2>&1", kFirstUser);
     expect_every_line_once("out");
+    return said;
   }
   std::string newest() const {
     return ok("ls -dv " + folder_of(7) + "/.davit/dataset.* | tail -n 1") + "/files";
@@ -91,7 +93,8 @@ for file in (log, small, None):
   await_more_lines("out");
   stop("KILL");
   ok("rm small; echo ' *** a notice' >>out; echo another writer >>log");
-  expect_it_to_finish(command);
+  EXPECT_THAT(*read("errors"), Not(HasSubstr("davit: ")));
+  EXPECT_THAT(expect_it_to_finish(command), HasSubstr("going back to checkpoint 1"));
   ok("tail -n +2 log >numbers");
   expect_every_line_once("numbers");
   expect_every_line_once("small");
@@ -187,6 +190,10 @@ TEST_F(UnchangedFaults, AnotherCommandIsNotResumedInItsPlaceButAnotherJobCanGoOn
   EXPECT_THAT(refused(next_run("davit ckpt run -- ./count.py"), kFirstUser),
               HasSubstr("there is a checkpoint of another command: ./count.sh"));
   write("finish", "");
+  ok("cp count.sh kept; echo >>count.sh");
+  EXPECT_THAT(refused(next_run(kCount), kFirstUser),
+              HasSubstr((work() / "count.sh has changed").native()));
+  ok("cp kept count.sh");
   run("", "davit ckpt run --job 7 -- ./count.sh >out", kFirstUser);
   expect_every_line_once("out");
 }

@@ -139,7 +139,7 @@ TEST(CheckpointFormat, AProgramsFirstVersionStillLoads) {
   const ProgramState state = must(load<ProgramState>(sample / "program"));
   EXPECT_EQ(state.cards.at(0).firmware, "vadd@1");
   EXPECT_EQ(state.files.size(), 1);
-  const CardFile& file = state.holders.at(0).files.at(0);
+  const CardFile& file = state.holders.at(1).files.at(0);
   EXPECT_EQ(file.contexts.at(0).kind, tracker::Kind::context);
   EXPECT_EQ(std::ranges::max(file.buffers, {}, &Buffer::size).size, 1 << 20);
   EXPECT_FALSE(file.mappings.empty());
