@@ -2,7 +2,8 @@ davit_package(davit-agent)
 davit_library(davit_ckpt_program
   SOURCES card_holders.cpp card_memory.cpp checkpoints.cpp criu.cpp file_parts.cpp job_cards.cpp
           job_link.cpp journal.cpp namespaces.cpp open_files.cpp output.cpp processes.cpp program.cpp
-          run.cpp schedule.cpp supervisor.cpp tools.cpp tracker_link.cpp written_files.cpp
+          run.cpp schedule.cpp spool.cpp supervisor.cpp tools.cpp tracker_link.cpp
+          written_files.cpp
   LINK davit_ckpt)
 davit_program(davit-ckpt-run INTO ${DAVIT_PRIVATE_DIR} SOURCES main.cpp LINK davit_ckpt_program)
 

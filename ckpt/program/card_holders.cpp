@@ -9,7 +9,6 @@ namespace davit::ckpt::program {
 namespace {
 
 constexpr Duration kHoldSlice = 1s;
-constexpr const char* kBuffersName = "buffers";
 
 void add_record(const tracker::Message& record, Holder& holder) {
   using enum tracker::Kind;
@@ -63,12 +62,14 @@ Result<> complete_mappings(Holder& holder) {
 
 }  // namespace
 
-std::uint64_t CardHolders::buffer_bytes() const {
+std::uint64_t CardHolders::buffer_bytes() {
   std::uint64_t bytes = 0;
-  for (const Holder& holder : holders_) {
-    for (const CardFile& file : holder.files) {
-      for (const Buffer& buffer : file.buffers) bytes += buffer.size;
-    }
+  for (TrackerLink& link : links_.all()) {
+    // A process may be stopped.
+    const auto answer = link.send({.kind = tracker::Kind::measure}).and_then([&] {
+      return link.receive(now() + 200ms);
+    });
+    if (answer) bytes += answer->message.size;
   }
   return bytes;
 }
@@ -141,10 +142,8 @@ Result<> CardHolders::park() {
   });
 }
 
-Result<> CardHolders::save(const Path& checkpoint) {
-  if (parked_.empty()) return {};
-  const Fd file = TRY(open_file(checkpoint / kBuffersName, O_WRONLY | O_CREAT, 0600));
-  for (const auto& [pid, shared] : parked_) TRY(save_buffers(shared, file));
+Result<> CardHolders::save(Spool& buffers) {
+  for (const auto& [pid, shared] : parked_) TRY(save_buffers(shared, buffers));
   return {};
 }
 

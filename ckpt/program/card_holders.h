@@ -13,6 +13,8 @@
 
 namespace davit::ckpt::program {
 
+inline constexpr const char* kBuffersName = "buffers";
+
 enum class Kernels {
   idle,
   running,
@@ -26,9 +28,9 @@ class CardHolders {
 
   // Keeps the backlog of connections short.
   void tend() { links_.all(); }
+  std::uint64_t buffer_bytes();
   // As of the last hold.
   const std::vector<Holder>& holders() const { return holders_; }
-  std::uint64_t buffer_bytes() const;
 
   // Lets no new call through until `release`, and waits a moment for the kernels in flight.
   Result<Kernels> hold();
@@ -36,7 +38,7 @@ class CardHolders {
 
   // These are for a stopped program, and leave it so.
   Result<> park();
-  Result<> save(const Path& checkpoint);
+  Result<> save(Spool& buffers);
   // If this fails, the program cannot go on.
   Result<> unpark();
   Result<> rebuild(std::vector<Holder> holders, const Path& checkpoint);

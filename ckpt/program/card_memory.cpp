@@ -72,16 +72,20 @@ Result<> with_host_side(const Fd& file, const Buffer& buffer, const Use& use) {
                      use);
 }
 
-// `move` gets each piece's address on the card, and room for it that is aligned for DMA.
+// `move` gets each piece's address on the card, and its size.
 template <class Move>
-Result<> for_each_transfer(const Buffer& buffer, std::vector<char>& room, const Move& move) {
+Result<> for_each_transfer(const Buffer& buffer, const Move& move) {
   if (!has_card_side(buffer)) return {};
-  room.resize(std::max(room.size(), std::min(buffer.size, kTransferBytes) + xocl::kPage));
-  char* aligned = room.data() + (-reinterpret_cast<std::uintptr_t>(room.data()) % xocl::kPage);
   for (std::uint64_t done = 0; done < buffer.size; done += kTransferBytes) {
-    TRY(move(buffer.card_address + done,
-             std::span(aligned, std::min(buffer.size - done, kTransferBytes))));
+    TRY(move(buffer.card_address + done, std::min(buffer.size - done, kTransferBytes)));
   }
+  return {};
+}
+
+Result<> transfer(const Fd& file, unsigned long direction, std::uint64_t address,
+                  std::span<char> bytes) {
+  TRY(call_driver(file, direction, xocl::Transfer{0, address, bytes.size(), bytes.data()},
+                  "copy a buffer, as on a shell without DMA"));
   return {};
 }
 
@@ -179,38 +183,28 @@ Result<> make_buffer(const SharedFile& shared, const Buffer& buffer, const Fd& f
 
 }  // namespace
 
-Result<> save_buffers(const SharedFile& shared, const Fd& to) {
-  const auto append = [&](std::span<char> bytes) {
-    return about("cannot save a buffer", write_all(to, {bytes.data(), bytes.size()}));
-  };
-  std::vector<char> room;
+Result<> save_buffers(const SharedFile& shared, Spool& to) {
   for (Buffer& buffer : shared.record->buffers) {
     buffer.card_address = TRY(address_of(shared.file, buffer.handle));
-    TRY(with_host_side(shared.file, buffer, append));
-    TRY(for_each_transfer(buffer, room,
-                          [&](std::uint64_t address, std::span<char> bytes) -> Result<> {
-                            TRY(call_driver(shared.file, xocl::kReadCard,
-                                            xocl::Transfer{0, address, bytes.size(), bytes.data()},
-                                            "read a buffer, as on a shell without DMA"));
-                            return append(bytes);
-                          }));
+    TRY(with_host_side(shared.file, buffer,
+                       [&](std::span<char> bytes) { return to.append(bytes); }));
+    TRY(for_each_transfer(buffer, [&](std::uint64_t address, std::size_t size) {
+      return to.append(size,
+                       std::bind_front(transfer, std::cref(shared.file), xocl::kReadCard, address));
+    }));
   }
   return {};
 }
 
 Result<> load_buffers(const SharedFile& shared, const Fd& from) {
-  std::vector<char> room;
+  const Pages room = TRY(Pages::allocate(kTransferBytes));
   for (const Buffer& buffer : shared.record->buffers) {
     TRY(with_host_side(shared.file, buffer,
                        [&](std::span<char> bytes) { return read_exactly(from, bytes); }));
-    TRY(for_each_transfer(buffer, room,
-                          [&](std::uint64_t address, std::span<char> bytes) -> Result<> {
-                            TRY(read_exactly(from, bytes));
-                            TRY(call_driver(shared.file, xocl::kWriteCard,
-                                            xocl::Transfer{0, address, bytes.size(), bytes.data()},
-                                            "write a buffer"));
-                            return {};
-                          }));
+    TRY(for_each_transfer(buffer, [&](std::uint64_t address, std::size_t size) -> Result<> {
+      TRY(read_exactly(from, room.bytes().first(size)));
+      return transfer(shared.file, xocl::kWriteCard, address, room.bytes().first(size));
+    }));
   }
   return {};
 }

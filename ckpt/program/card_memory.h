@@ -1,6 +1,7 @@
 // A card's buffers and contexts, through a file that this process shares with the program.
 #pragma once
 
+#include "ckpt/program/spool.h"
 #include "ckpt/program/tracker_link.h"
 
 namespace davit::ckpt::program {
@@ -12,7 +13,7 @@ struct SharedFile {
 };
 
 // Also notes where each buffer lies on the card.
-Result<> save_buffers(const SharedFile& shared, const Fd& to);
+Result<> save_buffers(const SharedFile& shared, Spool& to);
 Result<> load_buffers(const SharedFile& shared, const Fd& from);
 
 // The card must hold that image already.

@@ -1,5 +1,6 @@
 #include "ckpt/program/program.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "ckpt/program/namespaces.h"
@@ -91,60 +92,83 @@ std::optional<int> Program::poll() {
   return reap(root_);
 }
 
+void Program::reserve_memory() {
+  if (auto pages = Pages::allocate(std::min(holders_.buffer_bytes(), spare_memory())))
+    reserved_ = std::move(*pages);
+}
+
+void Program::give_up() {
+  holders_.release();
+  reserved_ = Pages();
+}
+
 Result<Kernels> Program::settle() {
   TRY(parts_.cards.check_movable());
   return holders_.hold();
 }
 
-Result<ProgramState> Program::save_stopped(const Path& folder, std::vector<pid_t> stopped) {
+Result<Program::Draft> Program::begin(const std::string& name, const Pages& memory) const {
+  const Dataset dataset = TRY(checkpoints_.begin(name));
+  Result<Fd> buffers =
+      open_file(checkpoints_.files(dataset) / kBuffersName, O_WRONLY | O_CREAT, 0600);
+  if (!buffers) checkpoints_.discard(dataset);
+  return Draft{
+      dataset, Spool(TRY(std::move(buffers)), memory.bytes()), {parts_.tools.folder(), root_}};
+}
+
+Result<> Program::save_stopped(Draft& draft) {
+  const Path folder = checkpoints_.files(draft.dataset);
+  ProgramState& state = draft.state;
   const std::vector<OpenForWriting> written =
       TRY(inspect_open_files(parts_.inherited, holders_.holders()));
-  ProgramState state{parts_.tools.folder(), root_, TRY(last_pid()), std::move(stopped)};
+  state.last_pid = TRY(last_pid());
   TRY(holders_.park());
   TRY(parts_.criu.dump(root_, folder));
-  TRY(holders_.save(folder));
+  TRY(holders_.save(draft.buffers));
   state.holders = holders_.holders();
   state.cards = TRY(parts_.cards.save(folder));
   state.files = TRY(save_files(written, folder));
   state.outputs = TRY(mark_outputs(parts_.outputs));
-  TRY(expect_all_stopped());
-  return state;
+  return expect_all_stopped();
 }
 
-Result<> Program::make_durable(const Dataset& dataset, const ProgramState& state) const {
-  const Path folder = checkpoints_.files(dataset);
+Result<> Program::make_durable(Draft& draft) const {
+  const Path folder = checkpoints_.files(draft.dataset);
+  TRY(draft.buffers.flush());
   TRY(parts_.tools.copy_to(folder, !parts_.cards.empty()));
-  TRY(save(folder / kStateName, state, Survives::kill));
+  TRY(save(folder / kStateName, draft.state, Survives::kill));
   TRY(save(parts_.job_folder / kClocksName, read_clocks(), Survives::power_loss));
-  TRY(sync_uncopied(state.files));
+  TRY(sync_uncopied(draft.state.files));
   for (const auto& output : parts_.outputs) TRY(output->sync());
-  return checkpoints_.commit(dataset);
+  return checkpoints_.commit(draft.dataset);
 }
 
 Result<bool> Program::checkpoint(const std::string& name, const std::function<bool()>& ends) {
-  const Result<Dataset> dataset = checkpoints_.begin(name);
-  const Result<std::vector<pid_t>> stopped =
-      dataset.and_then([](const Dataset&) { return stop_all(); });
-  const Result<ProgramState> state = stopped.and_then([&](const std::vector<pid_t>& own) {
-    return save_stopped(checkpoints_.files(*dataset), own);
+  const Pages memory = std::move(reserved_);
+  Result<Draft> draft = begin(name, memory);
+  if (!draft) {
+    holders_.release();
+    return fail(draft.error());
+  }
+  const Result<std::vector<pid_t>> stopped = stop_all();
+  Result<> outcome = stopped.and_then([&](const std::vector<pid_t>& by_itself) {
+    draft->state.stopped = by_itself;
+    return save_stopped(*draft);
   });
   // Also before its end: the driver must see each card closed by the process that opened it.
   const Result<> returned = about("cannot give the program its cards back", holders_.unpark());
-  const auto commit = [&] {
-    return state.and_then([&](const auto& saved) { return make_durable(*dataset, saved); });
-  };
 
-  Result<> outcome = ends ? commit() : Result<>();
-  if (ends && outcome && ends()) {
-    std::ignore = replace_file(checkpoints_.end_mark(*dataset), "");
+  if (outcome && ends) outcome = make_durable(*draft);
+  if (outcome && ends && ends()) {
+    std::ignore = replace_file(checkpoints_.end_mark(draft->dataset), "");
     kill_all();
     return true;
   }
   if (!returned) ::kill(-1, SIGKILL);
   if (stopped) continue_all_but(*stopped);
   holders_.release();
-  if (!ends) outcome = commit();
-  if (!outcome && dataset) checkpoints_.discard(*dataset);
+  if (outcome && !ends) outcome = make_durable(*draft);
+  if (!outcome) checkpoints_.discard(draft->dataset);
   TRY(returned);
   TRY(outcome);
   return false;

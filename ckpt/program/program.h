@@ -45,23 +45,32 @@ class Program {
   void signal(int number) const;
   // Its exit status, once it has ended.
   std::optional<int> poll();
-  std::uint64_t memory_bytes() const { return resident_bytes() + holders_.buffer_bytes(); }
+  std::uint64_t memory_bytes() { return resident_bytes() + holders_.buffer_bytes(); }
 
+  // Shortens the pause of the next checkpoint, if the program is to go on after it.
+  void reserve_memory();
   // The first step of a checkpoint, to be repeated until the kernels are idle or `give_up` is
   // called.
   Result<Kernels> settle();
-  void give_up() { holders_.release(); }
+  void give_up();
   // With `ends`, the program stands still until the checkpoint is durable, and is then ended if
   // that says so. Returns whether it was. After a failure the program runs on.
   Result<bool> checkpoint(const std::string& name, const std::function<bool()>& ends);
 
  private:
-  Result<ProgramState> save_stopped(const Path& folder, std::vector<pid_t> stopped);
-  Result<> make_durable(const Dataset& dataset, const ProgramState& state) const;
+  struct Draft {
+    Dataset dataset;
+    Spool buffers;
+    ProgramState state;
+  };
+  Result<Draft> begin(const std::string& name, const Pages& memory) const;
+  Result<> save_stopped(Draft& draft);
+  Result<> make_durable(Draft& draft) const;
 
   Parts parts_;
   Checkpoints checkpoints_;
   CardHolders holders_;
+  Pages reserved_;
   pid_t root_ = 0;
 };
 

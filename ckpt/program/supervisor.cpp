@@ -10,6 +10,7 @@ namespace davit::ckpt::program {
 namespace {
 
 constexpr Duration kNewsInterval = 2s;
+constexpr Duration kSizingInterval = 10s;
 // Much of what is in the way is there only for a moment, such as a card that is just being opened.
 constexpr int kTries = 5;
 constexpr Duration kPauseBetweenTries = 200ms;
@@ -106,6 +107,7 @@ bool Supervisor::ends_after(Occasion occasion) {
 }
 
 Result<bool> Supervisor::try_once(Occasion occasion) {
+  if (occasion == Occasion::interval) program_.reserve_memory();
   if (const Result<> idle = await_idle_kernels(occasion); !idle) {
     program_.give_up();
     return fail(idle.error());
@@ -137,9 +139,13 @@ bool Supervisor::take(Occasion occasion) {
 
 Ending Supervisor::run() {
   while (!status_) {
-    std::optional<Occasion> occasion =
-        terminating_ ? Occasion::termination
-                     : schedule_.due(wall_now(), job_.news(), program_.memory_bytes());
+    if (now() >= next_sizing_) {
+      memory_bytes_ = program_.memory_bytes();
+      next_sizing_ = now() + kSizingInterval;
+    }
+    std::optional<Occasion> occasion = terminating_
+                                           ? Occasion::termination
+                                           : schedule_.due(wall_now(), job_.news(), memory_bytes_);
     if (occasion == Occasion::termination && std::exchange(was_terminated_, true)) {
       if (std::exchange(terminating_, false)) program_.signal(SIGTERM);
       occasion.reset();

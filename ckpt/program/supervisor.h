@@ -44,6 +44,8 @@ class Supervisor {
   Fd waiting_plugin_;
 
   Instant next_news_;
+  Instant next_sizing_;
+  std::uint64_t memory_bytes_ = 0;
   std::optional<int> status_;
   bool terminating_ = false;  // A SIGTERM has yet to be served.
   bool was_terminated_ = false;

@@ -107,7 +107,7 @@ void measure(std::list<Adder>& cards, Seconds length) {
 void await_pause(std::list<Adder>& cards) {
   const Seconds read = cards.front().time_a_read();
   Seconds pause{};
-  for (auto last = Clock::now(); pause < Seconds(0.4);) {
+  for (auto last = Clock::now(); pause < Seconds(0.25);) {
     add_on_all(cards);
     const auto before = std::exchange(last, Clock::now());
     pause = last - before;

@@ -306,6 +306,16 @@ void OpenCards::release() {
   changed_.notify_all();
 }
 
+std::uint64_t OpenCards::buffer_bytes() {
+  const MutexLock lock(mutex_);
+  std::uint64_t pages = 0;
+  for (const auto& [fd, file] : files_) {
+    for (const auto& [handle, buffer] : file.buffers)
+      pages += (buffer.record.size + xocl::kPage - 1) / xocl::kPage;
+  }
+  return pages * xocl::kPage;
+}
+
 void OpenCards::renumber(int fd, std::uint32_t context, std::uint32_t in_driver) {
   files_.at(fd).contexts.at(context) = in_driver;
 }

@@ -33,6 +33,7 @@ class OpenCards {
   // For the tracker's thread. `report` gets the records, and then the end of the answer.
   void hold(std::chrono::milliseconds patience, const std::function<void(Message)>& report);
   void release();
+  std::uint64_t buffer_bytes();
   // Only during a hold, when nobody else touches the contexts. It takes no lock.
   void renumber(int fd, std::uint32_t context, std::uint32_t in_driver);
   // Any open file that CRIU can save.

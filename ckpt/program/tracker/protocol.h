@@ -39,6 +39,7 @@ enum class Kind : std::uint32_t {
   wrap,        // Makes a buffer of `address`, `size` and `flags`. Answers with its `handle`.
   renumber,    // The driver now knows context `handle` as `flags`.
   stop,        // Has no answer. It hangs up, stops its process, and connects when it runs again.
+  measure,     // Answers with the `size` of all buffers, in whole pages. It needs no hold.
 };
 
 struct Message {

@@ -87,6 +87,8 @@ class Server {
                            [this](Message message) { answer(message); });
       case Kind::release:
         return cards_.release();
+      case Kind::measure:
+        return answer({.kind = Kind::done, .size = cards_.buffer_bytes()});
       case Kind::give:
         answer_if(true, 0, request.fd);
         ::dup3(cards_.placeholder(), request.fd, O_CLOEXEC);

@@ -7,9 +7,9 @@ if [[ -z ${SLURM_JOB_ID-} ]]; then
   cp "$0" /srv/work/unchanged.sh
   exec srun --chdir=/srv/work --fpga-fw=vadd ./unchanged.sh "$@" </dev/null
 fi
-rounds=${1:-3}
+rounds=${1:-5}
 
-rate() { "$@" card-loop "$DAVIT_FPGA_IMAGE" 1 measure 4; }
+rate() { "$@" card-loop "$DAVIT_FPGA_IMAGE" 1 measure 3; }
 # Also prints the time of one read of the buffers.
 pause() { davit ckpt run --every $((4 + $1 / 25))s -- card-loop "$DAVIT_FPGA_IMAGE" "$1" pause; }
 
@@ -34,7 +34,8 @@ summary() {
 # CRIU keeps what it has learnt of the kernel, as it does under Davit.
 bare_dump 1 >/dev/null
 for ((round = 0; round < rounds; ++round)); do
-  echo "$(rate env) $(rate davit ckpt run --)" >>rates
+  # The rate varies much more than the pause.
+  for _ in 1 2 3; do echo "$(rate env) $(rate davit ckpt run --)" >>rates; done
   for mib in 20 200; do
     echo "$(pause $mib) $(bare_dump $mib)" >>pauses.$mib
   done
