@@ -14,12 +14,12 @@ bool Checkpoints::any() const {
 Result<Dataset> Checkpoints::begin(const std::string& name) const {
   const std::vector<DatasetKey> keys = prefix_.keys();
   const std::uint64_t id = keys.empty() ? 1 : keys.front().id + 1;
-  const Dataset dataset{.key = {id, random_token()},
-                        .name = name,
-                        .number = id,
-                        .form = Form::kept,
-                        .ranks = 1,
-                        .created_ms = unix_ms(wall_now())};
+  Dataset dataset{.key = {id, random_token()},
+                  .name = name,
+                  .number = id,
+                  .form = Form::kept,
+                  .ranks = 1,
+                  .created_ms = unix_ms(wall_now())};
   TRY(make_user_folder(files(dataset)));
   return dataset;
 }

@@ -90,7 +90,7 @@ Result<> Output::remove_lines(const Fd& file, const OutputMark& mark) const {
 
 Result<> Output::go_back_to(const OutputMark& mark) {
   std::uint64_t sum = 0;
-  const Result<> read = for_each_piece(log_, 0, mark.length, [&](std::string_view piece) {
+  Result<> read = for_each_piece(log_, 0, mark.length, [&](std::string_view piece) {
     sum = checksum(piece, sum);
     return Result<>();
   });

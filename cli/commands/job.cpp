@@ -86,7 +86,7 @@ struct RunWithCards {
       value ? ::setenv(name, value->c_str(), 1) : ::unsetenv(name);
     }
     hide_other_cards(job);
-    const Strings& command = arguments.command_from(words);
+    const Strings command = arguments.command_from(words);
     ::execvp(command[0].c_str(), exec_array(command).data());
     return fail_errno("cannot run {}", command[0]);
   }

@@ -15,7 +15,7 @@ struct Arguments {
   Strings after_dashes;
 
   // A command to run as it was given, since the parser reads a word such as [a,b] as a list.
-  const Strings& command_from(const Strings& parsed) const {
+  Strings command_from(const Strings& parsed) const {
     return !after_dashes.empty() && after_dashes[0] == parsed.at(0) ? after_dashes : parsed;
   }
 };

@@ -1,13 +1,14 @@
-// card-loop IMAGE MIB [measure SECONDS | pause | close]: an XRT program whose result lives only on
+// card-loop IMAGE MIB [measure START | pause | close]: an XRT program whose result lives only on
 // its cards.
 //
 // On every card that it finds, it adds to a vector until the file "finish" appears. Then it makes
 // up the difference to a fixed number of additions, so the sum that it prints is always the same
 // unless a run or a buffer was lost. It makes the file "ready" once it is at work.
 //
-// With `measure` it stops by itself, and prints its runs a second. With `pause` it runs until its
-// first long pause, and prints that and the time for one read of its buffers. With `close` it keeps
-// its memory, lets go of its cards, and waits.
+// With `measure` it works in every other tenth of a second from that time since 1970, and prints
+// its runs in eight seconds. So two can take turns, and meet the same load on the host. With
+// `pause` it runs until its first long pause, and prints that and the time for one read of its
+// buffers. With `close` it keeps its memory, lets go of its cards, and waits.
 
 #include <unistd.h>
 #include <xrt/xrt_bo.h>
@@ -22,6 +23,7 @@
 #include <list>
 #include <numeric>
 #include <span>
+#include <thread>
 #include <utility>
 
 namespace {
@@ -97,11 +99,16 @@ void add_on_all(std::list<Adder>& cards) {
   for (const xrt::run& run : in_flight) run.wait();
 }
 
-void measure(std::list<Adder>& cards, Seconds length) {
-  const auto start = Clock::now();
+void measure(std::list<Adder>& cards, Seconds start) {
+  const auto wall_now = [] { return Seconds(std::chrono::system_clock::now().time_since_epoch()); };
+  if (wall_now() > start) throw std::runtime_error("it was not ready in time");
+  constexpr Seconds kTurn(0.1);
   int runs = 0;
-  for (; Clock::now() - start < length; ++runs) add_on_all(cards);
-  std::cout << runs / Seconds(Clock::now() - start).count() << '\n';
+  for (int turn = 0; turn < 40; ++turn, start += 2 * kTurn) {
+    std::this_thread::sleep_for(start - wall_now());
+    for (; wall_now() < start + 0.9 * kTurn; ++runs) add_on_all(cards);
+  }
+  std::cout << runs << '\n';
 }
 
 void await_pause(std::list<Adder>& cards) {

@@ -15,6 +15,10 @@ namespace {
 using namespace std::chrono_literals;
 using std::chrono::steady_clock;
 
+// A hold waits for threads to come out of poll. Waking them would cost each kernel run a
+// descriptor.
+constexpr int kLongestPollMs = 20;
+
 // XRT asks for a buffer's offset, and maps it next.
 thread_local xocl::MapBuffer last_offset{};
 
@@ -23,14 +27,10 @@ Argument& as(void* argument) {
   return *static_cast<Argument*>(argument);
 }
 
-bool is_run(unsigned long request) {
-  return request == xocl::kRun || request == xocl::kRunInContext;
-}
-
 // Each of these has the context's number first.
 bool names_a_context(unsigned long request) {
-  return request == xocl::kRunInContext || request == xocl::kOpenUnit ||
-         request == xocl::kCloseUnit || request == xocl::kDestroyContext;
+  return request == xocl::kOpenUnit || request == xocl::kCloseUnit ||
+         request == xocl::kDestroyContext;
 }
 
 Message with_text(Message message, std::string_view text) {
@@ -57,11 +57,15 @@ void remove_unit(std::vector<Message>& units, Kind kind, std::uint32_t context,
 
 }  // namespace
 
-OpenCards::OpenCards() : wake_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
+OpenCards::OpenCards() : placeholder_(::eventfd(0, EFD_CLOEXEC)) {}
+
+void OpenCards::await_release(MutexLock& lock) {
+  keeps_waiting_ = true;
+  changed_.wait(lock, [this]() DAVIT_REQUIRES(mutex_) { return !held_; });
+}
 
 void OpenCards::enter(MutexLock& lock) {
-  keeps_waiting_ = keeps_waiting_ || held_;
-  changed_.wait(lock, [this]() DAVIT_REQUIRES(mutex_) { return !held_; });
+  if (held_) await_release(lock);
   ++calls_;
 }
 
@@ -152,8 +156,6 @@ void OpenCards::note_after(File& file, unsigned long request, void* argument,
     case xocl::kLoad:
     case xocl::kReadBuffer:
     case xocl::kReadCard:
-    case xocl::kRun:
-    case xocl::kRunInContext:
     case xocl::kSyncBuffer:
     case xocl::kVersion:
     case xocl::kWriteBuffer:
@@ -165,7 +167,32 @@ void OpenCards::note_after(File& file, unsigned long request, void* argument,
   }
 }
 
+// This and poll are all that a kernel run costs. The run counts as in flight from before the call,
+// so a hold waits for it, and the lock is needed only once.
+int OpenCards::run(int fd, unsigned long request, void* argument) {
+  auto& context = as<std::uint32_t>(argument);
+  const std::uint32_t asked = context;
+  MutexLock lock(mutex_);
+  if (held_) await_release(lock);
+  File& file = files_[fd];
+  ++file.in_flight;
+  const auto known = file.contexts.find(asked);
+  if (request == xocl::kRunInContext && known != file.contexts.end()) context = known->second;
+  lock.unlock();
+
+  const int result = next_ioctl(fd, request, argument);
+  context = asked;
+  if (result == 0) return 0;
+  const int error = errno;
+  lock.lock();
+  // The driver reports the end of some of those too, so the count is lost.
+  files_[fd].obstacle = "has had a kernel run refused";
+  errno = error;
+  return result;
+}
+
 int OpenCards::ioctl(int fd, unsigned long request, void* argument) {
+  if (request == xocl::kRun || request == xocl::kRunInContext) return run(fd, request, argument);
   MutexLock lock(mutex_);
   enter(lock);
   File& file = files_[fd];
@@ -175,7 +202,6 @@ int OpenCards::ioctl(int fd, unsigned long request, void* argument) {
   if (renumbers) as<std::uint32_t>(argument) = file.contexts[context];
   const Message asked = as_asked(request, argument);
   forget_before(file, request, argument);
-  if (is_run(request)) ++file.in_flight;
 
   lock.unlock();
   const int result = next_ioctl(fd, request, argument);
@@ -183,10 +209,8 @@ int OpenCards::ioctl(int fd, unsigned long request, void* argument) {
   lock.lock();
 
   if (renumbers) as<std::uint32_t>(argument) = context;
-  if (const auto open = files_.find(fd); open != files_.end()) {
-    if (result == 0) note_after(open->second, request, argument, asked);
-    // The driver reports the end of some of those too, so the count is lost.
-    if (result != 0 && is_run(request)) open->second.obstacle = "has had a kernel run refused";
+  if (const auto open = files_.find(fd); result == 0 && open != files_.end()) {
+    note_after(open->second, request, argument, asked);
   }
   --calls_;
   errno = error;
@@ -224,29 +248,31 @@ void* OpenCards::mmap(void* address, size_t size, int protection, int flags, int
 
 int OpenCards::poll(pollfd& watched, int timeout_ms) {
   MutexLock lock(mutex_);
-  while (true) {
-    const auto is_served = [&]() DAVIT_REQUIRES(mutex_) {
-      return !held_ || files_[watched.fd].unreported > 0;
-    };
+  for (int left = timeout_ms;;) {
+    const int slice = left < 0 ? kLongestPollMs : std::min(left, kLongestPollMs);
+    File& file = files_[watched.fd];
     watched.revents = 0;
-    if (timeout_ms < 0) changed_.wait(lock, is_served);
-    if (!is_served() &&
-        !changed_.wait_until(lock, steady_clock::now() + timeout_ms * 1ms, is_served))
-      return 0;
-    if (std::int64_t& unreported = files_[watched.fd].unreported; unreported > 0) {
-      --unreported;
+    if (file.unreported > 0) {
+      --file.unreported;
       watched.revents = POLLIN;
       return 1;
     }
-    ++calls_;
-    lock.unlock();
-    std::array<pollfd, 2> both{watched, {wake_, POLLIN, 0}};
-    const int ready = next_poll(both.data(), both.size(), timeout_ms);
-    lock.lock();
-    --calls_;
-    watched.revents = both[0].revents;
-    if (ready > 0 && (watched.revents & POLLIN) != 0) --files_[watched.fd].in_flight;
-    if (ready <= 0 || watched.revents != 0) return std::min(ready, 1);
+    if (held_) {
+      const auto is_served = [&]() DAVIT_REQUIRES(mutex_) {
+        return !held_ || files_[watched.fd].unreported > 0;
+      };
+      if (changed_.wait_until(lock, steady_clock::now() + slice * 1ms, is_served)) continue;
+    } else {
+      ++calls_;
+      lock.unlock();
+      const int ready = next_poll(&watched, 1, slice);
+      lock.lock();
+      --calls_;
+      if (ready > 0 && (watched.revents & POLLIN) != 0) --files_[watched.fd].in_flight;
+      if (ready != 0) return ready;
+    }
+    if (left == slice) return 0;
+    if (left > 0) left -= slice;
   }
 }
 
@@ -284,7 +310,6 @@ void OpenCards::hold(std::chrono::milliseconds patience,
                      const std::function<void(Message)>& report) {
   MutexLock lock(mutex_);
   held_ = true;
-  ::eventfd_write(wake_, 1);
   for (const auto deadline = steady_clock::now() + patience;;) {
     for (const auto& [fd, file] : files_) {
       if (file.obstacle != nullptr) return report(with_text({.kind = Kind::failed}, file.obstacle));
@@ -300,8 +325,6 @@ void OpenCards::hold(std::chrono::milliseconds patience,
 
 void OpenCards::release() {
   const MutexLock lock(mutex_);
-  eventfd_t count = 0;
-  ::eventfd_read(wake_, &count);
   held_ = keeps_waiting_ = false;
   changed_.notify_all();
 }

@@ -37,7 +37,7 @@ class OpenCards {
   // Only during a hold, when nobody else touches the contexts. It takes no lock.
   void renumber(int fd, std::uint32_t context, std::uint32_t in_driver);
   // Any open file that CRIU can save.
-  int placeholder() const { return wake_; }
+  int placeholder() const { return placeholder_; }
 
  private:
   struct Buffer {
@@ -56,13 +56,15 @@ class OpenCards {
     const char* obstacle = nullptr;
   };
 
+  void await_release(MutexLock& lock) DAVIT_REQUIRES(mutex_);
   void enter(MutexLock& lock) DAVIT_REQUIRES(mutex_);
+  int run(int fd, unsigned long request, void* argument);
   void forget_before(File& file, unsigned long request, void* argument) DAVIT_REQUIRES(mutex_);
   static void note_after(File& file, unsigned long request, void* argument, const Message& asked);
   bool is_settled() DAVIT_REQUIRES(mutex_);
   std::vector<Message> records() const DAVIT_REQUIRES(mutex_);
 
-  const int wake_;  // Readable during a hold, which gets threads out of poll.
+  const int placeholder_;
   Mutex mutex_;
   Condition changed_;
   bool held_ DAVIT_GUARDED_BY(mutex_) = false;

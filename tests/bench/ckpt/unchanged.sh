@@ -9,7 +9,13 @@ if [[ -z ${SLURM_JOB_ID-} ]]; then
 fi
 rounds=${1:-5}
 
-rate() { "$@" card-loop "$DAVIT_FPGA_IMAGE" 1 measure 3; }
+rates() {
+  local start=$((EPOCHSECONDS + 6))
+  card-loop "$DAVIT_FPGA_IMAGE" 1 measure $start >plain &
+  davit ckpt run -- card-loop "$DAVIT_FPGA_IMAGE" 1 measure $start.1 >wrapped
+  wait $!
+  paste plain wrapped
+}
 # Also prints the time of one read of the buffers.
 pause() { davit ckpt run --every $((4 + $1 / 25))s -- card-loop "$DAVIT_FPGA_IMAGE" "$1" pause; }
 
@@ -34,8 +40,7 @@ summary() {
 # CRIU keeps what it has learnt of the kernel, as it does under Davit.
 bare_dump 1 >/dev/null
 for ((round = 0; round < rounds; ++round)); do
-  # The rate varies much more than the pause.
-  for _ in 1 2 3; do echo "$(rate env) $(rate davit ckpt run --)" >>rates; done
+  rates >>rates
   for mib in 20 200; do
     echo "$(pause $mib) $(bare_dump $mib)" >>pauses.$mib
   done

@@ -1,6 +1,5 @@
 // Preloaded, this ends the first process of a pid namespace at its DIE_AT'th step that changes a
 // file or a process. The kernel then kills all the others, as after any SIGKILL.
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <unistd.h>
