@@ -83,6 +83,7 @@ ALTER TABLE firmware ADD COLUMN promoted INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE firmware ADD COLUMN promoted_at INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE firmware ADD COLUMN retired INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE firmware ADD COLUMN held_back INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE firmware ADD COLUMN stateless INTEGER NOT NULL DEFAULT 0;
 UPDATE firmware SET promoted = id, promoted_at = added_at;
 ALTER TABLE images ADD COLUMN proven INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE images ADD COLUMN failure TEXT NOT NULL DEFAULT '';
@@ -109,11 +110,8 @@ INSERT INTO usage
 DROP TABLE old_usage;
 )sql";
 
-constexpr const char* kStateless =
-    "ALTER TABLE firmware ADD COLUMN stateless INTEGER NOT NULL DEFAULT 0;";
-
 // Each makes the next version. None ever changes once it is released.
-constexpr std::array kMigrations{kFirstSchema, kVersionStates, kUsageByPlace, kStateless};
+constexpr std::array kMigrations{kFirstSchema, kVersionStates, kUsageByPlace};
 static_assert(kFirstSchemaVersion + kMigrations.size() - 1 == kSchemaVersion);
 
 unsigned version_of(SQLite::Database& database) {

@@ -8,7 +8,7 @@
 
 namespace davit::rpc {
 
-inline constexpr unsigned kSchemaVersion = 7;
+inline constexpr unsigned kSchemaVersion = 6;
 // The catalog's tables have not changed since.
 inline constexpr unsigned kCatalogSchemaVersion = 5;
 

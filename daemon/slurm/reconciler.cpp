@@ -25,6 +25,14 @@ bool supply_changed(const SlurmNodes& slurm, const SlurmNodes& before) {
   });
 }
 
+bool has_forgotten_since(const SlurmNodes& before, std::span<const batch::Node> nodes) {
+  return std::ranges::any_of(nodes, [&](const batch::Node& node) {
+    const auto earlier = before.find(node.name);
+    return node.offer.features.empty() && earlier != before.end() &&
+           !earlier->second.offer.features.empty();
+  });
+}
+
 }  // namespace
 
 Reconciler::Reconciler(Database& database, NodeRegistry& registry, Catalog& catalog,
@@ -104,7 +112,14 @@ Result<> Reconciler::reconcile() {
   const bool awaits_agents = losses == awaiting_agents;
   owes_confirmation_ = owes_confirmation_ || (losses && *losses != none);
   const bool confirms = losses && !awaits_agents && std::exchange(owes_confirmation_, false);
-  if (confirms) batch_.confirm_features();
+  if (confirms) {
+    batch_.confirm_features();
+    // After another reconfigure in the meantime, Slurm would release jobs without their features.
+    if (has_forgotten_since(slurm, TRY(batch_.nodes()))) {
+      pass_wanted_ = true;
+      return {};
+    }
+  }
   if (confirms || supply_changed(slurm, *last_seen_)) next_job_poll_ = clock_.now();
 
   Result<> drained = node_drains(database_).and_then(

@@ -65,7 +65,7 @@ void Cluster::reload(const std::string& process) const {
 }
 
 void Cluster::await(const std::string& what, const std::function<bool()>& condition) const {
-  if (!eventually(condition)) throw std::runtime_error("gave up waiting for " + what);
+  await_despite_errors(what, condition, 60s, 0ms);
 }
 
 Strings Cluster::card_log(const std::string& node, int index) const {

@@ -1,7 +1,5 @@
 #include "tests/guest/guest.h"
 
-#include <thread>
-
 namespace davit::test {
 namespace {
 
@@ -52,21 +50,9 @@ std::optional<std::string> Guest::read(const std::string& name) const {
   return done.status == 0 ? std::optional(done.out) : std::nullopt;
 }
 
-// A command may fail while the guest is being switched off.
 void Guest::await(const std::string& what, const std::function<bool()>& condition) const {
-  std::string last_error;
-  const auto holds = [&] {
-    try {
-      if (condition()) return true;
-    } catch (const std::runtime_error& error) {
-      last_error = error.what();
-    }
-    std::this_thread::sleep_for(1500ms);  // Each look costs the guest much of a processor.
-    return false;
-  };
-  if (!eventually(holds, kPatience)) {
-    throw std::runtime_error(fmt::format("gave up waiting for {}; {}", what, last_error));
-  }
+  // Each look costs the guest much of a processor.
+  await_despite_errors(what, condition, kPatience, 1500ms);
 }
 
 void Guest::power_cycle() const {

@@ -1,6 +1,25 @@
 #include "tests/support/cluster_test.h"
 
+#include <thread>
+
 namespace davit::test {
+
+void await_despite_errors(const std::string& what, const std::function<bool()>& condition,
+                          Duration patience, Duration pause) {
+  std::string last_error;
+  const auto holds = [&] {
+    try {
+      if (condition()) return true;
+    } catch (const std::exception& error) {
+      last_error = error.what();
+    }
+    std::this_thread::sleep_for(pause);
+    return false;
+  };
+  if (!eventually(holds, patience)) {
+    throw std::runtime_error(fmt::format("gave up waiting for {}; {}", what, last_error));
+  }
+}
 
 std::string ClusterTest::ok(const std::string& command, const std::string& user) const {
   const Finished done = sh(command, user);

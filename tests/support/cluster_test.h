@@ -57,4 +57,9 @@ class ClusterTest : public testing::Test {
   int scripts_ = 0;
 };
 
+// A command may fail until the awaited state is there, as `grep -c` does or one to a daemon that
+// starts. So an exception counts as false, and the last is shown at the end of `patience`.
+void await_despite_errors(const std::string& what, const std::function<bool()>& condition,
+                          Duration patience, Duration pause);
+
 }  // namespace davit::test

@@ -79,7 +79,8 @@ TEST_F(AgentSocket, EachMethodIsRefusedToAllButTheCallersThatItNames) {
         "fpga.selftest"}},
       {"root owner",
        {"fpga.module", "fpga.state", "fpga.snapshot", "fpga.restore", "ckpt.start_worker",
-        "ckpt.news", "ckpt.ready_to_move", "rtc.attach", "rtc.detach"}},
+        "ckpt.news", "ckpt.ready_to_move", "ckpt.watch_program", "ckpt.requeue_program",
+        "rtc.attach", "rtc.detach"}},
       {"root owner other", {"agent.describe", "agent.relay", "fpga.run"}}};
   EXPECT_EQ(by_callers, expected);
   EXPECT_THAT(error_of(as_user([&] { return ask_agent_to_release(run_dir, JobId{1}, deadline); })),
