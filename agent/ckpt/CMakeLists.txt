@@ -1,4 +1,4 @@
 davit_domain(davit-agent
   SOURCES domain.cpp evictions.cpp job_runs.cpp scavenge_notes.cpp worker_process.cpp
   LINK davit_batch davit_rpc)
-add_dependencies(davit-agent davit-ckpt-run davit-ckpt-worker)
+add_dependencies(davit-agent davit-ckpt-worker)
