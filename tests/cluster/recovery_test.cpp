@@ -130,7 +130,7 @@ TEST_F(Recovery, WithTheManagerDownJobsWithCachedFirmwareStart) {
   EXPECT_EQ(run("--fpga-fw=matmul", "cat $BOX/n1/card0/design"), "matmul");
   sandbox("start", "manager");
   await("the events that the agent kept",
-        [&] { return ok("davit events | grep -c ': released'") == "4"; });
+        [&] { return ok("davit events | grep -c ' released *$'") == "4"; });
   EXPECT_EQ(ok("davit events | grep -c 'leased to'"), "4");
 }
 
