@@ -9,7 +9,7 @@ if [[ -z ${SLURM_JOB_ID-} ]]; then
 fi
 rounds=${1:-5}
 
-rates() {
+count_runs() {
   local start=$((EPOCHSECONDS + 6))
   card-loop "$DAVIT_FPGA_IMAGE" 1 measure $start >plain &
   davit ckpt run -- card-loop "$DAVIT_FPGA_IMAGE" 1 measure $start.1 >wrapped
@@ -40,7 +40,7 @@ summary() {
 # CRIU keeps what it has learnt of the kernel, as it does under Davit.
 bare_dump 1 >/dev/null
 for ((round = 0; round < rounds; ++round)); do
-  rates >>rates
+  count_runs >>rates
   for mib in 20 200; do
     echo "$(pause $mib) $(bare_dump $mib)" >>pauses.$mib
   done
